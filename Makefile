@@ -1,0 +1,110 @@
+# make            build/prof                 make test      unit and command tests
+# make demo       record and report          make lint      formatters, linters and the include order
+# make install    honours PREFIX, DESTDIR    make sanitize  the tests under ASan and UBSan
+
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+PYTHON ?= /usr/bin/python3
+PKG_CONFIG ?= pkg-config
+CXXFLAGS ?= -O2 -g1
+
+ifeq ($(filter -j%,$(MAKEFLAGS)),)
+MAKEFLAGS += -j$(shell nproc)
+endif
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+
+PACKAGES := libdw libelf libzstd fmt libxxhash absl_flat_hash_map absl_flat_hash_set
+LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -pthread
+WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
+LANGUAGE := -std=c++20 -Ilib -Itools -Itests -DPROF_VERSION='"$(VERSION)"' $(WARNINGS)
+COMPILE = $(CXX) $(LANGUAGE) -pthread -fno-omit-frame-pointer $(if $(WERROR),-Werror) $(CPPFLAGS) $(CXXFLAGS)
+LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS)
+say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
+
+LIB_SOURCES := $(sort $(wildcard lib/*/*.cpp))
+TOOL_SOURCES := $(sort $(wildcard tools/prof/*.cpp))
+UNIT_SOURCES := $(sort $(wildcard tests/unit/*/*.cpp))
+objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(1))
+MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
+
+.PHONY: all clean demo install lint man run-command-tests run-demo run-unit-tests sanitize test tidy uninstall FORCE
+all: $(BUILD)/prof
+
+$(BUILD)/prof: $(call objects,$(TOOL_SOURCES)) $(BUILD)/libprof.a
+	$(call say,LINK,$@) $(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/libprof.a: $(call objects,$(LIB_SOURCES))
+	$(call say,AR,$@) rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libprof.a
+	$(call say,LINK,$@) $(LINK) -o $@ $^ -lgtest_main -lgtest $(LIBS)
+
+# Optimising the tests themselves would triple their build time and gain nothing.
+$(BUILD)/obj/tests/unit/%.o: TEST_FLAGS := -O0
+$(BUILD)/obj/%.o: %.cpp $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(call say,CXX,$<) $(COMPILE) $(TEST_FLAGS) -MMD -MP -c -o $@ $<
+
+# Rewritten only when the flags change, which then rebuilds everything.
+$(BUILD)/flags: FORCE
+	@scripts/dependencies check build
+	@mkdir -p $(@D)
+	@echo '$(subst ',,$(COMPILE) $(LDFLAGS))' | cmp -s - $@ || echo '$(subst ',,$(COMPILE) $(LDFLAGS))' >$@
+
+-include $(patsubst %.o,%.d,$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES) $(UNIT_SOURCES)))
+
+man: $(MAN_PAGES)
+$(BUILD)/man/%.1: Documentation/%.md
+	@scripts/dependencies check man
+	@mkdir -p $(@D)
+	$(call say,MAN,$@) sed -e '1s/^# \(.*\)/# NAME\n\n\1/' -e 's/^## \(.*\)/# \U\1/' -e 's/^###/##/' $< | \
+	  lowdown -s -Tman --out-no-smarty -M title=$* -M section=1 -M source='prof $(VERSION)' -o $@
+
+install: $(BUILD)/prof man
+	install -D -m 755 $(BUILD)/prof '$(DESTDIR)$(PREFIX)/bin/prof'
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(MAN_PAGES)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/doc/prof' $(wildcard Documentation/*.*)
+
+uninstall:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/prof' $(foreach page,$(notdir $(MAN_PAGES)),'$(DESTDIR)$(PREFIX)/share/man/man1/$(page)')
+	rm -rf '$(DESTDIR)$(PREFIX)/share/doc/prof'
+
+demo:
+	@scripts/dependencies install build
+	@$(MAKE) run-demo
+
+run-demo: $(BUILD)/prof
+	$(CC) -O2 -g -fno-omit-frame-pointer -o $(BUILD)/split tests/workloads/split.c
+	$(BUILD)/prof record -o $(BUILD)/demo.data -- $(BUILD)/split 2
+	$(BUILD)/prof report --stdio --percent-limit 1 -i $(BUILD)/demo.data | cat
+
+test:
+	@scripts/dependencies install build man test
+	@$(MAKE) $(BUILD)/prof $(BUILD)/unit-tests
+	@$(MAKE) run-unit-tests
+	@$(MAKE) run-command-tests
+
+run-unit-tests: $(BUILD)/unit-tests
+	$(BUILD)/unit-tests --gtest_brief=1
+
+run-command-tests: $(BUILD)/prof
+	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider tests/command $(PYTEST_FLAGS)
+
+sanitize:
+	@$(MAKE) test BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
+	  CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+
+lint:
+	@scripts/dependencies install build test lint
+	scripts/lint
+	@$(MAKE) tidy
+
+TIDY_SOURCES ?= $(shell find lib tools tests -name '*.cpp' -o -name '*.c')
+tidy: $(addprefix tidy/,$(TIDY_SOURCES))
+tidy/%: FORCE
+	$(call say,TIDY,$*) clang-tidy --quiet $* -- $(if $(filter %.c,$*),-D_GNU_SOURCE,$(LANGUAGE)) -fno-caret-diagnostics
+
+clean:
+	rm -rf $(BUILD)

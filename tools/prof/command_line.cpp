@@ -1,0 +1,197 @@
+#include "prof/command_line.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <map>
+
+#include "base/text.h"
+
+namespace prof {
+namespace {
+
+enum class Value { None, Required, Attached, AttachedOrNext };
+
+struct Flag {
+  CLI::Option* option;
+  Value value;
+  CommandLine::OptionalHandler handler;
+};
+
+// CLI11 reads meaning into empty and bracketed values. Each is handed over behind one of these marks instead.
+constexpr char kGiven = '=';
+constexpr char kOmitted = '?';
+
+// Shows a flag as "-e, --event EVENT", with none of CLI11's notes on types and counts.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  explicit HelpFormatter(const std::string& usage) : usage_(usage) { column_width(32); }
+
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return fmt::format("\nUsage: {}\n", usage_);
+  }
+  std::string make_option_name(const CLI::Option* option, bool /*positional*/) const override {
+    std::vector<std::string> names;
+    for (const std::string& name : option->get_snames()) names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+    return join(names, ", ");
+  }
+  std::string make_option_opts(const CLI::Option* option) const override { return option->get_option_text(); }
+
+ private:
+  const std::string& usage_;
+};
+
+}  // namespace
+
+struct CommandLine::State {
+  std::string command;
+  std::string usage;
+  std::string section = "Options";
+  bool takes_operands = false;
+  CLI::App app;
+  std::vector<Flag> flags;
+
+  void add(std::string_view names, Value value, const std::string& value_text, std::string_view help,
+           OptionalHandler handler) {
+    CLI::Option* option = value == Value::None ? app.add_flag(std::string(names)) : app.add_option(std::string(names));
+    option->description(std::string(help))->group(section)->option_text(value_text)->take_all();
+    flags.push_back({option, value, std::move(handler)});
+  }
+
+  Result<const Flag*> find(const std::string& name) const {
+    std::vector<std::string> known;
+    for (const Flag& flag : flags) {
+      if (flag.option->check_name(name)) return &flag;
+      for (const std::string& long_name : flag.option->get_lnames()) known.push_back("--" + long_name);
+    }
+    const auto nearest = nearest_name(name, known);
+    return fail_usage(fmt::format("{} has no flag {}", command, name),
+                      fmt::format("{}'prof {} --help' lists the flags",
+                                  nearest ? fmt::format("did you mean {}? ", *nearest) : "", command));
+  }
+
+  // Rewrites the first flag in `rest` (several, if it is a cluster such as -ag) from perf's many spellings into
+  // the one that every CLI11 reads alike: the name, then the marked value.
+  Status normalise(std::span<const std::string>& rest, std::vector<std::string>& out) const {
+    std::string word = rest.front();
+    rest = rest.subspan(1);
+    while (!word.empty()) {
+      const bool is_long = word.starts_with("--");
+      const std::string name = word.substr(0, is_long ? word.find('=') : 2);
+      std::string tail = word.substr(name.size());
+      const Flag& flag = *PROF_TRY(find(name));
+      out.push_back(name);
+      word.clear();
+      if (flag.value == Value::None) {
+        if (tail.starts_with('=') || tail.starts_with('-')) return fail_usage(fmt::format("{} takes no value", name));
+        if (!tail.empty()) word = "-" + tail;
+      } else if (!tail.empty()) {
+        if (is_long || (flag.value != Value::Required && tail[0] == '=')) tail.erase(0, 1);
+        out.push_back(kGiven + tail);
+      } else if (!rest.empty() && (flag.value == Value::Required ||
+                                   (flag.value == Value::AttachedOrNext && !rest.front().starts_with('-')))) {
+        out.push_back(kGiven + rest.front());
+        rest = rest.subspan(1);
+      } else if (flag.value == Value::Required) {
+        return fail_usage(fmt::format("{} needs a value:{}", name, flag.option->get_option_text()));
+      } else {
+        out.emplace_back(1, kOmitted);
+      }
+    }
+    return {};
+  }
+
+  Status run_handlers() const {
+    std::map<const CLI::Option*, size_t> uses;
+    for (const CLI::Option* option : app.parse_order()) {
+      const Flag& flag = *std::find_if(flags.begin(), flags.end(), [&](const Flag& f) { return f.option == option; });
+      const std::string_view marked = option->results()[uses[option]++];
+      const bool given = flag.value != Value::None && marked[0] == kGiven;
+      if (Status status = flag.handler(given ? std::optional(marked.substr(1)) : std::nullopt); !status) {
+        status.error().exit_status = 2;
+        const auto& short_names = option->get_snames();
+        return fail_in(short_names.empty() ? option->get_name() : "-" + short_names[0], status.error());
+      }
+    }
+    return {};
+  }
+};
+
+CommandLine::CommandLine(std::string_view command, std::string_view summary) : state_(std::make_unique<State>()) {
+  state_->command = command;
+  state_->usage = fmt::format("prof {} [options]", command);
+  state_->app.description(fmt::format("prof {}: {}", command, summary));
+  state_->app.formatter(std::make_shared<HelpFormatter>(state_->usage));
+  state_->app.set_help_flag();
+}
+
+CommandLine::~CommandLine() = default;
+
+void CommandLine::operands(std::string_view operands) {
+  state_->takes_operands = true;
+  state_->usage += fmt::format(" {}", operands);
+}
+
+void CommandLine::examples(std::string_view text) { state_->app.footer(fmt::format("Examples:\n{}", text)); }
+
+void CommandLine::section(std::string_view title) { state_->section = title; }
+
+void CommandLine::flag(std::string_view names, std::string_view help, std::function<void()> handler) {
+  state_->add(names, Value::None, "", help, [handler = std::move(handler)](auto /*value*/) {
+    handler();
+    return Status();
+  });
+}
+
+void CommandLine::flag(std::string_view names, std::string_view help, bool& target, bool value) {
+  flag(names, help, [&target, value] { target = value; });
+}
+
+void CommandLine::option(std::string_view names, std::string_view value_name, std::string_view help, Handler handler) {
+  state_->add(names, Value::Required, fmt::format(" {}", value_name), help,
+              [handler = std::move(handler)](auto value) { return handler(*value); });
+}
+
+void CommandLine::option(std::string_view names, std::string_view value_name, std::string_view help,
+                         std::string& target) {
+  option(names, value_name, help, [&target](std::string_view value) {
+    target = value;
+    return Status();
+  });
+}
+
+void CommandLine::optional(std::string_view names, std::string_view value_name, std::string_view help, bool takes_next,
+                           OptionalHandler handler) {
+  state_->add(names, takes_next ? Value::AttachedOrNext : Value::Attached,
+              takes_next ? fmt::format(" [{}]", value_name) : fmt::format("[={}]", value_name), help,
+              std::move(handler));
+}
+
+Result<CommandLine::Parsed> CommandLine::parse(std::span<const std::string> arguments) {
+  std::vector<std::string> words;
+  while (!arguments.empty() && arguments.front().size() > 1 && arguments.front().starts_with('-')) {
+    if (arguments.front() == "-h" || arguments.front() == "--help") return Parsed{.wants_help = true};
+    if (arguments.front() == "--") {
+      arguments = arguments.subspan(1);
+      break;
+    }
+    PROF_TRY(state_->normalise(arguments, words));
+  }
+  if (!arguments.empty() && !state_->takes_operands) {
+    return fail_usage(fmt::format("{} takes no operand, but got '{}'", state_->command, arguments.front()),
+                      fmt::format("'prof {} --help' lists the flags", state_->command));
+  }
+  try {
+    std::reverse(words.begin(), words.end());
+    state_->app.parse(words);
+  } catch (const CLI::Error& error) {
+    return fail_usage(error.what());
+  }
+  PROF_TRY(state_->run_handlers());
+  return Parsed{.operands = {arguments.begin(), arguments.end()}};
+}
+
+std::string CommandLine::help() const { return state_->app.help(); }
+
+}  // namespace prof

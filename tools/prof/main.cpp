@@ -1,0 +1,122 @@
+// Chooses the command, and turns its outcome into a message and an exit status.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <new>
+
+#include "base/sink.h"
+#include "base/text.h"
+#include "prof/command.h"
+
+namespace prof {
+
+std::unique_ptr<Command> make_stat_command() __attribute__((weak));
+
+std::unique_ptr<Command> make_record_command() __attribute__((weak));
+
+std::unique_ptr<Command> make_report_command() __attribute__((weak));
+
+std::unique_ptr<Command> make_list_command() __attribute__((weak));
+
+namespace {
+
+struct CommandEntry {
+  std::string_view name;
+  std::string_view summary;
+  std::unique_ptr<Command> (*make)();
+};
+
+const CommandEntry kCommands[] = {
+    {"stat", "count events in a command, a process, cgroups or the whole machine", make_stat_command},
+    {"record", "sample events and call stacks into a recording", make_record_command},
+    {"report", "show where a recording's samples fell, and who called that code", make_report_command},
+    {"list", "show the events that this machine offers", make_list_command},
+};
+
+std::string overview() {
+  std::string text = "prof: a profiler for Linux\n\nUsage: prof COMMAND [options]\n\nCommands:\n";
+  for (const CommandEntry& entry : kCommands) text += fmt::format("  {:<10}{}\n", entry.name, entry.summary);
+  return text + R"(
+Examples:
+  prof record -- ./server --port 8080   sample a command, with call stacks
+  prof report                           show the result
+  prof stat -a -G web,db -- sleep 1     count events in two cgroups
+
+'prof COMMAND --help' describes a command, and 'prof --version' this build.
+)";
+}
+
+Result<int> print(std::string_view text) {
+  Sink out(STDOUT_FILENO);
+  out.write(text);
+  PROF_TRY(out.flush());
+  return 0;
+}
+
+Result<const CommandEntry*> find_command(const std::string& name) {
+  std::vector<std::string> names;
+  for (const CommandEntry& entry : kCommands) {
+    if (entry.name == name) return &entry;
+    names.emplace_back(entry.name);
+  }
+  const auto nearest = nearest_name(name, names);
+  return fail_usage(fmt::format("there is no command '{}'", name),
+                    nearest ? fmt::format("did you mean '{}'?", *nearest) : "the commands are " + join(names, ", "));
+}
+
+Result<int> dispatch(std::vector<std::string> argv) {
+  if (argv.size() < 2) {
+    Sink(STDERR_FILENO).write(overview());
+    return 2;
+  }
+  if (argv[1] == "help" && argv.size() > 2) argv = {argv[0], argv[2], "--help"};
+  if (argv[1] == "help" || argv[1] == "--help" || argv[1] == "-h") return print(overview());
+  if (argv[1] == "version" || argv[1] == "--version" || argv[1] == "-v") return print("prof " PROF_VERSION "\n");
+
+  const CommandEntry& entry = *PROF_TRY(find_command(argv[1]));
+  const std::unique_ptr<Command> command = entry.make();
+  CommandLine line(entry.name, entry.summary);
+  command->declare(line);
+  CommandLine::Parsed parsed = PROF_TRY(line.parse(std::span(argv).subspan(2)));
+  if (parsed.wants_help) return print(line.help());
+  return command->run({std::move(argv), std::move(parsed.operands)});
+}
+
+// A closed pipe and a file size limit become errors from write(). A handler, unlike SIG_IGN, ends at exec, so a
+// workload starts with the dispositions that prof was given.
+void survive(int signal_number) {
+  struct sigaction action {};
+  if (::sigaction(signal_number, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) return;
+  action.sa_handler = [](int /*signal*/) {};
+  action.sa_flags = SA_RESTART;
+  ::sigaction(signal_number, &action, nullptr);
+}
+
+// Were a standard descriptor closed, the next file opened would take its number, and messages would land in it.
+void reserve_standard_descriptors() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDONLY | O_CLOEXEC);
+  }
+}
+
+}  // namespace
+}  // namespace prof
+
+int main(int argc, char** argv) {
+  prof::reserve_standard_descriptors();
+  prof::survive(SIGPIPE);
+  prof::survive(SIGXFSZ);
+  try {
+    const prof::Result<int> status = prof::dispatch({argv, argv + argc});
+    if (status) return *status;
+    const prof::Error& error = status.error();
+    prof::tell({error.message, error.remedy});
+    return error.exit_status;
+  } catch (const std::bad_alloc&) {
+    prof::tell({"out of memory"});
+  } catch (const std::exception& error) {
+    prof::tell({error.what()});
+  }
+  return 1;
+}
