@@ -1,0 +1,22 @@
+// Turns a recording's samples into a Profile, on every core.
+#pragma once
+
+#include "analysis/profile.h"
+#include "host/cpus.h"
+#include "perfdata/recording.h"
+#include "symbols/symbolizer.h"
+
+namespace prof {
+
+// What must be decided per sample. Filters on names work on the Profile.
+struct LoadOptions {
+  std::vector<TimeRange> times;  // none: all
+  std::optional<CpuList> cpus;
+  bool keep_cpu = false;
+  SymbolOptions symbols;
+};
+
+// Asking for times or CPUs that the recording did not store is an error that names the flag to record with.
+Result<Profile> load_profile(const Recording& recording, const LoadOptions& options);
+
+}  // namespace prof

@@ -1,0 +1,111 @@
+// The one model behind every view: distinct stacks with their weights, as integer ids into flat arrays.
+//
+// The order of each array depends on how threads shared the reading, so a view sorts by names and weights, never
+// by id. Every name is raw bytes that a profiled program chose.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "perfdata/survey.h"
+#include "process/image.h"
+#include "records/sample.h"
+#include "symbols/image_names.h"
+
+namespace prof {
+
+using FunctionId = u32;
+using LocationId = u32;
+using StackId = u32;
+
+struct Weight {
+  u64 samples = 0;
+  u64 period = 0;  // shares are shares of this
+
+  Weight& operator+=(const Weight& other) {
+    samples += other.samples;
+    period += other.period;
+    return *this;
+  }
+  bool operator==(const Weight&) const = default;
+};
+
+struct Profile {
+  struct Event {
+    std::string name;
+    std::string cgroup;  // that -G confined it to
+    Attr attr{};
+    Weight total;  // of its entries
+  };
+  struct Binary {
+    Image image;
+    std::string name;  // short_name(image)
+    NameProblem problem = NameProblem::None;
+  };
+  // An address that cannot be named is a function of its own, with no symbol, which starts at its offset.
+  struct Function {
+    std::string symbol;  // mangled
+    ImageId image = 0;
+    u64 start = 0;
+    bool in_kernel = false;
+  };
+  struct Frame {
+    FunctionId function = 0;
+    u32 file = 0;  // into `source_files`; meaningless when `line` is 0
+    u32 line = 0;
+  };
+  // One address. It has at least one frame: the innermost inlined function first, and the real one last.
+  struct Location {
+    ImageId image = 0;
+    u64 offset = 0;
+    u32 first_frame = 0;
+    u32 frame_count = 0;
+  };
+  // Never empty: the sampled address comes first, then its callers.
+  struct Stack {
+    u64 first = 0;  // into `stack_locations`
+    u32 size = 0;
+    bool cut = false;  // known not to reach its root
+  };
+  // A thread under one of the names that it had.
+  struct Thread {
+    u32 pid = 0;
+    u32 tid = 0;
+    std::string comm;
+  };
+  // Several entries may agree in everything but their weight.
+  struct Entry {
+    u32 event = 0;
+    u32 thread = 0;
+    u32 cgroup = 0;    // into `cgroups`
+    u32 cpu = kNoCpu;  // only when asked for, and recorded
+    StackId stack = 0;
+    Weight weight;
+  };
+
+  std::vector<Event> events;  // in the recording's order, without those that only track processes
+  std::vector<Binary> images;
+  std::vector<Function> functions;
+  std::vector<std::string> source_files;
+  std::vector<Frame> frames;
+  std::vector<Location> locations;
+  std::vector<LocationId> stack_locations;
+  std::vector<Stack> stacks;
+  std::vector<Thread> threads;
+  std::vector<std::string> cgroups;  // paths; the first is empty, for samples whose cgroup is unknown
+  std::vector<Entry> entries;
+
+  Losses lost;
+  bool kernel_hidden = false;
+  std::vector<Notice> notices;  // the recorder's and the reader's warnings
+  std::vector<Notice> damage;   // with any, the profile is incomplete
+
+  std::span<const LocationId> locations_of(StackId id) const {
+    return std::span(stack_locations).subspan(stacks[id].first, stacks[id].size);
+  }
+  std::span<const Frame> frames_of(LocationId id) const {
+    return std::span(frames).subspan(locations[id].first_frame, locations[id].frame_count);
+  }
+};
+
+}  // namespace prof

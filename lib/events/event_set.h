@@ -1,0 +1,66 @@
+// Open events and their rings.
+#pragma once
+
+#include "events/kernel.h"
+#include "events/plan.h"
+#include "events/ring.h"
+#include "records/sample.h"
+
+namespace prof {
+
+struct Counter {
+  Scope scope;
+  Fd fd;
+  u64 id = 0;  // known only for an event that has a ring
+};
+
+struct OpenEvent {
+  EventSpec spec;                 // the name and attr that opened, after any fallback
+  std::vector<Counter> counters;  // a thread that had gone has none
+  bool supported = true;
+  bool kernel_hidden = false;  // narrowed to user space for want of permission
+};
+
+struct OpenRing {
+  size_t family = 0;  // index into the plan's rings
+  Scope scope;        // of the counter that it was mapped through
+  MemoryMap mapping;
+  MemoryMap aux;
+  Ring ring;
+  // Every counter that writes here. Polling any one of them watches the ring, until that one hangs up.
+  std::vector<int> descriptors;
+};
+
+class EventSet {
+ public:
+  // In the plan's order.
+  const std::vector<OpenEvent>& events() const { return events_; }
+  std::vector<OpenRing>& rings() { return rings_; }
+  // Each fallback that opening took.
+  const std::vector<Notice>& notices() const { return notices_; }
+
+  // Enables the tracking events that an exec will not.
+  Status start_tracking();
+  // Enables the other events that an exec will not.
+  Status start();
+  // Every event that is not a tracking one, in the tasks that have inherited it too.
+  Status enable();
+  Status disable();
+  // Disables everything. Afterwards the rings get nothing more.
+  void stop();
+
+  // A pinned event that could not be scheduled reads as never having run.
+  Result<CounterValue> read(const OpenEvent& event, const Counter& counter) const;
+
+  // The kernel reports a ring's loss only ahead of the next record that fits, so the last loss of a run stays
+  // unreported. For kernels without PERF_FORMAT_LOST: after stop() and a drain, this provokes one COMM record of
+  // prof's own in the ring, with an id that is no event's, and so the LOST record before it.
+  Status provoke_lost_record(OpenRing& ring);
+
+ private:
+  std::vector<OpenEvent> events_;
+  std::vector<OpenRing> rings_;
+  std::vector<Notice> notices_;
+};
+
+}  // namespace prof

@@ -1,0 +1,17 @@
+// What every measuring command is told: which events, on what, and for how long.
+#pragma once
+
+#include "events/cgroup_pairing.h"
+#include "events/run.h"
+#include "events/syntax.h"
+
+namespace prof {
+
+struct Measurement {
+  std::vector<EventRequest> events;  // none: the command's default
+  CgroupRequest cgroups;
+  TargetRequest target;
+  RunOptions run;
+};
+
+}  // namespace prof

@@ -1,0 +1,66 @@
+// One run of a measurement: launching its command, starting its events on time, and knowing when it is over.
+#pragma once
+
+#include <poll.h>
+#include <sys/resource.h>
+
+#include <memory>
+
+#include "events/event_set.h"
+
+namespace prof {
+
+struct RunOptions {
+  std::optional<u64> duration_ns;  // counted from when the events start
+  u64 delay_ns = 0;
+  bool start_disabled = false;    // -D -1: the caller enables the events
+  bool stdout_to_stderr = false;  // for the command
+  bool catch_sigusr2 = false;
+
+  bool delayed() const { return delay_ns != 0 || start_disabled; }
+};
+
+struct RunOutcome {
+  // The command's, or 128+N after signal N. 0 without a command, and when prof ended it because --duration was over
+  // or the attached tasks had gone.
+  int exit_status = 0;
+  std::optional<int> interrupted_by;  // SIGINT, SIGTERM or SIGHUP, sent to prof
+  std::optional<rusage> usage;        // of the command and the children that it waited for
+  u64 measured_ns = 0;                // from the events' start to the run's end
+};
+
+class Run {
+ public:
+  // Call before any thread is started: it blocks the signals that end a run, and forks the command, which waits.
+  // A command that cannot be found or executed fails here where that can be told, with exit status 127 or 126.
+  static Result<Run> prepare(const TargetRequest& target, const RunOptions& options, const Roots& roots);
+  Run(Run&& other) noexcept;
+  // A command that was never released is removed without having run.
+  ~Run();
+
+  std::optional<int> workload_pid() const;
+
+  // Starts `events` (unless delayed) and lets the command exec. Fails with 127 or 126 if it cannot.
+  // `events` must stay in place until finish().
+  Status start(EventSet& events);
+
+  enum class Wake {
+    Ended,  // and so for every later call
+    Deadline,
+    Started,  // the delay is over, and the events have been enabled
+    Ready,    // one of `others` has revents
+    Sigusr2
+  };
+  // `deadline_ns` is on the monotonic clock.
+  Result<Wake> wait(std::optional<u64> deadline_ns, std::span<pollfd> others = {});
+
+  // Stops the events, ends the command if it is still running, and reaps it. Attached tasks are never signalled.
+  RunOutcome finish();
+
+ private:
+  struct State;
+  explicit Run(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace prof

@@ -1,0 +1,41 @@
+// What procfs says of running tasks. A task may vanish at any moment, which gives an empty answer.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/result.h"
+#include "base/types.h"
+#include "host/roots.h"
+
+namespace prof {
+
+std::vector<int> list_processes(const Roots& roots);         // ascending
+std::vector<int> list_threads(const Roots& roots, int pid);  // ascending
+
+struct TaskStatus {
+  std::string name;
+  int pid = 0;  // of the process that the thread is in
+  int parent_pid = 0;
+  char state = '?';
+};
+
+std::optional<TaskStatus> read_task_status(const Roots& roots, int tid);
+std::optional<std::string> read_task_name(const Roots& roots, int pid, int tid);
+
+struct ProcessMapping {
+  u64 start = 0;
+  u64 end = 0;
+  u64 file_offset = 0;
+  u32 protection = 0;  // PROT_*
+  bool shared = false;
+  u32 device_major = 0;
+  u32 device_minor = 0;
+  u64 inode = 0;
+  std::string path;  // empty for anonymous memory
+};
+
+// Reads through another thread when the first has exited.
+Result<std::vector<ProcessMapping>> read_mappings(const Roots& roots, int pid);
+
+}  // namespace prof

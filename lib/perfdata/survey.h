@@ -1,0 +1,27 @@
+// What one pass over a recording finds, without looking inside its samples.
+#pragma once
+
+#include <map>
+
+#include "base/result.h"
+#include "base/types.h"
+
+namespace prof {
+
+struct Losses {
+  u64 samples = 0;
+  u64 side_band = 0;  // mapping and task records, where the recorder kept them apart from samples
+  u64 throttles = 0;  // times that the kernel paused an event for interrupting too often
+};
+
+struct Survey {
+  std::map<u32, u64> record_counts;  // by type, after decompression, without prof's own framing
+  u64 samples = 0;
+  u64 aux_bytes = 0;
+  u64 file_bytes = 0;
+  Losses lost;
+  // Each way in which the file is cut short, unfinished or damaged. With any, a command exits 3.
+  std::vector<Notice> damage;
+};
+
+}  // namespace prof

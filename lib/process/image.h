@@ -1,0 +1,41 @@
+// A piece of code that addresses are looked up in, and what identifies it.
+#pragma once
+
+#include <string>
+
+#include "base/types.h"
+
+namespace prof {
+
+using ImageId = u32;
+
+struct Image {
+  // The kind says what an "offset" into the image is.
+  enum class Kind : u8 {
+    Unmapped,      // the address itself
+    File,          // the offset in the file
+    Vdso,          // the same
+    Anonymous,     // the address itself: JIT code, or data
+    Kernel,        // the address itself, in the boot that was recorded
+    Module,        // from the start of the module's text
+    KernelSymbol,  // from the start of a BPF program or trampoline, which `path` names
+  };
+  Kind kind = Kind::Unmapped;
+  std::string path;  // as the process saw it; "[kernel.kallsyms]", "[vdso]"; a module's is its file or "[name]"
+  Buffer build_id;   // empty when unknown
+  // Of a file whose mapping had no build-id; 0 when unknown.
+  u64 device = 0;
+  u64 inode = 0;
+  u32 pid = 0;  // whose anonymous memory it is
+  // A symbol of the kernel and its address then, which give the address-space randomisation of that boot.
+  std::string anchor_symbol;
+  u64 anchor_address = 0;
+
+  bool in_kernel() const { return kind >= Kind::Kernel; }
+  bool operator==(const Image&) const = default;
+};
+
+// As tables show it: "libc.so.6", "[kernel.kallsyms]", "[nf_conntrack]", "[JIT] tid 42", "[unknown]".
+std::string short_name(const Image& image);
+
+}  // namespace prof

@@ -1,0 +1,16 @@
+// The GNU build-ids of files and of the running kernel. Each is empty where there is none, or it cannot be read.
+#pragma once
+
+#include "base/types.h"
+#include "host/roots.h"
+
+namespace prof {
+
+// Reads only the headers and notes.
+Buffer file_build_id(int fd);
+Buffer kernel_build_id(const Roots& roots);
+Buffer module_build_id(const Roots& roots, std::string_view module);
+// Of the vdso in this process.
+Buffer vdso_build_id();
+
+}  // namespace prof

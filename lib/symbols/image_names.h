@@ -1,0 +1,47 @@
+// The names of the addresses that a recording holds in one image.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/types.h"
+
+namespace prof {
+
+// Why some or all of an image's addresses have no name.
+enum class NameProblem : u8 {
+  None,
+  FileMissing,
+  FileDiffers,  // a file is there, but it is not the one that ran
+  Unreadable,   // no permission, not a regular file, or malformed
+  Stripped,
+  KernelRestricted,  // kallsyms shows no addresses to this user
+  OtherKernel,
+  NoJitMap,
+  Unmapped,
+};
+
+struct ImageNames {
+  struct Function {
+    std::string name;  // as the symbol table has it, mangled
+    u64 start = 0;     // an offset in the image; 0 for a function that is only inlined
+    u64 size = 0;
+  };
+  struct Frame {
+    u32 function = 0;
+    u32 file = 0;  // into `files`; meaningless when `line` is 0
+    u32 line = 0;
+  };
+
+  std::vector<Function> functions;
+  std::vector<std::string> files;
+  // Offset i has frames[first_frame[i]] up to frames[first_frame[i + 1]]: the innermost inlined function first, and
+  // the real one last. It has none when it cannot be named.
+  std::vector<u32> first_frame;
+  std::vector<Frame> frames;
+
+  NameProblem problem = NameProblem::None;
+  std::string source;  // the file that the names came from, or was tried
+};
+
+}  // namespace prof

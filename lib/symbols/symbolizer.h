@@ -1,0 +1,39 @@
+// Finds the file behind an image, checks that it is the one that ran, and names addresses in it.
+#pragma once
+
+#include <memory>
+
+#include "host/roots.h"
+#include "process/image.h"
+#include "symbols/image_names.h"
+
+namespace prof {
+
+struct SymbolOptions {
+  Roots roots;
+  std::string kallsyms;  // a copy of the recorded machine's, instead of this one's
+  std::string vmlinux;
+};
+
+// What a recording says of the machine that made it. Any of it may be empty.
+struct RecordedMachine {
+  std::string hostname;
+  std::string kernel_release;
+  std::string architecture;
+  Buffer kernel_build_id;
+};
+
+class Symbolizer {
+ public:
+  Symbolizer(SymbolOptions options, RecordedMachine machine);
+  ~Symbolizer();
+
+  // `offsets` ascend. A return address has had 1 subtracted already. Several threads may call this at once.
+  ImageNames name(const Image& image, std::span<const u64> offsets) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace prof

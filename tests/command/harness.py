@@ -1,0 +1,73 @@
+"""Running prof and stock perf."""
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+WORKLOADS = REPOSITORY / "tests" / "workloads"
+PROF = os.environ.get("PROF", str(REPOSITORY / "build" / "prof"))
+PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+
+
+def perf_works():
+    return bool(shutil.which("perf")) and subprocess.run(["perf", "version"], capture_output=True).returncode == 0
+
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_perf = pytest.mark.skipif(not perf_works(), reason="needs stock perf")
+needs_paranoid_2 = pytest.mark.skipif(PARANOID != 2, reason="needs perf_event_paranoid=2")
+
+
+def run(*command, status=0, **options):
+    """Runs a command to its end and checks its exit status, unless `status` is None."""
+    defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 120}
+    if options.get("text", True):
+        defaults.update(text=True, errors="backslashreplace")
+    if "input" not in options:
+        defaults["stdin"] = subprocess.DEVNULL
+    result = subprocess.run([str(word) for word in command], **{**defaults, **options})
+    assert status is None or result.returncode == status, f"{command} exited {result.returncode}:\n{result.stderr}"
+    return result
+
+
+def prof(*arguments, **options):
+    return run(PROF, *arguments, **options)
+
+
+def perf(*arguments, **options):
+    """Stock perf, with its build-id cache in the test's directory."""
+    return run("perf", "--buildid-dir", Path.cwd() / ".debug", *arguments, **options)
+
+
+def prof_as_user(*arguments, **options):
+    """prof without privileges. It runs from a copy, as the checkout may be closed to other users."""
+    if os.geteuid() != 0:
+        return prof(*arguments, **options)
+    if not Path("prof").exists():
+        shutil.copy(PROF, "prof")
+    return run(Path.cwd() / "prof", *arguments, user=65534, group=65534, extra_groups=[], **options)
+
+
+def report(*arguments, **options):
+    """The parsed output of report --json."""
+    return json.loads(prof("report", "--json", *arguments, **options).stdout)
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+
+
+def cgroup_root():
+    """The mount of the hierarchy that perf events use."""
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    v1 = [mount[1] for mount in mounts if mount[2] == "cgroup" and "perf_event" in mount[3].split(",")]
+    v2 = [mount[1] for mount in mounts if mount[2] == "cgroup2"]
+    return next(map(Path, v1 + v2), None)

@@ -1,0 +1,13 @@
+// The flags that the measuring commands share.
+#pragma once
+
+#include "events/measurement.h"
+#include "prof/command_line.h"
+
+namespace prof {
+
+// -e --filter -G --for-each-cgroup -p -t -a -C -i -D --duration, and the operands as the command to run, which the
+// caller copies into `measurement.target.command`.
+void declare_measurement_flags(CommandLine& line, Measurement& measurement);
+
+}  // namespace prof
