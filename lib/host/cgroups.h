@@ -1,11 +1,12 @@
 // The cgroup hierarchy that perf events use, and finding a cgroup in it by the names that people know.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/result.h"
 #include "base/types.h"
-#include "host/roots.h"
+#include "host/mounts.h"
 
 namespace prof {
 
@@ -27,9 +28,24 @@ class CgroupTree {
   Result<Cgroup> resolve(std::string_view name) const;
   // Every cgroup, parents first.
   std::vector<Cgroup> all() const;
+  // Those with a path that begins with a match of a POSIX extended regular expression. None is an error.
+  Result<std::vector<Cgroup>> matching(const std::string& pattern) const;
+
+ private:
+  CgroupTree(Mount mount, std::vector<Mount> mounts) : mount_(std::move(mount)), mounts_(std::move(mounts)) {}
+
+  std::optional<Cgroup> at_path(std::string_view name) const;
+  const std::vector<Cgroup>& listing() const;
+
+  Mount mount_;
+  std::vector<Mount> mounts_;                           // of every hierarchy
+  mutable std::optional<std::vector<Cgroup>> listing_;  // read once, for all the names that need a search
 };
 
 // False once it has been removed, even if another has been made under its name.
 bool still_exists(const Cgroup& cgroup);
+
+// Whether `inner` is a descendant of `outer`, whose events then count it too.
+bool includes(const Cgroup& outer, const Cgroup& inner);
 
 }  // namespace prof

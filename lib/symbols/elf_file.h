@@ -1,0 +1,79 @@
+// An ELF file of any class, byte order and architecture. It is read, never mapped, so that one which is truncated
+// while in use gives empty answers and not SIGBUS. Nothing in it is trusted. One thread at a time may use it.
+#pragma once
+
+#include <gelf.h>
+
+#include <memory>
+#include <optional>
+
+#include "base/fd.h"
+
+namespace prof {
+
+// Refuses anything else without opening it, since opening a FIFO blocks and opening a device can act on it.
+Result<Fd> open_regular_file(const std::string& path);
+
+// A table of strings that each end in a NUL. One that starts or runs out of bounds is empty.
+class StringTable {
+ public:
+  explicit StringTable(Bytes bytes = {}) : text_(as_text(bytes)) { text_ = text_.substr(0, text_.rfind('\0') + 1); }
+  std::string_view at(u64 offset) const { return offset < text_.size() ? text_.data() + offset : ""; }
+
+ private:
+  std::string_view text_;
+};
+
+class ElfFile {
+ public:
+  struct Section {
+    std::string_view name;
+    GElf_Shdr header{};
+    Elf_Scn* handle = nullptr;
+  };
+
+  static Result<ElfFile> from_descriptor(Fd fd);
+  // The caller keeps `fd` open for as long as the result lives. Its file position is neither used nor changed.
+  static Result<ElfFile> from_borrowed_descriptor(int fd);
+  static Result<ElfFile> from_memory(Buffer bytes);
+
+  Elf* handle() const { return elf_.get(); }
+  const GElf_Ehdr& header() const { return header_; }
+  const std::vector<GElf_Phdr>& segments() const { return segments_; }
+  // By index. Read on first use.
+  const std::vector<Section>& sections() const;
+  const Section* section_named(std::string_view name) const;
+  const Section* section_of_type(u32 type) const;
+
+  // Both last as long as the file, and are null or empty for a section that is absent or cannot be read.
+  Elf_Data* data(const Section* section) const;
+  Bytes bytes(const Section* section) const;
+  // The section that sh_link names.
+  const Section* linked(const Section& section) const;
+
+  Buffer build_id() const;
+  // The address that the file's own tables use for the byte at `offset`.
+  std::optional<u64> address_of(u64 offset) const;
+
+ private:
+  struct End {
+    void operator()(Elf* elf) const { elf_end(elf); }
+  };
+  ElfFile() = default;
+  Status adopt(Elf* elf);
+
+  Fd fd_;
+  Buffer memory_;
+  std::unique_ptr<Elf, End> elf_;
+  GElf_Ehdr header_{};
+  std::vector<GElf_Phdr> segments_;
+  mutable std::optional<std::vector<Section>> sections_;
+};
+
+// The GNU build-id among notes whose headers are in this machine's byte order.
+Buffer build_id_in_notes(Bytes notes, u64 alignment = 4);
+
+// A copy of this process's vdso.
+Result<ElfFile> own_vdso();
+
+}  // namespace prof
