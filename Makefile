@@ -15,7 +15,7 @@ endif
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
-PACKAGES := libdw libelf libzstd fmt libxxhash absl_flat_hash_map absl_flat_hash_set
+PACKAGES := libdw libelf libzstd zlib fmt libxxhash absl_flat_hash_map absl_flat_hash_set
 LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -pthread
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
 LANGUAGE := -std=c++20 -Ilib -Itools -Itests -DPROF_VERSION='"$(VERSION)"' $(WARNINGS)

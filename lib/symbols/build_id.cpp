@@ -1,5 +1,7 @@
 #include "symbols/build_id.h"
 
+#include <algorithm>
+
 #include "base/file.h"
 #include "symbols/elf_file.h"
 
@@ -23,5 +25,13 @@ Buffer module_build_id(const Roots& roots, std::string_view module) {
 }
 
 Buffer vdso_build_id() { return build_id_of(own_vdso()); }
+
+bool same_build_id(Bytes recorded, Bytes actual) {
+  constexpr size_t kRecordedSize = 20;
+  if (actual.empty()) return false;
+  Buffer fitted(actual.begin(), actual.end());
+  if (recorded.size() == kRecordedSize) fitted.resize(kRecordedSize);
+  return std::equal(recorded.begin(), recorded.end(), fitted.begin(), fitted.end());
+}
 
 }  // namespace prof

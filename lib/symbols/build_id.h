@@ -13,4 +13,7 @@ Buffer module_build_id(const Roots& roots, std::string_view module);
 // Of the vdso in this process.
 Buffer vdso_build_id();
 
+// A recording has room for 20 bytes, so a longer id is cut there, and older versions of perf pad a shorter one.
+bool same_build_id(Bytes recorded, Bytes actual);
+
 }  // namespace prof

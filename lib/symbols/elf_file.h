@@ -14,13 +14,18 @@ namespace prof {
 // Refuses anything else without opening it, since opening a FIFO blocks and opening a device can act on it.
 Result<Fd> open_regular_file(const std::string& path);
 
-// A table of strings that each end in a NUL. One that starts or runs out of bounds is empty.
+// A table of strings that each end in a NUL. One that starts or runs out of bounds is empty; a huge one is cut.
 class StringTable {
  public:
   explicit StringTable(Bytes bytes = {}) : text_(as_text(bytes)) { text_ = text_.substr(0, text_.rfind('\0') + 1); }
-  std::string_view at(u64 offset) const { return offset < text_.size() ? text_.data() + offset : ""; }
+  std::string_view at(u64 offset) const {
+    if (offset >= text_.size()) return {};
+    const std::string_view rest = text_.substr(offset, kLongest);
+    return rest.substr(0, rest.find('\0'));
+  }
 
  private:
+  static constexpr size_t kLongest = size_t{64} << 10;
   std::string_view text_;
 };
 

@@ -13,6 +13,7 @@ struct SymbolOptions {
   Roots roots;
   std::string kallsyms;  // a copy of the recorded machine's, instead of this one's
   std::string vmlinux;
+  std::string debug_directory = "/usr/lib/debug";
 };
 
 // What a recording says of the machine that made it. Any of it may be empty.
@@ -21,6 +22,8 @@ struct RecordedMachine {
   std::string kernel_release;
   std::string architecture;
   Buffer kernel_build_id;
+  // By the wall clock, a time when the recording had ended. A file written, or a boot begun, later is not the one.
+  u64 ended_by_ns = 0;
 };
 
 class Symbolizer {

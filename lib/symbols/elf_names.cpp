@@ -1,0 +1,73 @@
+#include "symbols/elf_names.h"
+
+#include <algorithm>
+
+#include "symbols/plt.h"
+#include "symbols/symbol_table.h"
+
+namespace prof {
+namespace {
+
+bool all_named(const Symbols& symbols) {
+  return std::all_of(symbols.begin(), symbols.end(), [](const auto& symbol) { return symbol.has_value(); });
+}
+
+// Whether the file has a table of that type.
+bool look_up_in(const ElfFile& file, u32 type, std::span<const u64> addresses, Symbols& symbols) {
+  const SymbolTable table(file, file.section_of_type(type));
+  table.look_up(addresses, symbols);
+  return !table.empty();
+}
+
+// Why a file yields no full symbol table.
+NameProblem why_no_table(const ElfFile& file) {
+  const bool lost_sections = file.header().e_shoff != 0 && file.sections().empty();
+  return lost_sections || file.section_of_type(SHT_SYMTAB) ? NameProblem::Unreadable : NameProblem::Stripped;
+}
+
+}  // namespace
+
+ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, const std::string& debug_directory) {
+  const ElfFile& file = binary.file;
+  std::vector<u64> addresses;
+  std::vector<size_t> unloaded;
+  for (const u64 offset : offsets) {
+    const auto address = file.address_of(offset);
+    if (!address) unloaded.push_back(addresses.size());
+    addresses.push_back(address.value_or(~u64{0}));
+  }
+
+  // Resolvers are looked up along with the offsets, after them.
+  std::vector<PltStub> stubs = find_plt_stubs(file, addresses);
+  for (const PltStub& stub : stubs) {
+    if (stub.resolver) addresses.push_back(*stub.resolver);
+  }
+  Symbols symbols(addresses.size());
+  for (const PltStub& stub : stubs) symbols[stub.index].emplace();
+
+  bool full_table = look_up_in(file, SHT_SYMTAB, addresses, symbols);
+  const auto debug = all_named(symbols) ? std::nullopt : find_debug_file(binary, debug_directory);
+  const bool from_debug = debug && look_up_in(debug->file, SHT_SYMTAB, addresses, symbols);
+  full_table = full_table || from_debug;
+  if (!all_named(symbols)) look_up_in(file, SHT_DYNSYM, addresses, symbols);
+
+  size_t next_resolver = offsets.size();
+  for (PltStub& stub : stubs) {
+    if (stub.resolver) {
+      const auto& target = symbols[next_resolver++];
+      if (target && target->start == *stub.resolver) {
+        stub.name = fmt::format("{}@plt", target->name.substr(0, target->name.find('@')));
+      }
+    }
+    symbols[stub.index] = Symbol{stub.name, stub.start, stub.size};
+  }
+  symbols.resize(offsets.size());
+  for (const size_t index : unloaded) symbols[index].reset();
+
+  ImageNames names = to_image_names(offsets, addresses, symbols);
+  names.source = from_debug ? debug->path : binary.path;
+  if (!full_table && !all_named(symbols)) names.problem = why_no_table(file);
+  return names;
+}
+
+}  // namespace prof

@@ -1,0 +1,141 @@
+#include "symbols/kernel_names.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "symbols/build_id.h"
+#include "symbols/image_file.h"
+#include "symbols/symbol_table.h"
+
+namespace prof {
+namespace {
+
+std::vector<u64> shifted(std::span<const u64> offsets, u64 shift) {
+  std::vector<u64> addresses(offsets.begin(), offsets.end());
+  for (u64& address : addresses) address += shift;
+  return addresses;
+}
+
+// As the kernel spells it, from "[nf-nat]" or "/lib/modules/6.1.0/nf-nat.ko.xz".
+std::string module_name(const Image& image) {
+  std::string_view name = base_name(image.path);
+  if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
+  std::string spelled(name.substr(0, name.rfind(".ko")));
+  std::replace(spelled.begin(), spelled.end(), '-', '_');
+  return spelled;
+}
+
+ImageNames from_vmlinux(const NamedElf& vmlinux, const Image& image, std::span<const u64> offsets) {
+  const auto unnamed = [&](NameProblem problem) { return without_names(offsets.size(), problem, vmlinux.path); };
+  const SymbolTable table(vmlinux.file, vmlinux.file.section_of_type(SHT_SYMTAB));
+  if (table.empty()) return unnamed(NameProblem::Stripped);
+  if (image.anchor_address == 0) return unnamed(NameProblem::KernelRestricted);
+  const auto anchor = table.address_of(image.anchor_symbol);
+  if (!anchor) return unnamed(NameProblem::FileDiffers);
+
+  const std::vector<u64> addresses = shifted(offsets, *anchor - image.anchor_address);
+  Symbols symbols(addresses.size());
+  table.look_up(addresses, symbols);
+  ImageNames names = to_image_names(offsets, addresses, symbols);
+  names.source = vmlinux.path;
+  return names;
+}
+
+}  // namespace
+
+std::string KernelNames::kallsyms_path() const {
+  return given_kallsyms() ? options_.kallsyms : options_.roots.proc + "/kallsyms";
+}
+
+const KernelNames::Listing& KernelNames::listing() const {
+  std::call_once(read_once_, [this] {
+    auto text = read_file(kallsyms_path());
+    if (!text) {
+      listing_.problem = problem_of(text.error());
+      return;
+    }
+    const bool hidden = text->starts_with("00000000");
+    listing_.symbols = Kallsyms(std::move(*text));
+    if (listing_.symbols.empty()) {
+      listing_.problem = hidden || !given_kallsyms() ? NameProblem::KernelRestricted : NameProblem::Unreadable;
+    }
+    if (!given_kallsyms()) listing_.modules = read_kernel_modules(options_.roots);
+  });
+  return listing_;
+}
+
+bool KernelNames::is_running_kernel(const Image& image) const {
+  const Buffer running = kernel_build_id(options_.roots);
+  return image.build_id.empty() || running.empty() ? origin_.same_kernel : same_build_id(image.build_id, running);
+}
+
+ImageNames KernelNames::name_kernel(const Image& image, std::span<const u64> offsets) const {
+  const Buffer& build_id = image.build_id.empty() ? machine_.kernel_build_id : image.build_id;
+  if (!options_.vmlinux.empty()) {
+    const auto vmlinux = open_elf(options_.vmlinux, build_id);
+    if (!vmlinux) return without_names(offsets.size(), vmlinux.error(), options_.vmlinux);
+    return from_vmlinux(*vmlinux, image, offsets);
+  }
+  if (given_kallsyms() || is_running_kernel(image)) return from_kallsyms(image, offsets);
+  if (const auto vmlinux = find_debug_file(build_id, options_.debug_directory)) {
+    return from_vmlinux(*vmlinux, image, offsets);
+  }
+  return without_names(offsets.size(), NameProblem::OtherKernel, kallsyms_path());
+}
+
+ImageNames KernelNames::from_kallsyms(const Image& image, std::span<const u64> offsets) const {
+  const auto unnamed = [&](NameProblem problem) { return without_names(offsets.size(), problem, kallsyms_path()); };
+  if (listing().problem != NameProblem::None) return unnamed(listing().problem);
+  const Kallsyms& kallsyms = listing().symbols;
+
+  u64 shift = 0;
+  if (image.anchor_address != 0) {
+    const auto anchor = kallsyms.address_of(image.anchor_symbol);
+    if (!anchor) return unnamed(NameProblem::OtherKernel);
+    shift = *anchor - image.anchor_address;
+  } else if (!given_kallsyms() && !origin_.this_boot) {
+    return unnamed(NameProblem::KernelRestricted);  // it was when recorded, so that boot's layout is unknown
+  }
+  // Modules and BPF programs land somewhere else in every boot.
+  const bool same_boot = shift == 0 && (given_kallsyms() || (origin_.same_host && !origin_.earlier_boot));
+
+  const std::vector<u64> addresses = shifted(offsets, shift);
+  Symbols symbols(addresses.size());
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    const auto match = kallsyms.find(addresses[i]);
+    if (match && (same_boot || match->module.empty())) symbols[i] = match->symbol;
+  }
+  ImageNames names = to_image_names(offsets, addresses, symbols);
+  names.source = kallsyms_path();
+  return names;
+}
+
+ImageNames KernelNames::name_module(const Image& image, std::span<const u64> offsets) const {
+  const auto unnamed = [&](NameProblem problem) { return without_names(offsets.size(), problem, kallsyms_path()); };
+  const std::string name = module_name(image);
+  if (!given_kallsyms()) {
+    if (!origin_.same_kernel) return unnamed(NameProblem::OtherKernel);
+    const Buffer loaded = module_build_id(options_.roots, name);
+    if (!image.build_id.empty() && !loaded.empty() && !same_build_id(image.build_id, loaded)) {
+      return unnamed(NameProblem::FileDiffers);
+    }
+  }
+  const auto& [kallsyms, modules, problem] = listing();
+  if (problem != NameProblem::None) return unnamed(problem);
+  const auto module = std::find_if(modules.begin(), modules.end(), [&](const auto& m) { return m.name == name; });
+  const auto start = module != modules.end() ? module->start : kallsyms.start_of_module(name);
+  if (!start) return unnamed(NameProblem::FileMissing);
+
+  const std::vector<u64> addresses = shifted(offsets, *start);
+  Symbols symbols(addresses.size());
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    const auto match = kallsyms.find(addresses[i]);
+    if (match && match->module == name && match->symbol.start >= *start) symbols[i] = match->symbol;
+  }
+  ImageNames names = to_image_names(offsets, addresses, symbols);
+  names.source = kallsyms_path();
+  return names;
+}
+
+}  // namespace prof

@@ -1,0 +1,147 @@
+#include "symbols/symbol_table.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace prof {
+namespace {
+
+constexpr u64 kNowhere = ~u64{0};
+
+bool is_wide(const ElfFile& file) { return file.header().e_ident[EI_CLASS] == ELFCLASS64; }
+
+bool covers(const GElf_Sym& symbol, u64 address) { return address - symbol.st_value < symbol.st_size; }
+
+// The symbols that start after one wanted address, up to and including the next.
+struct Interval {
+  std::optional<GElf_Sym> last;
+  u64 first_start = kNowhere;
+};
+
+}  // namespace
+
+SymbolTable::SymbolTable(const ElfFile& file, const ElfFile::Section* section) : file_(file) {
+  if (!section || (section->header.sh_type != SHT_SYMTAB && section->header.sh_type != SHT_DYNSYM)) return;
+  const Bytes names = file.bytes(file.linked(*section));
+  if (names.empty()) return;
+  names_ = StringTable(names);
+  entries_ = file.bytes(section);
+  count_ = entries_.size() / (is_wide(file) ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
+  lists_local_symbols_ = section->header.sh_type == SHT_SYMTAB;
+}
+
+// libelf has already put the entries in this machine's byte order.
+GElf_Sym SymbolTable::entry(size_t index) const {
+  if (is_wide(file_)) return load<Elf64_Sym>(entries_.data() + index * sizeof(Elf64_Sym));
+  const auto narrow = load<Elf32_Sym>(entries_.data() + index * sizeof(Elf32_Sym));
+  return {narrow.st_name, narrow.st_info, narrow.st_other, narrow.st_shndx, narrow.st_value, narrow.st_size};
+}
+
+std::string_view SymbolTable::name_at(size_t index) const {
+  return index < count_ ? names_.at(entry(index).st_name) : std::string_view();
+}
+
+std::optional<u64> SymbolTable::address_of(std::string_view name) const {
+  for (size_t i = 0; i < count_; ++i) {
+    if (entry(i).st_shndx != SHN_UNDEF && name_at(i) == name) return entry(i).st_value;
+  }
+  return std::nullopt;
+}
+
+const GElf_Shdr* SymbolTable::code_section_of(const GElf_Sym& symbol) const {
+  if (symbol.st_shndx >= std::min<size_t>(SHN_LORESERVE, file_.sections().size())) return nullptr;
+  const GElf_Shdr& section = file_.sections()[symbol.st_shndx].header;
+  return (section.sh_flags & SHF_EXECINSTR) && symbol.st_value - section.sh_addr < section.sh_size ? &section : nullptr;
+}
+
+// The entry, if it names a place in the loaded file.
+std::optional<GElf_Sym> SymbolTable::placed_entry(size_t index) const {
+  GElf_Sym symbol = entry(index);
+  if (symbol.st_name == 0 || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS) return std::nullopt;
+  switch (GELF_ST_TYPE(symbol.st_info)) {
+    case STT_FUNC:
+    case STT_GNU_IFUNC:
+      if (file_.header().e_machine == EM_ARM) symbol.st_value &= ~u64{1};  // the bit marks Thumb code
+      return symbol;
+    case STT_OBJECT:
+      return symbol;
+    case STT_NOTYPE: {
+      // A label in assembly code, unless it is an Arm or RISC-V mapping symbol, or the assembler's own.
+      const std::string_view name = names_.at(symbol.st_name);
+      if (!code_section_of(symbol) || name.starts_with('$') || name.starts_with(".L")) return std::nullopt;
+      return symbol;
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
+// The order is perf's, except that a name kept only for old programs ("cfree@GLIBC_2.2.5" for free) comes last.
+bool SymbolTable::is_better_alias(const GElf_Sym& a, const GElf_Sym& b) const {
+  const auto merit = [this](const GElf_Sym& symbol) {
+    const std::string_view name = names_.at(symbol.st_name);
+    const bool obsolete = name.find('@') != std::string_view::npos && name.find("@@") == std::string_view::npos;
+    const int binding = GELF_ST_BIND(symbol.st_info);
+    return std::tuple(symbol.st_size != 0, !obsolete, binding != STB_WEAK, binding == STB_GLOBAL,
+                      GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC, kNowhere - name.find_first_not_of('_'),
+                      name.size());
+  };
+  return merit(a) > merit(b);
+}
+
+void SymbolTable::look_up(std::span<const u64> addresses, Symbols& symbols) const {
+  std::vector<std::pair<u64, size_t>> wanted;  // an address and its index
+  for (size_t i = 0; i < addresses.size() && !empty(); ++i) {
+    if (!symbols[i]) wanted.emplace_back(addresses[i], i);
+  }
+  if (wanted.empty()) return;
+  std::sort(wanted.begin(), wanted.end());
+
+  std::vector<GElf_Sym> covering;
+  std::vector<Interval> intervals(wanted.size() + 1);
+  for (size_t index = 0; index < count_; ++index) {
+    const auto symbol = placed_entry(index);
+    if (!symbol) continue;
+    const u64 start = symbol->st_value;
+    const auto next =
+        std::partition_point(wanted.begin(), wanted.end(), [&](const auto& w) { return w.first < start; });
+    if (next != wanted.end() && covers(*symbol, next->first)) covering.push_back(*symbol);
+    Interval& interval = intervals[next - wanted.begin()];
+    interval.first_start = std::min(interval.first_start, start);
+    if (!interval.last || start > interval.last->st_value ||
+        (start == interval.last->st_value && is_better_alias(*symbol, *interval.last))) {
+      interval.last = symbol;
+    }
+  }
+  for (size_t i = wanted.size(); i-- > 0;) {
+    intervals[i].first_start = std::min(intervals[i].first_start, intervals[i + 1].first_start);
+  }
+  // Taken from the back: by address, and among aliases the best (then the first listed) last.
+  std::stable_sort(covering.begin(), covering.end(), [this](const GElf_Sym& a, const GElf_Sym& b) {
+    return a.st_value != b.st_value ? a.st_value > b.st_value : is_better_alias(a, b);
+  });
+
+  std::vector<GElf_Sym> open;
+  std::optional<GElf_Sym> nearest;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const auto [address, index] = wanted[i];
+    for (; !covering.empty() && covering.back().st_value <= address; covering.pop_back())
+      open.push_back(covering.back());
+    while (!open.empty() && !covers(open.back(), address)) open.pop_back();
+    if (intervals[i].last) nearest = intervals[i].last;
+
+    GElf_Sym found{};
+    if (!open.empty()) {
+      found = open.back();
+    } else if (const GElf_Shdr* section = nearest && nearest->st_size == 0 ? code_section_of(*nearest) : nullptr) {
+      found = *nearest;
+      // Where local symbols are not listed, the next function may begin at any byte.
+      const u64 end = std::min(intervals[i + 1].first_start, section->sh_addr + section->sh_size);
+      found.st_size = lists_local_symbols_ ? end - found.st_value : 1;
+    }
+    const std::string_view name = names_.at(found.st_name);
+    if (covers(found, address) && !name.empty()) symbols[index] = Symbol{name, found.st_value, found.st_size};
+  }
+}
+
+}  // namespace prof
