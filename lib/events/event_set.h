@@ -19,6 +19,7 @@ struct OpenEvent {
   std::vector<Counter> counters;  // a thread that had gone has none
   bool supported = true;
   bool kernel_hidden = false;  // narrowed to user space for want of permission
+  size_t group_position = 0;   // among the members that opened; 0 for a leader
 };
 
 struct OpenRing {
@@ -33,6 +34,10 @@ struct OpenRing {
 
 class EventSet {
  public:
+  // Made by open_events.
+  EventSet(Kernel& kernel, std::vector<OpenEvent> events, std::vector<OpenRing> rings, std::vector<Notice> notices)
+      : kernel_(&kernel), events_(std::move(events)), rings_(std::move(rings)), notices_(std::move(notices)) {}
+
   // In the plan's order.
   const std::vector<OpenEvent>& events() const { return events_; }
   std::vector<OpenRing>& rings() { return rings_; }
@@ -55,9 +60,13 @@ class EventSet {
   // The kernel reports a ring's loss only ahead of the next record that fits, so the last loss of a run stays
   // unreported. For kernels without PERF_FORMAT_LOST: after stop() and a drain, this provokes one COMM record of
   // prof's own in the ring, with an id that is no event's, and so the LOST record before it.
+  // Fails for the ring of one thread, and for a CPU that the caller may not run on.
   Status provoke_lost_record(OpenRing& ring);
 
  private:
+  Status switch_events(unsigned long request, bool (*chosen)(const EventSpec&));
+
+  Kernel* kernel_;
   std::vector<OpenEvent> events_;
   std::vector<OpenRing> rings_;
   std::vector<Notice> notices_;

@@ -42,6 +42,10 @@ struct PlannedEvent {
 struct EventPlan {
   std::vector<PlannedEvent> events;
   std::vector<RingPlan> rings;
+  // The attached processes, which may start threads while the events are being opened, and the threads planned for.
+  std::vector<int> processes;
+  std::vector<TargetThread> threads;
+  std::vector<Notice> notices;  // the opener passes them on with its own
 };
 
 struct PlanOptions {
@@ -50,5 +54,8 @@ struct PlanOptions {
 };
 
 Result<EventPlan> plan_events(std::vector<EventSpec> specs, const Target& target, const PlanOptions& options);
+
+// Measures `threads`, which the plan does not have yet, like those that it has.
+void add_threads(EventPlan& plan, std::span<const TargetThread> threads);
 
 }  // namespace prof

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/resource.h>
 
+#include <functional>
 #include <memory>
 
 #include "events/event_set.h"
@@ -16,6 +17,8 @@ struct RunOptions {
   bool start_disabled = false;    // -D -1: the caller enables the events
   bool stdout_to_stderr = false;  // for the command
   bool catch_sigusr2 = false;
+  // For what cannot wait until the run is over: a command that is slow to exit.
+  std::function<void(const Notice&)> tell = [](const Notice& /*notice*/) {};
 
   bool delayed() const { return delay_ns != 0 || start_disabled; }
 };
@@ -32,6 +35,7 @@ struct RunOutcome {
 class Run {
  public:
   // Call before any thread is started: it blocks the signals that end a run, and forks the command, which waits.
+  // The signals stay blocked afterwards, so one that comes between two runs ends the second before its command runs.
   // A command that cannot be found or executed fails here where that can be told, with exit status 127 or 126.
   static Result<Run> prepare(const TargetRequest& target, const RunOptions& options, const Roots& roots);
   Run(Run&& other) noexcept;

@@ -1,0 +1,117 @@
+#include "events/event_set.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+
+namespace prof {
+namespace {
+
+// The kernel's limit on what a group's read() gives.
+constexpr size_t kLargestGroupRead = size_t{16} << 10;
+constexpr size_t kLargestSingleRead = 5 * sizeof(u64);
+// A group cannot be read (ECHILD) in the moment that a task is inheriting it or taking its copy apart.
+constexpr int kGroupReadAttempts = 100;
+
+// Renames the calling thread to the name that it has, while it runs on `cpu`.
+Status emit_comm_record(int cpu) {
+  std::vector<cpu_set_t> original(kCpuLimit / CPU_SETSIZE);
+  std::vector<cpu_set_t> only(original.size());
+  const size_t size = original.size() * sizeof(cpu_set_t);
+  CPU_SET_S(cpu, size, only.data());
+  if (::sched_getaffinity(0, size, original.data()) != 0 || ::sched_setaffinity(0, size, only.data()) != 0) {
+    const int error = errno;
+    return fail_errno(error, fmt::format("cannot run on CPU {}", cpu));
+  }
+  std::array<char, 16> name{};
+  const bool renamed = ::prctl(PR_GET_NAME, name.data()) == 0 && ::prctl(PR_SET_NAME, name.data()) == 0;
+  const int error = errno;
+  ::sched_setaffinity(0, size, original.data());
+  if (!renamed) return fail_errno(error, "cannot set the thread's name");
+  return {};
+}
+
+}  // namespace
+
+Status EventSet::switch_events(unsigned long request, bool (*chosen)(const EventSpec&)) {
+  Status first_failure;
+  for (const OpenEvent& event : events_) {
+    if (event.spec.in_group || !chosen(event.spec)) continue;
+    for (const Counter& counter : event.counters) {
+      const Status status = kernel_->control(counter.fd.get(), request, 0);
+      if (status || !first_failure) continue;
+      first_failure =
+          fail_errno(status.error().errno_value,
+                     fmt::format("cannot {} {}", request == PERF_EVENT_IOC_ENABLE ? "start" : "stop", event.spec.name));
+    }
+  }
+  return first_failure;
+}
+
+Status EventSet::start_tracking() {
+  return switch_events(PERF_EVENT_IOC_ENABLE,
+                       [](const EventSpec& spec) { return spec.tracking && !spec.attr.enable_on_exec; });
+}
+
+Status EventSet::start() {
+  return switch_events(PERF_EVENT_IOC_ENABLE,
+                       [](const EventSpec& spec) { return !spec.tracking && !spec.attr.enable_on_exec; });
+}
+
+Status EventSet::enable() {
+  return switch_events(PERF_EVENT_IOC_ENABLE, [](const EventSpec& spec) { return !spec.tracking; });
+}
+
+Status EventSet::disable() {
+  return switch_events(PERF_EVENT_IOC_DISABLE, [](const EventSpec& spec) { return !spec.tracking; });
+}
+
+void EventSet::stop() {
+  // Tracking goes last, so that no sample lacks its mappings. Disabling fails only for an event whose PMU has gone.
+  static_cast<void>(disable());
+  static_cast<void>(switch_events(PERF_EVENT_IOC_DISABLE, [](const EventSpec& spec) { return spec.tracking; }));
+}
+
+Result<CounterValue> EventSet::read(const OpenEvent& event, const Counter& counter) const {
+  const u64 format = event.spec.attr.read_format;
+  const bool whole_group = (format & PERF_FORMAT_GROUP) != 0;
+  Buffer bytes(whole_group ? kLargestGroupRead : kLargestSingleRead);
+  Result<size_t> size = kernel_->read(counter.fd.get(), bytes);
+  for (int attempt = 1; !size && size.error().errno_value == ECHILD && attempt < kGroupReadAttempts; ++attempt) {
+    ::sched_yield();
+    size = kernel_->read(counter.fd.get(), bytes);
+  }
+  if (!size) return fail_errno(size.error().errno_value, fmt::format("cannot read {}", event.spec.name));
+  if (*size == 0) return CounterValue{};
+
+  std::vector<CounterValue> values;
+  if (!parse_counts(format, Bytes(bytes).first(*size), values) || values.empty()) {
+    return fail(fmt::format("cannot read {}: the kernel gave only {} bytes", event.spec.name, *size));
+  }
+  // The kernel dissolves a group when its task exits, and each member then reads as a group of one.
+  return values[event.group_position < values.size() ? event.group_position : 0];
+}
+
+Status EventSet::provoke_lost_record(OpenRing& ring) {
+  const std::optional<int> cpu = cpu_of(ring.scope);
+  if (!cpu) return fail("only its own thread can write to a thread's ring");
+  const auto writer = std::find_if(events_.begin(), events_.end(), [&](const OpenEvent& event) {
+    return event.spec.ring == ring.family && !event.counters.empty();
+  });
+  const Attr& model = writer->spec.attr;
+
+  Attr attr{.type = PERF_TYPE_SOFTWARE, .size = kStoredAttrSize, .config = PERF_COUNT_SW_DUMMY};
+  attr.comm = attr.exclude_kernel = attr.exclude_hv = 1;
+  attr.sample_type = model.sample_type & (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+                                          PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
+  attr.sample_id_all = model.sample_id_all;
+  attr.write_backward = model.write_backward;
+  attr.use_clockid = model.use_clockid;
+  attr.clockid = model.clockid;
+  const Fd helper = PROF_TRY(kernel_->open(attr, 0, *cpu, -1, PERF_FLAG_FD_CLOEXEC));
+  PROF_TRY(kernel_->control(helper.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.descriptors.front()));
+  return emit_comm_record(*cpu);
+}
+
+}  // namespace prof

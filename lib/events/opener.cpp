@@ -1,0 +1,255 @@
+#include "events/opener.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "events/fallback.h"
+#include "events/refusal.h"
+#include "events/resources.h"
+
+namespace prof {
+namespace {
+
+constexpr int kAttachAttempts = 5;
+
+void set_wakeup(Attr& attr, const RingPlan& ring) {
+  const double bytes = ring.wake_share * static_cast<double>(ring.data_pages * page_size());
+  attr.watermark = 1;
+  // To the kernel, 0 would mean half of the ring.
+  attr.wakeup_watermark = static_cast<u32>(std::clamp(bytes, 1.0, double{INT32_MAX}));
+}
+
+// One pass over a plan. Destroying it closes whatever it has opened and not given away.
+class Pass {
+ public:
+  Pass(const EventPlan& plan, Kernel& kernel, Fallbacks& fallbacks, const Roots& roots)
+      : plan_(plan), kernel_(kernel), fallbacks_(fallbacks), roots_(roots) {}
+
+  Status open_all() {
+    std::vector<Fd> spare;
+    while (spare.size() < kSpareDescriptors) spare.push_back(PROF_TRY(open_file("/", O_PATH)));
+    events_.reserve(plan_.events.size());
+    for (const PlannedEvent& planned : plan_.events) PROF_TRY(open_event(planned));
+    return {};
+  }
+
+  // Whether it failed for want of memory for a ring.
+  bool out_of_ring_memory() const { return out_of_ring_memory_; }
+  // Whether it failed because a member would not join its leader.
+  bool group_refused() const { return group_refused_; }
+
+  // Whether an event has opened with a feature that a later one had to give up. Readers need them to agree.
+  bool is_inconsistent() const {
+    return std::any_of(events_.begin(), events_.end(), [&](const OpenEvent& event) {
+      return !event.counters.empty() && fallbacks_.is_outdated(event.spec.attr);
+    });
+  }
+
+  Result<EventSet> take(std::vector<Notice> notices) {
+    if (tasks_gone_ && !tasks_found_) return fail("the target exited before its events could be opened");
+    for (OpenEvent& event : events_) {
+      if (event.counters.empty()) fallbacks_.prepare(event.spec);
+    }
+    notices.insert(notices.end(), fallbacks_.notices().begin(), fallbacks_.notices().end());
+    for (Notice& notice : explain_narrowing(events_, roots_)) notices.push_back(std::move(notice));
+    return EventSet(kernel_, std::move(events_), std::move(rings_), std::move(notices));
+  }
+
+ private:
+  // The events from the latest leader on.
+  struct Group {
+    const Attr* planned_leader = nullptr;
+    size_t opened = 0;
+    std::vector<int> leaders;  // a descriptor for each scope; -1 where the thread had gone
+  };
+
+  Status open_event(const PlannedEvent& planned) {
+    OpenEvent& event = events_.emplace_back(OpenEvent{planned.spec});
+    EventSpec& spec = event.spec;
+    if (!spec.in_group || group_.planned_leader == nullptr) group_ = {&planned.spec.attr};
+    const bool leads = group_.opened == 0;
+    if (leads) {
+      // A member takes over from a leader that is not supported.
+      spec.in_group = false;
+      spec.attr.disabled = group_.planned_leader->disabled;
+      spec.attr.enable_on_exec = group_.planned_leader->enable_on_exec;
+      group_.leaders.assign(planned.scopes.size(), -1);
+    }
+    event.group_position = group_.opened;
+    fallbacks_.prepare(spec);
+    if (spec.ring) set_wakeup(spec.attr, plan_.rings[*spec.ring]);
+
+    Fd cgroup;
+    if (spec.cgroup) cgroup = PROF_TRY(open_file(spec.cgroup->directory, O_RDONLY | O_DIRECTORY));
+    event.counters.reserve(planned.scopes.size());
+    for (size_t index = 0; index < planned.scopes.size() && event.supported; ++index) {
+      const int leader = leads ? -1 : group_.leaders[index];
+      if (!leads && leader < 0) continue;
+      Fd fd = PROF_TRY(open_counter(event, planned.scopes[index], cgroup, leader));
+      if (!fd) continue;
+      if (leads) group_.leaders[index] = fd.get();
+      tasks_found_ |= thread_of(planned.scopes[index]).has_value();
+      PROF_TRY(set_up(spec, event.counters.emplace_back(Counter{planned.scopes[index], std::move(fd)})));
+    }
+    if (!event.counters.empty()) ++group_.opened;
+    return {};
+  }
+
+  // No descriptor for a thread that has gone, or for an event that is now marked as unsupported.
+  Result<Fd> open_counter(OpenEvent& event, const Scope& scope, const Fd& cgroup, int leader) {
+    const std::optional<TargetThread> thread = thread_of(scope);
+    const int pid = thread ? thread->tid : cgroup.get();
+    const unsigned long flags = PERF_FLAG_FD_CLOEXEC | (cgroup ? PERF_FLAG_PID_CGROUP : 0);
+    const auto open_under = [&](Attr attr, int group) {
+      return kernel_.open(attr, pid, cpu_of(scope).value_or(-1), group, flags);
+    };
+    // Some refusals look like those of an unsupported event, which must not be reported in their place.
+    const auto attempt = [&](const Attr& attr) -> Result<Fd> {
+      Result<Fd> fd = open_under(attr, leader);
+      if (fd) return fd;
+      const int error = fd.error().errno_value;
+      if (error == ENOENT || error == ENODEV) PROF_TRY(check_scope_remains(event.spec, scope));
+      if (error == EINVAL && leader >= 0 && !attr.pinned && !attr.exclusive && open_under(attr, -1)) {
+        group_refused_ = true;
+        return fail(describe_failure(event.spec, scope) + ": it does not fit in its group",
+                    "a group must fit in one PMU's counters all at once; split it");
+      }
+      return fd;
+    };
+
+    Result<Fd> fd = event.counters.empty() ? fallbacks_.negotiate(event, attempt) : attempt(event.spec.attr);
+    if (fd || fd.error().errno_value == 0) return fd;
+    if (fd.error().errno_value != ESRCH || !thread)
+      return explain_refusal(event, scope, fd.error().errno_value, roots_);
+    tasks_gone_ = true;
+    return Fd();
+  }
+
+  Status check_scope_remains(const EventSpec& spec, const Scope& scope) const {
+    if (spec.cgroup && !still_exists(*spec.cgroup))
+      return fail(describe_failure(spec, scope) + ": the cgroup has been removed");
+    const auto* of_cpu = std::get_if<OfCpu>(&scope);
+    if (of_cpu != nullptr &&
+        read_integer(fmt::format("{}/devices/system/cpu/cpu{}/online", roots_.sys, of_cpu->cpu)) == 0) {
+      return fail(describe_failure(spec, scope) + ": the CPU has gone offline", "try again");
+    }
+    return {};
+  }
+
+  Status set_up(const EventSpec& spec, Counter& counter) {
+    const int fd = counter.fd.get();
+    if (!spec.filter.empty()) {
+      const Status set =
+          kernel_.control(fd, PERF_EVENT_IOC_SET_FILTER, reinterpret_cast<unsigned long>(spec.filter.c_str()));
+      if (!set) return explain_bad_filter(spec, set.error().errno_value);
+    }
+    if (!spec.ring) return {};
+    Status status = kernel_.control(fd, PERF_EVENT_IOC_ID, reinterpret_cast<unsigned long>(&counter.id));
+    if (status) status = join_ring(*spec.ring, counter);
+    if (status) return {};
+    return fail_errno(status.error().errno_value, describe_failure(spec, counter.scope) + ": it gets no ring buffer");
+  }
+
+  Status join_ring(size_t family, const Counter& counter) {
+    const auto [entry, is_new] = ring_indexes_.try_emplace(ring_key(family, counter.scope), rings_.size());
+    if (is_new) {
+      Status mapped = map_ring(family, counter);
+      out_of_ring_memory_ = !mapped && (mapped.error().errno_value == EPERM || mapped.error().errno_value == ENOMEM);
+      return mapped;
+    }
+    std::vector<int>& writers = rings_[entry->second].descriptors;
+    PROF_TRY(kernel_.control(counter.fd.get(), PERF_EVENT_IOC_SET_OUTPUT, writers.front()));
+    writers.push_back(counter.fd.get());
+    return {};
+  }
+
+  Status map_ring(size_t family, const Counter& counter) {
+    const RingPlan& plan = plan_.rings[family];
+    const int fd = counter.fd.get();
+    const size_t size = (1 + plan.data_pages) * page_size();
+    MemoryMap mapping = PROF_TRY(kernel_.map(fd, size, !plan.overwrite, 0));
+    auto& control = *reinterpret_cast<perf_event_mmap_page*>(mapping.bytes().data());
+    MemoryMap aux;
+    if (plan.aux_pages != 0) {
+      control.aux_offset = size;
+      control.aux_size = plan.aux_pages * page_size();
+      aux = PROF_TRY(kernel_.map(fd, control.aux_size, !plan.aux_overwrite, size));
+    }
+    const Ring ring(control, mapping.bytes().subspan(page_size()));
+    rings_.push_back({family, counter.scope, std::move(mapping), std::move(aux), ring, {fd}});
+    return {};
+  }
+
+  const EventPlan& plan_;
+  Kernel& kernel_;
+  Fallbacks& fallbacks_;
+  const Roots& roots_;
+  std::vector<OpenEvent> events_;
+  std::vector<OpenRing> rings_;
+  std::map<RingKey, size_t> ring_indexes_;
+  Group group_;
+  bool tasks_found_ = false;
+  bool tasks_gone_ = false;
+  bool out_of_ring_memory_ = false;
+  bool group_refused_ = false;
+};
+
+std::vector<TargetThread> unplanned_threads(const EventPlan& plan, const Roots& roots) {
+  std::vector<TargetThread> threads = threads_of(plan.processes, roots);
+  std::erase_if(threads, [&](const TargetThread& thread) {
+    return std::binary_search(plan.threads.begin(), plan.threads.end(), thread);
+  });
+  return threads;
+}
+
+}  // namespace
+
+// A thread born during a pass has inherited all, some or none of the events, and nothing tells which. Opening them
+// on it could count it twice. Closing everything takes its copies away, so the next pass can treat it like the rest.
+Result<EventSet> open_events(const EventPlan& plan, Kernel& kernel, const Roots& roots) {
+  PROF_TRY(check_ring_memory(plan));
+  EventPlan current = plan;
+  Fallbacks fallbacks(roots);
+  int shrunk_by = 0;  // an errno
+  for (int attach_attempt = 1;;) {
+    add_threads(current, unplanned_threads(current, roots));
+    raise_limits(current, roots);
+    auto pass = std::make_unique<Pass>(current, kernel, fallbacks, roots);
+    const bool may_attach_again = !plan.threads.empty() && attach_attempt < kAttachAttempts;
+
+    if (const Status opened = pass->open_all(); !opened) {
+      const int error = opened.error().errno_value;
+      if (pass->out_of_ring_memory()) {
+        // The events are opened anew, as the wakeup watermark in their attrs must follow the size.
+        if (!halve_rings(current.rings)) return explain_memory_shortage(current, error);
+        shrunk_by = error;
+      } else if (pass->group_refused() && may_attach_again) {
+        // When a task forks between a leader and its member, the kernel may swap its context with the child's.
+        ++attach_attempt;
+      } else {
+        pass.reset();
+        return error == EMFILE ? explain_descriptor_shortage(current, roots) : fail(opened.error());
+      }
+      continue;
+    }
+    if (pass->is_inconsistent()) continue;
+
+    const size_t born = unplanned_threads(current, roots).size();
+    if (born != 0 && may_attach_again) {
+      ++attach_attempt;
+      continue;
+    }
+    std::vector<Notice> notices = plan.notices;
+    if (born != 0) {
+      notices.push_back(
+          {fmt::format("{} that started while prof was attaching may not be measured", count_of(born, "thread")),
+           "the target starts threads very often; launching it from prof, or -a, misses none"});
+    }
+    if (shrunk_by != 0) notices.push_back(explain_shrinking(plan, current, shrunk_by));
+    return pass->take(std::move(notices));
+  }
+}
+
+}  // namespace prof

@@ -1,0 +1,33 @@
+// The descriptors and locked memory that a plan needs, and the limits on them.
+#pragma once
+
+#include "events/plan.h"
+
+namespace prof {
+
+// Kept free while events are opened, for the files that a command opens afterwards.
+inline constexpr size_t kSpareDescriptors = 16;
+
+// Raises this process's limits as far as the plan needs and permissions allow.
+void raise_limits(const EventPlan& plan, const Roots& roots);
+// Call these once the plan's descriptors and rings have been released.
+Failure explain_descriptor_shortage(const EventPlan& plan, const Roots& roots);
+Failure explain_memory_shortage(const EventPlan& plan, int errno_value);
+
+// Refuses rings that would starve the machine: their memory cannot be reclaimed.
+Status check_ring_memory(const EventPlan& plan);
+// Halves every family that may still shrink. False when none may.
+bool halve_rings(std::span<RingPlan> rings);
+// `errno_value` is the one that made `asked` shrink to `final`.
+Notice explain_shrinking(const EventPlan& asked, const EventPlan& final, int errno_value);
+
+// Counters with the same key write to the same ring.
+struct RingKey {
+  size_t family = 0;
+  int cpu = -1;
+  int tid = -1;  // only without a CPU
+  auto operator<=>(const RingKey&) const = default;
+};
+RingKey ring_key(size_t family, const Scope& scope);
+
+}  // namespace prof

@@ -1,0 +1,207 @@
+#include "events/run.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "events/signals.h"
+#include "events/task_watch.h"
+#include "events/workload.h"
+
+namespace prof {
+namespace {
+
+constexpr u64 kNever = ~u64{0};
+constexpr u64 kTaskCheckIntervalNs = 50 * kNsPerMs;
+// A command that has been told to end is waited for quietly, then with a notice, and then killed.
+constexpr u64 kQuietWaitNs = kNsPerSecond;
+constexpr u64 kGraceNs = 10 * kNsPerSecond;
+// timeout(1) and others signal a process and then its group, which is one request and not two.
+constexpr u64 kEchoNs = 250 * kNsPerMs;
+
+Status poll_until(std::span<pollfd> descriptors, u64 deadline_ns) {
+  const u64 left_ns = deadline_ns - std::min(deadline_ns, monotonic_ns());
+  const timespec left{static_cast<time_t>(left_ns / kNsPerSecond), static_cast<long>(left_ns % kNsPerSecond)};
+  if (::ppoll(descriptors.data(), descriptors.size(), deadline_ns == kNever ? nullptr : &left, nullptr) < 0 &&
+      errno != EINTR) {
+    return fail_errno(errno, "cannot wait for events");
+  }
+  return {};
+}
+
+}  // namespace
+
+struct Run::State {
+  RunOptions options;
+  SignalQueue signals;
+  std::optional<Workload> workload;
+  std::optional<TaskWatch> tasks;
+  EventSet* events = nullptr;
+
+  u64 enable_at_ns = kNever;
+  u64 end_at_ns = kNever;
+  u64 check_tasks_at_ns = kNever;
+  std::optional<u64> started_ns;
+  bool ended = false;
+  bool sigusr2_pending = false;
+  std::optional<ReceivedSignal> interruption;
+  u64 interrupted_ns = 0;
+  bool interrupted_again = false;
+  std::vector<pollfd> polled;
+
+  void mark_started() {
+    started_ns = monotonic_ns();
+    enable_at_ns = kNever;
+    if (options.duration_ns) end_at_ns = *started_ns + *options.duration_ns;
+  }
+
+  void take_signals() {
+    while (const std::optional<ReceivedSignal> signal = signals.next()) {
+      if (signal->number == SIGUSR2) {
+        sigusr2_pending = true;
+      } else if (signal->number == SIGCHLD) {
+        if (workload && workload->check_exit()) ended = true;
+      } else if (!interruption) {
+        interruption = signal;
+        interrupted_ns = monotonic_ns();
+        ended = true;
+      } else if (monotonic_ns() - interrupted_ns > kEchoNs) {
+        interrupted_again = true;
+      }
+    }
+  }
+
+  void check_tasks() {
+    if (!tasks) return;
+    if (tasks->all_gone()) ended = true;
+    check_tasks_at_ns = tasks->fd() < 0 ? monotonic_ns() + kTaskCheckIntervalNs : kNever;
+  }
+
+  // True when it has exited; false at the deadline, or on a repeated signal if it is `impatient`.
+  bool await_exit(Workload& command, u64 deadline_ns, bool impatient) {
+    while (!command.check_exit()) {
+      pollfd watched{signals.fd(), POLLIN, 0};
+      if ((impatient && interrupted_again) || monotonic_ns() >= deadline_ns || !poll_until({&watched, 1}, deadline_ns))
+        return false;
+      take_signals();
+    }
+    return true;
+  }
+
+  void end_command(Workload& command) {
+    const bool has_it = interruption && interruption->from_terminal && ::getpgid(command.pid()) == ::getpgrp();
+    if (!has_it) command.send(interruption ? interruption->number : SIGTERM);
+    command.send(SIGCONT);
+    const u64 told_ns = monotonic_ns();
+    if (!interruption) {
+      // prof has asked once already, so the user's first signal is the second request.
+      interruption = ReceivedSignal{SIGTERM};
+      interrupted_ns = 0;
+    }
+    if (await_exit(command, told_ns + kQuietWaitNs, true)) return;
+    if (!interrupted_again) {
+      options.tell({fmt::format("waiting for '{}' (pid {}) to exit", command.name(), command.pid()),
+                    fmt::format("it is killed after {} seconds, or at once on Ctrl-C or another signal",
+                                kGraceNs / kNsPerSecond)});
+      if (await_exit(command, told_ns + kGraceNs, true)) return;
+    }
+    const bool killed = command.send(SIGKILL) && await_exit(command, monotonic_ns() + kGraceNs, false);
+    options.tell({fmt::format("'{}' (pid {}) did not exit, and {}", command.name(), command.pid(),
+                              killed ? "was killed" : "could not be killed")});
+  }
+};
+
+Run::Run(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Run::Run(Run&& other) noexcept = default;
+
+Run::~Run() {
+  if (!state_ || !state_->workload || state_->workload->is_held() || state_->workload->check_exit()) return;
+  // The caller has failed before finish(). Its events may be gone already.
+  if (state_->events != nullptr) state_->end_command(*state_->workload);
+}
+
+Result<Run> Run::prepare(const TargetRequest& target, const RunOptions& options, const Roots& roots) {
+  auto state = std::make_unique<State>(State{options, PROF_TRY(SignalQueue::open(options.catch_sigusr2))});
+  if (!target.command.empty())
+    state->workload.emplace(PROF_TRY(Workload::hold(target.command, options.stdout_to_stderr)));
+  if (!target.pids.empty() || !target.tids.empty()) state->tasks.emplace(target, roots);
+  return Run(std::move(state));
+}
+
+std::optional<int> Run::workload_pid() const {
+  if (!state_->workload) return std::nullopt;
+  return state_->workload->pid();
+}
+
+Status Run::start(EventSet& events) {
+  State& run = *state_;
+  run.events = &events;
+  run.take_signals();
+  if (run.ended) return {};
+  run.check_tasks();
+  PROF_TRY(events.start_tracking());
+  // Here and at the end, the clock is read before the first counter is switched. Each one then runs for about the
+  // measured time, however many there are.
+  if (run.options.delay_ns != 0) {
+    run.enable_at_ns = monotonic_ns() + run.options.delay_ns;
+  } else {
+    run.mark_started();
+  }
+  if (!run.options.delayed()) PROF_TRY(events.start());
+  return run.workload ? run.workload->release() : Status();
+}
+
+Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> others) {
+  State& run = *state_;
+  for (pollfd& other : others) other.revents = 0;
+  // A poll takes away a perf descriptor's readiness, so whatever else is due is returned before one, not after.
+  for (bool has_polled = false;; has_polled = true) {
+    const u64 now_ns = monotonic_ns();
+    if (now_ns >= run.end_at_ns) run.ended = true;
+    if (run.ended) return Wake::Ended;
+    if (std::any_of(others.begin(), others.end(), [](const pollfd& other) { return other.revents != 0; }))
+      return Wake::Ready;
+    if (now_ns >= run.enable_at_ns) {
+      run.mark_started();
+      PROF_TRY(run.events->enable());
+      return Wake::Started;
+    }
+    if (std::exchange(run.sigusr2_pending, false)) return Wake::Sigusr2;
+    if (has_polled && now_ns >= deadline_ns.value_or(kNever)) return Wake::Deadline;
+
+    run.polled.assign({{run.signals.fd(), POLLIN, 0}, {run.tasks ? run.tasks->fd() : -1, POLLIN, 0}});
+    run.polled.insert(run.polled.end(), others.begin(), others.end());
+    PROF_TRY(poll_until(
+        run.polled, std::min({deadline_ns.value_or(kNever), run.enable_at_ns, run.end_at_ns, run.check_tasks_at_ns})));
+    std::copy(run.polled.begin() + 2, run.polled.end(), others.begin());
+    if (run.polled[0].revents != 0) run.take_signals();
+    if (run.polled[1].revents != 0 || monotonic_ns() >= run.check_tasks_at_ns) run.check_tasks();
+  }
+}
+
+RunOutcome Run::finish() {
+  State& run = *state_;
+  RunOutcome outcome;
+  if (run.started_ns) outcome.measured_ns = monotonic_ns() - *run.started_ns;
+  if (EventSet* events = std::exchange(run.events, nullptr)) events->stop();
+  run.ended = true;
+  run.take_signals();
+  if (run.interruption) outcome.interrupted_by = run.interruption->number;
+  if (run.enable_at_ns != kNever)
+    run.options.tell({"the run ended before the delay (-D) was over, so nothing was measured"});
+  if (!run.workload) return outcome;
+
+  Workload& command = *run.workload;
+  const bool ended_by_prof = !command.check_exit() && !outcome.interrupted_by;
+  if (!command.is_held() && !command.check_exit()) run.end_command(command);
+  if (const std::optional<Workload::Exit>& exit = command.check_exit()) {
+    outcome.exit_status = ended_by_prof ? 0 : exit->status;
+    outcome.usage = exit->usage;
+  } else if (outcome.interrupted_by) {
+    outcome.exit_status = 128 + *outcome.interrupted_by;
+  }
+  return outcome;
+}
+
+}  // namespace prof

@@ -1,0 +1,108 @@
+#include "events/target.h"
+
+#include <algorithm>
+
+#include "host/processes.h"
+
+namespace prof {
+namespace {
+
+template <typename T>
+void sort_without_repeats(std::vector<T>& values) {
+  std::sort(values.begin(), values.end());
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
+
+Result<TaskStatus> find_task(std::string_view kind, int id, const Roots& roots) {
+  std::optional<TaskStatus> status = read_task_status(roots, id);
+  if (status) return std::move(*status);
+  return fail(fmt::format("there is no {} {}", kind, id),
+              "it may have exited; inside a container, give the id that the container's own ps shows");
+}
+
+Status find_tasks(const TargetRequest& request, const Roots& roots, Target& target) {
+  for (const int pid : request.pids) {
+    const TaskStatus task = PROF_TRY(find_task("process", pid, roots));
+    // A first thread that has exited is a zombie while the others run on.
+    if (task.state == 'Z' && list_threads(roots, task.pid).size() < 2) {
+      return fail(fmt::format("process {} ({}) has already exited", pid, task.name));
+    }
+    if (task.pid != pid) {
+      target.notices.push_back({fmt::format("{} is a thread of process {}, which is taken as a whole", pid, task.pid),
+                                fmt::format("-t {} takes that thread alone", pid)});
+    }
+    target.processes.push_back(task.pid);
+  }
+  sort_without_repeats(target.processes);
+  target.threads = threads_of(target.processes, roots);
+  for (const int tid : request.tids) {
+    const TaskStatus task = PROF_TRY(find_task("thread", tid, roots));
+    if (task.state == 'Z') return fail(fmt::format("thread {} ({}) has already exited", tid, task.name));
+    target.threads.push_back({task.pid, tid});
+  }
+  sort_without_repeats(target.threads);
+  if (target.threads.empty()) return fail(fmt::format("process {} has already exited", request.pids.front()));
+  return {};
+}
+
+Status require_online(const CpuList& cpus, const CpuList& online) {
+  CpuList absent;
+  std::set_difference(cpus.begin(), cpus.end(), online.begin(), online.end(), std::back_inserter(absent));
+  if (absent.empty()) return {};
+  return fail_usage(fmt::format(fmt::runtime(absent.size() == 1 ? "CPU {} is offline or does not exist"
+                                                                : "CPUs {} are offline or do not exist"),
+                                format_cpu_list(absent)),
+                    fmt::format("the online CPUs are {}", format_cpu_list(online)));
+}
+
+}  // namespace
+
+std::vector<TargetThread> threads_of(std::span<const int> processes, const Roots& roots) {
+  std::vector<TargetThread> threads;
+  for (const int pid : processes) {
+    for (const int tid : list_threads(roots, pid)) threads.push_back({pid, tid});
+  }
+  sort_without_repeats(threads);
+  return threads;
+}
+
+Result<Target> resolve_target(const TargetRequest& request, std::optional<int> workload_pid, const Roots& roots) {
+  const bool names_tasks = !request.pids.empty() || !request.tids.empty();
+  const bool names_cpus = request.all_cpus || request.cpus;
+  if (request.has_cgroups && !names_cpus && (names_tasks || workload_pid)) {
+    return fail_usage("cgroups can only be measured CPU-wide",
+                      fmt::format("add -a (or -C); the {} then only decides when the run ends",
+                                  names_tasks ? "exit of the given tasks" : "command"));
+  }
+
+  Target target;
+  target.online = PROF_TRY(online_cpus(roots));
+  target.cpus = target.online;
+  if (names_tasks) PROF_TRY(find_tasks(request, roots, target));
+
+  if (names_tasks && !request.has_cgroups) {
+    target.kind = Target::Kind::Attached;
+    if (names_cpus) {
+      const std::string_view tasks = request.pids.empty() ? "-t" : "-p";
+      target.notices.push_back({fmt::format("{} overrides {}: only the given tasks are measured, on every CPU", tasks,
+                                            request.cpus ? "-C" : "-a"),
+                                fmt::format("leave out {} to measure whole CPUs", tasks)});
+    }
+  } else if (workload_pid && !names_cpus) {
+    target.kind = Target::Kind::Launched;
+    target.threads = {{*workload_pid, *workload_pid}};
+  } else {
+    target.threads.clear();
+    target.processes.clear();
+    if (request.cpus) target.cpus = *request.cpus;
+    PROF_TRY(require_online(target.cpus, target.online));
+    if (request.per_thread) target.notices.push_back({"--per-thread is ignored, as whole CPUs are measured"});
+  }
+
+  target.per_thread = request.per_thread && target.kind != Target::Kind::CpuWide;
+  target.inherit = request.inherit && !target.per_thread;
+  target.samples_inherit = request.inherit_given || request.tids.empty() || !request.pids.empty();
+  return target;
+}
+
+}  // namespace prof

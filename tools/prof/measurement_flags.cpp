@@ -1,0 +1,112 @@
+#include "prof/measurement_flags.h"
+
+#include <climits>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "prof/command.h"
+
+namespace prof {
+namespace {
+
+CommandLine::Handler append_ids(std::vector<int>& ids) {
+  return [&ids](std::string_view list) -> Status {
+    for (const std::string_view text : split(list, ',')) {
+      const std::optional<u64> id = parse_u64(trim(text));
+      if (!id || *id == 0 || *id > INT_MAX) {
+        return fail(fmt::format("'{}' is not a process or thread id", text),
+                    "give numbers with commas between them, as 'pgrep -d,' prints them");
+      }
+      ids.push_back(static_cast<int>(*id));
+    }
+    return {};
+  };
+}
+
+// The comma in a regular expression's {1,3} separates nothing.
+void append_patterns(std::string_view list, std::vector<std::string>& patterns) {
+  bool in_braces = false;
+  patterns.emplace_back();
+  for (const char c : list) {
+    if (c == '{' || c == '}') in_braces = c == '{';
+    if (c == ',' && !in_braces) {
+      patterns.emplace_back();
+    } else {
+      patterns.back() += c;
+    }
+  }
+}
+
+void declare_events(CommandLine& line, std::vector<EventRequest>& events) {
+  line.option("-e,--event", "EVENTS", "the events to measure; 'prof list' shows them",
+              [&events](std::string_view text) -> Status {
+                events.push_back({std::string(text)});
+                return {};
+              });
+  line.option("--filter", "FILTER", "a filter for the tracepoints of the -e before it",
+              [&events](std::string_view text) -> Status {
+                if (events.empty()) return fail("it must follow the -e that it applies to");
+                if (trim(text).empty()) return fail("the filter is empty");
+                std::string& filter = events.back().filter;
+                filter = filter.empty() ? std::string(text) : fmt::format("({}) && ({})", filter, text);
+                return {};
+              });
+}
+
+void declare_target(CommandLine& line, TargetRequest& target, CgroupRequest& cgroups) {
+  line.option("-p,--pid", "PIDS", "running processes, with all their threads", append_ids(target.pids));
+  line.option("-t,--tid", "TIDS", "running threads", append_ids(target.tids));
+  line.flag("-a,--all-cpus", "every CPU (the default without a command or tasks)", target.all_cpus);
+  line.option("-C,--cpu", "CPUS", "these CPUs, as in 0,2-5", [&target](std::string_view text) -> Status {
+    CpuList cpus = PROF_TRY(parse_cpu_list(text));
+    if (cpus.empty()) return fail("the list of CPUs is empty", "write it like 0,2-5");
+    target.cpus = std::move(cpus);
+    return {};
+  });
+  line.option("-G,--cgroup", "NAMES", "cgroups, paired with the events by position; an empty name is no filter",
+              [&target, &cgroups](std::string_view list) -> Status {
+                for (const std::string_view name : split(list, ',')) cgroups.paired.emplace_back(name);
+                target.has_cgroups = true;
+                return {};
+              });
+  line.option("--for-each-cgroup", "NAMES", "every event in each of these cgroups: names or regular expressions",
+              [&target, &cgroups](std::string_view list) -> Status {
+                append_patterns(list, cgroups.for_each);
+                target.has_cgroups = true;
+                return {};
+              });
+  line.flag("-i,--no-inherit", "leave out the threads and processes that the target starts", target.inherit, false);
+  line.flag("--inherit", "include them (the default, except when sampling with -t)",
+            [&target] { target.inherit = target.inherit_given = true; });
+}
+
+void declare_timing(CommandLine& line, RunOptions& run) {
+  line.option("-D,--delay", "MS", "start measuring after this many milliseconds, or a time like 2s",
+              [&run](std::string_view text) -> Status {
+                run.start_disabled = text == "-1";
+                run.delay_ns = run.start_disabled ? 0 : PROF_TRY(parse_duration_ns(text, kNsPerMs));
+                return {};
+              });
+  line.option("--duration", "TIME", "stop after this many seconds, or a time like 500ms or 2m",
+              [&run](std::string_view text) -> Status {
+                run.duration_ns = PROF_TRY(parse_duration_ns(text));
+                if (run.duration_ns == 0U) return fail("it must be longer than 0");
+                return {};
+              });
+}
+
+}  // namespace
+
+void declare_measurement_flags(CommandLine& line, Measurement& measurement) {
+  measurement.run.tell = [](const Notice& notice) { tell(notice); };
+  line.operands("[--] [COMMAND [ARGUMENTS]]");
+  line.section("Events");
+  declare_events(line, measurement.events);
+  line.section("Target");
+  declare_target(line, measurement.target, measurement.cgroups);
+  line.section("Timing");
+  declare_timing(line, measurement.run);
+  line.section("Options");
+}
+
+}  // namespace prof
