@@ -15,6 +15,8 @@ struct EventRequest {
   std::string filter;
 };
 
+inline constexpr size_t kEventLimit = 8192;  // after expansion
+
 // Globs, and generic events on a hybrid CPU, are expanded. An unknown name is bad usage, and gets the nearest one.
 Result<std::vector<EventSpec>> parse_events(std::span<const EventRequest> requests, EventCatalog& catalog);
 
