@@ -1,0 +1,32 @@
+// Narrows a Profile to some of its samples, by name or by task. Every view then works on what is left.
+#pragma once
+
+#include "analysis/profile.h"
+
+namespace prof {
+
+// A sample is kept when it matches one item of each list that has any. Binaries and symbols are those of the
+// sampled address, not of its callers.
+struct Filter {
+  std::vector<std::string> comms;
+  std::vector<std::string> dsos;     // short names or paths
+  std::vector<std::string> symbols;  // mangled, demangled, or demangled and bare
+  std::vector<u32> pids;
+  std::vector<u32> tids;
+  bool operator==(const Filter&) const = default;
+};
+
+struct Filtered {
+  std::vector<Weight> totals_before;  // by event
+  std::vector<Notice> unmatched;      // the items that no sample has, or that together they leave nothing
+};
+
+Filtered apply_filter(Profile& profile, const Filter& filter);
+
+// Keeps the innermost `depth` addresses of each stack. `depth` is at least 1.
+void limit_stack_depth(Profile& profile, u32 depth);
+
+// "a,b<c, d>,file://PATH": the file has a name on each line, and the commas inside a C++ name do not divide it.
+Result<std::vector<std::string>> parse_name_list(std::string_view text);
+
+}  // namespace prof

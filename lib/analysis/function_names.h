@@ -1,0 +1,43 @@
+// What each function of a Profile is called, in every view. A name is made the first time it is asked for.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "analysis/profile.h"
+
+namespace prof {
+
+// Functions that are called the same share one, so its address identifies a name.
+struct FunctionName {
+  std::string full;   // demangled, or the offset in hex; raw bytes, for formats that do their own quoting
+  std::string shown;  // for tables and trees; safe on a terminal
+  bool in_kernel = false;
+};
+
+inline constexpr std::string_view kInlinedMark = " (inlined)";
+
+// Several threads may use one at once. The Profile must outlive it and keep its functions.
+class FunctionNames {
+ public:
+  explicit FunctionNames(const Profile& profile);
+  ~FunctionNames();
+
+  const FunctionName& of(FunctionId function) const {
+    const FunctionName* known = made_[function].load(std::memory_order_acquire);
+    return known ? *known : make(function);
+  }
+
+ private:
+  const FunctionName& make(FunctionId function) const;
+
+  struct Store;
+  const Profile& profile_;
+  mutable std::vector<std::atomic<const FunctionName*>> made_;
+  std::unique_ptr<Store> store_;
+};
+
+// "ns::f<int>" for "void ns::f<int>(int) const": the name without parameters, qualifiers or return type.
+std::string_view bare_name(std::string_view demangled);
+
+}  // namespace prof

@@ -1,0 +1,57 @@
+// What samples can be grouped by: the keys of --sort, which are also the columns of a table.
+#pragma once
+
+#include <unordered_map>
+
+#include "analysis/function_names.h"
+
+namespace prof {
+
+// A row's value under one key. Rows whose cells are equal are one row.
+struct Cell {
+  std::optional<i64> number;  // of a process, thread or CPU; -1 when it was not recorded
+  std::string name;           // raw bytes; empty when there is a number
+  std::optional<bool> in_kernel;
+  bool inlined = false;
+  std::string shown;  // safe on a terminal
+  auto operator<=>(const Cell&) const = default;
+};
+
+// What cells are made from.
+class CellSource {
+ public:
+  CellSource(const Profile& profile, const FunctionNames& names) : profile(profile), names(names) {}
+
+  // The name under which a thread, or a process's main thread, had most samples.
+  const std::string& usual_comm(u32 id, bool of_process);
+
+  const Profile& profile;
+  const FunctionNames& names;
+
+ private:
+  void find_usual_comms();
+
+  std::unordered_map<u32, const Profile::Thread*> by_pid_;
+  std::unordered_map<u32, const Profile::Thread*> by_tid_;
+};
+
+// A key describes either where a sample was taken or a frame of its stack, and has the function for that.
+struct SortKey {
+  std::string_view name;  // in --sort and in JSON
+  std::string_view alias;
+  std::string_view heading;
+  Cell (*of_entry)(CellSource& source, const Profile::Entry& entry);  // may read its event, thread, cgroup and cpu
+  Cell (*of_frame)(CellSource& source, const Profile::Frame& frame, bool inlined);
+};
+
+using SortKeys = std::vector<const SortKey*>;
+
+// "comm,dso,sym"
+Result<SortKeys> parse_sort_keys(std::string_view text);
+SortKeys default_sort_keys();
+bool has_sort_key(const SortKeys& keys, std::string_view name);
+
+// The cgroup that an entry's samples are known to be in; empty when the recording does not say.
+const std::string& cgroup_of(const Profile& profile, const Profile::Entry& entry);
+
+}  // namespace prof

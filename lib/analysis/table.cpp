@@ -1,0 +1,159 @@
+#include "analysis/table.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace prof {
+
+constexpr u32 kNoSite = ~u32{0};
+
+// Cells are made once for each distinct context and frame, so that an entry costs only lookups of integers.
+class Table::Builder {
+ public:
+  explicit Builder(Table& table) : table_(table), profile_(table.profile_), source_(table.profile_, table.names_) {}
+
+  void add(u32 index) {
+    const Profile::Entry& entry = profile_.entries[index];
+    const u32 context = context_of(entry);
+    const std::span<const LocationId> stack = profile_.locations_of(entry.stack);
+    const Profile::Location& sampled = profile_.locations[stack.front()];
+    table_.has_stacks_ |= stack.size() > 1 || sampled.frame_count > 1;
+
+    count(index, context, site_of(sampled, sampled.frame_count - 1)).self += entry.weight;
+    if (!table_.grouping_.children) return;
+    for (const LocationId id : stack) {
+      const Profile::Location& location = profile_.locations[id];
+      for (u32 frame = 0; frame < location.frame_count; ++frame) count(index, context, site_of(location, frame));
+    }
+  }
+
+ private:
+  using Index = absl::flat_hash_map<std::string, u32>;
+
+  static u32 intern(Cells cells, Index& index, std::vector<Cells>& distinct) {
+    std::string identity;
+    for (const Cell& cell : cells) {
+      identity += fmt::format("{},{},{},{},{}", cell.number.value_or(0), cell.in_kernel.value_or(false), cell.inlined,
+                              cell.name.size(), cell.name);
+    }
+    const auto [found, added] = index.try_emplace(std::move(identity), distinct.size());
+    if (added) distinct.push_back(std::move(cells));
+    return found->second;
+  }
+
+  u32 context_of(const Profile::Entry& entry) {
+    const auto [found, added] = context_by_ids_.try_emplace({entry.thread, entry.cgroup, entry.cpu});
+    if (added) {
+      Cells cells;
+      for (const SortKey* key : table_.grouping_.keys)
+        cells.push_back(key->of_entry ? key->of_entry(source_, entry) : Cell());
+      found->second = intern(std::move(cells), context_index_, table_.contexts_);
+    }
+    return found->second;
+  }
+
+  u32 site_of(const Profile::Location& location, u32 frame) {
+    u32& site = table_.site_by_slot_[slot(location, frame)];
+    if (site == kNoSite)
+      site = make_site(profile_.frames[location.first_frame + frame], frame + 1 < location.frame_count);
+    return site;
+  }
+
+  u32 make_site(const Profile::Frame& frame, bool inlined) {
+    const auto [found, added] = site_by_frame_.try_emplace({frame.function, frame.file, frame.line, inlined});
+    if (added) {
+      Cells cells;
+      for (const SortKey* key : table_.grouping_.keys) {
+        cells.push_back(key->of_frame ? key->of_frame(source_, frame, inlined) : Cell());
+      }
+      found->second = intern(std::move(cells), site_index_, table_.sites_);
+    }
+    return found->second;
+  }
+
+  Row& count(u32 entry, u32 context, u32 site) {
+    const auto [found, added] = row_by_cells_.try_emplace(u64{context} << 32 | site, table_.rows_.size());
+    if (added) table_.rows_.push_back({.context = context, .site = site});
+    Row& row = table_.rows_[found->second];
+    if (added || row.entries.back() != entry) {
+      row.entries.push_back(entry);
+      row.total += profile_.entries[entry].weight;
+    }
+    return row;
+  }
+
+  Table& table_;
+  const Profile& profile_;
+  CellSource source_;
+  Index context_index_;
+  Index site_index_;
+  absl::flat_hash_map<std::tuple<u32, u32, u32>, u32> context_by_ids_;
+  absl::flat_hash_map<std::tuple<FunctionId, u32, u32, bool>, u32> site_by_frame_;
+  absl::flat_hash_map<u64, u32> row_by_cells_;
+};
+
+Table::Table(const Profile& profile, const FunctionNames& names, u32 event, Grouping grouping)
+    : profile_(profile),
+      names_(names),
+      grouping_(std::move(grouping)),
+      site_by_slot_(2 * profile.frames.size(), kNoSite) {
+  Builder builder(*this);
+  for (u32 index = 0; index < profile.entries.size(); ++index) {
+    if (profile.entries[index].event == event) builder.add(index);
+  }
+  std::sort(rows_.begin(), rows_.end(), [this](const Row& a, const Row& b) { return comes_before(a, b); });
+}
+
+size_t Table::slot(const Profile::Location& location, u32 frame) {
+  const bool inlined = frame + 1 < location.frame_count;
+  return 2 * (size_t{location.first_frame} + frame) + (inlined ? 1 : 0);
+}
+
+bool Table::comes_before(const Row& a, const Row& b) const {
+  if (a.total != b.total) return std::tie(a.total.period, a.total.samples) > std::tie(b.total.period, b.total.samples);
+  for (size_t key = 0; key < grouping_.keys.size(); ++key) {
+    if (const auto order = cell(a, key) <=> cell(b, key); std::is_neq(order)) return std::is_lt(order);
+  }
+  return false;
+}
+
+std::span<const Table::Row> Table::rows_reaching(u64 least_period) const {
+  return {rows_.begin(), std::partition_point(rows_.begin(), rows_.end(),
+                                              [&](const Row& row) { return row.total.period >= least_period; })};
+}
+
+StackPosition Table::find_site(StackId stack, u32 site, Toward toward) const {
+  const auto nth = [toward](u32 step, size_t count) {
+    return toward == Toward::Callers ? step : static_cast<u32>(count) - 1 - step;
+  };
+  const std::span<const LocationId> locations = profile_.locations_of(stack);
+  for (u32 step = 0; step < locations.size(); ++step) {
+    const u32 depth = nth(step, locations.size());
+    const Profile::Location& location = profile_.locations[locations[depth]];
+    for (u32 frame_step = 0; frame_step < location.frame_count; ++frame_step) {
+      const u32 frame = nth(frame_step, location.frame_count);
+      if (site_by_slot_[slot(location, frame)] == site) return {depth, frame};
+    }
+  }
+  return {};
+}
+
+CallTree Table::tree(const Row& row, Toward toward) const {
+  CallTree tree(profile_, names_, toward);
+  for (const u32 index : row.entries) {
+    const Profile::Entry& entry = profile_.entries[index];
+    tree.add(entry.stack, entry.weight,
+             grouping_.children ? std::optional(find_site(entry.stack, row.site, toward)) : std::nullopt);
+  }
+  return tree;
+}
+
+u64 period_at(double percent, u64 whole) {
+  // The factor keeps a share that is exactly at the limit from being lost to the rounding of a decimal percentage.
+  const double period = std::ceil(percent / 100 * static_cast<double>(whole) * (1 - 1e-14));
+  return period < 0x1p64 ? static_cast<u64>(period) : whole;
+}
+
+}  // namespace prof

@@ -1,0 +1,90 @@
+#include "views/recording_info.h"
+
+#include <ctime>
+
+#include "analysis/time_selection.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "views/share.h"
+
+namespace prof {
+namespace {
+
+std::string format_date(u64 unix_s) {
+  const auto time = static_cast<std::time_t>(unix_s);
+  std::tm parts{};
+  char text[64];
+  if (unix_s == 0 || !::gmtime_r(&time, &parts)) return {};
+  return {text, std::strftime(text, sizeof text, "%F %T UTC", &parts)};
+}
+
+std::string describe(const RecordedEvent& event) {
+  const Attr& attr = event.attr;
+  std::string text = event.name;
+  if (is_dummy(attr)) return text + ", which only tracks processes";
+  text +=
+      attr.freq ? fmt::format(", {} Hz", u64{attr.sample_freq}) : fmt::format(", period {}", u64{attr.sample_period});
+  if (attr.sample_type & PERF_SAMPLE_CALLCHAIN) text += ", call chains";
+  if (attr.sample_type & PERF_SAMPLE_STACK_USER) text += ", stack copies";
+  if (attr.exclude_kernel) text += ", no kernel";
+  if (attr.exclude_user) text += ", no user space";
+  if (!event.cgroup.empty()) text += ", cgroup " + event.cgroup;
+  return text;
+}
+
+}  // namespace
+
+void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std::optional<TimeRange> sample_times) {
+  const auto line = [&](std::string_view label, std::string_view value) {
+    if (!value.empty()) out.print("# {:<20} : {}\n", label, printable(value));
+  };
+  const auto unless_zero = [](u64 number) { return number == 0 ? "" : format_count(number); };
+  line("captured on", format_date(metadata.started_unix_s));
+  line("hostname", metadata.hostname);
+  line("os release", metadata.kernel_release);
+  line("recorder version", metadata.recorder_version);
+  line("arch", metadata.architecture);
+  line("nrcpus online", unless_zero(metadata.cpus_online));
+  line("nrcpus avail", unless_zero(metadata.cpus_available));
+  line("cpudesc", metadata.cpu_description);
+  line("cpuid", metadata.cpu_id);
+  if (metadata.memory_kb > 0) line("total memory", format_size(metadata.memory_kb * 1024));
+  line("cmdline", join(metadata.command_line, " "));
+  for (const RecordedEvent& event : metadata.events) line("event", describe(event));
+  line("file size", format_size(survey.file_bytes));
+  if (metadata.compression) line("compressed", fmt::format("zstd, level {}", metadata.compression->level));
+  line("samples", format_count(survey.samples));
+  line("lost samples", format_count(survey.lost.samples));
+  if (sample_times) {
+    line("time of first sample", format_timestamp(sample_times->first_ns));
+    line("time of last sample", format_timestamp(sample_times->last_ns));
+    const auto duration_ns = static_cast<double>(sample_times->last_ns - sample_times->first_ns);
+    line("sample duration", fmt::format("{:.3f} ms", duration_ns / kNsPerMs));
+  }
+  out.write("#\n");
+}
+
+void write_text_stats(Sink& out, const Survey& survey) {
+  u64 total = 0;
+  for (const auto& [type, count] : survey.record_counts) total += count;
+  out.print("{:>20} events: {:>10}\n", "TOTAL", total);
+  for (const auto& [type, count] : survey.record_counts) {
+    std::string share;
+    append_share(share, count, total, false, 7);
+    out.print("{:>20} events: {:>10}  {}\n", record_type_name(type), count, share);
+  }
+  out.print("\n{:>27}: {:>10}\n", "lost samples", survey.lost.samples);
+  if (survey.lost.side_band > 0) out.print("{:>27}: {:>10}\n", "lost side-band records", survey.lost.side_band);
+  if (survey.aux_bytes > 0) out.print("{:>27}: {:>10}\n", "AUX bytes", survey.aux_bytes);
+}
+
+void write_json_stats(Sink& out, const Survey& survey) {
+  JsonWriter json(out);
+  json.begin_object().field("complete", survey.damage.empty()).field("lost", survey.lost.samples);
+  json.field("samples", survey.samples).key("records").begin_object();
+  for (const auto& [type, count] : survey.record_counts) json.field(record_type_name(type), count);
+  json.end_object().field("aux_bytes", survey.aux_bytes).end_object();
+}
+
+}  // namespace prof

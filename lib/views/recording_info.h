@@ -1,0 +1,16 @@
+// What a recording says of itself and what records it holds, without reading its samples.
+#pragma once
+
+#include "base/sink.h"
+#include "perfdata/metadata.h"
+#include "perfdata/survey.h"
+
+namespace prof {
+
+// Comment lines, which can stand before a report. What the recording does not say is left out.
+void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std::optional<TimeRange> sample_times);
+
+void write_text_stats(Sink& out, const Survey& survey);
+void write_json_stats(Sink& out, const Survey& survey);
+
+}  // namespace prof

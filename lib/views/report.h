@@ -1,0 +1,41 @@
+// A Profile as tables, one for each event: as text with call graphs, or as JSON.
+#pragma once
+
+#include "analysis/table.h"
+#include "base/sink.h"
+#include "views/call_graph_options.h"
+
+namespace prof {
+
+struct Report {
+  const Profile& profile;
+  std::vector<Weight> unfiltered;  // each event's total before the Filter
+  std::vector<Notice> shortfalls;
+};
+
+struct ReportOptions {
+  Grouping grouping;
+  double percent_limit = 0;
+  bool relative = false;  // shares are of what the Filter kept, not of all
+
+  // These are for text alone.
+  CallGraphOptions call_graph;
+  bool show_samples = false;
+  bool show_period = false;
+  std::string separator;  // between fields, instead of aligning them
+  bool quiet = false;     // rows and their call graphs only
+  bool colour = false;
+};
+
+// What the event's shares are shares of.
+inline u64 whole_period(const Report& report, u32 event, const ReportOptions& options) {
+  return (options.relative ? report.profile.events[event].total : report.unfiltered[event]).period;
+}
+
+void write_text_report(Sink& out, const Report& report, const ReportOptions& options);
+void write_json_report(Sink& out, const Report& report, const ReportOptions& options);
+
+// Refuses a separator that a figure could hold.
+Result<std::string> parse_field_separator(std::string_view text);
+
+}  // namespace prof

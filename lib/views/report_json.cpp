@@ -1,0 +1,58 @@
+#include "base/json.h"
+#include "views/report.h"
+
+namespace prof {
+namespace {
+
+void write_notices(JsonWriter& json, std::string_view key, std::span<const Notice> notices) {
+  json.key(key).begin_array();
+  for (const Notice& notice : notices) {
+    json.begin_object().field("message", notice.message).field("remedy", notice.remedy).end_object();
+  }
+  json.end_array();
+}
+
+void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping) {
+  json.begin_object();
+  for (size_t key = 0; key < grouping.keys.size(); ++key) {
+    const Cell& cell = table.cell(row, key);
+    json.key(grouping.keys[key]->name);
+    cell.number ? json.value(*cell.number) : json.value(cell.name);
+    if (cell.in_kernel) json.field("kernel", *cell.in_kernel);
+    if (cell.inlined) json.field("inlined", true);
+  }
+  json.field("samples", row.self.samples).field("period", row.self.period);
+  if (grouping.children) json.field("children_samples", row.total.samples).field("children_period", row.total.period);
+  json.end_object();
+}
+
+}  // namespace
+
+void write_json_report(Sink& out, const Report& report, const ReportOptions& options) {
+  const Profile& profile = report.profile;
+  const FunctionNames names(profile);
+  JsonWriter json(out);
+  json.begin_object().field("complete", profile.damage.empty()).field("lost", profile.lost.samples);
+  json.field("lost_side_band", profile.lost.side_band).field("throttles", profile.lost.throttles);
+  json.field("kernel_hidden", profile.kernel_hidden);
+  write_notices(json, "warnings", report.shortfalls);
+  write_notices(json, "damage", profile.damage);
+
+  json.key("events").begin_array();
+  for (u32 index = 0; index < profile.events.size(); ++index) {
+    const Profile::Event& event = profile.events[index];
+    json.begin_object().field("name", event.name);
+    if (!event.cgroup.empty()) json.field("cgroup", event.cgroup);
+    json.field("samples", event.total.samples).field("period", event.total.period);
+    json.field("unfiltered_samples", report.unfiltered[index].samples);
+    json.field("unfiltered_period", report.unfiltered[index].period);
+    json.key("rows").begin_array();
+    const Table table(profile, names, index, options.grouping);
+    const u64 least = period_at(options.percent_limit, whole_period(report, index, options));
+    for (const Table::Row& row : table.rows_reaching(least)) write_row(json, table, row, options.grouping);
+    json.end_array().end_object();
+  }
+  json.end_array().end_object();
+}
+
+}  // namespace prof

@@ -1,0 +1,93 @@
+#include "prof/profile_input.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "prof/command.h"
+
+namespace prof {
+namespace {
+
+CommandLine::Handler add_names(std::vector<std::string>& names) {
+  return [&names](std::string_view text) -> Status {
+    const std::vector<std::string> more = PROF_TRY(parse_name_list(text));
+    names.insert(names.end(), more.begin(), more.end());
+    return {};
+  };
+}
+
+CommandLine::Handler add_ids(std::vector<u32>& ids) {
+  return [&ids](std::string_view text) -> Status {
+    for (const std::string_view id : split(text, ','))
+      ids.push_back(static_cast<u32>(PROF_TRY(parse_count(id, 0, kNoTask))));
+    return {};
+  };
+}
+
+Result<CpuList> parse_some_cpus(std::string_view text) {
+  if (trim(text).empty()) return fail_usage("the list has no CPUs");
+  return parse_cpu_list(text);
+}
+
+Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const TimeSelection& selection) {
+  if (selection.slices.empty()) return selection.ranges;
+  // Without timed samples any range will do: the loader says what is missing.
+  return ranges_of(selection.slices, PROF_TRY(recording.sample_times()).value_or(TimeRange{0, 0}));
+}
+
+Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions& options) {
+  if (recording.survey().samples == 0 || (options.times.empty() && !options.cpus)) {
+    return Notice{fmt::format("{} has no samples", recording.path()),
+                  "the target may have been idle, or ended too soon: record for longer, or at a higher rate (-F)"};
+  }
+  Notice notice{fmt::format("no sample was taken {}", options.times.empty() ? "on those CPUs"
+                                                      : options.cpus        ? "at that time on those CPUs"
+                                                                            : "at that time")};
+  if (const auto times = options.times.empty() ? std::nullopt : PROF_TRY(recording.sample_times())) {
+    notice.remedy = fmt::format("the samples run from {} to {}", format_timestamp(times->first_ns),
+                                format_timestamp(times->last_ns));
+  }
+  return notice;
+}
+
+}  // namespace
+
+void declare_input_flags(CommandLine& line, ProfileInput& input) {
+  line.section("Input");
+  line.option("-i,--input", "FILE", "the recording (default perf.data; - is standard input)", input.path);
+  line.flag("-f,--force", "accepted as in perf; prof reads a file whoever owns it", [] {});
+  line.option("--kallsyms", "FILE", "a copy of the recorded machine's /proc/kallsyms", input.load.symbols.kallsyms);
+  line.option("-k,--vmlinux", "FILE", "the recorded kernel's image", input.load.symbols.vmlinux);
+
+  line.section("Choosing samples");
+  line.option("-c,--comms", "NAMES", "only these commands", add_names(input.filter.comms));
+  line.option("-d,--dsos", "NAMES", "only samples that fell in these binaries", add_names(input.filter.dsos));
+  line.option("-S,--symbols", "NAMES", "only samples that fell in these functions", add_names(input.filter.symbols));
+  line.option("--pid", "PIDS", "only these processes", add_ids(input.filter.pids));
+  line.option("--tid", "TIDS", "only these threads", add_ids(input.filter.tids));
+  line.option("-C,--cpu", "CPUS", "only these CPUs, as in 0,2-3", store_parsed(input.load.cpus, parse_some_cpus));
+  line.option("--time", "SPAN", "only START,STOP in seconds, or slices such as 10%/2 and 0%-25%",
+              store_parsed(input.time, parse_time_selection));
+  line.option("--max-stack", "N", "only the innermost N addresses of each stack",
+              [&input](std::string_view text) -> Status {
+                input.max_stack = static_cast<u32>(PROF_TRY(parse_count(text, 1, ~u32{0})));
+                return {};
+              });
+}
+
+Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input) {
+  LoadOptions options = input.load;
+  options.times = PROF_TRY(resolve_times(recording, input.time));
+  Profile profile = PROF_TRY(load_profile(recording, options));
+  const bool empty = profile.entries.empty();
+  Filtered filtered = apply_filter(profile, input.filter);
+  if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));
+  if (input.max_stack) limit_stack_depth(profile, *input.max_stack);
+  return SelectedProfile{std::move(profile), std::move(filtered.totals_before), std::move(filtered.unmatched)};
+}
+
+int finish_reading(std::span<const Notice> damage) {
+  tell(damage);
+  return damage.empty() ? 0 : kExitDamagedInput;
+}
+
+}  // namespace prof

@@ -1,0 +1,34 @@
+// The flags that choose a recording and the samples in it, and the loading that they ask for. Every command that
+// reads a Profile shares them.
+#pragma once
+
+#include "analysis/filter.h"
+#include "analysis/load_profile.h"
+#include "analysis/time_selection.h"
+#include "prof/command_line.h"
+
+namespace prof {
+
+struct ProfileInput {
+  std::string path = "perf.data";
+  LoadOptions load;
+  TimeSelection time;
+  Filter filter;
+  std::optional<u32> max_stack;
+};
+
+// -i -f -k --kallsyms, then a section with -c -d -S --pid --tid -C --time --max-stack.
+void declare_input_flags(CommandLine& line, ProfileInput& input);
+
+struct SelectedProfile {
+  Profile profile;
+  std::vector<Weight> unfiltered;  // each event's total before the Filter, but within the times and CPUs
+  std::vector<Notice> notices;     // why there are no samples, or which filters matched none
+};
+
+Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input);
+
+// Tells of any damage, and gives the exit status of a command that has printed its results.
+int finish_reading(std::span<const Notice> damage);
+
+}  // namespace prof

@@ -1,0 +1,122 @@
+// prof report: where a recording's samples fell, and who called that code.
+#include "views/report.h"
+
+#include <algorithm>
+
+#include "analysis/quality.h"
+#include "prof/command.h"
+#include "prof/output.h"
+#include "prof/profile_input.h"
+#include "views/recording_info.h"
+#include "views/share.h"
+
+namespace prof {
+namespace {
+
+bool lacks_cgroups(const Profile& profile) {
+  return !profile.entries.empty() &&
+         std::all_of(profile.entries.begin(), profile.entries.end(),
+                     [&](const Profile::Entry& entry) { return cgroup_of(profile, entry).empty(); });
+}
+
+class ReportCommand : public Command {
+ public:
+  void declare(CommandLine& line) override {
+    declare_input_flags(line, input_);
+    declare_table_flags(line);
+    line.section("Output");
+    line.flag("--stdio", "print text (the default)", [] {});
+    line.flag("--json", "print every row as JSON", json_);
+    line.flag("--header", "start with how and where the recording was made", header_);
+    line.flag("--header-only", "print that, and nothing else", header_only_);
+    line.flag("--stats", "count the recording's records by type", stats_);
+    line.flag("-q,--quiet", "leave out headings and warnings", options_.quiet);
+    declare_output_flags(line, output_);
+    line.examples(R"(  prof report                            functions by their own time, with their callers
+  prof report --children                 functions with all that they call
+  prof report -s cgroup,comm -g none     a plain table, by cgroup and command
+  prof report -c nginx --time 90%-100%   one command, in the last tenth of the recording
+  prof report --json -s dso              for scripts)");
+  }
+
+  Result<int> run(const Invocation& /*invocation*/) override {
+    if (json_ && (header_ || header_only_)) return fail_usage("the header has no JSON form", "leave out --json");
+    const Recording recording = PROF_TRY(Recording::open(input_.path));
+    if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
+    return header_only_ || stats_ ? describe(recording) : report(recording);
+  }
+
+ private:
+  void declare_table_flags(CommandLine& line) {
+    line.section("Rows and call graphs");
+    line.option("-s,--sort", "KEYS", "group by comm, pid, tid, dso, sym, cpu or cgroup (default comm,dso,sym)",
+                store_parsed(options_.grouping.keys, parse_sort_keys));
+    line.flag("--children", "count a sample for its callers too", options_.grouping.children);
+    line.flag("--no-children", "count it only where it fell (the default)", options_.grouping.children, false);
+    line.optional("-g,--call-graph", "HOW",
+                  "fractal, graph, flat, folded or none; threshold; limit; callee or caller;\n"
+                  "percent, period or count (default fractal,0.5,callee)",
+                  true, [this](auto text) { return parse_call_graph(text.value_or(""), options_.call_graph); });
+    line.flag("-G,--inverted", "the same as -g caller", [this] { options_.call_graph.toward = Toward::Callees; });
+    line.option("--percent-limit", "PERCENT", "leave out rows and branches under this share",
+                [this](std::string_view text) -> Status {
+                  options_.call_graph.threshold_percent = options_.percent_limit = PROF_TRY(parse_percentage(text));
+                  return {};
+                });
+    line.option("--percentage", "OF", "absolute (the default): shares of all samples; relative: of those chosen",
+                [this](std::string_view text) -> Status {
+                  options_.relative = text == "relative";
+                  if (options_.relative || text == "absolute") return {};
+                  return fail_usage(fmt::format("'{}' is not absolute or relative", text));
+                });
+    line.flag("-n,--show-nr-samples", "add a column of sample counts", options_.show_samples);
+    line.flag("--show-total-period", "add a column of event counts", options_.show_period);
+    line.option("-t,--field-separator", "TEXT", "separate fields with this instead of aligning them",
+                store_parsed(options_.separator, parse_field_separator));
+  }
+
+  void write_header_if_asked(Sink& out, const Recording& recording) const {
+    if (header_ || header_only_) write_header(out, recording.metadata(), recording.survey(), sample_times_);
+  }
+
+  Result<int> describe(const Recording& recording) const {
+    PROF_TRY(write_output(output_, [&](Sink& out) {
+      write_header_if_asked(out, recording);
+      if (stats_) (json_ ? write_json_stats : write_text_stats)(out, recording.survey());
+    }));
+    return finish_reading(recording.survey().damage);
+  }
+
+  Result<int> report(const Recording& recording) {
+    input_.load.keep_cpu = has_sort_key(options_.grouping.keys, "cpu");
+    options_.colour = wants_colour(output_);
+    SelectedProfile selected = PROF_TRY(load_selection(recording, input_));
+    const Profile& profile = selected.profile;
+    if (has_sort_key(options_.grouping.keys, "cgroup") && lacks_cgroups(profile)) {
+      selected.notices.push_back(
+          {"the recording does not say which cgroups its samples are from", "record with --all-cgroups"});
+    }
+    const Report report{profile, selected.unfiltered, find_shortfalls(profile, recording.survey().samples)};
+    PROF_TRY(write_output(output_, [&](Sink& out) {
+      write_header_if_asked(out, recording);
+      (json_ ? write_json_report : write_text_report)(out, report, options_);
+    }));
+    if (!options_.quiet) tell(selected.notices);
+    return finish_reading(profile.damage);
+  }
+
+  ProfileInput input_;
+  ReportOptions options_;
+  OutputOptions output_;
+  bool json_ = false;
+  bool header_ = false;
+  bool header_only_ = false;
+  bool stats_ = false;
+  std::optional<TimeRange> sample_times_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_report_command() { return std::make_unique<ReportCommand>(); }
+
+}  // namespace prof
