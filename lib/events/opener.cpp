@@ -119,10 +119,14 @@ class Pass {
       return fd;
     };
 
+    const std::string name = event.spec.name;
     Result<Fd> fd = event.counters.empty() ? fallbacks_.negotiate(event, attempt) : attempt(event.spec.attr);
     if (fd || fd.error().errno_value == 0) return fd;
-    if (fd.error().errno_value != ESRCH || !thread)
+    if (fd.error().errno_value != ESRCH || !thread) {
+      // The user knows it by the name that it had before any fallback.
+      event.spec.name = name;
       return explain_refusal(event, scope, fd.error().errno_value, roots_);
+    }
     tasks_gone_ = true;
     return Fd();
   }
