@@ -1,0 +1,272 @@
+#include "counting/session.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "counting/aggregation.h"
+#include "counting/cgroup_watch.h"
+#include "counting/hidden_counts.h"
+#include "counting/metrics.h"
+#include "counting/repeats.h"
+#include "counting/stat_events.h"
+#include "events/opener.h"
+#include "host/processes.h"
+
+namespace prof {
+namespace {
+
+Status check_options(const CountingOptions& options) {
+  const Measurement& measurement = options.measurement;
+  if (measurement.run.start_disabled) {
+    return fail_usage("with -D -1 nothing would ever start the counters", "give -D a delay in milliseconds");
+  }
+  if (options.interval_limit && !options.interval_ns) return fail_usage("--interval-count needs -I");
+  if (options.no_events &&
+      (!measurement.events.empty() || !measurement.cgroups.empty() || options.detail > 0 || options.interval_ns)) {
+    return fail_usage("-n counts no events, so it cannot go with -e, -d, -I or cgroups");
+  }
+  if (options.runs == 1) return {};
+  if (options.interval_ns) return fail_usage("-r cannot go with -I");
+  if (options.aggregation == Aggregation::Thread) return fail_usage("-r cannot go with --per-thread");
+  if (measurement.target.command.empty() && !measurement.run.duration_ns) {
+    return fail_usage("-r needs runs that end", "give a command or --duration");
+  }
+  return {};
+}
+
+Status check_aggregation(const CountingOptions& options, const Target& target) {
+  const Measurement& measurement = options.measurement;
+  if (options.aggregation == Aggregation::Thread) {
+    if (target.kind == Target::Kind::Launched) return fail_usage("--per-thread needs -p, -t or -a");
+    if (measurement.target.cpus || !measurement.cgroups.empty()) {
+      return fail_usage("--per-thread follows threads wherever they run, so it cannot go with -C or cgroups");
+    }
+  } else if (options.aggregation != Aggregation::Global && target.kind != Target::Kind::CpuWide) {
+    return fail_usage("-A, --per-core, --per-die and --per-socket need whole CPUs to be counted", "add -a or -C");
+  }
+  return {};
+}
+
+void attach_to_every_thread(Target& target, const Roots& roots) {
+  target.kind = Target::Kind::Attached;
+  for (const int pid : list_processes(roots)) {
+    for (const int tid : list_threads(roots, pid)) target.threads.push_back({pid, tid});
+  }
+}
+
+std::optional<Notice> explain_missing_pmu(std::span<const CountedEvent> events, EventCatalog& catalog) {
+  bool wanted = false;
+  for (const CountedEvent& event : events) {
+    const u32 type = event.spec.attr.type;
+    if (type != PERF_TYPE_HARDWARE && type != PERF_TYPE_HW_CACHE && type != PERF_TYPE_RAW) continue;
+    if (event.supported) return std::nullopt;
+    wanted = true;
+  }
+  const auto is_core = [](const Pmu& pmu) {
+    return pmu.type == PERF_TYPE_RAW || read_line(pmu.directory + "/cpus").has_value();
+  };
+  if (!wanted || std::any_of(catalog.pmus().begin(), catalog.pmus().end(), is_core)) return std::nullopt;
+  return Notice{"this machine has no hardware counters (no PMU, as in many virtual machines)"};
+}
+
+u64 to_ns(const timeval& time) { return time.tv_sec * kNsPerSecond + time.tv_usec * 1000; }
+
+// The open events of one run, and what they last read.
+struct Counters {
+  EventPlan plan;
+  EventSet set;
+  Aggregator aggregator;
+  std::vector<CountedEvent> events;
+  bool every_thread = false;  // of the machine, of which only those that counted something are shown
+  bool of_command = false;
+  bool rusage_matches = false;  // the command's rusage covers the same tasks and time as the counters
+  std::vector<Reading> last;
+};
+
+class Session {
+ public:
+  Session(const CountingOptions& options, PairedEvents chosen, Kernel& kernel, EventCatalog& catalog,
+          CountingListener& listener)
+      : options_(options),
+        chosen_(std::move(chosen)),
+        kernel_(kernel),
+        catalog_(catalog),
+        listener_(listener),
+        cgroups_(chosen_.specs, catalog.roots()) {}
+
+  Result<int> count() {
+    if (options_.runs != 1) return count_repeatedly();
+    Finished run = PROF_TRY(run_once());
+    if (run.period) PROF_TRY(publish(std::move(*run.period)));
+    return run.outcome.exit_status;
+  }
+
+ private:
+  struct Finished {
+    RunOutcome outcome;
+    std::optional<Period> period;  // the whole run, or what followed its last whole interval
+  };
+
+  Result<int> count_repeatedly() {
+    RunAverager averager;
+    int exit_status = 0;
+    u64 failures = 0;
+    while ((options_.runs == 0 || averager.runs() < options_.runs) && !cgroups_.any_removed()) {
+      const Result<Finished> run = run_once();
+      // A run that was cut short would drag the mean down.
+      if (averager.runs() > 0 && (!run || run->outcome.interrupted_by)) {
+        if (run) break;
+        PROF_TRY(publish(averager.mean()));
+      }
+      if (!run) return fail(run.error());
+      PROF_TRY(averager.add(*run->period));
+      if (run->outcome.exit_status != 0) {
+        exit_status = run->outcome.exit_status;
+        ++failures;
+      }
+      if (run->outcome.interrupted_by) break;
+    }
+    if (failures > 0) say({fmt::format("the command failed in {} of {}", failures, count_of(averager.runs(), "run"))});
+    PROF_TRY(publish(averager.mean()));
+    return exit_status;
+  }
+
+  Result<Finished> run_once() {
+    TargetRequest request = options_.measurement.target;
+    request.has_cgroups = !options_.measurement.cgroups.empty();
+    Run run = PROF_TRY(Run::prepare(request, options_.measurement.run, catalog_.roots()));
+    Counters counters = PROF_TRY(open_counters(request, run.workload_pid()));
+    cgroups_.begin_period();
+    PROF_TRY(run.start(counters.set));
+    const Result<Watched> watched = watch(run, counters);
+    Finished finished{run.finish()};
+    if (!watched) return fail(watched.error());
+
+    RunOutcome& outcome = finished.outcome;
+    if (watched->limit_reached) {
+      outcome.exit_status = 0;
+      return finished;
+    }
+    if (!watched->began) say({"the run ended before the delay was over, so nothing was counted"});
+    std::optional<u64> context_switches;
+    if (counters.rusage_matches && outcome.usage) context_switches = outcome.usage->ru_nvcsw + outcome.usage->ru_nivcsw;
+    const u64 end_ns = std::max(outcome.measured_ns, watched->published_ns);
+    Period period = PROF_TRY(end_period(counters, watched->published_ns, end_ns, context_switches));
+    if (outcome.usage && counters.of_command) {
+      period.command_times = {to_ns(outcome.usage->ru_utime), to_ns(outcome.usage->ru_stime)};
+    }
+    finished.period = std::move(period);
+    return finished;
+  }
+
+  Result<Counters> open_counters(const TargetRequest& request, std::optional<int> workload_pid) {
+    const Roots& roots = catalog_.roots();
+    Target target = PROF_TRY(resolve_target(request, workload_pid, roots));
+    PROF_TRY(check_aggregation(options_, target));
+    const bool every_thread = options_.aggregation == Aggregation::Thread && target.kind == Target::Kind::CpuWide;
+    if (every_thread) attach_to_every_thread(target, roots);
+    const bool delayed = options_.measurement.run.delayed();
+    EventPlan plan = PROF_TRY(plan_events(chosen_.specs, target, {.delayed = delayed}));
+    EventSet set = PROF_TRY(open_events(plan, kernel_, roots));
+
+    Counters counters{std::move(plan), std::move(set), Aggregator(options_.aggregation, target, roots)};
+    for (const OpenEvent& event : counters.set.events()) {
+      counters.events.push_back({event.spec, event.supported, event.kernel_hidden});
+    }
+    counters.every_thread = every_thread;
+    counters.of_command = target.kind == Target::Kind::Launched;
+    counters.rusage_matches = counters.of_command && target.inherit && !delayed && !options_.interval_ns;
+
+    say_all(chosen_.notices);
+    say_all(target.notices);
+    say_all(counters.set.notices());
+    if (const auto notice = explain_hidden_counts(counters.events, counters.rusage_matches)) say(*notice);
+    if (const auto notice = explain_missing_pmu(counters.events, catalog_)) say(*notice);
+    return counters;
+  }
+
+  struct Watched {
+    bool began = false;
+    bool limit_reached = false;
+    u64 published_ns = 0;  // the end of the last interval
+  };
+
+  // Waits for the end of the run, and publishes its whole intervals.
+  Result<Watched> watch(Run& run, Counters& counters) {
+    if (!std::exchange(started_, true)) PROF_TRY(listener_.started());
+    Watched watched{.began = !options_.measurement.run.delayed()};
+    u64 start_ns = monotonic_ns();
+    for (u64 intervals = 0; !watched.limit_reached;) {
+      std::optional<u64> deadline_ns;
+      // Deadlines stay on the multiples of the interval, even after one has been missed.
+      if (options_.interval_ns && watched.began) {
+        deadline_ns = start_ns + round_up(watched.published_ns + 1, *options_.interval_ns);
+      }
+      const Run::Wake wake = PROF_TRY(run.wait(deadline_ns));
+      if (wake == Run::Wake::Ended) break;
+      if (wake == Run::Wake::Started) {
+        watched.began = true;
+        start_ns = monotonic_ns();
+        cgroups_.begin_period();
+      } else if (wake == Run::Wake::Deadline) {
+        const u64 end_ns = monotonic_ns() - start_ns;
+        PROF_TRY(publish(PROF_TRY(end_period(counters, watched.published_ns, end_ns, std::nullopt))));
+        watched.published_ns = end_ns;
+        watched.limit_reached = ++intervals == options_.interval_limit;
+      }
+    }
+    return watched;
+  }
+
+  Result<Period> end_period(Counters& counters, u64 start_ns, u64 end_ns, std::optional<u64> context_switches) {
+    std::vector<Reading> now = PROF_TRY(read_counters(counters.set, counters.plan));
+    Period period{.events = counters.events, .elapsed_ns = end_ns - start_ns};
+    std::vector<Notice> removals;
+    period.cgroups = cgroups_.end_period(removals);
+    say_all(removals);
+    period.rows = counters.aggregator.rows(period.events, readings_since(now, counters.last));
+    counters.last = std::move(now);
+    replace_hidden_counts(period, context_switches);
+    if (counters.every_thread) std::erase_if(period.rows, [](const Row& row) { return row.count.raw == 0; });
+    if (options_.interval_ns) period.interval_end_ns = end_ns;
+    return period;
+  }
+
+  Status publish(Period period) {
+    derive_metrics(period);
+    return listener_.period(period);
+  }
+
+  void say(const Notice& notice) {
+    if (std::find(said_.begin(), said_.end(), notice) != said_.end()) return;
+    said_.push_back(notice);
+    listener_.notice(notice);
+  }
+
+  void say_all(std::span<const Notice> notices) {
+    for (const Notice& notice : notices) say(notice);
+  }
+
+  const CountingOptions& options_;
+  const PairedEvents chosen_;
+  Kernel& kernel_;
+  EventCatalog& catalog_;
+  CountingListener& listener_;
+  CgroupWatch cgroups_;
+  std::vector<Notice> said_;
+  bool started_ = false;
+};
+
+}  // namespace
+
+Result<int> count_events(const CountingOptions& options, Kernel& kernel, const Roots& roots,
+                         CountingListener& listener) {
+  PROF_TRY(check_options(options));
+  EventCatalog catalog(roots);
+  PairedEvents chosen;
+  if (!options.no_events) chosen = PROF_TRY(choose_stat_events(options.measurement, options.detail, catalog));
+  return Session(options, std::move(chosen), kernel, catalog, listener).count();
+}
+
+}  // namespace prof
