@@ -27,6 +27,11 @@ struct TimeRange {
   bool contains(u64 time_ns) const { return time_ns >= first_ns && time_ns <= last_ns; }
 };
 
+inline void widen(std::optional<TimeRange>& range, u64 time_ns) {
+  range = range ? TimeRange{std::min(range->first_ns, time_ns), std::max(range->last_ns, time_ns)}
+                : TimeRange{time_ns, time_ns};
+}
+
 struct Compression {
   u32 level = 0;
   u32 ratio = 0;

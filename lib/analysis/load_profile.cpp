@@ -1,0 +1,86 @@
+#include "analysis/load_profile.h"
+
+#include "analysis/name_locations.h"
+#include "analysis/sample_counter.h"
+#include "base/parallel.h"
+#include "base/units.h"
+#include "process/replay.h"
+
+namespace prof {
+namespace {
+
+// Each has its own table of entries, so more would cost memory and gain little.
+constexpr size_t kMostReaders = 16;
+
+Status check_fields(const Recording& recording, const LoadOptions& options) {
+  for (const RecordedEvent& event : recording.events().all()) {
+    if (is_dummy(event.attr)) continue;
+    if (!options.times.empty() && !(event.attr.sample_type & PERF_SAMPLE_TIME)) {
+      return fail(fmt::format("{} does not say when {} was sampled", recording.path(), event.name), "record with -T");
+    }
+    if ((options.cpus || options.keep_cpu) && !(event.attr.sample_type & PERF_SAMPLE_CPU)) {
+      return fail(fmt::format("{} does not say on which CPU {} was sampled", recording.path(), event.name),
+                  "record with --sample-cpu");
+    }
+  }
+  return {};
+}
+
+Status count_samples(const Recording& recording, const ProcessModel& model, const LoadOptions& options,
+                     Profile& profile) {
+  ProfileTables tables(profile);
+  std::deque<SampleCounter> counters;
+  while (counters.size() < std::min(usable_cpus(), kMostReaders)) {
+    counters.emplace_back(recording.events(), model, options, tables);
+  }
+  PROF_TRY(recording.read_batches(counters.size(), [&](size_t worker, const Batch& batch) {
+    counters[worker].add(batch);
+    return true;
+  }));
+  u64 malformed = 0;
+  for (SampleCounter& counter : counters) {
+    counter.move_entries_to(profile.entries);
+    malformed += counter.malformed();
+  }
+  if (malformed != 0) {
+    profile.damage.push_back(
+        {fmt::format("{}: {} had to be skipped", recording.path(), count_of(malformed, "malformed sample"))});
+  }
+  return {};
+}
+
+// Renumbers the entries' events, leaving out those that only track processes.
+void list_events(const EventTable& events, Profile& profile) {
+  std::vector<Weight> totals(events.size());
+  for (const Profile::Entry& entry : profile.entries) totals[entry.event] += entry.weight;
+  std::vector<u32> renumbered(events.size());
+  for (size_t index = 0; index < events.size(); ++index) {
+    const RecordedEvent& event = events[index];
+    renumbered[index] = static_cast<u32>(profile.events.size());
+    if (is_dummy(event.attr) && totals[index].samples == 0) continue;
+    profile.events.push_back({event.name, event.cgroup, event.attr, totals[index]});
+  }
+  for (Profile::Entry& entry : profile.entries) entry.event = renumbered[entry.event];
+}
+
+}  // namespace
+
+Result<Profile> load_profile(const Recording& recording, const LoadOptions& options) {
+  PROF_TRY(check_fields(recording, options));
+  const Metadata& metadata = recording.metadata();
+  Profile profile{.lost = recording.survey().lost,
+                  .kernel_hidden = metadata.kernel_hidden,
+                  .notices = metadata.notices,
+                  .damage = recording.survey().damage};
+  const ProcessModel model = replay_side_band(recording);
+  PROF_TRY(count_samples(recording, model, options, profile));
+  list_events(recording.events(), profile);
+
+  const Symbolizer symbolizer(options.symbols, {metadata.hostname, metadata.kernel_release, metadata.architecture,
+                                                model.images()[ImageTable::kKernel].build_id});
+  name_locations(profile, model.images(),
+                 [&](const Image& image, std::span<const u64> offsets) { return symbolizer.name(image, offsets); });
+  return profile;
+}
+
+}  // namespace prof

@@ -1,0 +1,90 @@
+#include "analysis/sample_counter.h"
+
+#include "process/replay.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kTaskSlots = 1024;
+constexpr int kLocationSlotBits = 15;
+
+}  // namespace
+
+SampleCounter::SampleCounter(const EventTable& events, const ProcessModel& model, const LoadOptions& options,
+                             ProfileTables& tables)
+    : events_(events), model_(model), options_(options), tables_(tables) {}
+
+void SampleCounter::add(const Batch& batch) {
+  tasks_.resize(kTaskSlots);
+  locations_.resize(size_t{1} << kLocationSlotBits);
+  for (const Record record : Records(batch.records)) {
+    if (record.type() != PERF_RECORD_SAMPLE) continue;
+    const std::optional<size_t> event = events_.find(record);
+    if (event && std::exchange(sample_event_, *event) != *event) sample_ = {};
+    if (!event || !parse_sample(events_[*event].attr, record, sample_)) {
+      ++malformed_;
+    } else if (wanted()) {
+      const u64 position = batch.position + static_cast<u64>(record.bytes().data() - batch.records.data());
+      count(static_cast<u32>(*event), moment_of(events_, sample_.time_ns, position));
+    }
+  }
+}
+
+bool SampleCounter::wanted() const {
+  const auto& times = options_.times;
+  const auto holds_sample = [&](const TimeRange& range) { return range.contains(sample_.time_ns); };
+  return (times.empty() || std::any_of(times.begin(), times.end(), holds_sample)) &&
+         (!options_.cpus ||
+          std::binary_search(options_.cpus->begin(), options_.cpus->end(), static_cast<int>(sample_.cpu)));
+}
+
+void SampleCounter::count(u32 event, u64 when) {
+  const CachedTask& task = find_task(when);
+  const u32 cpu = options_.keep_cpu ? sample_.cpu : kNoCpu;
+  const std::array<u64, 5> context = {sample_.ip, sample_.cgroup, u64{event} << 32 | task.thread,
+                                      u64{task.state.user->version} << 32 | task.state.kernel->version,
+                                      u64{cpu} << 32 | sample_.cpu_mode()};
+  const auto [slot, added] = entries_.try_emplace(hash128(sample_.chain.bytes(), hash64(bytes_of(context))));
+  if (added) slot->second = {event, task.thread, find_cgroup(event), cpu, find_stack(events_[event].attr, task.state)};
+  slot->second.weight += {1, sample_.period};
+}
+
+const SampleCounter::CachedTask& SampleCounter::find_task(u64 when) {
+  CachedTask& task = tasks_[sample_.tid % kTaskSlots];
+  if (task.tid != sample_.tid || task.pid != sample_.pid || !task.state.validity.contains(when)) {
+    task = {sample_.pid, sample_.tid, 0, model_.at(sample_.pid, sample_.tid, when)};
+    task.thread = tables_.thread(task.pid, task.tid, comm_of(task.state, task.tid));
+  }
+  return task;
+}
+
+u32 SampleCounter::find_cgroup(u32 event) {
+  const auto [slot, added] = cgroups_.try_emplace({event, sample_.cgroup});
+  if (added) {
+    const std::string_view path = model_.cgroup_path(sample_.cgroup);
+    slot->second = tables_.cgroup(path.empty() ? events_[event].cgroup : path);
+  }
+  return slot->second;
+}
+
+StackId SampleCounter::find_stack(const Attr& attr, const TaskState& task) {
+  const bool cut = read_chain(attr, sample_, frames_);
+  stack_.clear();
+  for (const ChainFrame& frame : frames_) {
+    const u64 version = (frame.space == ChainFrame::Space::Kernel ? task.kernel : task.user)->version;
+    const u64 context = version << 4 | static_cast<u64>(frame.space) << 2 | frame.is_return << 1 | frame.entered_kernel;
+    CachedLocation& slot = locations_[(frame.address + context) * 0x9e3779b97f4a7c15 >> (64 - kLocationSlotBits)];
+    if (slot.address != frame.address || slot.context != context) {
+      slot = {frame.address, context, tables_.location(frame.place(task))};
+    }
+    stack_.push_back(slot.location);
+  }
+  return tables_.stack(stack_, cut);
+}
+
+void SampleCounter::move_entries_to(std::vector<Profile::Entry>& entries) {
+  entries.reserve(entries.size() + entries_.size());
+  for (const auto& [key, entry] : std::exchange(entries_, {})) entries.push_back(entry);
+}
+
+}  // namespace prof

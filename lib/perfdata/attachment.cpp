@@ -1,0 +1,110 @@
+#include "perfdata/attachment.h"
+
+#include "base/hash.h"
+#include "perfdata/features.h"
+#include "perfdata/layout.h"
+
+namespace prof {
+namespace {
+
+constexpr std::string_view kMagic = "PROFDATA";
+constexpr size_t kPieceSize = 32768;
+
+template <typename Take>
+void take_each(Cursor& in, Take take) {
+  for (u64 left = in.varint(); left > 0 && !in.overran(); --left) take();
+}
+
+}  // namespace
+
+void encode_attachment(AttachmentKind kind, Bytes content, Buffer& out) {
+  size_t offset = 0;
+  do {
+    const size_t size = std::min(kPieceSize, content.size() - offset);
+    RecordEncoder record(out, kRecordEventType);
+    record.bytes(as_bytes(kMagic));
+    record.u32(static_cast<u32>(kind));
+    record.u32(static_cast<u32>(size));
+    record.u64(offset);
+    record.u64(content.size());
+    record.bytes(content.subspan(offset, size));
+    offset += size;
+  } while (offset < content.size());
+}
+
+bool is_attachment(Record record) {
+  return record.type() == kRecordEventType && as_text(record.body()).starts_with(kMagic);
+}
+
+std::optional<Attachment> AttachmentAssembler::add(Record record) {
+  Cursor in(record.body());
+  in.skip(kMagic.size());
+  const auto kind = static_cast<AttachmentKind>(in.u32());
+  const u32 size = in.u32();
+  const u64 offset = in.u64();
+  const u64 total = in.u64();
+  const Bytes piece = in.bytes(size);
+  if (offset == 0) partial_ = {kind, {}};
+  if (in.overran() || kind != partial_.kind || offset != partial_.content.size() || total > kFeatureSizeLimit) {
+    partial_ = {};
+    return std::nullopt;
+  }
+  Encoder(partial_.content).bytes(piece);
+  if (partial_.content.size() < total) return std::nullopt;
+  return std::exchange(partial_, {});
+}
+
+Buffer encode_metadata(const Metadata& metadata) {
+  Buffer content;
+  Encoder out(content);
+  out.varint(metadata.events.size());
+  for (const RecordedEvent& event : metadata.events) {
+    out.text(as_text(bytes_of(event.attr)));
+    out.text(as_text(Words(event.ids).bytes()));
+    out.text(event.name);
+    out.text(event.cgroup);
+  }
+  std::map<u32, Buffer> features = encode_features(metadata);
+  features.erase(kFeatureEventNames);
+  out.varint(features.size());
+  for (const auto& [bit, section] : features) {
+    out.varint(bit);
+    out.text(as_text(section));
+  }
+  out.varint(metadata.started_unix_s);
+  out.varint(metadata.kernel_hidden);
+  out.varint(metadata.notices.size());
+  for (const Notice& notice : metadata.notices) {
+    out.text(notice.message);
+    out.text(notice.remedy);
+  }
+  return content;
+}
+
+std::optional<Metadata> decode_metadata(Bytes content) {
+  Metadata metadata;
+  Cursor in(content);
+  bool sound = true;
+  if (Cursor(content).varint() > kEventLimit) return std::nullopt;
+  take_each(in, [&] {
+    RecordedEvent& event = metadata.events.emplace_back();
+    event.attr = decode_attr(as_bytes(in.text()));
+    const Words ids(as_bytes(in.text()));
+    for (size_t index = 0; index < ids.size(); ++index) event.ids.push_back(ids[index]);
+    event.name = in.text();
+    event.cgroup = in.text();
+  });
+  take_each(in, [&] {
+    const auto bit = static_cast<u32>(in.varint() % kFeatureBitCount);
+    sound &= decode_feature(bit, as_bytes(in.text()), metadata);
+  });
+  metadata.started_unix_s = in.varint();
+  metadata.kernel_hidden = in.varint() != 0;
+  take_each(in, [&] { metadata.notices.push_back({std::string(in.text()), std::string(in.text())}); });
+  if (!sound || in.overran()) return std::nullopt;
+  return metadata;
+}
+
+u64 outer_checksum(Bytes preamble, Bytes trailer) { return hash64(trailer, hash64(preamble)); }
+
+}  // namespace prof

@@ -1,0 +1,42 @@
+// prof's own data in a recording. It travels in records of a type that perf has retired and ignores.
+#pragma once
+
+#include "perfdata/metadata.h"
+
+namespace prof {
+
+enum class AttachmentKind : u32 {
+  Metadata = 1,  // at the start and, complete, at the end
+  End = 2,
+};
+
+struct Attachment {
+  AttachmentKind kind{};
+  Buffer content;
+};
+
+// Appends as many records as `content` needs.
+void encode_attachment(AttachmentKind kind, Bytes content, Buffer& out);
+bool is_attachment(Record record);
+
+class AttachmentAssembler {
+ public:
+  // The attachment, when `record` is its last piece and none was missing.
+  std::optional<Attachment> add(Record record);
+
+ private:
+  Attachment partial_;
+};
+
+Buffer encode_metadata(const Metadata& metadata);
+std::optional<Metadata> decode_metadata(Bytes content);
+
+// Vouches for the bytes outside the blocks, which only other readers use.
+struct EndMark {
+  u64 trailer_size = 0;
+  u64 checksum = 0;
+};
+
+u64 outer_checksum(Bytes preamble, Bytes trailer);
+
+}  // namespace prof

@@ -1,0 +1,82 @@
+#include "perfdata/recording.h"
+
+#include "perfdata/batches.h"
+#include "perfdata/scan.h"
+
+namespace prof {
+namespace {
+
+// A file is taken for anyone's perf.data until a sealed block turns up in it. One that yields no records that way
+// may be prof's with a damaged header, so its blocks are looked for too.
+Result<Contents> survey_input(const Input& input) {
+  const Result<Container> container = read_container(input);
+  const Metadata described = container ? container->metadata : Metadata();
+  Surveyor plain(described);
+  bool met_block = false;
+  if (container) {
+    for (const Notice& damage : container->damage) plain.add_damage(damage);
+    met_block = !PROF_TRY(scan_records(input, *container, plain));
+    if (!met_block && plain.saw_kernel_record()) return std::move(plain).finish(false);
+  }
+  Surveyor sealed(described);
+  if (PROF_TRY(scan_blocks(input, sealed))) return std::move(sealed).finish(true);
+  if (!container) return fail(container.error());
+  if (met_block) plain.add_damage({"it is cut short or damaged in its first block, and no other follows"});
+  return std::move(plain).finish(false);
+}
+
+}  // namespace
+
+struct Recording::State {
+  std::string path;
+  Input input;
+  Contents contents;
+  std::vector<KeptRecord> side_band;
+};
+
+Recording::Recording(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Recording::Recording(Recording&& other) noexcept = default;
+Recording::~Recording() = default;
+
+Result<Recording> Recording::open(const std::string& path) {
+  const std::string name = path == "-" ? "standard input" : path;
+  Result<Input> input = Input::open(path);
+  Result<Contents> contents = input ? survey_input(*input) : fail(input.error());
+  if (!contents) return fail_in(name, contents.error());
+  if (contents->events.size() == 0)
+    return fail(fmt::format("{}: it is cut short or damaged, and lists no events", name));
+
+  contents->survey.file_bytes = input->size();
+  for (Notice& damage : contents->survey.damage) damage.message = fmt::format("{}: {}", name, damage.message);
+  auto state = std::make_unique<State>(State{name, std::move(*input), std::move(*contents)});
+  for (const Record record : Records(state->contents.kept_records)) {
+    state->side_band.push_back({record, state->contents.kept_positions[state->side_band.size()]});
+  }
+  return Recording(std::move(state));
+}
+
+const std::string& Recording::path() const { return state_->path; }
+const Metadata& Recording::metadata() const { return state_->contents.metadata; }
+const EventTable& Recording::events() const { return state_->contents.events; }
+const Survey& Recording::survey() const { return state_->contents.survey; }
+const std::vector<KeptRecord>& Recording::side_band() const { return state_->side_band; }
+
+Status Recording::read_batches(size_t workers, const BatchVisitor& visit) const {
+  const Status status = read_extents(state_->input, state_->contents.extents, workers, visit);
+  return status ? status : fail_in(path(), status.error());
+}
+
+Result<std::optional<TimeRange>> Recording::sample_times() const {
+  std::optional<TimeRange> times = metadata().sample_times;
+  if (times) return times;
+  PROF_TRY(read_batches(1, [&](size_t /*worker*/, const Batch& batch) {
+    for (const Record record : Records(batch.records)) {
+      const u64 time_ns = record.type() == PERF_RECORD_SAMPLE ? events().sample_id(record).time_ns : 0;
+      if (time_ns != 0) widen(times, time_ns);
+    }
+    return true;
+  }));
+  return times;
+}
+
+}  // namespace prof

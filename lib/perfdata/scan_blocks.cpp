@@ -1,0 +1,126 @@
+#include "base/units.h"
+#include "perfdata/block.h"
+#include "perfdata/layout.h"
+#include "perfdata/scan.h"
+
+namespace prof {
+namespace {
+
+// The header, attrs and ids of a million counters take half of this.
+constexpr u64 kPreambleLimit = u64{16} << 20;
+
+class BlockScan {
+ public:
+  BlockScan(const Input& input, Surveyor& surveyor) : input_(input), window_(input), surveyor_(surveyor) {}
+
+  Result<bool> run() {
+    std::optional<Block> block = PROF_TRY(next_block(kPreambleLimit));
+    if (!block) return false;
+    if (block->seal.version > kFormatVersion) {
+      return fail(
+          fmt::format("its format is version {}, and this prof reads up to {}", block->seal.version, kFormatVersion),
+          "read it with the prof that made it, or a later one");
+    }
+    recording_ = block->seal.recording;
+    preamble_size_ = offset_;
+    for (; block && !surveyor_.refused(); block = PROF_TRY(next_block(input_.size()))) {
+      take(*block);
+      if (surveyor_.end_mark()) break;
+    }
+    PROF_TRY(report_damage());
+    return true;
+  }
+
+ private:
+  // Moves on to the next sound block of this recording that starts before `limit`.
+  Result<std::optional<Block>> next_block(u64 limit) {
+    const u64 first_tried = offset_;
+    while (offset_ < std::min(limit, input_.size())) {
+      const Bytes bytes = PROF_TRY(window_.from(offset_, kLargestBlock));
+      const std::optional<Block> block = parse_block(bytes);
+      if (block && (!recording_ || (block->seal.recording == *recording_ && block->seal.sequence >= sequence_))) {
+        stray_bytes_ += recording_ ? offset_ - first_tried : 0;
+        return block;
+      }
+      offset_ += distance_to_candidate(bytes);
+    }
+    return std::nullopt;
+  }
+
+  // At least 1, and never past the start of a block.
+  static size_t distance_to_candidate(Bytes bytes) {
+    const size_t magic = std::min(as_text(bytes).find(kSealMagic, kSealOffsets[0] + 1), bytes.size());
+    const size_t margin = magic == bytes.size() ? kSealOffsets[1] + kSealMagic.size() : kSealOffsets[1];
+    return magic > margin ? magic - margin : 1;
+  }
+
+  void take(const Block& block) {
+    const Seal& seal = block.seal;
+    const bool compressed = seal.flags & Seal::kCompressed;
+    const Extent extent{compressed ? Extent::Kind::Frame : Extent::Kind::Records, seal.payload_size, seal.content_size,
+                        offset_ + block.size - seal.payload_size, surveyor_.position()};
+    missing_blocks_ += seal.sequence - sequence_;
+    sequence_ = u64{seal.sequence} + 1;
+    offset_ += block.size;
+    blocks_end_ = offset_;
+
+    if (seal.flags & Seal::kOnlySamples) {
+      surveyor_.add_unread_samples(seal.samples, seal.content_size);
+    } else if (const auto records = compressed ? frames_.decode(block.payload, seal.content_size) : block.payload) {
+      for (const Record record : Records(*records)) surveyor_.add(record);
+    } else {
+      ++missing_blocks_;
+      return;
+    }
+    surveyor_.add_extent(extent);
+  }
+
+  Status report_damage() {
+    if (missing_blocks_ != 0) {
+      surveyor_.add_damage({fmt::format("it is damaged: {} of its {} cannot be read", format_count(missing_blocks_),
+                                        count_of(sequence_, "block")),
+                            "the rest is shown, without the samples, names and mappings that those held"});
+    } else if (stray_bytes_ != 0) {
+      surveyor_.add_damage(
+          {fmt::format("it is damaged: {} between its blocks do not belong", format_size(stray_bytes_)),
+           "they were skipped, and nothing is missing"});
+    }
+    const std::optional<EndMark>& end = surveyor_.end_mark();
+    if (!end && input_.being_written()) {
+      surveyor_.add_damage({"it is still being recorded", "what has been written so far is shown"});
+    } else if (!end) {
+      surveyor_.add_damage({"it has no end: its recorder was killed or ran out of disk, or the file was cut short",
+                            "every whole block is shown"});
+    } else if (missing_blocks_ == 0 && !PROF_TRY(outer_bytes_are_sound(*end))) {
+      surveyor_.add_damage({"its header or its feature sections are damaged or cut short",
+                            "prof has its own copy of them and shows everything, but other readers may fail"});
+    }
+    return {};
+  }
+
+  Result<bool> outer_bytes_are_sound(const EndMark& end) const {
+    if (end.trailer_size != input_.size() - blocks_end_ || end.trailer_size > kFeatureSizeLimit) return false;
+    Buffer preamble;
+    Buffer trailer;
+    return end.checksum == outer_checksum(PROF_TRY(input_.read(0, preamble_size_, preamble)),
+                                          PROF_TRY(input_.read(blocks_end_, end.trailer_size, trailer)));
+  }
+
+  const Input& input_;
+  InputWindow window_;
+  Surveyor& surveyor_;
+  FrameDecoder frames_;
+  std::optional<u32> recording_;
+  u64 offset_ = 0;
+  u64 preamble_size_ = 0;
+  u64 blocks_end_ = 0;
+  u64 sequence_ = 0;  // the next one expected
+  u64 missing_blocks_ = 0;
+  u64 stray_bytes_ = 0;
+};
+
+}  // namespace
+
+Result<bool> scan_blocks(const Input& input, Surveyor& surveyor) { return BlockScan(input, surveyor).run(); }
+
+}  // namespace prof

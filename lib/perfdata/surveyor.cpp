@@ -1,0 +1,158 @@
+#include "perfdata/surveyor.h"
+
+#include "base/units.h"
+#include "perfdata/features.h"
+#include "perfdata/layout.h"
+#include "records/event_name.h"
+#include "records/sideband.h"
+
+namespace prof {
+namespace {
+
+constexpr u64 kEventUpdateName = 2;
+constexpr u32 kLargestCountedType = 1023;
+
+// A ring's LOST records miss the loss at the very end. Recorders therefore close with each event's total, as a
+// LOST_SAMPLES record without a time; one with a time comes from hardware that dropped a sample before the ring.
+void count_losses(Contents& contents, bool rings_kept_apart) {
+  struct Tally {
+    u64 from_rings = 0;
+    u64 closing_totals = 0;
+    u64 from_hardware = 0;
+    u64 total() const { return std::max(from_rings, closing_totals) + from_hardware; }
+  } samples, side_band;
+  for (const Record record : Records(contents.kept_records)) {
+    if (record.type() != PERF_RECORD_LOST && record.type() != PERF_RECORD_LOST_SAMPLES) continue;
+    const std::optional<Sideband> parsed = parse_sideband(record);
+    if (!parsed) continue;
+    const std::optional<size_t> event = contents.events.find(record);
+    Tally& tally = rings_kept_apart && event && is_dummy(contents.events[*event].attr) ? side_band : samples;
+    if (const auto* lost = std::get_if<LostRecord>(&*parsed)) {
+      tally.from_rings += lost->count;
+    } else {
+      const bool closing = contents.events.timed() && contents.events.sample_id(record).time_ns == 0;
+      (closing ? tally.closing_totals : tally.from_hardware) += std::get<LostSamplesRecord>(*parsed).count;
+    }
+  }
+  contents.survey.lost.samples = samples.total();
+  contents.survey.lost.side_band = side_band.total();
+}
+
+// A pipe names its events in records of their own.
+void apply_event_updates(Contents& contents) {
+  const EventTable events(contents.metadata.events);
+  for (const Record record : Records(contents.kept_records)) {
+    if (record.type() != kRecordEventUpdate) continue;
+    Cursor in(record.body());
+    const u64 kind = in.u64();
+    const std::optional<size_t> event = events.find_id(in.u64());
+    if (kind == kEventUpdateName && event) contents.metadata.events[*event].name = in.padded_text(in.remaining());
+  }
+}
+
+}  // namespace
+
+void Surveyor::add_unread_samples(u64 count, u64 bytes) {
+  contents_.survey.samples += count;
+  position_ += bytes;
+}
+
+void Surveyor::add_other(Record record) {
+  if (is_attachment(record)) {
+    if (const auto attachment = attachments_.add(record)) add_attachment(*attachment);
+    return;
+  }
+  ++contents_.survey.record_counts[std::min(record.type(), kLargestCountedType)];
+  saw_side_band_ |= record.type() < kFirstToolRecord;
+  switch (record.type()) {
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+    case PERF_RECORD_COMM:
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+    case PERF_RECORD_CGROUP:
+    case PERF_RECORD_KSYMBOL:
+    case PERF_RECORD_LOST:
+    case PERF_RECORD_LOST_SAMPLES:
+      if (parse_sideband(record)) return keep(record);
+      ++malformed_;
+      return;
+    case kRecordIdIndex:
+    case kRecordAuxtraceInfo:
+    case kRecordTimeConv:
+    case kRecordEventUpdate:
+      return keep(record);
+    case PERF_RECORD_THROTTLE:
+      ++contents_.survey.lost.throttles;
+      return;
+    case kRecordAttr:
+      return add_attr(record);
+    case kRecordBuildId:
+      if (auto entry = decode_build_id(record)) contents_.metadata.build_ids.push_back(std::move(*entry));
+      return;
+    case kRecordFeature: {
+      Cursor in(record.body());
+      const u64 bit = in.u64();
+      const Bytes section = in.rest();
+      if (bit < kFeatureBitCount) piped_features_[static_cast<u32>(bit)].assign(section.begin(), section.end());
+      return;
+    }
+    default:
+      return;
+  }
+}
+
+void Surveyor::add_attr(Record record) {
+  Cursor in(record.body());
+  const u32 size = decode_attr(record.body()).size;
+  RecordedEvent event{.attr = decode_attr(in.bytes(size == 0 ? PERF_ATTR_SIZE_VER0 : size))};
+  while (in.remaining() >= sizeof(u64)) event.ids.push_back(in.u64());
+  if (in.overran()) {
+    ++malformed_;
+  } else if (contents_.metadata.events.size() == kEventLimit) {
+    status_ = fail(fmt::format("it has more than {} events, which is prof's limit", format_count(kEventLimit)));
+  } else {
+    contents_.metadata.events.push_back(std::move(event));
+  }
+}
+
+void Surveyor::add_attachment(const Attachment& attachment) {
+  switch (attachment.kind) {
+    case AttachmentKind::Metadata:
+      if (auto metadata = decode_metadata(attachment.content)) {
+        contents_.metadata = std::move(*metadata);
+      } else {
+        ++malformed_;
+      }
+      break;
+    case AttachmentKind::End:
+      end_mark_ = Cursor(attachment.content).read<EndMark>();
+      break;
+  }
+}
+
+void Surveyor::keep(Record record) {
+  if (contents_.kept_records.size() > kSideBandLimit) {
+    status_ = fail(fmt::format("it has more than {} of mapping and task records, which is prof's limit",
+                               format_size(kSideBandLimit)));
+    return;
+  }
+  Encoder(contents_.kept_records).bytes(record.bytes());
+  contents_.kept_positions.push_back(position_);
+}
+
+Result<Contents> Surveyor::finish(bool sealed) && {
+  if (!status_) return fail(status_.error());
+  for (const auto& [bit, section] : piped_features_) malformed_ += !decode_feature(bit, section, contents_.metadata);
+  apply_event_updates(contents_);
+  for (RecordedEvent& event : contents_.metadata.events) {
+    if (event.name.empty()) event.name = describe_event(event.attr);
+  }
+  contents_.events = EventTable(contents_.metadata.events);
+  if (contents_.survey.samples != 0) contents_.survey.record_counts[PERF_RECORD_SAMPLE] = contents_.survey.samples;
+  count_losses(contents_, sealed);
+  if (malformed_ != 0) add_damage({fmt::format("{} had to be skipped", count_of(malformed_, "malformed record"))});
+  return std::move(contents_);
+}
+
+}  // namespace prof

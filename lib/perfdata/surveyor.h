@@ -1,0 +1,77 @@
+// Takes a recording's records in the first pass, and gathers what a Recording knows without its samples.
+#pragma once
+
+#include "perfdata/attachment.h"
+#include "perfdata/survey.h"
+
+namespace prof {
+
+// A stretch of the input that the second pass can read by itself.
+struct Extent {
+  enum class Kind : u8 {
+    Records,
+    Frame,  // one of prof's own
+    Stream  // records, among them COMPRESSED ones that depend on all those before
+  };
+  Kind kind = Kind::Records;
+  u32 size = 0;
+  u32 content_size = 0;  // of a frame
+  u64 offset = 0;
+  u64 position = 0;
+};
+
+struct Contents {
+  Metadata metadata;
+  EventTable events;
+  Survey survey;
+  std::vector<Extent> extents;
+  Buffer kept_records;
+  std::vector<u64> kept_positions;
+};
+
+class Surveyor {
+ public:
+  // `metadata` is what the container said.
+  explicit Surveyor(Metadata metadata) { contents_.metadata = std::move(metadata); }
+
+  void add(Record record) {
+    if (record.type() == PERF_RECORD_SAMPLE) {
+      ++contents_.survey.samples;
+    } else {
+      add_other(record);
+    }
+    position_ += record.size();
+  }
+  void add_unread_samples(u64 count, u64 bytes);
+  // The bytes that follow an AUXTRACE record, or a TRACING_DATA one.
+  void add_aux(u64 size) { contents_.survey.aux_bytes += size; }
+  void add_tracing_data(Bytes data) { contents_.metadata.tracing_data.assign(data.begin(), data.end()); }
+  void add_extent(const Extent& extent) { contents_.extents.push_back(extent); }
+  void add_damage(Notice damage) { contents_.survey.damage.push_back(std::move(damage)); }
+
+  u64 position() const { return position_; }
+  bool saw_kernel_record() const { return contents_.survey.samples != 0 || saw_side_band_; }
+  const std::optional<EndMark>& end_mark() const { return end_mark_; }
+  // A limit has been passed, and the scan should stop.
+  bool refused() const { return !status_; }
+
+  // `sealed` says that prof made the recording.
+  Result<Contents> finish(bool sealed) &&;
+
+ private:
+  void add_other(Record record);
+  void add_attr(Record record);
+  void add_attachment(const Attachment& attachment);
+  void keep(Record record);
+
+  Contents contents_;
+  u64 position_ = 0;
+  bool saw_side_band_ = false;
+  u64 malformed_ = 0;
+  std::map<u32, Buffer> piped_features_;  // decoded last, as some refer to the events
+  AttachmentAssembler attachments_;
+  std::optional<EndMark> end_mark_;
+  Status status_;
+};
+
+}  // namespace prof

@@ -1,0 +1,36 @@
+// The mappings of a process at one moment.
+#pragma once
+
+#include <memory>
+
+#include "process/image.h"
+
+namespace prof {
+
+struct Mapping {
+  u64 start = 0;
+  u64 end = 0;
+  u64 offset = 0;  // of `start`, in the image
+  ImageId image = 0;
+
+  bool contains(u64 address) const { return address >= start && address < end; }
+  u64 offset_of(u64 address) const { return address - start + offset; }
+};
+
+// Immutable, and a change shares all but a logarithmic part with the original. So a fork costs nothing, every
+// earlier state stays at hand for the samples taken in it, and any thread may read one.
+class AddressSpace {
+ public:
+  // `mapping` replaces whatever it overlaps.
+  [[nodiscard]] AddressSpace with(const Mapping& mapping) const;
+  const Mapping* find(u64 address) const;
+
+  bool empty() const { return !root_; }
+
+  struct Node;
+
+ private:
+  std::shared_ptr<const Node> root_;
+};
+
+}  // namespace prof

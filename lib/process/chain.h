@@ -1,0 +1,24 @@
+// The frames of a sample: its own address, then its callers.
+#pragma once
+
+#include <vector>
+
+#include "process/process_model.h"
+
+namespace prof {
+
+struct ChainFrame {
+  enum class Space : u8 { User, Kernel, Other };  // a hypervisor's or a guest's addresses cannot be looked up
+  u64 address = 0;
+  Space space = Space::User;
+  bool is_return = false;       // so the call is the instruction before it
+  bool entered_kernel = false;  // the user address at which a kernel sample left user space
+
+  // The place of the instruction itself.
+  Place place(const TaskState& task) const;
+};
+
+// Replaces `frames`. True when the chain is known to stop short of its root.
+bool read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames);
+
+}  // namespace prof

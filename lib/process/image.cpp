@@ -1,0 +1,38 @@
+#include "process/image.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace prof {
+namespace {
+
+// "/lib/modules/6.1/kernel/snd-hda.ko.xz" is "[snd_hda]".
+std::string module_name(std::string_view path) {
+  if (path.starts_with('[')) return std::string(path);
+  const std::string_view file = base_name(path);
+  std::string name = fmt::format("[{}]", file.substr(0, file.rfind(".ko")));
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+}
+
+}  // namespace
+
+std::string short_name(const Image& image) {
+  switch (image.kind) {
+    case Image::Kind::Unmapped:
+      return "[unknown]";
+    case Image::Kind::Anonymous:
+      return image.pid == 0 ? std::string(base_name(image.path)) : fmt::format("[JIT] tid {}", image.pid);
+    case Image::Kind::Module:
+      return module_name(image.path);
+    case Image::Kind::File:
+      return std::string(base_name(image.path));
+    default:
+      return image.path;
+  }
+}
+
+}  // namespace prof

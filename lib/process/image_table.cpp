@@ -1,0 +1,94 @@
+#include "process/image_table.h"
+
+#include <sys/sysmacros.h>
+
+namespace prof {
+namespace {
+
+constexpr std::string_view kKernelName = "[kernel.kallsyms]";
+
+// Memory with no file behind it, though the kernel may give it a path.
+bool is_anonymous(std::string_view path) {
+  for (const std::string_view prefix : {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap", "[stack", "[anon"}) {
+    if (path.starts_with(prefix)) return true;
+  }
+  return path.empty();
+}
+
+u64 end_of(u64 start, u64 size) { return size > ~start ? ~u64{0} : start + size; }
+
+}  // namespace
+
+ImageTable::ImageTable() {
+  images_.push_back({});
+  images_.push_back({.kind = Image::Kind::Kernel, .path = std::string(kKernelName)});
+}
+
+void ImageTable::set_build_id(std::string_view path, Bytes build_id) {
+  build_ids_[std::string(path)].assign(build_id.begin(), build_id.end());
+  if (path == kKernelName) images_[kKernel].build_id.assign(build_id.begin(), build_id.end());
+}
+
+Mapping ImageTable::add(const MapRecord& record) {
+  Mapping mapping{record.start, end_of(record.start, record.size), record.file_offset};
+  const bool in_kernel = record.cpu_mode == PERF_RECORD_MISC_KERNEL;
+  if (in_kernel && record.path.starts_with(kKernelName.substr(0, kKernelName.size() - 1))) {
+    return add_kernel(record, mapping);
+  }
+  Image image{.path = std::string(record.path), .build_id = Buffer(record.build_id.begin(), record.build_id.end())};
+  if (in_kernel) {
+    // Not a module: x86's entry trampolines, which kallsyms names at their own addresses.
+    if (!record.path.starts_with('/') && !record.path.starts_with('['))
+      return {mapping.start, mapping.end, mapping.start, kKernel};
+    image.kind = Image::Kind::Module;
+    mapping.offset = 0;
+  } else if (is_anonymous(record.path)) {
+    image.kind = Image::Kind::Anonymous;
+    image.pid = record.executable ? record.pid : 0;
+    if (record.executable) image.path = "//anon";
+    mapping.offset = record.start;
+  } else if (record.path == "[vdso]") {
+    image.kind = Image::Kind::Vdso;
+    mapping.offset = 0;
+  } else {
+    image.kind = Image::Kind::File;
+    image.device = makedev(record.device_major, record.device_minor);
+    image.inode = record.inode;
+  }
+  if (const auto known = build_ids_.find(image.path); known != build_ids_.end() && image.build_id.empty()) {
+    image.build_id = known->second;
+  }
+  mapping.image = intern(std::move(image));
+  return mapping;
+}
+
+// The path ends with a symbol's name, and the file offset is that symbol's address.
+Mapping ImageTable::add_kernel(const MapRecord& record, Mapping mapping) {
+  Image& kernel = images_[kKernel];
+  kernel.anchor_symbol = record.path.substr(std::min(record.path.size(), kKernelName.size()));
+  kernel.anchor_address = record.file_offset;
+  if (!record.build_id.empty()) kernel.build_id.assign(record.build_id.begin(), record.build_id.end());
+  return {mapping.start, mapping.end, mapping.start, kKernel};
+}
+
+Mapping ImageTable::add(const KernelSymbolRecord& record) {
+  Mapping mapping{record.start, end_of(record.start, record.size), record.start, kUnmapped};
+  if (!record.removed) {
+    mapping.offset = 0;
+    mapping.image = intern({.kind = Image::Kind::KernelSymbol, .path = std::string(record.name)});
+  }
+  return mapping;
+}
+
+ImageId ImageTable::intern(Image image) {
+  Buffer identity;
+  Encoder out(identity);
+  out.text(image.path);
+  out.text(as_text(image.build_id));
+  for (const u64 word : {static_cast<u64>(image.kind), image.device, image.inode, u64{image.pid}}) out.varint(word);
+  const auto [entry, added] = by_identity_.try_emplace(std::string(as_text(identity)), images_.size());
+  if (added) images_.push_back(std::move(image));
+  return entry->second;
+}
+
+}  // namespace prof

@@ -1,0 +1,38 @@
+// The distinct images that mapping records speak of.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "process/address_space.h"
+#include "records/sideband.h"
+
+namespace prof {
+
+class ImageTable {
+ public:
+  static constexpr ImageId kUnmapped = 0;
+  static constexpr ImageId kKernel = 1;
+
+  ImageTable();
+
+  // For mappings of `path` whose records carry none. Give them before those records.
+  void set_build_id(std::string_view path, Bytes build_id);
+
+  Mapping add(const MapRecord& record);
+  Mapping add(const KernelSymbolRecord& record);
+
+  // References stay valid as images are added.
+  const Image& operator[](ImageId id) const { return images_[id]; }
+  size_t size() const { return images_.size(); }
+
+ private:
+  ImageId intern(Image image);
+  Mapping add_kernel(const MapRecord& record, Mapping mapping);
+
+  std::deque<Image> images_;
+  std::unordered_map<std::string, ImageId> by_identity_;
+  std::unordered_map<std::string, Buffer> build_ids_;
+};
+
+}  // namespace prof

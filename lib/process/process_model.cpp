@@ -1,0 +1,103 @@
+#include "process/process_model.h"
+
+#include <fmt/core.h>
+
+namespace prof {
+namespace {
+
+Place place_in(const AddressSpace& space, u64 address, ImageId otherwise) {
+  const Mapping* mapping = space.find(address);
+  return mapping == nullptr ? Place{otherwise, address} : Place{mapping->image, mapping->offset_of(address)};
+}
+
+}  // namespace
+
+Place TaskState::user_place(u64 address) const { return place_in(user->space, address, ImageTable::kUnmapped); }
+
+Place TaskState::entry_place(u64 address) const {
+  const Place place = user_place(address);
+  return place.image == ImageTable::kUnmapped ? place_in(user->before_exec, address, ImageTable::kUnmapped) : place;
+}
+
+// The kernel's record covers only its main text, and kallsyms knows more: init code, and older BPF programs.
+Place TaskState::kernel_place(u64 address) const { return place_in(kernel->space, address, ImageTable::kKernel); }
+
+ProcessModel::ProcessModel() { names_[0].set(0, "swapper"); }
+
+void ProcessModel::apply(const Sideband& record, u64 when) {
+  if (const auto* mapped = std::get_if<MapRecord>(&record)) {
+    if (mapped->cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL || mapped->cpu_mode == PERF_RECORD_MISC_GUEST_USER) return;
+    map(mapped->cpu_mode == PERF_RECORD_MISC_KERNEL ? kernel_ : processes_[mapped->pid], images_.add(*mapped), when);
+  } else if (const auto* symbol = std::get_if<KernelSymbolRecord>(&record)) {
+    map(kernel_, images_.add(*symbol), when);
+  } else if (const auto* comm = std::get_if<CommRecord>(&record)) {
+    rename(*comm, when);
+  } else if (const auto* task = std::get_if<TaskRecord>(&record)) {
+    // An exit changes nothing: the task is still sampled on its way out, and a re-used id begins with a fork.
+    if (!task->exit) fork(*task, when);
+  } else if (const auto* cgroup = std::get_if<CgroupRecord>(&record)) {
+    cgroups_[cgroup->id] = cgroup->path;
+  }
+}
+
+void ProcessModel::map(Timeline<Memory>& timeline, const Mapping& mapping, u64 when) {
+  const Memory& now = timeline.latest() == nullptr ? no_memory_ : *timeline.latest();
+  // A JIT's mprotect calls announce the same mapping again and again.
+  const Mapping* known = now.space.find(mapping.start);
+  if (known != nullptr && known->image == mapping.image && known->end >= mapping.end &&
+      known->offset_of(mapping.start) == mapping.offset) {
+    return;
+  }
+  timeline.set(when, {now.space.with(mapping), now.before_exec, ++versions_});
+}
+
+void ProcessModel::rename(const CommRecord& comm, u64 when) {
+  names_[comm.tid].set(when, std::string(comm.name));
+  if (!comm.exec) return;
+  Timeline<Memory>& memory = processes_[comm.pid];
+  if (memory.latest() != nullptr) memory.set(when, {{}, memory.latest()->space, ++versions_});
+}
+
+void ProcessModel::fork(const TaskRecord& task, u64 when) {
+  if (task.already_running) return;
+  // When the parent is unknown, only what /proc said of the child at moment 0 can be this child's. Anything later
+  // belongs to an earlier task with the same id.
+  const auto inherit = [when](auto& timelines, u32 parent, u32 child, const auto& nothing) {
+    auto& own = timelines[child];
+    const auto parents = timelines.find(parent);
+    Validity validity;
+    if (parents != timelines.end() && parents->second.latest() != nullptr) {
+      own.set(when, *parents->second.latest());
+    } else if (own.at(when, validity) != nullptr && validity.from != 0) {
+      own.set(when, nothing);
+    }
+  };
+  inherit(names_, task.parent_tid, task.tid, std::nullopt);
+  if (task.pid != task.parent_pid) inherit(processes_, task.parent_pid, task.pid, no_memory_);
+}
+
+TaskState ProcessModel::at(u32 pid, u32 tid, u64 when) const {
+  TaskState task;
+  if (const auto names = names_.find(tid); names != names_.end()) {
+    const std::optional<std::string>* name = names->second.at(when, task.validity);
+    if (name != nullptr && *name) task.comm = &**name;
+  }
+  if (const auto process = processes_.find(pid); process != processes_.end()) {
+    task.user = process->second.at(when, task.validity);
+  }
+  task.kernel = kernel_.at(when, task.validity);
+  if (task.user == nullptr) task.user = &no_memory_;
+  if (task.kernel == nullptr) task.kernel = &no_memory_;
+  return task;
+}
+
+std::string_view ProcessModel::cgroup_path(u64 id) const {
+  const auto found = cgroups_.find(id);
+  return found == cgroups_.end() ? std::string_view() : found->second;
+}
+
+std::string comm_of(const TaskState& task, u32 tid) {
+  return task.comm != nullptr ? *task.comm : fmt::format(":{}", static_cast<i32>(tid));
+}
+
+}  // namespace prof

@@ -1,0 +1,70 @@
+// The names and mappings of every task, at every moment of a recording.
+//
+// A moment is a time where the records carry one, and otherwise a position in the file. Because the past is kept,
+// samples can be looked up in any order, and by many threads at once while nothing is being applied.
+#pragma once
+
+#include "process/image_table.h"
+#include "process/timeline.h"
+
+namespace prof {
+
+// An address as an offset in an image.
+struct Place {
+  ImageId image = ImageTable::kUnmapped;
+  u64 offset = 0;
+  bool operator==(const Place&) const = default;
+};
+
+struct Memory {
+  AddressSpace space;
+  // While the kernel is still inside execve, the thread's saved registers point into the old program.
+  AddressSpace before_exec;
+  u32 version = 0;  // equal versions have equal mappings; 0 is the empty one
+};
+
+// One thread at one moment. The pointers are valid until the model next changes.
+struct TaskState {
+  const std::string* comm = nullptr;  // null when no record has named it
+  const Memory* user = nullptr;
+  const Memory* kernel = nullptr;
+  Validity validity;
+
+  Place user_place(u64 address) const;
+  // For the user address at which a kernel sample entered the kernel.
+  Place entry_place(u64 address) const;
+  Place kernel_place(u64 address) const;
+};
+
+class ProcessModel {
+ public:
+  ProcessModel();
+
+  // In the order of their moments.
+  void apply(const Sideband& record, u64 when);
+
+  TaskState at(u32 pid, u32 tid, u64 when) const;
+  // Empty when no record names it.
+  std::string_view cgroup_path(u64 id) const;
+
+  ImageTable& images() { return images_; }
+  const ImageTable& images() const { return images_; }
+
+ private:
+  void map(Timeline<Memory>& timeline, const Mapping& mapping, u64 when);
+  void rename(const CommRecord& comm, u64 when);
+  void fork(const TaskRecord& task, u64 when);
+
+  ImageTable images_;
+  Timeline<Memory> kernel_;
+  std::unordered_map<u32, Timeline<Memory>> processes_;
+  std::unordered_map<u32, Timeline<std::optional<std::string>>> names_;
+  std::unordered_map<u64, std::string> cgroups_;
+  Memory no_memory_;
+  u32 versions_ = 0;
+};
+
+// ":1234" for a thread that has none.
+std::string comm_of(const TaskState& task, u32 tid);
+
+}  // namespace prof

@@ -1,0 +1,25 @@
+#include "process/replay.h"
+
+namespace prof {
+
+ProcessModel replay_side_band(const Recording& recording) {
+  ProcessModel model;
+  for (const BuildIdEntry& entry : recording.metadata().build_ids) {
+    if (entry.cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL || entry.cpu_mode == PERF_RECORD_MISC_GUEST_USER) continue;
+    model.images().set_build_id(entry.path, entry.id);
+  }
+
+  const EventTable& events = recording.events();
+  std::vector<std::pair<u64, Record>> ordered;
+  for (const KeptRecord& kept : recording.side_band()) {
+    const u64 when = events.timed() ? events.sample_id(kept.record).time_ns : kept.position;
+    ordered.emplace_back(when == ~u64{0} ? 0 : when, kept.record);
+  }
+  std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  for (const auto& [when, record] : ordered) {
+    if (const std::optional<Sideband> parsed = parse_sideband(record)) model.apply(*parsed, when);
+  }
+  return model;
+}
+
+}  // namespace prof
