@@ -20,34 +20,30 @@ std::vector<size_t> row_events(std::span<const CountedEvent> events) {
   return owners;
 }
 
+int id_of(const Scope& scope) {
+  const auto* task = std::get_if<OfThread>(&scope);
+  return task ? task->thread.tid : std::get<OfCpu>(scope).cpu;
+}
+
 }  // namespace
 
-Aggregator::Aggregator(Aggregation by, const Target& target, const Roots& roots) : by_(by) {
-  if (by == Aggregation::Global) return;
-  if (by == Aggregation::Thread) {
-    for (const TargetThread& thread : target.threads) {
-      const std::string name = read_task_name(roots, thread.pid, thread.tid).value_or("unknown");
-      places_[thread.tid] = {{thread.tid}, fmt::format("{}-{}", name, thread.tid)};
-    }
-    return;
-  }
-  for (const int cpu : target.online) {
-    if (by == Aggregation::Cpu) {
-      places_[cpu] = {{cpu}, std::to_string(cpu)};
-      continue;
-    }
-    const CpuPlace at = cpu_place(roots, cpu);
-    Place place{{at.socket}, fmt::format("S{}", at.socket)};
-    if (by != Aggregation::Socket) place = {{at.socket, at.die}, fmt::format("{}-D{}", place.name, at.die)};
-    if (by == Aggregation::Core) place = {{at.socket, at.die, at.core}, fmt::format("{}-C{}", place.name, at.core)};
-    places_[cpu] = std::move(place);
+Aggregator::Aggregator(Aggregation by, std::span<const Reading> readings, const Roots& roots) : by_(by) {
+  for (const Reading& reading : readings) {
+    const auto [entry, is_new] = places_.try_emplace(id_of(reading.scope));
+    if (is_new && by != Aggregation::Global) entry->second = find_place(by, reading.scope, roots);
   }
 }
 
-const Aggregator::Place& Aggregator::place_of(const Scope& scope) const {
-  const auto* task = std::get_if<OfThread>(&scope);
-  const auto found = places_.find(task ? task->thread.tid : std::get<OfCpu>(scope).cpu);
-  return found == places_.end() ? everywhere_ : found->second;
+Aggregator::Place Aggregator::find_place(Aggregation by, const Scope& scope, const Roots& roots) {
+  const int id = id_of(scope);
+  if (const auto* task = std::get_if<OfThread>(&scope)) {
+    return {{id}, fmt::format("{}-{}", read_task_name(roots, task->thread.pid, id).value_or("unknown"), id)};
+  }
+  if (by == Aggregation::Cpu) return {{id}, std::to_string(id)};
+  const CpuPlace at = cpu_place(roots, id);
+  if (by == Aggregation::Socket) return {{at.socket}, fmt::format("S{}", at.socket)};
+  if (by == Aggregation::Die) return {{at.socket, at.die}, fmt::format("S{}-D{}", at.socket, at.die)};
+  return {{at.socket, at.die, at.core}, fmt::format("S{}-D{}-C{}", at.socket, at.die, at.core)};
 }
 
 std::vector<Row> Aggregator::rows(std::span<const CountedEvent> events, std::span<const Reading> readings) const {
@@ -55,7 +51,7 @@ std::vector<Row> Aggregator::rows(std::span<const CountedEvent> events, std::spa
   const std::vector<size_t> owners = row_events(events);
   std::map<std::pair<std::array<int, 3>, size_t>, Row> sums;
   for (size_t i = 0; i < readings.size(); ++i) {
-    const Place& place = place_of(readings[i].scope);
+    const Place& place = places_.at(id_of(readings[i].scope));
     const size_t event = owners[readings[i].event];
     Row& row = sums.try_emplace({place.order, event}, Row{.event = event, .place = place.name}).first->second;
     row.count += counts[i];

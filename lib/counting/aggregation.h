@@ -10,8 +10,8 @@ namespace prof {
 
 class Aggregator {
  public:
-  // Reads the topology and the threads' names now, while the threads are there.
-  Aggregator(Aggregation by, const Target& target, const Roots& roots);
+  // Reads where each of the readings' CPUs sits, or its thread's name, now, while the thread is there.
+  Aggregator(Aggregation by, std::span<const Reading> readings, const Roots& roots);
 
   // In perf's order: by event and then CPU, by event and then the busiest thread, or by core and then event.
   std::vector<Row> rows(std::span<const CountedEvent> events, std::span<const Reading> readings) const;
@@ -21,11 +21,10 @@ class Aggregator {
     std::array<int, 3> order{};
     std::string name;
   };
-  const Place& place_of(const Scope& scope) const;
+  static Place find_place(Aggregation by, const Scope& scope, const Roots& roots);
 
   Aggregation by_;
   std::map<int, Place> places_;  // by thread id or CPU
-  Place everywhere_;
 };
 
 }  // namespace prof

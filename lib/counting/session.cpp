@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/file.h"
 #include "base/units.h"
 #include "counting/aggregation.h"
 #include "counting/cgroup_watch.h"
@@ -11,6 +10,7 @@
 #include "counting/repeats.h"
 #include "counting/stat_events.h"
 #include "events/opener.h"
+#include "host/pmu.h"
 #include "host/processes.h"
 
 namespace prof {
@@ -48,14 +48,7 @@ Status check_aggregation(const CountingOptions& options, const Target& target) {
   return {};
 }
 
-void attach_to_every_thread(Target& target, const Roots& roots) {
-  target.kind = Target::Kind::Attached;
-  for (const int pid : list_processes(roots)) {
-    for (const int tid : list_threads(roots, pid)) target.threads.push_back({pid, tid});
-  }
-}
-
-std::optional<Notice> explain_missing_pmu(std::span<const CountedEvent> events, EventCatalog& catalog) {
+std::optional<Notice> explain_missing_pmu(std::span<const CountedEvent> events, const Roots& roots) {
   bool wanted = false;
   for (const CountedEvent& event : events) {
     const u32 type = event.spec.attr.type;
@@ -63,10 +56,7 @@ std::optional<Notice> explain_missing_pmu(std::span<const CountedEvent> events, 
     if (event.supported) return std::nullopt;
     wanted = true;
   }
-  const auto is_core = [](const Pmu& pmu) {
-    return pmu.type == PERF_TYPE_RAW || read_line(pmu.directory + "/cpus").has_value();
-  };
-  if (!wanted || std::any_of(catalog.pmus().begin(), catalog.pmus().end(), is_core)) return std::nullopt;
+  if (!wanted || !list_core_pmus(roots).empty()) return std::nullopt;
   return Notice{"this machine has no hardware counters (no PMU, as in many virtual machines)"};
 }
 
@@ -86,14 +76,14 @@ struct Counters {
 
 class Session {
  public:
-  Session(const CountingOptions& options, PairedEvents chosen, Kernel& kernel, EventCatalog& catalog,
+  Session(const CountingOptions& options, PairedEvents chosen, Kernel& kernel, const Roots& roots,
           CountingListener& listener)
       : options_(options),
         chosen_(std::move(chosen)),
         kernel_(kernel),
-        catalog_(catalog),
+        roots_(roots),
         listener_(listener),
-        cgroups_(chosen_.specs, catalog.roots()) {}
+        cgroups_(chosen_.specs, roots) {}
 
   Result<int> count() {
     if (options_.runs != 1) return count_repeatedly();
@@ -133,9 +123,8 @@ class Session {
   }
 
   Result<Finished> run_once() {
-    TargetRequest request = options_.measurement.target;
-    request.has_cgroups = !options_.measurement.cgroups.empty();
-    Run run = PROF_TRY(Run::prepare(request, options_.measurement.run, catalog_.roots()));
+    const TargetRequest& request = options_.measurement.target;
+    Run run = PROF_TRY(Run::prepare(request, options_.measurement.run, roots_));
     Counters counters = PROF_TRY(open_counters(request, run.workload_pid()));
     cgroups_.begin_period();
     PROF_TRY(run.start(counters.set));
@@ -143,12 +132,8 @@ class Session {
     Finished finished{run.finish()};
     if (!watched) return fail(watched.error());
 
-    RunOutcome& outcome = finished.outcome;
-    if (watched->limit_reached) {
-      outcome.exit_status = 0;
-      return finished;
-    }
-    if (!watched->began) say({"the run ended before the delay was over, so nothing was counted"});
+    const RunOutcome& outcome = finished.outcome;
+    if (watched->limit_reached) return finished;
     std::optional<u64> context_switches;
     if (counters.rusage_matches && outcome.usage) context_switches = outcome.usage->ru_nvcsw + outcome.usage->ru_nivcsw;
     const u64 end_ns = std::max(outcome.measured_ns, watched->published_ns);
@@ -161,16 +146,19 @@ class Session {
   }
 
   Result<Counters> open_counters(const TargetRequest& request, std::optional<int> workload_pid) {
-    const Roots& roots = catalog_.roots();
-    Target target = PROF_TRY(resolve_target(request, workload_pid, roots));
+    Target target = PROF_TRY(resolve_target(request, workload_pid, roots_));
     PROF_TRY(check_aggregation(options_, target));
     const bool every_thread = options_.aggregation == Aggregation::Thread && target.kind == Target::Kind::CpuWide;
-    if (every_thread) attach_to_every_thread(target, roots);
+    if (every_thread) {
+      target.kind = Target::Kind::Attached;
+      target.threads = threads_of(list_processes(roots_), roots_);
+    }
     const bool delayed = options_.measurement.run.delayed();
     EventPlan plan = PROF_TRY(plan_events(chosen_.specs, target, {.delayed = delayed}));
-    EventSet set = PROF_TRY(open_events(plan, kernel_, roots));
+    EventSet set = PROF_TRY(open_events(plan, kernel_, roots_));
 
-    Counters counters{std::move(plan), std::move(set), Aggregator(options_.aggregation, target, roots)};
+    const std::vector<Reading> zeros = PROF_TRY(read_counters(set, plan));
+    Counters counters{std::move(plan), std::move(set), Aggregator(options_.aggregation, zeros, roots_)};
     for (const OpenEvent& event : counters.set.events()) {
       counters.events.push_back({event.spec, event.supported, event.kernel_hidden});
     }
@@ -182,12 +170,11 @@ class Session {
     say_all(target.notices);
     say_all(counters.set.notices());
     if (const auto notice = explain_hidden_counts(counters.events, counters.rusage_matches)) say(*notice);
-    if (const auto notice = explain_missing_pmu(counters.events, catalog_)) say(*notice);
+    if (const auto notice = explain_missing_pmu(counters.events, roots_)) say(*notice);
     return counters;
   }
 
   struct Watched {
-    bool began = false;
     bool limit_reached = false;
     u64 published_ns = 0;  // the end of the last interval
   };
@@ -195,22 +182,20 @@ class Session {
   // Waits for the end of the run, and publishes its whole intervals.
   Result<Watched> watch(Run& run, Counters& counters) {
     if (!std::exchange(started_, true)) PROF_TRY(listener_.started());
-    Watched watched{.began = !options_.measurement.run.delayed()};
-    u64 start_ns = monotonic_ns();
+    Watched watched;
     for (u64 intervals = 0; !watched.limit_reached;) {
+      const std::optional<u64> start_ns = run.started_ns();
       std::optional<u64> deadline_ns;
       // Deadlines stay on the multiples of the interval, even after one has been missed.
-      if (options_.interval_ns && watched.began) {
-        deadline_ns = start_ns + round_up(watched.published_ns + 1, *options_.interval_ns);
+      if (options_.interval_ns && start_ns) {
+        deadline_ns = *start_ns + round_up(watched.published_ns + 1, *options_.interval_ns);
       }
       const Run::Wake wake = PROF_TRY(run.wait(deadline_ns));
       if (wake == Run::Wake::Ended) break;
       if (wake == Run::Wake::Started) {
-        watched.began = true;
-        start_ns = monotonic_ns();
         cgroups_.begin_period();
       } else if (wake == Run::Wake::Deadline) {
-        const u64 end_ns = monotonic_ns() - start_ns;
+        const u64 end_ns = monotonic_ns() - *start_ns;
         PROF_TRY(publish(PROF_TRY(end_period(counters, watched.published_ns, end_ns, std::nullopt))));
         watched.published_ns = end_ns;
         watched.limit_reached = ++intervals == options_.interval_limit;
@@ -251,7 +236,7 @@ class Session {
   const CountingOptions& options_;
   const PairedEvents chosen_;
   Kernel& kernel_;
-  EventCatalog& catalog_;
+  const Roots& roots_;
   CountingListener& listener_;
   CgroupWatch cgroups_;
   std::vector<Notice> said_;
@@ -266,7 +251,7 @@ Result<int> count_events(const CountingOptions& options, Kernel& kernel, const R
   EventCatalog catalog(roots);
   PairedEvents chosen;
   if (!options.no_events) chosen = PROF_TRY(choose_stat_events(options.measurement, options.detail, catalog));
-  return Session(options, std::move(chosen), kernel, catalog, listener).count();
+  return Session(options, std::move(chosen), kernel, roots, listener).count();
 }
 
 }  // namespace prof

@@ -152,6 +152,8 @@ Status Run::start(EventSet& events) {
   return run.workload ? run.workload->release() : Status();
 }
 
+std::optional<u64> Run::started_ns() const { return state_->started_ns; }
+
 Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> others) {
   State& run = *state_;
   for (pollfd& other : others) other.revents = 0;

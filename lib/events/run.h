@@ -47,6 +47,8 @@ class Run {
   // Starts `events` (unless delayed) and lets the command exec. Fails with 127 or 126 if it cannot.
   // `events` must stay in place until finish().
   Status start(EventSet& events);
+  // When the events started, on the monotonic clock; none until the delay is over.
+  std::optional<u64> started_ns() const;
 
   enum class Wake {
     Ended,  // and so for every later call
