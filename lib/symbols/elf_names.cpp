@@ -37,10 +37,11 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
     addresses.push_back(address.value_or(~u64{0}));
   }
 
-  // Resolvers are looked up along with the offsets, after them.
+  // An indirect function's symbol is at its resolver, unless lld has moved it to the stub. Both places are looked up
+  // along with the offsets, after them.
   std::vector<PltStub> stubs = find_plt_stubs(file, addresses);
   for (const PltStub& stub : stubs) {
-    if (stub.resolver) addresses.push_back(*stub.resolver);
+    if (stub.resolver) addresses.insert(addresses.end(), {*stub.resolver, stub.start});
   }
   Symbols symbols(addresses.size());
   for (const PltStub& stub : stubs) symbols[stub.index].emplace();
@@ -51,13 +52,12 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
   full_table = full_table || from_debug;
   if (!all_named(symbols)) look_up_in(file, SHT_DYNSYM, addresses, symbols);
 
-  size_t next_resolver = offsets.size();
+  size_t place = offsets.size();
   for (PltStub& stub : stubs) {
-    if (stub.resolver) {
-      const auto& target = symbols[next_resolver++];
-      if (target && target->start == *stub.resolver) {
-        stub.name = fmt::format("{}@plt", target->name.substr(0, target->name.find('@')));
-      }
+    for (const size_t end = place + (stub.resolver ? 2 : 0); place < end; ++place) {
+      const auto& target = symbols[place];
+      if (!target || target->start != addresses[place]) continue;
+      stub.name = fmt::format("{}@plt", target->name.substr(0, target->name.find('@')));
     }
     symbols[stub.index] = Symbol{stub.name, stub.start, stub.size};
   }

@@ -16,6 +16,7 @@ bool covers(const GElf_Sym& symbol, u64 address) { return address - symbol.st_va
 struct Interval {
   std::optional<GElf_Sym> last;
   u64 first_start = kNowhere;
+  u64 last_end = 0;
 };
 
 }  // namespace
@@ -108,6 +109,7 @@ void SymbolTable::look_up(std::span<const u64> addresses, Symbols& symbols) cons
     if (next != wanted.end() && covers(*symbol, next->first)) covering.push_back(*symbol);
     Interval& interval = intervals[next - wanted.begin()];
     interval.first_start = std::min(interval.first_start, start);
+    interval.last_end = std::max(interval.last_end, start + symbol->st_size);
     if (!interval.last || start > interval.last->st_value ||
         (start == interval.last->st_value && is_better_alias(*symbol, *interval.last))) {
       interval.last = symbol;
@@ -123,17 +125,21 @@ void SymbolTable::look_up(std::span<const u64> addresses, Symbols& symbols) cons
 
   std::vector<GElf_Sym> open;
   std::optional<GElf_Sym> nearest;
+  u64 last_end = 0;
   for (size_t i = 0; i < wanted.size(); ++i) {
     const auto [address, index] = wanted[i];
     for (; !covering.empty() && covering.back().st_value <= address; covering.pop_back())
       open.push_back(covering.back());
     while (!open.empty() && !covers(open.back(), address)) open.pop_back();
     if (intervals[i].last) nearest = intervals[i].last;
+    last_end = std::max(last_end, intervals[i].last_end);
+    // It has no size, and is not a label inside a function that has ended.
+    const bool open_ended = nearest && nearest->st_value == last_end;
 
     GElf_Sym found{};
     if (!open.empty()) {
       found = open.back();
-    } else if (const GElf_Shdr* section = nearest && nearest->st_size == 0 ? code_section_of(*nearest) : nullptr) {
+    } else if (const GElf_Shdr* section = open_ended ? code_section_of(*nearest) : nullptr) {
       found = *nearest;
       // Where local symbols are not listed, the next function may begin at any byte.
       const u64 end = std::min(intervals[i + 1].first_start, section->sh_addr + section->sh_size);
