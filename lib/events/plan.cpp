@@ -91,6 +91,8 @@ Status plan_group(Group group, const Target& target, bool delayed, EventPlan& pl
     spec.attr.enable_on_exec = !spec.in_group && starts_at_exec;
     spec.attr.inherit = of_tasks && target.inherit && !(has_ring && (target.per_thread || !target.samples_inherit));
     spec.attr.write_backward = spec.ring && plan.rings[*spec.ring].overwrite;
+    // A count means nothing without the share of the time that it ran.
+    if (!has_ring) spec.attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     plan.events.push_back({std::move(spec), scopes});
   }
   return {};

@@ -35,7 +35,7 @@ struct RingPlan {
 };
 
 struct PlannedEvent {
-  EventSpec spec;  // with disabled, inherit and enable_on_exec decided
+  EventSpec spec;  // with disabled, inherit and enable_on_exec decided, and a count's times in its read_format
   std::vector<Scope> scopes;
 };
 

@@ -62,8 +62,8 @@ std::string locked_memory_remedy(const EventPlan& plan) {
 }  // namespace
 
 RingKey ring_key(size_t family, const Scope& scope) {
-  if (const std::optional<int> cpu = cpu_of(scope)) return {.family = family, .cpu = *cpu};
-  return {.family = family, .tid = std::get<OfThread>(scope).thread.tid};
+  if (const std::optional<int> cpu = cpu_of(scope)) return {family, *cpu, -1};
+  return {family, -1, std::get<OfThread>(scope).thread.tid};
 }
 
 void raise_limits(const EventPlan& plan, const Roots& roots) {

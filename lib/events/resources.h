@@ -1,6 +1,8 @@
 // The descriptors and locked memory that a plan needs, and the limits on them.
 #pragma once
 
+#include <tuple>
+
 #include "events/plan.h"
 
 namespace prof {
@@ -22,12 +24,7 @@ bool halve_rings(std::span<RingPlan> rings);
 Notice explain_shrinking(const EventPlan& asked, const EventPlan& final, int errno_value);
 
 // Counters with the same key write to the same ring.
-struct RingKey {
-  size_t family = 0;
-  int cpu = -1;
-  int tid = -1;  // only without a CPU
-  auto operator<=>(const RingKey&) const = default;
-};
+using RingKey = std::tuple<size_t, int, int>;  // family, then CPU or thread; the other is -1
 RingKey ring_key(size_t family, const Scope& scope);
 
 }  // namespace prof

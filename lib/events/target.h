@@ -1,7 +1,6 @@
 // What to measure: a command, running tasks, or CPUs.
 #pragma once
 
-#include <compare>
 #include <optional>
 #include <span>
 #include <vector>
@@ -26,7 +25,8 @@ struct TargetRequest {
 struct TargetThread {
   int pid = 0;
   int tid = 0;
-  auto operator<=>(const TargetThread&) const = default;
+  bool operator==(const TargetThread&) const = default;
+  bool operator<(const TargetThread& other) const { return pid != other.pid ? pid < other.pid : tid < other.tid; }
 };
 
 // As found on the machine.

@@ -330,7 +330,7 @@ TEST_F(OpenerTest, AGroupThatIsTooLargeIsNotCalledUnsupported) {
 
 TEST_F(OpenerTest, NarrowsAnOrdinaryUserToUserSpace) {
   kernel.refuse = [](const Seen& event) {
-    if (event.attr.read_format != 0) return EINVAL;
+    if ((event.attr.read_format & kFormatLost) != 0) return EINVAL;
     const bool kernel_chain =
         (event.attr.sample_type & PERF_SAMPLE_CALLCHAIN) != 0 && !event.attr.exclude_callchain_kernel;
     return !event.attr.exclude_kernel || kernel_chain || event.pid < 0 ? EACCES : 0;
@@ -427,11 +427,11 @@ TEST_F(OpenerTest, AttachesOnceToEachThreadAsThreadsComeAndGo) {
 
 TEST_F(OpenerTest, ReadsEachMembersOwnCount) {
   EventSpec spec = counted("a");
-  spec.attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_RUNNING;
+  spec.attr.read_format = PERF_FORMAT_GROUP;
   const EventSet set = must(open({spec, member(spec)}));
   const OpenEvent& second = set.events()[1];
   EXPECT_EQ(must(set.read(second, second.counters[0])).running_ns, 0U);
-  seen(second).reading = {2, 900, 11, 22};
+  seen(second).reading = {2, 1000, 900, 11, 22};
   EXPECT_EQ(must(set.read(second, second.counters[0])).value, 22U);
   EXPECT_EQ(must(set.read(second, second.counters[0])).running_ns, 900U);
 }
