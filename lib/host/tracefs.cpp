@@ -14,6 +14,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "host/mounts.h"
 
 namespace prof {
 namespace {
@@ -27,10 +28,8 @@ std::string usual_place(const Roots& roots) { return roots.sys + "/kernel/tracin
 // debugfs's tracing/ is tried only if it is listed: looking into it would mount tracefs there for everyone.
 std::vector<std::string> mount_points(const Roots& roots) {
   std::vector<std::string> places = {usual_place(roots)};
-  const std::string mounts = read_file(roots.proc + "/self/mounts").value_or("");
-  for (const std::string_view line : split(mounts, '\n')) {
-    const std::vector<std::string_view> words = split_words(line);
-    if (words.size() > 2 && words[2] == "tracefs") places.emplace_back(words[1]);
+  for (const Mount& mount : read_mounts(roots).value_or(std::vector<Mount>())) {
+    if (mount.type == "tracefs" && mount.root == "/") places.push_back(mount.directory);
   }
   return places;
 }

@@ -49,6 +49,7 @@ struct CommandLine::State {
   std::string usage;
   std::string section = "Options";
   bool takes_operands = false;
+  bool operand_ends_flags = true;
   CLI::App app;
   std::vector<Flag> flags;
 
@@ -133,6 +134,11 @@ void CommandLine::operands(std::string_view operands) {
   state_->usage += fmt::format(" {}", operands);
 }
 
+void CommandLine::operands_among_flags(std::string_view text) {
+  operands(text);
+  state_->operand_ends_flags = false;
+}
+
 void CommandLine::examples(std::string_view text) { state_->app.footer(fmt::format("Examples:\n{}", text)); }
 
 void CommandLine::section(std::string_view title) { state_->section = title; }
@@ -170,16 +176,26 @@ void CommandLine::optional(std::string_view names, std::string_view value_name, 
 
 Result<CommandLine::Parsed> CommandLine::parse(std::span<const std::string> arguments) {
   std::vector<std::string> words;
-  while (!arguments.empty() && arguments.front().size() > 1 && arguments.front().starts_with('-')) {
-    if (arguments.front() == "-h" || arguments.front() == "--help") return Parsed{.wants_help = true};
-    if (arguments.front() == "--") {
+  std::vector<std::string> operands;
+  while (!arguments.empty()) {
+    const std::string& word = arguments.front();
+    if (word == "-h" || word == "--help") return Parsed{.wants_help = true};
+    if (word == "--") {
       arguments = arguments.subspan(1);
       break;
     }
-    PROF_TRY(state_->normalise(arguments, words));
+    if (word.size() > 1 && word.starts_with('-')) {
+      PROF_TRY(state_->normalise(arguments, words));
+    } else if (state_->operand_ends_flags) {
+      break;
+    } else {
+      operands.push_back(word);
+      arguments = arguments.subspan(1);
+    }
   }
-  if (!arguments.empty() && !state_->takes_operands) {
-    return fail_usage(fmt::format("{} takes no operand, but got '{}'", state_->command, arguments.front()),
+  operands.insert(operands.end(), arguments.begin(), arguments.end());
+  if (!operands.empty() && !state_->takes_operands) {
+    return fail_usage(fmt::format("{} takes no operand, but got '{}'", state_->command, operands.front()),
                       fmt::format("'prof {} --help' lists the flags", state_->command));
   }
   try {
@@ -189,7 +205,7 @@ Result<CommandLine::Parsed> CommandLine::parse(std::span<const std::string> argu
     return fail_usage(error.what());
   }
   PROF_TRY(state_->run_handlers());
-  return Parsed{.operands = {arguments.begin(), arguments.end()}};
+  return Parsed{.operands = std::move(operands)};
 }
 
 std::string CommandLine::help() const { return state_->app.help(); }

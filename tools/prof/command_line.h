@@ -24,6 +24,8 @@ class CommandLine {
   // `operands` follows "[options]" in the usage line. The first operand ends the flags, so that a workload keeps
   // its own; a command that declares none refuses any.
   void operands(std::string_view operands);
+  // For operands that are not a command to run: flags may follow them.
+  void operands_among_flags(std::string_view text);
   void examples(std::string_view text);
   // The heading in the help for the flags declared after it.
   void section(std::string_view title);

@@ -8,16 +8,17 @@
 #include "base/sink.h"
 #include "base/text.h"
 #include "prof/command.h"
+#include "prof/output.h"
 
 namespace prof {
 
-std::unique_ptr<Command> make_stat_command() __attribute__((weak));
+std::unique_ptr<Command> make_stat_command();
 
 std::unique_ptr<Command> make_record_command() __attribute__((weak));
 
-std::unique_ptr<Command> make_report_command() __attribute__((weak));
+std::unique_ptr<Command> make_report_command();
 
-std::unique_ptr<Command> make_list_command() __attribute__((weak));
+std::unique_ptr<Command> make_list_command();
 
 namespace {
 
@@ -48,9 +49,7 @@ Examples:
 }
 
 Result<int> print(std::string_view text) {
-  Sink out(STDOUT_FILENO);
-  out.write(text);
-  PROF_TRY(out.flush());
+  PROF_TRY(write_output({.page = false}, [&](Sink& out) { out.write(text); }));
   return 0;
 }
 
