@@ -16,7 +16,10 @@ std::string count_text(const EventSpec& spec, const Count& count, const OutputOp
   if (count.state == Count::State::NotCounted) return "<not counted>";
   const double scale = is_clock(spec.attr) ? 1e-6 : spec.scale;
   const long double value = (options.scaled ? count.estimate : count.raw) * scale;
-  return fmt::format("{:.{}f}", value, decimals.value_or(std::floor(scale) == scale ? 0 : 2));
+  const int digits = decimals.value_or(std::floor(scale) == scale ? 0 : 2);
+  // fmt 9 ignores the precision of a small long double, and a double would round a large count.
+  if (value < 0x1p53) return fmt::format("{:.{}f}", static_cast<double>(value), digits);
+  return fmt::format("{:.{}f}", value, digits);
 }
 
 std::string place_text(const Row& row, Aggregation by) {

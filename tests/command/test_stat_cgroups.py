@@ -123,8 +123,8 @@ def test_throttling_agrees_with_cpu_stat(limited):
     path = directory / "cpu.stat"
     wait_until(lambda: totals(path)["nr_throttled"] > 0)
     before = totals(path)
-    two_more = f'n() {{ grep nr_throttled {path}; }}; for i in 1 2; do a=$(n); while [ "$a" = "$(n)" ]; do sleep .05; ' \
-               'done; done'
+    two_more = (f'n() {{ grep nr_throttled {path}; }}; '
+                'for i in 1 2; do a=$(n); while [ "$a" = "$(n)" ]; do sleep .05; done; done')
     row, = stat("-e", "cpu-clock", "-G", name, "sh", "-c", two_more)
     assert 2 <= row["throttling"]["throttled-periods"] <= totals(path)["nr_throttled"] - before["nr_throttled"]
     assert row["throttling"]["throttled-ns"] > 0
