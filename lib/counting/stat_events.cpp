@@ -35,7 +35,6 @@ Result<PairedEvents> choose_stat_events(const Measurement& measurement, int deta
   std::vector<EventSpec> specs = PROF_TRY(parse_events(requests, catalog));
   for (EventSpec& spec : specs) {
     spec.if_unsupported = EventSpec::IfUnsupported::Mark;
-    spec.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     // A period or frequency term would make the counter interrupt, and be throttled, for samples that nobody reads.
     spec.attr.sample_period = 0;
     spec.attr.freq = 0;

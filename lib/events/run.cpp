@@ -190,6 +190,8 @@ RunOutcome Run::finish() {
   run.ended = true;
   run.take_signals();
   if (run.interruption) outcome.interrupted_by = run.interruption->number;
+  if (run.enable_at_ns != kNever)
+    run.options.tell({"the run ended before the delay (-D) was over, so nothing was measured"});
   if (!run.workload) return outcome;
 
   Workload& command = *run.workload;
