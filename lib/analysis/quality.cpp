@@ -5,25 +5,7 @@
 namespace prof {
 
 std::vector<Notice> find_shortfalls(const Profile& profile, u64 kept_samples) {
-  std::vector<Notice> found;
-  const Losses& lost = profile.lost;
-  if (lost.samples > 0) {
-    const auto missing = static_cast<double>(lost.samples);
-    found.push_back(
-        {fmt::format("{} lost, {:.2f}% of those taken, so shares may be skewed", count_of(lost.samples, "sample"),
-                     100 * missing / (missing + static_cast<double>(kept_samples))),
-         "record with a larger ring (-m) or a lower rate (-F)"});
-  }
-  if (lost.side_band > 0) {
-    found.push_back({fmt::format("{} lost, so some names may be missing or wrong",
-                                 count_of(lost.side_band, "mapping or task record")),
-                     "record with a larger ring (-m)"});
-  }
-  if (lost.throttles > 0) {
-    found.push_back({fmt::format("the kernel throttled sampling {}, so busy spells are under-counted",
-                                 count_of(lost.throttles, "time")),
-                     "record at a lower rate (-F), or raise kernel.perf_event_max_sample_rate"});
-  }
+  std::vector<Notice> found = explain_losses(profile.lost, kept_samples);
   if (profile.kernel_hidden) {
     found.push_back({"time in the kernel was not sampled, so shares are of user time alone",
                      "record as root, or set kernel.perf_event_paranoid to 1"});

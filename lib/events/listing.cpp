@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "events/generic_events.h"
+#include "records/generic_events.h"
 #include "events/opener.h"
 #include "events/syntax.h"
 

@@ -28,10 +28,12 @@ Result<SignalQueue> SignalQueue::open(bool with_sigusr2) {
   EntryState::get();
   sigset_t signals;
   ::sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction action {};
-    if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) ::sigaddset(&signals, number);
-  }
+  // A blocked signal is queued even if it is ignored. A shell ignores SIGINT in its background jobs, and scripts stop
+  // them with `kill -INT` all the same; under nohup, a hangup really must be ignored.
+  ::sigaddset(&signals, SIGINT);
+  ::sigaddset(&signals, SIGTERM);
+  struct sigaction on_hangup {};
+  if (::sigaction(SIGHUP, nullptr, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) ::sigaddset(&signals, SIGHUP);
   if (with_sigusr2) ::sigaddset(&signals, SIGUSR2);
   // Were it ignored, the kernel would discard the command's exit status.
   ::signal(SIGCHLD, SIG_DFL);

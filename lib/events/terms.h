@@ -3,7 +3,7 @@
 
 #include "events/catalog.h"
 #include "events/event_spec.h"
-#include "events/generic_events.h"
+#include "records/generic_events.h"
 #include "events/grammar.h"
 
 namespace prof {

@@ -85,7 +85,7 @@ std::optional<Metadata> decode_metadata(Bytes content) {
   Metadata metadata;
   Cursor in(content);
   bool sound = true;
-  if (Cursor(content).varint() > kEventLimit) return std::nullopt;
+  if (Cursor(content).varint() > kStoredEventLimit) return std::nullopt;
   take_each(in, [&] {
     RecordedEvent& event = metadata.events.emplace_back();
     event.attr = decode_attr(as_bytes(in.text()));

@@ -67,7 +67,8 @@ std::optional<Block> parse_block(Bytes bytes) {
   return Block{seal, size, bytes.first(size).last(seal.payload_size)};
 }
 
-void seal_blocks(std::span<u8> blocks, u32 recording, u32& next_sequence) {
+u64 seal_blocks(std::span<u8> blocks, u32 recording, u32& next_sequence) {
+  u64 content_size = 0;
   while (!blocks.empty()) {
     u8* const place = blocks.data() + seal_offset(blocks);
     auto seal = load<Seal>(place);
@@ -77,7 +78,9 @@ void seal_blocks(std::span<u8> blocks, u32 recording, u32& next_sequence) {
     store(place, seal);
     store(place + offsetof(Seal, checksum), checksum_of(blocks.first(size)));
     blocks = blocks.subspan(size);
+    content_size += seal.content_size;
   }
+  return content_size;
 }
 
 BlockEncoder::BlockEncoder(int level)

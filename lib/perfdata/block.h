@@ -44,8 +44,8 @@ inline constexpr size_t kSealOffsets[] = {8, 16};
 bool starts_like_block(Bytes bytes);
 // The block that `bytes` starts with, if it is whole and its checksum holds.
 std::optional<Block> parse_block(Bytes bytes);
-// Numbers each of the blocks that a BlockEncoder made, and sets its checksum.
-void seal_blocks(std::span<u8> blocks, u32 recording, u32& next_sequence);
+// Numbers each of the blocks that a BlockEncoder made, and sets its checksum. Gives their content's size.
+u64 seal_blocks(std::span<u8> blocks, u32 recording, u32& next_sequence);
 
 // One for each thread that writes.
 class BlockEncoder {

@@ -20,8 +20,8 @@ Result<std::vector<RecordedEvent>> read_events(const Input& input, const FileHea
       header.attrs.size % entry_size != 0) {
     return fail("its header is damaged");
   }
-  if (header.attrs.size / entry_size > kEventLimit) {
-    return fail(fmt::format("it claims more than {} events, which is prof's limit", format_count(kEventLimit)));
+  if (header.attrs.size / entry_size > kStoredEventLimit) {
+    return fail(fmt::format("it claims more than {} events, which is prof's limit", format_count(kStoredEventLimit)));
   }
   if (!lies_within(header.attrs, input)) return fail("it is cut short before its first record");
 

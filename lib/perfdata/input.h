@@ -13,16 +13,19 @@ class Input {
   static Result<Input> open(const std::string& path);
 
   u64 size() const { return size_; }
+  // By the wall clock.
+  u64 modified_ns() const { return modified_ns_; }
   // A recorder still holds it.
   bool being_written() const;
   // Fills the start of `buffer`, growing it if need be. Fewer than `size` bytes come back only at the end.
   Result<Bytes> read(u64 offset, u64 size, Buffer& buffer) const;
 
  private:
-  Input(Fd fd, u64 size) : fd_(std::move(fd)), size_(size) {}
+  Input(Fd fd, u64 size, u64 modified_ns) : fd_(std::move(fd)), size_(size), modified_ns_(modified_ns) {}
 
   Fd fd_;
   u64 size_;
+  u64 modified_ns_;
 };
 
 // For walking forward through an Input in large reads.

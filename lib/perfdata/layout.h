@@ -28,7 +28,7 @@ static_assert(sizeof(FileHeader) == 104);
 // The pipe layout has only the magic and this size; its attrs and features follow as records.
 inline constexpr u64 kPipeHeaderSize = 16;
 
-inline constexpr size_t kEventLimit = 65536;
+inline constexpr size_t kStoredEventLimit = 65536;
 inline constexpr size_t kIdLimit = size_t{1} << 24;
 inline constexpr size_t kFeatureSizeLimit = size_t{256} << 20;
 inline constexpr size_t kSideBandLimit = size_t{2} << 30;

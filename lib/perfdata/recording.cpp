@@ -47,6 +47,7 @@ Result<Recording> Recording::open(const std::string& path) {
     return fail(fmt::format("{}: it is cut short or damaged, and lists no events", name));
 
   contents->survey.file_bytes = input->size();
+  contents->survey.modified_ns = input->modified_ns();
   for (Notice& damage : contents->survey.damage) damage.message = fmt::format("{}: {}", name, damage.message);
   auto state = std::make_unique<State>(State{name, std::move(*input), std::move(*contents)});
   for (const Record record : Records(state->contents.kept_records)) {

@@ -14,11 +14,15 @@ struct Losses {
   u64 throttles = 0;  // times that the kernel paused an event for interrupting too often
 };
 
+// One notice for each kind of loss that there was.
+std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples);
+
 struct Survey {
   std::map<u32, u64> record_counts;  // by type, after decompression, without prof's own framing
   u64 samples = 0;
   u64 aux_bytes = 0;
   u64 file_bytes = 0;
+  u64 modified_ns = 0;  // by the wall clock
   Losses lost;
   // Each way in which the file is cut short, unfinished or damaged. With any, a command exits 3.
   std::vector<Notice> damage;

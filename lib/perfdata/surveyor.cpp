@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "perfdata/features.h"
 #include "perfdata/layout.h"
-#include "records/event_name.h"
+#include "records/generic_events.h"
 #include "records/sideband.h"
 
 namespace prof {
@@ -109,8 +109,8 @@ void Surveyor::add_attr(Record record) {
   while (in.remaining() >= sizeof(u64)) event.ids.push_back(in.u64());
   if (in.overran()) {
     ++malformed_;
-  } else if (contents_.metadata.events.size() == kEventLimit) {
-    status_ = fail(fmt::format("it has more than {} events, which is prof's limit", format_count(kEventLimit)));
+  } else if (contents_.metadata.events.size() == kStoredEventLimit) {
+    status_ = fail(fmt::format("it has more than {} events, which is prof's limit", format_count(kStoredEventLimit)));
   } else {
     contents_.metadata.events.push_back(std::move(event));
   }

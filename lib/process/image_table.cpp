@@ -49,6 +49,8 @@ Mapping ImageTable::add(const MapRecord& record) {
     mapping.offset = record.start;
   } else if (record.path == "[vdso]") {
     image.kind = Image::Kind::Vdso;
+    // A 32-bit process has another one, under the same name.
+    if (record.start >> 32 == 0 && images_[kKernel].anchor_address >> 32 != 0) image.path = "[vdso32]";
     mapping.offset = 0;
   } else {
     image.kind = Image::Kind::File;

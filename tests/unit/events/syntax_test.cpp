@@ -1,7 +1,7 @@
 #include "events/syntax.h"
 
 #include "base/text.h"
-#include "events/generic_events.h"
+#include "records/generic_events.h"
 #include "unit/support/sysfs_fixture.h"
 #include "unit/support/testing.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/types.h"
+#include "records/abi.h"
 
 namespace prof {
 
@@ -20,5 +20,8 @@ struct GenericEvent {
 std::vector<GenericEvent> list_generic_events();
 // Also knows the other spellings of cache events, and raw events (rNNN).
 std::optional<GenericEvent> find_generic_event(std::string_view name);
+
+// For a recording that does not name its events: "cycles:u", "raw 0x3c".
+std::string describe_event(const Attr& attr);
 
 }  // namespace prof

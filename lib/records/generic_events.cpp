@@ -1,4 +1,4 @@
-#include "events/generic_events.h"
+#include "records/generic_events.h"
 
 #include <fmt/core.h>
 #include <strings.h>
@@ -7,7 +7,6 @@
 #include <array>
 
 #include "base/text.h"
-#include "records/abi.h"
 
 namespace prof {
 namespace {
@@ -137,6 +136,21 @@ std::optional<GenericEvent> find_generic_event(std::string_view name) {
     return GenericEvent{std::string(name), "", PERF_TYPE_RAW, *config};
   }
   return std::nullopt;
+}
+
+std::string describe_event(const Attr& attr) {
+  std::string name = attr.type == PERF_TYPE_RAW ? fmt::format("raw {:#x}", attr.config)
+                                                : fmt::format("type {} config {:#x}", attr.type, attr.config);
+  for (const GenericEvent& event : list_generic_events()) {
+    if (event.type != attr.type || event.config != attr.config) continue;
+    // perf calls two hardware events by their short names here.
+    const bool short_name = event.other_name == "cycles" || event.other_name == "branches";
+    name = short_name ? event.other_name : event.name;
+  }
+  std::string modifiers;
+  if (attr.exclude_kernel != attr.exclude_user) modifiers += attr.exclude_kernel ? 'u' : 'k';
+  modifiers.append(attr.precise_ip, 'p');
+  return modifiers.empty() ? name : fmt::format("{}:{}", name, modifiers);
 }
 
 }  // namespace prof

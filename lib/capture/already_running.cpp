@@ -1,0 +1,114 @@
+#include "capture/already_running.h"
+
+#include <sys/mman.h>
+
+#include <set>
+
+#include "base/units.h"
+#include "host/cgroups.h"
+#include "host/kernel_layout.h"
+#include "host/processes.h"
+#include "records/sideband.h"
+
+namespace prof {
+namespace {
+
+class Describer {
+ public:
+  Describer(const RecordedEvent& event, const Roots& roots, Buffer& out) : event_(event), roots_(roots), out_(out) {}
+
+  void kernel() {
+    const std::optional<KernelAnchor> anchor = read_kernel_anchor(roots_);
+    if (!anchor) return;
+    const std::vector<KernelModule> modules = read_kernel_modules(roots_);
+    const auto above = std::find_if(modules.begin(), modules.end(),
+                                    [&](const KernelModule& module) { return module.start > anchor->address; });
+    const u64 end = above == modules.end() ? ~u64{0} : above->start;
+    kernel_mapping(anchor->address, end - anchor->address, anchor->address, "[kernel.kallsyms]" + anchor->symbol);
+    for (const KernelModule& module : modules) {
+      kernel_mapping(module.start, module.size, 0, fmt::format("[{}]", module.name));
+    }
+  }
+
+  // False when its mappings are closed to this user.
+  bool process(int pid) {
+    const std::optional<TaskStatus> status = read_task_status(roots_, pid);
+    if (!status) return true;
+    const auto id = static_cast<u32>(pid);
+    for (const int thread : list_threads(roots_, pid)) {
+      const auto tid = static_cast<u32>(thread);
+      const u32 parent = tid == id ? static_cast<u32>(status->parent_pid) : id;
+      const std::optional<std::string> name = tid == id ? status->name : read_task_name(roots_, pid, thread);
+      if (!name) continue;
+      add(TaskRecord{.pid = id, .parent_pid = parent, .tid = tid, .parent_tid = parent, .already_running = true}, id, tid);
+      add(CommRecord{id, tid, *name}, id, tid);
+    }
+    const Result<std::vector<ProcessMapping>> mappings = read_mappings(roots_, pid);
+    if (!mappings) return mappings.error().errno_value != EACCES && mappings.error().errno_value != EPERM;
+    for (const ProcessMapping& mapping : *mappings) user_mapping(id, mapping);
+    return true;
+  }
+
+  void cgroups() {
+    const Result<CgroupTree> tree = CgroupTree::find(roots_);
+    if (!tree) return;
+    for (const Cgroup& cgroup : tree->all()) add(CgroupRecord{cgroup.id, cgroup.path}, 0, 0);
+  }
+
+ private:
+  void add(const Sideband& record, u32 pid, u32 tid) {
+    const u64 id = event_.ids.empty() ? 0 : event_.ids[0];
+    encode_sideband(event_.attr, record, {.pid = pid, .tid = tid, .id = id, .cpu = 0}, out_);
+  }
+
+  void kernel_mapping(u64 start, u64 size, u64 offset, const std::string& path) {
+    add(MapRecord{.pid = kNoTask, .start = start, .size = size, .file_offset = offset, .path = path, .cpu_mode = PERF_RECORD_MISC_KERNEL}, 0, 0);
+  }
+
+  void user_mapping(u32 pid, const ProcessMapping& mapping) {
+    const bool executable = mapping.protection & PROT_EXEC;
+    if (!executable && !event_.attr.mmap_data) return;
+    add(MapRecord{.pid = pid,
+                  .tid = pid,
+                  .start = mapping.start,
+                  .size = mapping.end - mapping.start,
+                  .file_offset = mapping.file_offset,
+                  .device_major = mapping.device_major,
+                  .device_minor = mapping.device_minor,
+                  .inode = mapping.inode,
+                  .protection = mapping.protection,
+                  .flags = static_cast<u32>(mapping.shared ? MAP_SHARED : MAP_PRIVATE),
+                  .path = mapping.path.empty() ? std::string_view("//anon") : mapping.path,
+                  .executable = executable},
+        pid, pid);
+  }
+
+  const RecordedEvent& event_;
+  const Roots& roots_;
+  Buffer& out_;
+};
+
+}  // namespace
+
+AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Target& target, const Roots& roots) {
+  AlreadyRunning described;
+  Describer describer(side_band, roots, described.records);
+  describer.kernel();
+  if (side_band.attr.cgroup) describer.cgroups();
+
+  std::set<int> pids;
+  for (const TargetThread& thread : target.threads) pids.insert(thread.pid);
+  if (target.kind == Target::Kind::CpuWide) {
+    for (const int pid : list_processes(roots)) pids.insert(pid);
+  }
+  size_t closed = 0;
+  for (const int pid : pids) closed += !describer.process(pid);
+  if (closed != 0) {
+    described.notices.push_back({fmt::format("the mappings of {} of the running processes cannot be read, so their code "
+                                             "will have no names", format_count(closed)),
+                                 "that needs root, or CAP_SYS_PTRACE"});
+  }
+  return described;
+}
+
+}  // namespace prof

@@ -1,0 +1,37 @@
+// What a recording is asked to be.
+#pragma once
+
+#include <ctime>
+
+#include "events/measurement.h"
+
+namespace prof {
+
+enum class CallGraph { None, FramePointer };
+
+struct SamplingOptions {
+  static constexpr u64 kDefaultFrequency = 999;
+
+  // At most one of the two. With neither, tracepoints and breakpoints are sampled on every hit.
+  std::optional<u64> frequency;
+  std::optional<u64> period;
+  CallGraph call_graph = CallGraph::FramePointer;
+  u16 max_stack = 0;                 // 0: the kernel's limit
+  std::optional<size_t> ring_pages;  // else sized for the expected rate
+  clockid_t clock = CLOCK_MONOTONIC;
+  bool data_addresses = false;
+  bool weights = false;
+  bool raw = false;
+  bool all_cgroups = false;
+  bool switch_events = false;
+};
+
+struct RecordOptions {
+  Measurement measurement;
+  SamplingOptions sampling;
+  std::string output = "perf.data";
+  int compression_level = 1;              // 0: none
+  std::vector<std::string> command_line;  // prof's own, for the header
+};
+
+}  // namespace prof

@@ -1,0 +1,132 @@
+#include "capture/sampling_plan.h"
+
+#include <bit>
+#include <map>
+
+namespace prof {
+namespace {
+
+constexpr u64 kKiB = 1024;
+constexpr u64 kMiB = 1024 * kKiB;
+constexpr u64 kCommonFields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
+
+// With a chain of 30 frames.
+constexpr u64 kTypicalSampleBytes = 300;
+// For an event whose rate cannot be known beforehand.
+constexpr u64 kAssumedRate = 50'000;
+// A ring holds a quarter of a second, within these bounds. The kernel locks all of it.
+constexpr u64 kSmallestRing = 256 * kKiB;
+constexpr u64 kLargestRing = 32 * kMiB;
+constexpr u64 kAllRings = 512 * kMiB;
+// The largest record must fit.
+constexpr u64 kLeastRing = 64 * kKiB;
+// About 250 short-lived processes.
+constexpr u64 kSideBandRing = 256 * kKiB;
+
+size_t pages_in(u64 bytes) { return std::max<size_t>(bytes / page_size(), 1); }
+
+bool counts_hits(const Attr& attr) { return attr.type == PERF_TYPE_TRACEPOINT || attr.type == PERF_TYPE_BREAKPOINT; }
+
+void set_rate(Attr& attr, const SamplingOptions& options) {
+  if (attr.sample_period == 0) {
+    attr.freq = options.frequency || (!options.period && !counts_hits(attr));
+    attr.sample_period = attr.freq ? options.frequency.value_or(SamplingOptions::kDefaultFrequency) : options.period.value_or(1);
+  }
+  // Asked for the period of a software event that has a fixed one, the kernel samples every hit instead
+  // (perf_swevent_event).
+  if (attr.freq || attr.sample_period == 1) attr.sample_type |= PERF_SAMPLE_PERIOD;
+}
+
+void set_common(EventSpec& spec, const SamplingOptions& options, RingFamily family) {
+  spec.ring = family;
+  spec.attr.sample_type = kCommonFields;
+  spec.attr.read_format = PERF_FORMAT_ID | kFormatLost;
+  spec.attr.sample_id_all = 1;
+  spec.attr.use_clockid = 1;
+  spec.attr.clockid = options.clock;
+}
+
+void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups) {
+  Attr& attr = spec.attr;
+  set_common(spec, options, kSampleRings);
+  set_rate(attr, options);
+  if (options.call_graph != CallGraph::None) {
+    attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+    attr.sample_max_stack = options.max_stack;
+  }
+  if (options.raw || attr.type == PERF_TYPE_TRACEPOINT) attr.sample_type |= PERF_SAMPLE_RAW;
+  if (options.data_addresses) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
+  if (options.weights) attr.sample_type |= PERF_SAMPLE_WEIGHT;
+  if (cgroups) attr.sample_type |= PERF_SAMPLE_CGROUP;
+  if (attr.type == PERF_TYPE_HARDWARE && attr.config == PERF_COUNT_HW_CPU_CYCLES) {
+    spec.if_unsupported = EventSpec::IfUnsupported::UseCpuClock;
+  }
+}
+
+// In {leader,member}:S only the leader interrupts, and its samples carry the counts of all.
+void set_leader_sampling(std::vector<EventSpec>& specs) {
+  bool led = false;
+  for (EventSpec& spec : specs) {
+    if (!spec.in_group) led = spec.leader_samples;
+    if (!led) continue;
+    spec.attr.sample_type |= PERF_SAMPLE_READ;
+    if (spec.in_group) spec.attr.sample_period = spec.attr.freq = 0;
+  }
+}
+
+EventSpec side_band_event(const SamplingOptions& options, const Target& target, bool cgroups) {
+  EventSpec spec{.name = "dummy:u", .levels_given = true};
+  set_common(spec, options, kSideBandRings);
+  Attr& attr = spec.attr;
+  attr.type = PERF_TYPE_SOFTWARE;
+  attr.config = PERF_COUNT_SW_DUMMY;
+  attr.sample_period = 1;
+  attr.exclude_kernel = attr.exclude_hv = 1;
+  attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = attr.build_id = 1;
+  attr.mmap_data = options.data_addresses;
+  attr.cgroup = cgroups;
+  // A process may map its code on one CPU, or outside a cgroup, and be sampled on or in another.
+  spec.whole_machine = target.kind == Target::Kind::CpuWide;
+  spec.tracking = true;
+  return spec;
+}
+
+u64 expected_bytes_per_second(const Attr& attr) {
+  if (attr.sample_period == 0) return 0;
+  const u64 rate = attr.freq ? attr.sample_freq : is_clock(attr) ? kNsPerSecond / attr.sample_period : kAssumedRate;
+  return std::min<u64>(rate, 1'000'000) * (kTypicalSampleBytes + attr.sample_stack_user);
+}
+
+size_t sample_ring_pages(std::span<const EventSpec> specs, const Target& target) {
+  // A CPU runs one cgroup at a time, so copies of an event for other cgroups add nothing.
+  std::map<size_t, u64> rates;
+  for (const EventSpec& spec : specs) rates[spec.typed_position] = expected_bytes_per_second(spec.attr);
+  u64 rate = 0;
+  for (const auto& [position, bytes] : rates) rate += bytes;
+  const size_t rings = std::max<size_t>(target.per_thread ? target.threads.size() : target.cpus.size(), 1);
+  const u64 most = std::clamp(std::bit_floor(kAllRings / rings), kSmallestRing, kLargestRing);
+  return pages_in(std::clamp(std::bit_ceil(rate / 4), kSmallestRing, most));
+}
+
+}  // namespace
+
+SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target) {
+  const bool cgroups = options.all_cgroups ||
+                       std::any_of(specs.begin(), specs.end(), [](const EventSpec& spec) { return spec.cgroup; });
+  for (EventSpec& spec : specs) set_sampling(spec, options, cgroups);
+  set_leader_sampling(specs);
+  specs.front().attr.context_switch = options.switch_events;
+
+  const size_t pages = options.ring_pages.value_or(sample_ring_pages(specs, target));
+  SamplingPlan plan{std::move(specs)};
+  plan.specs.push_back(side_band_event(options, target, cgroups));
+  plan.rings = {{.data_pages = pages, .least_data_pages = std::min(pages, pages_in(kLeastRing)), .wake_share = 0.25},
+                {.data_pages = std::max(pages_in(kSideBandRing), options.ring_pages.value_or(0) / 2), .least_data_pages = pages_in(kLeastRing / 4), .wake_share = 0.125}};
+  const auto reads_group = [](const EventSpec& spec) { return spec.attr.sample_type & PERF_SAMPLE_READ; };
+  if (std::any_of(plan.specs.begin(), plan.specs.end(), reads_group)) {
+    for (EventSpec& spec : plan.specs) spec.attr.read_format |= PERF_FORMAT_GROUP;
+  }
+  return plan;
+}
+
+}  // namespace prof

@@ -1,0 +1,19 @@
+// Turns the events that the user chose into the events and rings of a recording.
+#pragma once
+
+#include "capture/record_options.h"
+
+namespace prof {
+
+// Mapping and task records have rings of their own, so a flood of samples cannot push them out, and a sample ring's
+// loss is a loss of samples.
+enum RingFamily : size_t { kSampleRings = 0, kSideBandRings = 1 };
+
+struct SamplingPlan {
+  std::vector<EventSpec> specs;  // the user's, then the side band's
+  std::vector<RingPlan> rings;   // by RingFamily
+};
+
+SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target);
+
+}  // namespace prof

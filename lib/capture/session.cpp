@@ -1,0 +1,43 @@
+#include "capture/session.h"
+
+#include <set>
+
+#include "capture/describe.h"
+#include "capture/sampling_plan.h"
+#include "events/opener.h"
+
+namespace prof {
+
+Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kernel& kernel, const Roots& roots) {
+  const Measurement& asked = options.measurement;
+  EventCatalog catalog(roots);
+  const std::vector<EventRequest> requests = asked.events.empty() ? std::vector<EventRequest>{{"cycles"}} : asked.events;
+  PairedEvents paired = PROF_TRY(
+      pair_with_cgroups(PROF_TRY(parse_events(requests, catalog)), !asked.events.empty(), asked.cgroups, roots));
+
+  Run run = PROF_TRY(Run::prepare(asked.target, asked.run, roots));
+  Target target = PROF_TRY(resolve_target(asked.target, run.workload_pid(), roots));
+  SamplingPlan sampling = plan_sampling(std::move(paired.specs), options.sampling, target);
+  const EventPlan plan = PROF_TRY(plan_events(std::move(sampling.specs), target, {sampling.rings, asked.run.delayed()}));
+  EventSet events = PROF_TRY(open_events(plan, kernel, roots));
+
+  Metadata metadata = PROF_TRY(describe_recording(events, options, target, catalog));
+  for (const auto* notices : {&std::as_const(paired.notices), &std::as_const(target.notices), &events.notices()}) {
+    metadata.notices.insert(metadata.notices.end(), notices->begin(), notices->end());
+  }
+  return std::make_unique<Session>(Session{std::move(target), std::move(events), std::move(run), std::move(metadata)});
+}
+
+std::vector<Notice> vanished_cgroups(const EventSet& events) {
+  std::vector<Notice> notices;
+  std::set<u64> checked;
+  for (const OpenEvent& event : events.events()) {
+    const std::optional<Cgroup>& cgroup = event.spec.cgroup;
+    if (!cgroup || !checked.insert(cgroup->id).second || still_exists(*cgroup)) continue;
+    notices.push_back({fmt::format("the cgroup {} was removed during the run", cgroup->name),
+                       "its samples up to then are kept; a new cgroup of the same name is not sampled"});
+  }
+  return notices;
+}
+
+}  // namespace prof

@@ -1,0 +1,22 @@
+// Everything that a sampling command sets up before its first sample: the target found, the events open.
+#pragma once
+
+#include "capture/record_options.h"
+#include "perfdata/metadata.h"
+
+namespace prof {
+
+struct Session {
+  Target target;
+  EventSet events;  // the side band's is the last
+  Run run;
+  Metadata metadata;  // its notices are those of the setting up
+};
+
+// Call before any thread is started. The command, if any, is waiting to be released by `run.start`.
+Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kernel& kernel, const Roots& roots);
+
+// Of the cgroups that were sampled and have since been removed.
+std::vector<Notice> vanished_cgroups(const EventSet& events);
+
+}  // namespace prof

@@ -1,0 +1,111 @@
+#include "capture/tally.h"
+
+#include "records/sideband.h"
+
+namespace prof {
+namespace {
+
+class TallyStage : public RecordConsumer {
+ public:
+  TallyStage(Tally& tally, RingFamily family, std::unique_ptr<RecordConsumer> next)
+      : tally_(tally), family_(family), next_(std::move(next)) {}
+
+  Status consume(Bytes records) override {
+    tally_.add(records, family_);
+    return next_->consume(records);
+  }
+  Status flush() override { return next_->flush(); }
+
+ private:
+  Tally& tally_;
+  RingFamily family_;
+  std::unique_ptr<RecordConsumer> next_;
+};
+
+u64 count_in_lost_record(Record record) {
+  const std::optional<Sideband> parsed = record.type() == PERF_RECORD_LOST ? parse_sideband(record) : std::nullopt;
+  return parsed ? std::get<LostRecord>(*parsed).count : 0;
+}
+
+}  // namespace
+
+std::unique_ptr<RecordConsumer> Tally::make_stage(RingFamily family, std::unique_ptr<RecordConsumer> next) {
+  return std::make_unique<TallyStage>(*this, family, std::move(next));
+}
+
+void Tally::add(Bytes records, RingFamily family) {
+  Totals found;
+  u64 ring_loss = 0;
+  for (const Record record : Records(records)) {
+    if (record.type() == PERF_RECORD_SAMPLE) {
+      ++found.samples;
+      // Every event of a recording has the same fields up to the time.
+      widen(found.sample_times, parse_sample_id(events_[0].attr, record).time_ns);
+    } else if (record.type() == PERF_RECORD_LOST_SAMPLES) {
+      found.lost.samples += Cursor(record.body()).u64();
+    } else {
+      found.lost.throttles += record.type() == PERF_RECORD_THROTTLE;
+      ring_loss += count_in_lost_record(record);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  totals_.samples += found.samples;
+  totals_.lost.samples += found.lost.samples;
+  totals_.lost.throttles += found.lost.throttles;
+  lost_in(family) += ring_loss;
+  reported_by_rings_[family] += ring_loss;
+  if (found.sample_times) {
+    widen(totals_.sample_times, found.sample_times->first_ns);
+    widen(totals_.sample_times, found.sample_times->last_ns);
+  }
+}
+
+Totals Tally::totals() const {
+  const std::lock_guard lock(mutex_);
+  return totals_;
+}
+
+Buffer Tally::close(EventSet& events) {
+  const std::lock_guard lock(mutex_);
+  Buffer records;
+  if (events_[0].attr.read_format & kFormatLost) {
+    close_with_totals(events, records);
+  } else {
+    close_by_provoking(events, records);
+  }
+  return records;
+}
+
+// As perf does: each event's whole loss, in a record without a time.
+void Tally::close_with_totals(const EventSet& events, Buffer& out) {
+  std::array<u64, 2> totals{};
+  for (const OpenEvent& event : events.events()) {
+    u64 lost = 0;
+    for (const Counter& counter : event.counters) lost += events.read(event, counter).value_or(CounterValue()).lost;
+    if (lost == 0 || event.spec.ring.value_or(totals.size()) >= totals.size()) continue;
+    encode_sideband(event.spec.attr, LostSamplesRecord{lost}, {.pid = 0, .tid = 0, .id = event.counters[0].id, .cpu = 0}, out);
+    totals[*event.spec.ring] += lost;
+  }
+  for (size_t family = 0; family < totals.size(); ++family) {
+    lost_in(family) += totals[family] - std::min(totals[family], reported_by_rings_[family]);
+  }
+}
+
+void Tally::close_by_provoking(EventSet& events, Buffer& out) {
+  for (OpenRing& ring : events.rings()) {
+    const auto writes_here = [&](const OpenEvent& event) { return event.spec.ring == ring.family && !event.counters.empty(); };
+    const auto event = std::find_if(events.events().begin(), events.events().end(), writes_here);
+    if (ring.family > kSideBandRings || event == events.events().end() || !events.provoke_lost_record(ring)) continue;
+    Buffer provoked;
+    provoked.reserve(kLargestRecord);
+    ring.ring.drain_into(provoked);
+    u64 lost = 0;
+    for (const Record record : Records(provoked)) lost += count_in_lost_record(record);
+    if (lost == 0) continue;
+    const SampleId id{0, 0, totals_.sample_times.value_or(TimeRange{0, 0}).last_ns, event->counters[0].id, 0, 0};
+    encode_sideband(event->spec.attr, LostRecord{id.id, lost}, id, out);
+    lost_in(ring.family) += lost;
+  }
+}
+
+}  // namespace prof

@@ -1,0 +1,44 @@
+// Counts what passes through the pipeline, and at the end what never reached it.
+#pragma once
+
+#include <mutex>
+
+#include "capture/consumer.h"
+#include "capture/sampling_plan.h"
+#include "perfdata/metadata.h"
+#include "perfdata/survey.h"
+
+namespace prof {
+
+struct Totals {
+  u64 samples = 0;
+  Losses lost;
+  std::optional<TimeRange> sample_times;
+};
+
+// Shared by the lanes.
+class Tally {
+ public:
+  explicit Tally(const EventTable& events) : events_(events) {}
+
+  // A stage that counts records and passes them to `next`.
+  std::unique_ptr<RecordConsumer> make_stage(RingFamily family, std::unique_ptr<RecordConsumer> next);
+  void add(Bytes records, RingFamily family);
+  Totals totals() const;
+
+  // Call once the events are stopped and their rings drained. Finds the loss that the rings have not reported, and
+  // gives the records that store it.
+  Buffer close(EventSet& events);
+
+ private:
+  void close_with_totals(const EventSet& events, Buffer& out);
+  void close_by_provoking(EventSet& events, Buffer& out);
+  u64& lost_in(size_t family) { return family == kSideBandRings ? totals_.lost.side_band : totals_.lost.samples; }
+
+  const EventTable& events_;
+  mutable std::mutex mutex_;
+  Totals totals_;
+  std::array<u64, 2> reported_by_rings_{};  // by family
+};
+
+}  // namespace prof

@@ -1,0 +1,29 @@
+#include "perfdata/survey.h"
+
+#include "base/units.h"
+
+namespace prof {
+
+std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples) {
+  std::vector<Notice> found;
+  if (lost.samples > 0) {
+    const auto missing = static_cast<double>(lost.samples);
+    found.push_back(
+        {fmt::format("{} lost, {:.2f}% of those taken, so shares may be skewed", count_of(lost.samples, "sample"),
+                     100 * missing / (missing + static_cast<double>(kept_samples))),
+         "record with a larger ring (-m) or a lower rate (-F)"});
+  }
+  if (lost.side_band > 0) {
+    found.push_back({fmt::format("{} lost, so some names may be missing or wrong",
+                                 count_of(lost.side_band, "mapping or task record")),
+                     "record with a larger ring (-m)"});
+  }
+  if (lost.throttles > 0) {
+    found.push_back({fmt::format("the kernel throttled sampling {}, so busy spells are under-counted",
+                                 count_of(lost.throttles, "time")),
+                     "record at a lower rate (-F), or raise kernel.perf_event_max_sample_rate"});
+  }
+  return found;
+}
+
+}  // namespace prof

@@ -1,0 +1,73 @@
+#include "base/units.h"
+#include "capture/recorder.h"
+#include "prof/command.h"
+#include "prof/measurement_flags.h"
+#include "prof/sampling_flags.h"
+#include "prof/status_line.h"
+
+namespace prof {
+namespace {
+
+constexpr u64 kHighestLevel = 22;
+
+std::string describe(const RecordProgress& progress) {
+  const u64 lost = progress.totals.lost.samples;
+  return fmt::format("{}{} in {:.1f} s, {}", count_of(progress.totals.samples, "sample"),
+                     lost == 0 ? "" : fmt::format(" ({} lost)", format_count(lost)),
+                     static_cast<double>(progress.elapsed_ns) / kNsPerSecond, format_size(progress.file_bytes));
+}
+
+class RecordCommand : public Command {
+ public:
+  void declare(CommandLine& line) override {
+    declare_measurement_flags(line, options_.measurement);
+    line.flag("--per-thread", "one ring for each thread, not each CPU; children are not followed",
+              options_.measurement.target.per_thread);
+    declare_sampling_flags(line, options_.sampling);
+
+    line.section("Output");
+    line.option("-o,--output", "FILE", "the recording (default perf.data); the last one becomes FILE.old", options_.output);
+    line.optional("-z,--compression-level", "LEVEL", "the zstd level, from 1 (the default) to 22", false,
+                  [this](std::optional<std::string_view> text) -> Status {
+                    options_.compression_level = static_cast<int>(PROF_TRY(parse_count(text.value_or("1"), 0, kHighestLevel)));
+                    return {};
+                  });
+    line.flag("--no-compress", "write plain records, for readers without zstd", [this] { options_.compression_level = 0; });
+    line.flag("-q,--quiet", "print only errors and losses", quiet_);
+    line.examples(R"(  prof record -- ./server --port 8080     a command and its children
+  prof record -p 1234 --duration 30       a running process, for 30 seconds
+  prof record -a -G web.service           one cgroup, until Ctrl-C
+  prof record -e sched:sched_switch -a -- sleep 1
+)");
+  }
+
+  Result<int> run(const Invocation& invocation) override {
+    options_.command_line = invocation.argv;
+    options_.measurement.target.command = invocation.operands;
+    options_.measurement.run.stdout_to_stderr = options_.output == "-";
+
+    StatusLine status;
+    RecordObserver observer{[&](const Notice& notice) {
+      status.clear();
+      if (!quiet_) tell(notice);
+    }};
+    if (!quiet_ && StatusLine::possible()) {
+      observer.progress = [&](const RecordProgress& now) { status.show("prof: recording: " + describe(now)); };
+    }
+    const RecordOutcome outcome = PROF_TRY(record(options_, *make_running_kernel(), Roots(), observer));
+    status.clear();
+    tell(explain_losses(outcome.final.totals.lost, outcome.final.totals.samples));
+    if (!quiet_) tell({fmt::format("wrote {}: {}", outcome.path, describe(outcome.final))});
+    return outcome.exit_status;
+  }
+
+ private:
+  RecordOptions options_;
+  bool quiet_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_record_command() { return std::make_unique<RecordCommand>(); }
+
+}  // namespace prof

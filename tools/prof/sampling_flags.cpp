@@ -1,0 +1,95 @@
+#include "prof/sampling_flags.h"
+
+#include <bit>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace prof {
+namespace {
+
+constexpr u64 kLargestRate = ~u64{0} >> 1;
+constexpr u64 kLargestRingBytes = u64{2} << 30;
+
+Result<u64> parse_frequency(std::string_view text) {
+  if (text != "max") return parse_count(text, 1, kLargestRate);
+  const auto most = read_integer(Roots().proc + "/sys/kernel/perf_event_max_sample_rate");
+  if (!most) return fail("the kernel does not say what its highest rate is", "give a number");
+  return static_cast<u64>(*most);
+}
+
+// A number of pages, or a size with a unit. Either is rounded up to a power of two, as perf does.
+Result<size_t> parse_ring_pages(std::string_view text) {
+  const u64 most = kLargestRingBytes / page_size();
+  const bool in_pages = !text.empty() && std::isdigit(static_cast<u8>(text.back()));
+  const u64 pages = in_pages ? PROF_TRY(parse_count(text, 1, most)) : (PROF_TRY(parse_size(text)) - 1) / page_size() + 1;
+  if (pages > most) return fail(fmt::format("'{}' is not between one page and {}", text, format_size(kLargestRingBytes)));
+  return std::bit_ceil(pages);
+}
+
+Result<clockid_t> parse_clock(std::string_view text) {
+  static constexpr std::pair<std::string_view, clockid_t> kClocks[] = {
+      {"monotonic", CLOCK_MONOTONIC}, {"mono", CLOCK_MONOTONIC},    {"monotonic_raw", CLOCK_MONOTONIC_RAW},
+      {"raw", CLOCK_MONOTONIC_RAW},   {"realtime", CLOCK_REALTIME}, {"real", CLOCK_REALTIME},
+      {"boottime", CLOCK_BOOTTIME},   {"boot", CLOCK_BOOTTIME},     {"tai", CLOCK_TAI}};
+  std::string name(text);
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<u8>(letter)));
+  if (name.starts_with("clock_")) name.erase(0, 6);
+  for (const auto& [known, clock] : kClocks) {
+    if (name == known || name == std::to_string(clock)) return clock;
+  }
+  return fail(fmt::format("there is no clock '{}'", text), "the clocks are monotonic, monotonic_raw, realtime, boottime and tai");
+}
+
+Status parse_call_graph(std::string_view text, SamplingOptions& options) {
+  const size_t comma = text.find(',');
+  const std::string_view mode = text.substr(0, comma);
+  const std::optional<std::string_view> detail =
+      comma == std::string_view::npos ? std::nullopt : std::optional(text.substr(comma + 1));
+  if (mode == "fp") {
+    options.call_graph = CallGraph::FramePointer;
+    if (detail) options.max_stack = static_cast<u16>(PROF_TRY(parse_count(*detail, 1, 0xffff)));
+  } else if ((mode == "none" || mode == "no") && !detail) {
+    options.call_graph = CallGraph::None;
+  } else {
+    return fail(fmt::format("there is no mode '{}'", text), "the modes are fp[,DEPTH] and none");
+  }
+  return {};
+}
+
+// -F and -c each say how often, so one excludes the other.
+template <typename Parse>
+CommandLine::Handler rate_handler(std::optional<u64>& rate, const std::optional<u64>& other, Parse parse) {
+  return [&rate, &other, parse](std::string_view text) -> Status {
+    if (other) return fail("-F and -c cannot both be given", "an event can have its own rate: -e cpu-clock/freq=99/");
+    rate = PROF_TRY(parse(text));
+    return {};
+  };
+}
+
+}  // namespace
+
+void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
+  line.section("Sampling");
+  line.option("-F,--freq", "HZ", "samples per second, or 'max' (default 999)",
+              rate_handler(options.frequency, options.period, parse_frequency));
+  line.option("-c,--count", "N", "sample every N events",
+              rate_handler(options.period, options.frequency,
+                           [](std::string_view text) { return parse_count(text, 1, kLargestRate); }));
+  line.flag("-g", "record call chains (the default)", [] {});
+  line.option("--call-graph", "MODE", "fp[,DEPTH] (the default) or none",
+              [&](std::string_view text) { return parse_call_graph(text, options); });
+  line.option("-m,--mmap-pages", "PAGES", "each CPU's ring, in pages or as a size such as 4M",
+              store_parsed(options.ring_pages, parse_ring_pages));
+  line.option("-k,--clockid", "CLOCK", "the clock of the sample times (default monotonic)",
+              store_parsed(options.clock, parse_clock));
+  line.flag("-d,--data", "record data addresses", options.data_addresses);
+  line.flag("-W,--weight", "record each sample's weight, such as a load's latency", options.weights);
+  line.flag("-R,--raw-samples", "record raw payloads (always on for tracepoints)", options.raw);
+  line.flag("--all-cgroups", "record each sample's cgroup", options.all_cgroups);
+  line.flag("--switch-events", "record context switches", options.switch_events);
+  line.flag("-T,--timestamp,--sample-cpu,-P,--period", "accepted for perf's sake: these are always known", [] {});
+}
+
+}  // namespace prof
