@@ -18,7 +18,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 PACKAGES := libdw libelf libzstd zlib fmt libxxhash absl_flat_hash_map absl_flat_hash_set
 LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -pthread
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
-LANGUAGE := -std=c++20 -Ilib -Itools -Itests -DPROF_VERSION='"$(VERSION)"' $(WARNINGS)
+LANGUAGE := -std=c++20 -iquote . -Ilib -Itools -Itests -DPROF_VERSION='"$(VERSION)"' $(WARNINGS)
 COMPILE = $(CXX) $(LANGUAGE) -pthread -fno-omit-frame-pointer $(if $(WERROR),-Werror) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS)
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
@@ -26,7 +26,10 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
 LIB_SOURCES := $(sort $(wildcard lib/*/*.cpp))
 TOOL_SOURCES := $(sort $(wildcard tools/prof/*.cpp))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/*/*.cpp))
-objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(1))
+# With UNITY, each directory is compiled as one file: three times faster from scratch, and no use for editing.
+unity_files = $(patsubst %/,$(BUILD)/unity/%.cpp,$(sort $(dir $(1))))
+objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1)),$(1)))
+PRECOMPILED := $(BUILD)/obj/precompiled.h
 MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
 
 .PHONY: all clean demo install lint man run-command-tests run-demo run-unit-tests sanitize test tidy uninstall FORCE
@@ -42,10 +45,22 @@ $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libprof.a
 	$(call say,LINK,$@) $(LINK) -o $@ $^ -lgtest_main -lgtest $(LIBS)
 
 # Optimising the tests themselves would triple their build time and gain nothing.
-$(BUILD)/obj/tests/unit/%.o: TEST_FLAGS := -O0
-$(BUILD)/obj/%.o: %.cpp $(BUILD)/flags
+$(call objects,$(UNIT_SOURCES)): private FILE_FLAGS := -O0
+$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNITY),,-include $(PRECOMPILED))
+$(BUILD)/obj/%.o: %.cpp $(BUILD)/flags $(if $(UNITY),,$(PRECOMPILED).gch)
 	@mkdir -p $(@D)
-	$(call say,CXX,$<) $(COMPILE) $(TEST_FLAGS) -MMD -MP -c -o $@ $<
+	$(call say,CXX,$<) $(COMPILE) $(FILE_FLAGS) -MMD -MP -c -o $@ $<
+
+$(PRECOMPILED).gch: lib/base/precompiled.h $(BUILD)/flags
+	@mkdir -p $(@D)
+	@cp $< $(PRECOMPILED)
+	$(call say,PCH,$<) $(COMPILE) -x c++-header -c -o $@ $<
+
+.PRECIOUS: $(BUILD)/unity/%.cpp
+$(BUILD)/unity/%.cpp: FORCE
+	@mkdir -p $(@D)
+	@printf '#include "%s"  // NOLINT\n' $(sort $(wildcard $*/*.cpp)) >$@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 # Rewritten only when the flags change, which then rebuilds everything.
 $(BUILD)/flags: FORCE
@@ -93,7 +108,7 @@ run-command-tests: $(BUILD)/prof
 	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider tests/command $(PYTEST_FLAGS)
 
 sanitize:
-	@$(MAKE) test BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
+	@$(MAKE) test UNITY=1 BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
 	  CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 lint:
@@ -101,10 +116,12 @@ lint:
 	scripts/lint
 	@$(MAKE) tidy
 
-TIDY_SOURCES ?= $(shell find lib tools tests -name '*.cpp' -o -name '*.c')
+TIDY_SOURCES ?= $(call unity_files,$(shell find lib tools tests/unit -name '*.cpp')) \
+  $(shell find tests -path tests/unit -prune -o \( -name '*.cpp' -o -name '*.c' \) -print)
 tidy: $(addprefix tidy/,$(TIDY_SOURCES))
-tidy/%: FORCE
-	$(call say,TIDY,$*) clang-tidy --quiet $* -- $(if $(filter %.c,$*),-D_GNU_SOURCE,$(LANGUAGE)) -fno-caret-diagnostics
+$(addprefix tidy/,$(TIDY_SOURCES)): tidy/%: % FORCE
+	$(call say,TIDY,$*) clang-tidy --quiet --config-file=.clang-tidy $* -- \
+	  $(if $(filter %.c,$*),-D_GNU_SOURCE,$(LANGUAGE)) -fno-caret-diagnostics
 
 clean:
 	rm -rf $(BUILD)

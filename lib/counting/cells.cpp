@@ -10,7 +10,7 @@ namespace prof {
 
 std::string_view unit_of(const EventSpec& spec) { return is_clock(spec.attr) ? std::string_view("msec") : spec.unit; }
 
-std::string count_text(const EventSpec& spec, const Count& count, const OutputOptions& options,
+std::string count_text(const EventSpec& spec, const Count& count, const StatFormat& options,
                        std::optional<int> decimals) {
   if (count.state == Count::State::NotSupported) return "<not supported>";
   if (count.state == Count::State::NotCounted) return "<not counted>";

@@ -7,7 +7,7 @@ namespace prof {
 
 std::string_view unit_of(const EventSpec& spec);
 // The count in its unit, or "<not supported>" or "<not counted>". By default only a fractional unit has decimals.
-std::string count_text(const EventSpec& spec, const Count& count, const OutputOptions& options,
+std::string count_text(const EventSpec& spec, const Count& count, const StatFormat& options,
                        std::optional<int> decimals = std::nullopt);
 // "CPU3", "S0-D0-C1" or "nginx-812"; not yet made printable.
 std::string place_text(const Row& row, Aggregation by);

@@ -12,7 +12,7 @@ std::string inert(std::string_view name) {
 
 class CsvWriter : public PeriodWriter {
  public:
-  CsvWriter(OutputOptions options, std::string separator) : options_(options), separator_(std::move(separator)) {}
+  CsvWriter(StatFormat options, std::string separator) : options_(options), separator_(std::move(separator)) {}
 
   void write(const Period& period, Sink& out) override {
     const bool cgroup_column = has_cgroups(period);
@@ -48,13 +48,13 @@ class CsvWriter : public PeriodWriter {
     cell = quoted + '"';
   }
 
-  OutputOptions options_;
+  StatFormat options_;
   std::string separator_;
 };
 
 }  // namespace
 
-std::unique_ptr<PeriodWriter> make_csv_writer(OutputOptions options, std::string separator) {
+std::unique_ptr<PeriodWriter> make_csv_writer(StatFormat options, std::string separator) {
   return std::make_unique<CsvWriter>(options, std::move(separator));
 }
 

@@ -52,7 +52,7 @@ void write_usage(const CgroupUsage& usage, JsonWriter& json) {
 
 class JsonLinesWriter : public PeriodWriter {
  public:
-  explicit JsonLinesWriter(OutputOptions options) : options_(options) {}
+  explicit JsonLinesWriter(StatFormat options) : options_(options) {}
 
   void write(const Period& period, Sink& out) override {
     const bool cgroup_key = has_cgroups(period);
@@ -79,12 +79,12 @@ class JsonLinesWriter : public PeriodWriter {
   }
 
  private:
-  OutputOptions options_;
+  StatFormat options_;
 };
 
 }  // namespace
 
-std::unique_ptr<PeriodWriter> make_json_writer(OutputOptions options) {
+std::unique_ptr<PeriodWriter> make_json_writer(StatFormat options) {
   return std::make_unique<JsonLinesWriter>(options);
 }
 

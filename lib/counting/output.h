@@ -8,7 +8,7 @@
 
 namespace prof {
 
-struct OutputOptions {
+struct StatFormat {
   Aggregation aggregation = Aggregation::Global;
   bool scaled = true;
 };
@@ -20,8 +20,8 @@ class PeriodWriter {
 };
 
 // `subject` completes "Performance counter stats for".
-std::unique_ptr<PeriodWriter> make_table_writer(OutputOptions options, std::string subject, bool group_digits);
-std::unique_ptr<PeriodWriter> make_csv_writer(OutputOptions options, std::string separator);
-std::unique_ptr<PeriodWriter> make_json_writer(OutputOptions options);
+std::unique_ptr<PeriodWriter> make_table_writer(StatFormat options, std::string subject, bool group_digits);
+std::unique_ptr<PeriodWriter> make_csv_writer(StatFormat options, std::string separator);
+std::unique_ptr<PeriodWriter> make_json_writer(StatFormat options);
 
 }  // namespace prof

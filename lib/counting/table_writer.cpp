@@ -50,7 +50,7 @@ std::string deviation_text(double percent) { return fmt::format("  ( +-{:6.2f}% 
 
 class TableWriter : public PeriodWriter {
  public:
-  TableWriter(OutputOptions options, std::string subject, bool group_digits)
+  TableWriter(StatFormat options, std::string subject, bool group_digits)
       : options_(options), subject_(std::move(subject)), group_digits_(group_digits) {}
 
   void write(const Period& period, Sink& out) override {
@@ -142,7 +142,7 @@ class TableWriter : public PeriodWriter {
     return any;
   }
 
-  OutputOptions options_;
+  StatFormat options_;
   std::string subject_;
   bool group_digits_;
   size_t intervals_ = 0;
@@ -150,7 +150,7 @@ class TableWriter : public PeriodWriter {
 
 }  // namespace
 
-std::unique_ptr<PeriodWriter> make_table_writer(OutputOptions options, std::string subject, bool group_digits) {
+std::unique_ptr<PeriodWriter> make_table_writer(StatFormat options, std::string subject, bool group_digits) {
   return std::make_unique<TableWriter>(options, std::move(subject), group_digits);
 }
 

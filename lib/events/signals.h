@@ -31,7 +31,7 @@ struct ReceivedSignal {
   bool from_terminal = false;  // so the whole foreground process group has it
 };
 
-// SIGINT, SIGTERM and SIGHUP unless they are ignored, and SIGCHLD. They stay blocked when it is gone.
+// SIGINT, SIGTERM, SIGCHLD and, unless it is ignored, SIGHUP. They stay blocked when it is gone.
 class SignalQueue {
  public:
   static Result<SignalQueue> open(bool with_sigusr2);

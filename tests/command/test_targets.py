@@ -171,6 +171,13 @@ def test_an_ignored_signal_stays_ignored(start):
     assert stat.wait(timeout=60) == 128 + signal.SIGTERM
 
 
+def test_a_background_job_is_stopped_by_sigint(start):
+    stat = start("-p", os.getpid(), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN))
+    wait_until_polling(stat)
+    stat.send_signal(signal.SIGINT)
+    assert len(counts(stat.communicate(timeout=60)[1])) == 1
+
+
 def test_a_second_signal_kills_a_command_that_ignores_the_first(start):
     stat = start(*STUBBORN)
     assert stat.stdout.readline() == "ready\n"

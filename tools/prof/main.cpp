@@ -13,11 +13,8 @@
 namespace prof {
 
 std::unique_ptr<Command> make_stat_command();
-
-std::unique_ptr<Command> make_record_command() __attribute__((weak));
-
+std::unique_ptr<Command> make_record_command();
 std::unique_ptr<Command> make_report_command();
-
 std::unique_ptr<Command> make_list_command();
 
 namespace {

@@ -157,7 +157,7 @@ class StatCommand : public Command, private CountingListener {
   }
 
   CountingOptions options_;
-  OutputOptions output_;
+  StatFormat output_;
   std::optional<std::string> path_;
   std::optional<int> log_fd_;
   std::optional<std::string> separator_;
