@@ -89,7 +89,7 @@ Status add_names(std::string_view item, std::vector<std::string>& names) {
 Filtered apply_filter(Profile& profile, const Filter& filter) {
   Filtered result;
   for (const Profile::Event& event : profile.events) result.totals_before.push_back(event.total);
-  if (profile.entries.empty() || filter == Filter()) return result;
+  if (profile.entries.empty() || filter == Filter{.in_callers = filter.in_callers}) return result;
 
   using Texts = std::vector<std::string>;
   const FunctionNames names(profile);
@@ -108,10 +108,15 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
                     [&](LocationId id) { return symbol_spellings(profile, names, id); });
 
   std::erase_if(profile.entries, [&](const Profile::Entry& entry) {
-    const LocationId sampled = profile.locations_of(entry.stack).front();
     // Every criterion sees every entry, to learn which of its items match anything.
+    const std::span<const LocationId> stack = profile.locations_of(entry.stack);
+    bool in_code = false;
+    for (const LocationId id : filter.in_callers ? stack : stack.first(1)) {
+      const bool in_dso = dsos.accepts(profile.locations[id].image);
+      in_code |= symbols.accepts(id) && in_dso;
+    }
     const std::array verdicts = {comms.accepts(entry.thread), pids.accepts(entry.thread), tids.accepts(entry.thread),
-                                 dsos.accepts(profile.locations[sampled].image), symbols.accepts(sampled)};
+                                 in_code};
     return std::ranges::count(verdicts, false) > 0;
   });
   for (Profile::Event& event : profile.events) event.total = {};

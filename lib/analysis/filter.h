@@ -5,14 +5,15 @@
 
 namespace prof {
 
-// A sample is kept when it matches one item of each list that has any. Binaries and symbols are those of the
-// sampled address, not of its callers.
+// A sample is kept when it matches one item of each list that has any. Its binary and its symbol are those of one
+// address: the sampled one or, with `in_callers`, any in its stack.
 struct Filter {
   std::vector<std::string> comms;
   std::vector<std::string> dsos;     // short names or paths
   std::vector<std::string> symbols;  // mangled, demangled, or demangled and bare
   std::vector<u32> pids;
   std::vector<u32> tids;
+  bool in_callers = false;
   bool operator==(const Filter&) const = default;
 };
 

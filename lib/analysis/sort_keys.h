@@ -1,6 +1,7 @@
 // What samples can be grouped by: the keys of --sort, which are also the columns of a table.
 #pragma once
 
+#include <tuple>
 #include <unordered_map>
 
 #include "analysis/function_names.h"
@@ -14,7 +15,8 @@ struct Cell {
   std::optional<bool> in_kernel;
   bool inlined = false;
   std::string shown;  // safe on a terminal
-  auto operator<=>(const Cell&) const = default;
+
+  auto identity() const { return std::tie(number, name, in_kernel, inlined); }
 };
 
 // What cells are made from.

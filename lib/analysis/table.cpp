@@ -6,8 +6,24 @@
 #include <cmath>
 
 namespace prof {
+namespace {
 
 constexpr u32 kNoSite = ~u32{0};
+
+// A row's entries are scattered, and each is three dependent cache misses from its frames. This starts each of those
+// some entries ahead. It must be inlined, or the compiler drops it as having no effect.
+[[gnu::always_inline]] inline void prefetch_stacks(const Profile& profile, std::span<const u32> coming) {
+  constexpr size_t kLead = 6;
+  if (coming.size() <= 3 * kLead) return;
+  __builtin_prefetch(&profile.entries[coming[3 * kLead]].stack);
+  __builtin_prefetch(&profile.stacks[profile.entries[coming[2 * kLead]].stack]);
+  const std::span<const LocationId> stack = profile.locations_of(profile.entries[coming[kLead]].stack);
+  __builtin_prefetch(&stack.front());
+  __builtin_prefetch(&stack[stack.size() / 2]);
+  __builtin_prefetch(&stack.back());
+}
+
+}  // namespace
 
 // Cells are made once for each distinct context and frame, so that an entry costs only lookups of integers.
 class Table::Builder {
@@ -114,7 +130,7 @@ size_t Table::slot(const Profile::Location& location, u32 frame) {
 bool Table::comes_before(const Row& a, const Row& b) const {
   if (a.total != b.total) return std::tie(a.total.period, a.total.samples) > std::tie(b.total.period, b.total.samples);
   for (size_t key = 0; key < grouping_.keys.size(); ++key) {
-    if (const auto order = cell(a, key) <=> cell(b, key); std::is_neq(order)) return std::is_lt(order);
+    if (cell(a, key).identity() != cell(b, key).identity()) return cell(a, key).identity() < cell(b, key).identity();
   }
   return false;
 }
@@ -142,8 +158,9 @@ StackPosition Table::find_site(StackId stack, u32 site, Toward toward) const {
 
 CallTree Table::tree(const Row& row, Toward toward) const {
   CallTree tree(profile_, names_, toward);
-  for (const u32 index : row.entries) {
-    const Profile::Entry& entry = profile_.entries[index];
+  for (size_t at = 0; at < row.entries.size(); ++at) {
+    prefetch_stacks(profile_, std::span(row.entries).subspan(at));
+    const Profile::Entry& entry = profile_.entries[row.entries[at]];
     tree.add(entry.stack, entry.weight,
              grouping_.children ? std::optional(find_site(entry.stack, row.site, toward)) : std::nullopt);
   }

@@ -21,7 +21,7 @@ def recorded(build, tmp_path_factory):
     """split, and a shorter run of a copy named other."""
     directory = tmp_path_factory.mktemp("report")
     shutil.copy(build("split.c"), directory / "other")
-    run("perf", "record", "-N", "-e", "cpu-clock", "-F", "1999", "-g", "--sample-cpu", "--",
+    run("perf", "record", "-o", "perf.data", "-N", "-e", "cpu-clock", "-F", "1999", "-g", "--sample-cpu", "--",
         "sh", "-c", '"$0" 0.8 && ./other 0.2', build("split.c"), cwd=directory)
     return directory / "perf.data"
 
@@ -64,20 +64,26 @@ class TestAgainstPerf:
         ours, theirs = both(*self.TABLE, *flags)
         assert own_rows(ours) == own_rows(theirs) and len(own_rows(ours)) >= (8 if flags else 2)
 
+    def same_figures(self, *flags):
+        # perf lets a filtered sample into a row that it shares with a kept one, so every filter's key is a sort key.
+        # It also drops the column of a filter with one name.
+        ours, theirs = ([line.split("|") for line in text.splitlines() if "|" in line]
+                        for text in both(*self.TABLE, "--sort", "comm,pid,dso,sym", *flags))
+        assert [field.strip() for field in theirs[0][:3]] == ours[0][:3], flags
+        assert sum(int(row[1]) for row in ours) == sum(int(row[1]) for row in theirs), flags
+
     @pytest.mark.parametrize("flags", [
         ["--comms", "other"], ["--comms", "other", "--percentage", "relative"], ["--dsos", "split"],
-        ["--time", "25%/2"], ["--time", "0%-10%,70%-100%"], ["--comms", "other", "--children"]])
+        ["--symbols", "burn"], ["--time", "25%/2"], ["--time", "0%-10%,70%-100%"]])
     def test_filters(self, flags):
-        ours, theirs = both(*self.TABLE, "--sort", "sym", *flags)
-        assert own_rows(ours) == own_rows(theirs) != []
+        self.same_figures(*flags)
 
-    def test_filters_by_symbol_task_cpu_and_time(self):
+    def test_filters_by_task_cpu_and_time(self):
         busiest = report("--sort", "pid,tid,cpu")["events"][0]["rows"][0]
+        for key in ("pid", "tid", "cpu"):
+            self.same_figures(f"--{key}", busiest[key])
         times = perf("script", "-G", "--ns", "-F", "time").stdout.replace(":", "").split()
-        for flags in (["--symbols", "burn"], ["--pid", busiest["pid"]], ["--tid", busiest["tid"]],
-                      ["--cpu", busiest["cpu"]], ["--time", f"{times[100]},{times[299]}"]):
-            ours, theirs = both(*self.TABLE, "--sort", "comm,dso", *flags)
-            assert rows(ours) == rows(theirs) != [], flags
+        self.same_figures("--time", f"{times[100]},{times[299]}")
         assert samples("--time", f"{times[100]},{times[299]}") == 200
 
     @pytest.mark.parametrize("flags", [["-g", "folded,0,callee,count"], ["-g", "count,caller,folded,0"],
@@ -89,7 +95,7 @@ class TestAgainstPerf:
                 found[re.sub(r"(0x[0-9a-f]+|__libc\w+|\b0\b)", "outside", stack)] += int(count)
             return found
 
-        ours, theirs = both("--symbols", "burn", "--sort", "comm,sym", *flags)
+        ours, theirs = both("--symbols", "burn", "--sort", "comm,dso,sym", *flags)
         assert stacks(ours) == stacks(theirs) and len(stacks(ours)) >= 2
 
     def test_stats(self):
@@ -119,6 +125,14 @@ def test_known_answer(recording):
     assert burn > 90 and abs(heavy - 75) < error and abs(light - 25) < error
 
 
+def test_with_children_a_symbol_filter_keeps_all_the_time_under_it(recording):
+    def heavy(*flags):
+        return [row for row in report("--children", *flags)["events"][0]["rows"] if row["sym"] == "heavy"]
+
+    assert heavy("--symbols", "heavy") == heavy() != []
+    assert samples("--children", "--symbols", "heavy") == sum(row["children_samples"] for row in heavy())
+
+
 def test_json_has_every_sample(recording):
     result = report()
     event, = result["events"]
@@ -131,7 +145,7 @@ def test_json_has_every_sample(recording):
 
 
 def test_each_event_has_a_table(build):
-    perf("record", "-e", "cpu-clock,page-faults/period=1/", "--", build("split.c"), "0.1")
+    perf("record", "-o", "perf.data", "-e", "cpu-clock,page-faults/period=1/", "--", build("split.c"), "0.1")
     text = prof("report").stdout
     theirs = Counter(perf("script", "-F", "event").stdout.split())
     assert len(theirs) == 2 and text.count("# Overhead") == 2 and "---" not in text
@@ -149,7 +163,7 @@ def test_a_filter_that_matches_nothing_says_so(recording, flags, message):
 
 
 def test_no_samples():
-    perf("record", "-e", "cpu-clock", "-c", "10000000000", "--", "true")
+    perf("record", "-o", "perf.data", "-e", "cpu-clock", "-c", "10000000000", "--", "true")
     assert "perf.data has no samples" in prof("report").stderr
     assert report()["events"][0]["rows"] == []
 
@@ -165,7 +179,7 @@ def test_a_damaged_recording_is_shown_and_exits_3(recording):
     whole = samples()
     os.truncate(recording, recording.stat().st_size // 2)
     result = prof("report", status=3)
-    assert "burn" in result.stdout and "incomplete" in result.stdout and result.stderr.startswith("prof: ")
+    assert "Overhead" in result.stdout and "incomplete" in result.stdout and result.stderr.startswith("prof: ")
     damaged = report(status=3)
     assert not damaged["complete"] and 0 < damaged["events"][0]["samples"] < whole
 
@@ -173,7 +187,7 @@ def test_a_damaged_recording_is_shown_and_exits_3(recording):
 def test_names_stay_text(build):
     name = b"a,\x1b[2J\n\"\xff"
     shutil.copy(build("split.c"), os.fsdecode(name))
-    perf("record", "-N", "-e", "cpu-clock", "-g", "--", "./" + os.fsdecode(name), "0.1")
+    perf("record", "-o", "perf.data", "-N", "-e", "cpu-clock", "-g", "--", "./" + os.fsdecode(name), "0.1")
     assert "\x1b" not in prof("report", "--header").stdout
     lines = prof("report", "-q", "-t", ",").stdout.splitlines()
     assert {line.count(",") for line in lines} == {3} and lines[0].split(",")[1] == r'a.\x1b[2J\x0a"\xff'

@@ -89,6 +89,7 @@ class ReportCommand : public Command {
 
   Result<int> report(const Recording& recording) {
     input_.load.keep_cpu = has_sort_key(options_.grouping.keys, "cpu");
+    input_.filter.in_callers = options_.grouping.children;
     options_.colour = wants_colour(output_);
     SelectedProfile selected = PROF_TRY(load_selection(recording, input_));
     const Profile& profile = selected.profile;

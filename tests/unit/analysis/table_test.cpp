@@ -135,6 +135,8 @@ TEST(Filter, KeepsWhatMatchesEveryList) {
       {{.symbols = {"ns::f"}}, 2},
       {{.symbols = {"ns::f(int, int)"}}, 2},
       {{.symbols = {"_ZN2ns1fEii", "0x1a40"}}, 3},
+      {{.symbols = {"main"}, .in_callers = true}, 16},
+      {{.dsos = {"libc"}, .symbols = {"read", "main"}, .in_callers = true}, 8},
       {{.pids = {7}}, 14},
       {{.tids = {7}}, 6},
       {{.comms = {"pool"}, .dsos = {"libc"}}, 3},
