@@ -18,8 +18,10 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 PACKAGES := libdw libelf libzstd zlib fmt libxxhash absl_flat_hash_map absl_flat_hash_set
 LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -pthread
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
+# In C++20 GCC 12 inlines std::string, and then finds overflows in it that are not there (its bug 105329 and kin).
+FALSE_ALARMS := $(if $(filter 12,$(shell $(CXX) -dumpversion 2>/dev/null)),-Wno-restrict -Wno-array-bounds -Wno-stringop-overread)
 LANGUAGE := -std=c++20 -iquote . -Ilib -Itools -Itests -DPROF_VERSION='"$(VERSION)"' $(WARNINGS)
-COMPILE = $(CXX) $(LANGUAGE) -pthread -fno-omit-frame-pointer $(if $(WERROR),-Werror) $(CPPFLAGS) $(CXXFLAGS)
+COMPILE = $(CXX) $(LANGUAGE) $(FALSE_ALARMS) -pthread -fno-omit-frame-pointer $(if $(WERROR),-Werror) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS)
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
 
