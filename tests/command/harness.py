@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,18 @@ def cgroup_root():
     v1 = [mount[1] for mount in mounts if mount[2] == "cgroup" and "perf_event" in mount[3].split(",")]
     v2 = [mount[1] for mount in mounts if mount[2] == "cgroup2"]
     return next(map(Path, v1 + v2), None)
+
+
+def samples_by(key, *arguments, **options):
+    """Sample counts by one sort key, summed over the events."""
+    counts = Counter()
+    for event in report("--sort", key, *arguments, **options)["events"]:
+        for row in event["rows"]:
+            counts[row[key]] += row["samples"]
+    return counts
+
+
+def perf_samples_by(field, *arguments):
+    """The same from stock perf script: comm, or sym for the sampled function."""
+    lines = perf("script", "-G", "-F", "ip,sym" if field == "sym" else field, *arguments).stdout.splitlines()
+    return Counter(line.split(None, 1)[1] if field == "sym" else line.strip() for line in lines)
