@@ -76,8 +76,9 @@ Result<Profile> load_profile(const Recording& recording, const LoadOptions& opti
   PROF_TRY(count_samples(recording, model, options, profile));
   list_events(recording.events(), profile);
 
-  const Symbolizer symbolizer(options.symbols, {metadata.hostname, metadata.kernel_release, metadata.architecture,
-                                                model.images()[ImageTable::kKernel].build_id, recording.survey().modified_ns});
+  const Symbolizer symbolizer(options.symbols,
+                              {metadata.hostname, metadata.kernel_release, metadata.architecture,
+                               model.images()[ImageTable::kKernel].build_id, recording.survey().modified_ns});
   name_locations(profile, model.images(),
                  [&](const Image& image, std::span<const u64> offsets) { return symbolizer.name(image, offsets); });
   return profile;

@@ -40,7 +40,8 @@ class Describer {
       const u32 parent = tid == id ? static_cast<u32>(status->parent_pid) : id;
       const std::optional<std::string> name = tid == id ? status->name : read_task_name(roots_, pid, thread);
       if (!name) continue;
-      add(TaskRecord{.pid = id, .parent_pid = parent, .tid = tid, .parent_tid = parent, .already_running = true}, id, tid);
+      add(TaskRecord{.pid = id, .parent_pid = parent, .tid = tid, .parent_tid = parent, .already_running = true}, id,
+          tid);
       add(CommRecord{id, tid, *name}, id, tid);
     }
     const Result<std::vector<ProcessMapping>> mappings = read_mappings(roots_, pid);
@@ -62,7 +63,13 @@ class Describer {
   }
 
   void kernel_mapping(u64 start, u64 size, u64 offset, const std::string& path) {
-    add(MapRecord{.pid = kNoTask, .start = start, .size = size, .file_offset = offset, .path = path, .cpu_mode = PERF_RECORD_MISC_KERNEL}, 0, 0);
+    add(MapRecord{.pid = kNoTask,
+                  .start = start,
+                  .size = size,
+                  .file_offset = offset,
+                  .path = path,
+                  .cpu_mode = PERF_RECORD_MISC_KERNEL},
+        0, 0);
   }
 
   void user_mapping(u32 pid, const ProcessMapping& mapping) {
@@ -104,9 +111,11 @@ AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Ta
   size_t closed = 0;
   for (const int pid : pids) closed += !describer.process(pid);
   if (closed != 0) {
-    described.notices.push_back({fmt::format("the mappings of {} of the running processes cannot be read, so their code "
-                                             "will have no names", format_count(closed)),
-                                 "that needs root, or CAP_SYS_PTRACE"});
+    described.notices.push_back(
+        {fmt::format("the mappings of {} of the running processes cannot be read, so their code "
+                     "will have no names",
+                     format_count(closed)),
+         "that needs root, or CAP_SYS_PTRACE"});
   }
   return described;
 }

@@ -42,7 +42,8 @@ Result<std::unique_ptr<Lane>> Lane::start(std::vector<OpenRing*> rings, std::uni
                                           bool prompt, Hooks hooks) {
   Fd stop(::eventfd(0, EFD_CLOEXEC));
   if (!stop) return fail_errno(errno, "cannot start the recorder's threads");
-  std::unique_ptr<Lane> lane(new Lane(std::move(rings), std::move(consumer), prompt, std::move(hooks), std::move(stop)));
+  std::unique_ptr<Lane> lane(
+      new Lane(std::move(rings), std::move(consumer), prompt, std::move(hooks), std::move(stop)));
   try {
     lane->worker_ = std::thread(&Lane::work_loop, lane.get());
     lane->drainer_ = std::thread(&Lane::drain_loop, lane.get());

@@ -26,7 +26,9 @@ Result<std::unique_ptr<Pipeline>> Pipeline::start(std::vector<OpenRing>& rings, 
   pipeline->flushed_in_.resize(1 + lanes);
   PROF_TRY(pipeline->add_lane(std::move(side_band), kSideBandRings));
   for (size_t lane = 0; lane < lanes; ++lane) {
-    const auto boundary = [&](size_t index) { return samples.begin() + static_cast<long>(samples.size() * index / lanes); };
+    const auto boundary = [&](size_t index) {
+      return samples.begin() + static_cast<long>(samples.size() * index / lanes);
+    };
     PROF_TRY(pipeline->add_lane({boundary(lane), boundary(lane + 1)}, kSampleRings));
   }
   return pipeline;

@@ -41,7 +41,8 @@ class Recorder {
       if (observer_.progress) deadline_ns = monotonic_ns() + kProgressIntervalNs;
       const Run::Wake wake = PROF_TRY(session_.run.wait(deadline_ns, {&failure, 1}));
       if (wake == Run::Wake::Ended || wake == Run::Wake::Ready) return {};
-      if (wake == Run::Wake::Deadline) observer_.progress({tally_.totals(), writer_.size(), monotonic_ns() - started_ns_});
+      if (wake == Run::Wake::Deadline)
+        observer_.progress({tally_.totals(), writer_.size(), monotonic_ns() - started_ns_});
     }
   }
 

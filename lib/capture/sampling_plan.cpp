@@ -8,7 +8,8 @@ namespace {
 
 constexpr u64 kKiB = 1024;
 constexpr u64 kMiB = 1024 * kKiB;
-constexpr u64 kCommonFields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
+constexpr u64 kCommonFields =
+    PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
 
 // With a chain of 30 frames.
 constexpr u64 kTypicalSampleBytes = 300;
@@ -30,7 +31,8 @@ bool counts_hits(const Attr& attr) { return attr.type == PERF_TYPE_TRACEPOINT ||
 void set_rate(Attr& attr, const SamplingOptions& options) {
   if (attr.sample_period == 0) {
     attr.freq = options.frequency || (!options.period && !counts_hits(attr));
-    attr.sample_period = attr.freq ? options.frequency.value_or(SamplingOptions::kDefaultFrequency) : options.period.value_or(1);
+    attr.sample_period =
+        attr.freq ? options.frequency.value_or(SamplingOptions::kDefaultFrequency) : options.period.value_or(1);
   }
   // Asked for the period of a software event that has a fixed one, the kernel samples every hit instead
   // (perf_swevent_event).
@@ -111,8 +113,8 @@ size_t sample_ring_pages(std::span<const EventSpec> specs, const Target& target)
 }  // namespace
 
 SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target) {
-  const bool cgroups = options.all_cgroups ||
-                       std::any_of(specs.begin(), specs.end(), [](const EventSpec& spec) { return spec.cgroup; });
+  const bool cgroups =
+      options.all_cgroups || std::any_of(specs.begin(), specs.end(), [](const EventSpec& spec) { return spec.cgroup; });
   for (EventSpec& spec : specs) set_sampling(spec, options, cgroups);
   set_leader_sampling(specs);
   specs.front().attr.context_switch = options.switch_events;
@@ -121,7 +123,9 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
   SamplingPlan plan{std::move(specs)};
   plan.specs.push_back(side_band_event(options, target, cgroups));
   plan.rings = {{.data_pages = pages, .least_data_pages = std::min(pages, pages_in(kLeastRing)), .wake_share = 0.25},
-                {.data_pages = std::max(pages_in(kSideBandRing), options.ring_pages.value_or(0) / 2), .least_data_pages = pages_in(kLeastRing / 4), .wake_share = 0.125}};
+                {.data_pages = std::max(pages_in(kSideBandRing), options.ring_pages.value_or(0) / 2),
+                 .least_data_pages = pages_in(kLeastRing / 4),
+                 .wake_share = 0.125}};
   const auto reads_group = [](const EventSpec& spec) { return spec.attr.sample_type & PERF_SAMPLE_READ; };
   if (std::any_of(plan.specs.begin(), plan.specs.end(), reads_group)) {
     for (EventSpec& spec : plan.specs) spec.attr.read_format |= PERF_FORMAT_GROUP;

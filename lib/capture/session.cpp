@@ -11,14 +11,16 @@ namespace prof {
 Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kernel& kernel, const Roots& roots) {
   const Measurement& asked = options.measurement;
   EventCatalog catalog(roots);
-  const std::vector<EventRequest> requests = asked.events.empty() ? std::vector<EventRequest>{{"cycles"}} : asked.events;
+  const std::vector<EventRequest> requests =
+      asked.events.empty() ? std::vector<EventRequest>{{"cycles"}} : asked.events;
   PairedEvents paired = PROF_TRY(
       pair_with_cgroups(PROF_TRY(parse_events(requests, catalog)), !asked.events.empty(), asked.cgroups, roots));
 
   Run run = PROF_TRY(Run::prepare(asked.target, asked.run, roots));
   Target target = PROF_TRY(resolve_target(asked.target, run.workload_pid(), roots));
   SamplingPlan sampling = plan_sampling(std::move(paired.specs), options.sampling, target);
-  const EventPlan plan = PROF_TRY(plan_events(std::move(sampling.specs), target, {sampling.rings, asked.run.delayed()}));
+  const EventPlan plan =
+      PROF_TRY(plan_events(std::move(sampling.specs), target, {sampling.rings, asked.run.delayed()}));
   EventSet events = PROF_TRY(open_events(plan, kernel, roots));
 
   Metadata metadata = PROF_TRY(describe_recording(events, options, target, catalog));

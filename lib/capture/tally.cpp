@@ -83,7 +83,8 @@ void Tally::close_with_totals(const EventSet& events, Buffer& out) {
     u64 lost = 0;
     for (const Counter& counter : event.counters) lost += events.read(event, counter).value_or(CounterValue()).lost;
     if (lost == 0 || event.spec.ring.value_or(totals.size()) >= totals.size()) continue;
-    encode_sideband(event.spec.attr, LostSamplesRecord{lost}, {.pid = 0, .tid = 0, .id = event.counters[0].id, .cpu = 0}, out);
+    encode_sideband(event.spec.attr, LostSamplesRecord{lost},
+                    {.pid = 0, .tid = 0, .id = event.counters[0].id, .cpu = 0}, out);
     totals[*event.spec.ring] += lost;
   }
   for (size_t family = 0; family < totals.size(); ++family) {
@@ -93,7 +94,9 @@ void Tally::close_with_totals(const EventSet& events, Buffer& out) {
 
 void Tally::close_by_provoking(EventSet& events, Buffer& out) {
   for (OpenRing& ring : events.rings()) {
-    const auto writes_here = [&](const OpenEvent& event) { return event.spec.ring == ring.family && !event.counters.empty(); };
+    const auto writes_here = [&](const OpenEvent& event) {
+      return event.spec.ring == ring.family && !event.counters.empty();
+    };
     const auto event = std::find_if(events.events().begin(), events.events().end(), writes_here);
     if (ring.family > kSideBandRings || event == events.events().end() || !events.provoke_lost_record(ring)) continue;
     Buffer provoked;

@@ -7,9 +7,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "records/generic_events.h"
 #include "events/opener.h"
 #include "events/syntax.h"
+#include "records/generic_events.h"
 
 namespace prof {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "events/catalog.h"
 #include "events/event_spec.h"
-#include "records/generic_events.h"
 #include "events/grammar.h"
+#include "records/generic_events.h"
 
 namespace prof {
 

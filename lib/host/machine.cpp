@@ -30,7 +30,7 @@ std::map<std::string, std::string> first_cpu_fields(const Roots& roots) {
 Machine describe_machine(const Roots& roots) {
   Machine machine;
   if (utsname names{}; ::uname(&names) == 0) machine = {names.nodename, names.release, names.machine};
-  if (struct sysinfo system {}; ::sysinfo(&system) == 0) machine.memory_kb = system.totalram * system.mem_unit / 1024;
+  if (struct sysinfo system{}; ::sysinfo(&system) == 0) machine.memory_kb = system.totalram * system.mem_unit / 1024;
 
   std::map<std::string, std::string> cpu = first_cpu_fields(roots);
   machine.cpu_description = cpu["model name"];

@@ -61,7 +61,8 @@ Result<Input> Input::open(const std::string& path) {
     fd = PROF_TRY(copy_to_spool(fd.get()));
     if (::fstat(fd.get(), &status) != 0) return fail_errno(errno, "cannot read it");
   }
-  return Input(std::move(fd), static_cast<u64>(status.st_size), status.st_mtim.tv_sec * kNsPerSecond + status.st_mtim.tv_nsec);
+  return Input(std::move(fd), static_cast<u64>(status.st_size),
+               status.st_mtim.tv_sec * kNsPerSecond + status.st_mtim.tv_nsec);
 }
 
 bool Input::being_written() const {

@@ -65,8 +65,9 @@ Status OutputFile::publish() {
   if (kept && ::rename(temporary.c_str(), path_.c_str()) == 0) return {};
   const int error = errno;
   std::swap(path_, temporary);
-  return fail_errno(error, kept ? fmt::format("cannot name the recording {}", temporary)
-                                : fmt::format("cannot keep the last recording as {}", old),
+  return fail_errno(error,
+                    kept ? fmt::format("cannot name the recording {}", temporary)
+                         : fmt::format("cannot keep the last recording as {}", old),
                     fmt::format("the new recording is {}", path_));
 }
 

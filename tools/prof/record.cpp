@@ -26,13 +26,16 @@ class RecordCommand : public Command {
     declare_sampling_flags(line, options_.sampling);
 
     line.section("Output");
-    line.option("-o,--output", "FILE", "the recording (default perf.data); the last one becomes FILE.old", options_.output);
+    line.option("-o,--output", "FILE", "the recording (default perf.data); the last one becomes FILE.old",
+                options_.output);
     line.optional("-z,--compression-level", "LEVEL", "the zstd level, from 1 (the default) to 22", false,
                   [this](std::optional<std::string_view> text) -> Status {
-                    options_.compression_level = static_cast<int>(PROF_TRY(parse_count(text.value_or("1"), 0, kHighestLevel)));
+                    options_.compression_level =
+                        static_cast<int>(PROF_TRY(parse_count(text.value_or("1"), 0, kHighestLevel)));
                     return {};
                   });
-    line.flag("--no-compress", "write plain records, for readers without zstd", [this] { options_.compression_level = 0; });
+    line.flag("--no-compress", "write plain records, for readers without zstd",
+              [this] { options_.compression_level = 0; });
     line.flag("-q,--quiet", "print only errors and losses", quiet_);
     line.examples(R"(  prof record -- ./server --port 8080     a command and its children
   prof record -p 1234 --duration 30       a running process, for 30 seconds

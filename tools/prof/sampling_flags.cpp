@@ -23,8 +23,10 @@ Result<u64> parse_frequency(std::string_view text) {
 Result<size_t> parse_ring_pages(std::string_view text) {
   const u64 most = kLargestRingBytes / page_size();
   const bool in_pages = !text.empty() && std::isdigit(static_cast<u8>(text.back()));
-  const u64 pages = in_pages ? PROF_TRY(parse_count(text, 1, most)) : (PROF_TRY(parse_size(text)) - 1) / page_size() + 1;
-  if (pages > most) return fail(fmt::format("'{}' is not between one page and {}", text, format_size(kLargestRingBytes)));
+  const u64 pages =
+      in_pages ? PROF_TRY(parse_count(text, 1, most)) : (PROF_TRY(parse_size(text)) - 1) / page_size() + 1;
+  if (pages > most)
+    return fail(fmt::format("'{}' is not between one page and {}", text, format_size(kLargestRingBytes)));
   return std::bit_ceil(pages);
 }
 
@@ -39,7 +41,8 @@ Result<clockid_t> parse_clock(std::string_view text) {
   for (const auto& [known, clock] : kClocks) {
     if (name == known || name == std::to_string(clock)) return clock;
   }
-  return fail(fmt::format("there is no clock '{}'", text), "the clocks are monotonic, monotonic_raw, realtime, boottime and tai");
+  return fail(fmt::format("there is no clock '{}'", text),
+              "the clocks are monotonic, monotonic_raw, realtime, boottime and tai");
 }
 
 Status parse_call_graph(std::string_view text, SamplingOptions& options) {
