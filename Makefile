@@ -48,7 +48,7 @@ $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libprof.a
 
 # Optimising the tests themselves would triple their build time and gain nothing.
 $(call objects,$(UNIT_SOURCES)): private FILE_FLAGS := -O0
-$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNITY),,-include $(PRECOMPILED))
+$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNITY),-Wno-subobject-linkage,-include $(PRECOMPILED))
 $(BUILD)/obj/%.o: %.cpp $(BUILD)/flags $(if $(UNITY),,$(PRECOMPILED).gch)
 	@mkdir -p $(@D)
 	$(call say,CXX,$<) $(COMPILE) $(FILE_FLAGS) -MMD -MP -c -o $@ $<

@@ -134,7 +134,7 @@ void limit_stack_depth(Profile& profile, u32 depth) {
   for (Profile::Stack& stack : profile.stacks) {
     if (stack.size <= depth) continue;
     stack.size = depth;
-    stack.cut = true;
+    stack.end = StackEnd::TooDeep;
   }
 }
 

@@ -16,7 +16,8 @@ void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames
   const auto first_file = static_cast<u32>(profile.source_files.size());
   profile.images.push_back({image, short_name(image), names.problem});
   for (ImageNames::Function& function : names.functions) {
-    profile.functions.push_back({std::move(function.name), image_id, function.start, image.in_kernel()});
+    profile.functions.push_back(
+        {std::move(function.name), image_id, function.start, image.in_kernel(), function.labelled});
   }
   for (std::string& file : names.files) profile.source_files.push_back(std::move(file));
 

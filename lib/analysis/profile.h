@@ -9,6 +9,7 @@
 
 #include "perfdata/survey.h"
 #include "process/image.h"
+#include "process/stack_end.h"
 #include "records/sample.h"
 #include "symbols/image_names.h"
 
@@ -48,6 +49,7 @@ struct Profile {
     ImageId image = 0;
     u64 start = 0;
     bool in_kernel = false;
+    bool labelled = false;  // `symbol` only says where it starts: "libfoo.so+0x1a40"
   };
   struct Frame {
     FunctionId function = 0;
@@ -65,7 +67,7 @@ struct Profile {
   struct Stack {
     u64 first = 0;  // into `stack_locations`
     u32 size = 0;
-    bool cut = false;  // known not to reach its root
+    StackEnd end = StackEnd::Unchecked;
   };
   // A thread under one of the names that it had.
   struct Thread {

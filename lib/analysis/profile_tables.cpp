@@ -11,12 +11,13 @@ LocationId ProfileTables::location(Place place) {
   return entry->second;
 }
 
-StackId ProfileTables::stack(std::span<const LocationId> locations, bool cut) {
-  const Hash128 key = hash128({reinterpret_cast<const u8*>(locations.data()), locations.size_bytes()}, cut);
+StackId ProfileTables::stack(std::span<const LocationId> locations, StackEnd end) {
+  const Hash128 key =
+      hash128({reinterpret_cast<const u8*>(locations.data()), locations.size_bytes()}, static_cast<u64>(end));
   const std::lock_guard lock(mutex_);
   const auto [entry, added] = stacks_.try_emplace(key, profile_.stacks.size());
   if (added) {
-    profile_.stacks.push_back({profile_.stack_locations.size(), static_cast<u32>(locations.size()), cut});
+    profile_.stacks.push_back({profile_.stack_locations.size(), static_cast<u32>(locations.size()), end});
     profile_.stack_locations.insert(profile_.stack_locations.end(), locations.begin(), locations.end());
   }
   return entry->second;

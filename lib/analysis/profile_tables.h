@@ -18,7 +18,7 @@ class ProfileTables {
   explicit ProfileTables(Profile& profile);
 
   LocationId location(Place place);
-  StackId stack(std::span<const LocationId> locations, bool cut);
+  StackId stack(std::span<const LocationId> locations, StackEnd end);
   u32 thread(u32 pid, u32 tid, std::string comm);
   u32 cgroup(std::string_view path);
 

@@ -68,7 +68,7 @@ u32 SampleCounter::find_cgroup(u32 event) {
 }
 
 StackId SampleCounter::find_stack(const Attr& attr, const TaskState& task) {
-  const bool cut = read_chain(attr, sample_, frames_);
+  const StackEnd end = read_chain(attr, sample_, frames_);
   stack_.clear();
   for (const ChainFrame& frame : frames_) {
     const u64 version = (frame.space == ChainFrame::Space::Kernel ? task.kernel : task.user)->version;
@@ -79,7 +79,7 @@ StackId SampleCounter::find_stack(const Attr& attr, const TaskState& task) {
     }
     stack_.push_back(slot.location);
   }
-  return tables_.stack(stack_, cut);
+  return tables_.stack(stack_, end);
 }
 
 void SampleCounter::move_entries_to(std::vector<Profile::Entry>& entries) {

@@ -12,7 +12,7 @@ struct Member {
   FoundEvent event;
   const TypedEvent* typed = nullptr;
 };
-using Group = std::vector<Member>;
+using MemberList = std::vector<Member>;
 
 Failure fail_event(const TypedEvent& typed, Error error) {
   return fail_in(fmt::format("event '{}'", typed.text), std::move(error));
@@ -20,14 +20,14 @@ Failure fail_event(const TypedEvent& typed, Error error) {
 
 // The kernel cannot schedule two hardware PMUs as one, so such a group becomes one for each. Its other members
 // form a group of their own: in a core type's group they would count only while the task is on that type.
-std::vector<Group> split_by_pmu(Group group) {
+std::vector<MemberList> split_by_pmu(MemberList group) {
   const auto pmu_of = [](const Member& member) { return member.event.spec.cpus ? member.event.spec.pmu : ""; };
   std::vector<std::string> pmus;
   for (const Member& member : group) {
     if (std::find(pmus.begin(), pmus.end(), pmu_of(member)) == pmus.end()) pmus.push_back(pmu_of(member));
   }
   if (std::count_if(pmus.begin(), pmus.end(), [](const std::string& pmu) { return !pmu.empty(); }) < 2) return {group};
-  std::vector<Group> groups(pmus.size());
+  std::vector<MemberList> groups(pmus.size());
   for (Member& member : group) {
     groups[std::find(pmus.begin(), pmus.end(), pmu_of(member)) - pmus.begin()].push_back(std::move(member));
   }
@@ -64,7 +64,7 @@ class Parser {
 
  private:
   Status add_group(const TypedGroup& typed_group, const std::string& filter) {
-    Group members;
+    MemberList members;
     for (const TypedEvent& typed : typed_group.events) {
       Result<std::vector<FoundEvent>> found = look_up_event(typed, catalog_);
       if (!found) return fail_event(typed, found.error());
@@ -78,7 +78,7 @@ class Parser {
       }
       ++position_;
     }
-    for (Group& group : split_by_pmu(std::move(members))) {
+    for (MemberList& group : split_by_pmu(std::move(members))) {
       for (Member& member : group) {
         member.event.spec.in_group = typed_group.braced && &member != &group.front();
         Result<EventSpec> spec = finish(std::move(member.event), typed_group.modifiers);

@@ -8,6 +8,8 @@ namespace prof {
 enum class AttachmentKind : u32 {
   Metadata = 1,  // at the start and, complete, at the end
   End = 2,
+  Names = 3,  // of one image
+  Jit = 4,
 };
 
 struct Attachment {

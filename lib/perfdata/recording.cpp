@@ -61,6 +61,7 @@ const Metadata& Recording::metadata() const { return state_->contents.metadata; 
 const EventTable& Recording::events() const { return state_->contents.events; }
 const Survey& Recording::survey() const { return state_->contents.survey; }
 const std::vector<KeptRecord>& Recording::side_band() const { return state_->side_band; }
+const std::vector<Attachment>& Recording::attachments() const { return state_->contents.attachments; }
 
 Status Recording::read_batches(size_t workers, const BatchVisitor& visit) const {
   const Status status = read_extents(state_->input, state_->contents.extents, workers, visit);

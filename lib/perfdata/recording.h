@@ -7,7 +7,7 @@
 #include <functional>
 #include <memory>
 
-#include "perfdata/metadata.h"
+#include "perfdata/attachment.h"
 #include "perfdata/survey.h"
 
 namespace prof {
@@ -37,6 +37,8 @@ class Recording {
   const Survey& survey() const;
   // Mapping, name, task, cgroup and kernel symbol records, and the recorder's descriptions, in the file's order.
   const std::vector<KeptRecord>& side_band() const;
+  // Those that are not about the file itself.
+  const std::vector<Attachment>& attachments() const;
 
   // Passes every record to `visit` once, on up to `workers` threads. One worker gets them in the file's order.
   // It stops early when `visit` returns false.

@@ -59,7 +59,7 @@ void Surveyor::add_unread_samples(u64 count, u64 bytes) {
 
 void Surveyor::add_other(Record record) {
   if (is_attachment(record)) {
-    if (const auto attachment = attachments_.add(record)) add_attachment(*attachment);
+    if (auto attachment = attachments_.add(record)) add_attachment(std::move(*attachment));
     return;
   }
   ++contents_.survey.record_counts[std::min(record.type(), kLargestCountedType)];
@@ -116,7 +116,7 @@ void Surveyor::add_attr(Record record) {
   }
 }
 
-void Surveyor::add_attachment(const Attachment& attachment) {
+void Surveyor::add_attachment(Attachment attachment) {
   switch (attachment.kind) {
     case AttachmentKind::Metadata:
       if (auto metadata = decode_metadata(attachment.content)) {
@@ -128,6 +128,8 @@ void Surveyor::add_attachment(const Attachment& attachment) {
     case AttachmentKind::End:
       end_mark_ = Cursor(attachment.content).read<EndMark>();
       break;
+    default:
+      contents_.attachments.push_back(std::move(attachment));
   }
 }
 

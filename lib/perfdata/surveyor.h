@@ -25,6 +25,7 @@ struct Contents {
   EventTable events;
   Survey survey;
   std::vector<Extent> extents;
+  std::vector<Attachment> attachments;
   Buffer kept_records;
   std::vector<u64> kept_positions;
 };
@@ -61,7 +62,7 @@ class Surveyor {
  private:
   void add_other(Record record);
   void add_attr(Record record);
-  void add_attachment(const Attachment& attachment);
+  void add_attachment(Attachment attachment);
   void keep(Record record);
 
   Contents contents_;

@@ -35,20 +35,23 @@ Place ChainFrame::place(const TaskState& task) const {
   }
 }
 
-bool read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames) {
+StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames) {
   const Space own = space_of_mode(sample.cpu_mode());
   frames.assign(1, {sample.ip, own});
   Space space = own;
   bool after_marker = true;
   bool passed_own = false;
   size_t depth = 0;
+  size_t closing_markers = 0;
   for (size_t index = 0; index < sample.chain.size(); ++index) {
     const u64 entry = sample.chain[index];
     if (is_context_marker(entry)) {
       space = space_of_marker(entry);
       after_marker = true;
+      ++closing_markers;
       continue;
     }
+    closing_markers = 0;
     ++depth;
     const bool interrupted = std::exchange(after_marker, false);
     // A precise sample's chain is taken a little after its address, perhaps once the thread is in the kernel. The
@@ -59,7 +62,9 @@ bool read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>&
     const bool entered_kernel = space == Space::User && frames.back().space == Space::Kernel;
     frames.push_back({entry, space, !interrupted, entered_kernel});
   }
-  return depth == (attr.sample_max_stack == 0 ? kKernelDefaultDepth : attr.sample_max_stack);
+  if (is_unwound(attr)) return static_cast<StackEnd>(std::min(closing_markers, static_cast<size_t>(StackEnd::TooDeep)));
+  const size_t limit = attr.sample_max_stack == 0 ? kKernelDefaultDepth : attr.sample_max_stack;
+  return depth == limit ? StackEnd::TooDeep : StackEnd::Unchecked;
 }
 
 }  // namespace prof

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "process/process_model.h"
+#include "process/stack_end.h"
 
 namespace prof {
 
@@ -18,7 +19,12 @@ struct ChainFrame {
   Place place(const TaskState& task) const;
 };
 
-// Replaces `frames`. True when the chain is known to stop short of its root.
-bool read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames);
+// Whether a chain's user frames come from prof's unwinder: the attr has the size of a stack copy, but not the field.
+inline bool is_unwound(const Attr& attr) {
+  return attr.sample_stack_user != 0 && !(attr.sample_type & PERF_SAMPLE_STACK_USER);
+}
+
+// Replaces `frames`.
+StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames);
 
 }  // namespace prof

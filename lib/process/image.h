@@ -9,6 +9,10 @@ namespace prof {
 
 using ImageId = u32;
 
+// For a file without a build-id, prof stores a hash of its content in MMAP2's inode generation. The kernel's own
+// values there have only 32 bits.
+inline constexpr u64 kContentHashMark = u64{1} << 63;
+
 struct Image {
   // The kind says what an "offset" into the image is.
   enum class Kind : u8 {
@@ -26,7 +30,8 @@ struct Image {
   // Of a file whose mapping had no build-id; 0 when unknown.
   u64 device = 0;
   u64 inode = 0;
-  u32 pid = 0;  // whose anonymous memory it is
+  u64 content_hash = 0;  // with kContentHashMark
+  u32 pid = 0;           // whose anonymous memory it is
   // A symbol of the kernel and its address then, which give the address-space randomisation of that boot.
   std::string anchor_symbol;
   u64 anchor_address = 0;

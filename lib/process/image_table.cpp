@@ -56,6 +56,9 @@ Mapping ImageTable::add(const MapRecord& record) {
     image.kind = Image::Kind::File;
     image.device = makedev(record.device_major, record.device_minor);
     image.inode = record.inode;
+    // Old kernels widen a negative generation.
+    const bool widened = record.inode_generation >> 32 == ~u32{0};
+    if ((record.inode_generation & kContentHashMark) && !widened) image.content_hash = record.inode_generation;
   }
   if (const auto known = build_ids_.find(image.path); known != build_ids_.end() && image.build_id.empty()) {
     image.build_id = known->second;
@@ -87,7 +90,8 @@ ImageId ImageTable::intern(Image image) {
   Encoder out(identity);
   out.text(image.path);
   out.text(as_text(image.build_id));
-  for (const u64 word : {static_cast<u64>(image.kind), image.device, image.inode, u64{image.pid}}) out.varint(word);
+  for (const u64 word : {static_cast<u64>(image.kind), image.device, image.inode, image.content_hash, u64{image.pid}})
+    out.varint(word);
   const auto [entry, added] = by_identity_.try_emplace(std::string(as_text(identity)), images_.size());
   if (added) images_.push_back(std::move(image));
   return entry->second;

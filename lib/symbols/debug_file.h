@@ -1,6 +1,7 @@
 // Finding the separate file that holds the symbols and debug data stripped from a binary.
 #pragma once
 
+#include "host/root_directory.h"
 #include "symbols/elf_file.h"
 
 namespace prof {
@@ -8,6 +9,7 @@ namespace prof {
 struct NamedElf {
   ElfFile file;
   std::string path;
+  std::shared_ptr<const RootDirectory> root;  // that `path` is in; null for this machine's
 };
 
 // Only a file that has this build-id itself is returned.

@@ -8,7 +8,7 @@
 
 namespace prof {
 
-// Why some or all of an image's addresses have no name.
+// Why some or all of an image's addresses have no name. Recordings store the number, so new ones go last.
 enum class NameProblem : u8 {
   None,
   FileMissing,
@@ -26,6 +26,7 @@ struct ImageNames {
     std::string name;  // as the symbol table has it, mangled
     u64 start = 0;     // an offset in the image; 0 for a function that is only inlined
     u64 size = 0;
+    bool labelled = false;  // it has no symbol: only its extent is known, and `name` is like "libfoo.so+0x1a40"
   };
   struct Frame {
     u32 function = 0;
@@ -40,6 +41,7 @@ struct ImageNames {
   std::vector<u32> first_frame;
   std::vector<Frame> frames;
 
+  bool from_debug_data = false;  // there was DWARF to give inlined functions and lines
   NameProblem problem = NameProblem::None;
   std::string source;  // the file that the names came from, or was tried
 };

@@ -11,12 +11,28 @@ struct Symbolizer::State {
   RecordedMachine machine;
   Origin origin = compare_with_this_machine(machine, options.roots);
   KernelNames kernel{options, machine, origin};
+
+  OpenedElf open(const Image& image) const {
+    if (image.kind == Image::Kind::Vdso) return open_vdso(image, origin);
+    if (!options.held) return open_mapped_file(image, machine, origin);
+    std::optional<NamedElf> held = options.held(image);
+    return held ? OpenedElf(std::move(*held)) : tl::unexpected(NameProblem::FileMissing);
+  }
 };
 
 Symbolizer::Symbolizer(SymbolOptions options, RecordedMachine machine)
     : state_(new State{std::move(options), std::move(machine)}) {}
 
 Symbolizer::~Symbolizer() = default;
+
+std::optional<NamedElf> Symbolizer::open_binary(const Image& image) const {
+  OpenedElf binary = state_->open(image);
+  return binary ? std::optional(std::move(*binary)) : std::nullopt;
+}
+
+std::optional<NamedElf> Symbolizer::open_debug_file(const NamedElf& binary) const {
+  return find_debug_file(binary, state_->options.debug_directory);
+}
 
 ImageNames Symbolizer::name(const Image& image, std::span<const u64> offsets) const {
   if (offsets.empty()) return without_names(0, NameProblem::None, {});
@@ -26,9 +42,8 @@ ImageNames Symbolizer::name(const Image& image, std::span<const u64> offsets) co
   };
   switch (image.kind) {
     case Image::Kind::File:
-      return name_in(open_mapped_file(image, state_->machine, state_->origin));
     case Image::Kind::Vdso:
-      return name_in(open_vdso(image, state_->origin));
+      return name_in(state_->open(image));
     case Image::Kind::Kernel:
       return state_->kernel.name_kernel(image, offsets);
     case Image::Kind::Module:

@@ -1,7 +1,9 @@
 // Finds the file behind an image, checks that it is the one that ran, and names addresses in it.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "host/roots.h"
 #include "process/image.h"
@@ -9,11 +11,17 @@
 
 namespace prof {
 
+struct NamedElf;
+
 struct SymbolOptions {
   Roots roots;
   std::string kallsyms;  // a copy of the recorded machine's, instead of this one's
   std::string vmlinux;
   std::string debug_directory = "/usr/lib/debug";
+  bool inlines = true;  // frames for inlined functions
+  bool lines = false;   // source files and lines
+  // The recorder's held files. When it is set, no binary is looked for anywhere else, and nothing is downloaded.
+  std::function<std::optional<NamedElf>(const Image&)> held;
 };
 
 // What a recording says of the machine that made it. Any of it may be empty.
@@ -33,6 +41,10 @@ class Symbolizer {
 
   // `offsets` ascend. A return address has had 1 subtracted already. Several threads may call this at once.
   ImageNames name(const Image& image, std::span<const u64> offsets) const;
+
+  // The file that ran, and its separate debug file, as naming finds them.
+  std::optional<NamedElf> open_binary(const Image& image) const;
+  std::optional<NamedElf> open_debug_file(const NamedElf& binary) const;
 
  private:
   struct State;
