@@ -30,7 +30,10 @@ Status count_samples(const Recording& recording, const ProcessModel& model, cons
                      Profile& profile) {
   ProfileTables tables(profile);
   std::deque<SampleCounter> counters;
-  while (counters.size() < std::min(usable_cpus(), kMostReaders)) {
+  const auto& events = recording.events().all();
+  const bool in_order =
+      std::any_of(events.begin(), events.end(), [](const RecordedEvent& event) { return carries_counts(event.attr); });
+  while (counters.size() < (in_order ? 1 : std::min(usable_cpus(), kMostReaders))) {
     counters.emplace_back(recording.events(), model, options, tables);
   }
   PROF_TRY(recording.read_batches(counters.size(), [&](size_t worker, const Batch& batch) {

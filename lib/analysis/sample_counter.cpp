@@ -23,9 +23,16 @@ void SampleCounter::add(const Batch& batch) {
     if (event && std::exchange(sample_event_, *event) != *event) sample_ = {};
     if (!event || !parse_sample(events_[*event].attr, record, sample_)) {
       ++malformed_;
+      continue;
+    }
+    const u64 position = batch.position + static_cast<u64>(record.bytes().data() - batch.records.data());
+    const u64 when = moment_of(events_, sample_.time_ns, position);
+    if (const Attr& attr = events_[*event].attr; carries_counts(attr)) {
+      for (const GroupCounts::Gain& gain : group_counts_.gains(attr, sample_)) {
+        if (wanted()) count(gain.event, gain.count, when);
+      }
     } else if (wanted()) {
-      const u64 position = batch.position + static_cast<u64>(record.bytes().data() - batch.records.data());
-      count(static_cast<u32>(*event), moment_of(events_, sample_.time_ns, position));
+      count(static_cast<u32>(*event), sample_.period, when);
     }
   }
 }
@@ -38,7 +45,7 @@ bool SampleCounter::wanted() const {
           std::binary_search(options_.cpus->begin(), options_.cpus->end(), static_cast<int>(sample_.cpu)));
 }
 
-void SampleCounter::count(u32 event, u64 when) {
+void SampleCounter::count(u32 event, u64 period, u64 when) {
   const CachedTask& task = find_task(when);
   const u32 cpu = options_.keep_cpu ? sample_.cpu : kNoCpu;
   const std::array<u64, 5> context = {sample_.ip, sample_.cgroup, u64{event} << 32 | task.thread,
@@ -46,7 +53,7 @@ void SampleCounter::count(u32 event, u64 when) {
                                       u64{cpu} << 32 | sample_.cpu_mode()};
   const auto [slot, added] = entries_.try_emplace(hash128(sample_.chain.bytes(), hash64(bytes_of(context))));
   if (added) slot->second = {event, task.thread, find_cgroup(event), cpu, find_stack(events_[event].attr, task.state)};
-  slot->second.weight += {1, sample_.period};
+  slot->second.weight += {1, period};
 }
 
 const SampleCounter::CachedTask& SampleCounter::find_task(u64 when) {

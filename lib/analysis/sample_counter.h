@@ -4,6 +4,7 @@
 // before in the same address space.
 #pragma once
 
+#include "analysis/group_counts.h"
 #include "analysis/load_profile.h"
 #include "analysis/profile_tables.h"
 #include "process/chain.h"
@@ -34,7 +35,7 @@ class SampleCounter {
   };
 
   bool wanted() const;
-  void count(u32 event, u64 when);
+  void count(u32 event, u64 period, u64 when);
   const CachedTask& find_task(u64 when);
   u32 find_cgroup(u32 event);
   StackId find_stack(const Attr& attr, const TaskState& task);
@@ -44,6 +45,7 @@ class SampleCounter {
   const LoadOptions& options_;
   ProfileTables& tables_;
 
+  GroupCounts group_counts_{events_};
   Sample sample_;
   size_t sample_event_ = 0;  // whose fields `sample_` holds
   absl::flat_hash_map<Hash128, Profile::Entry, Hash128::Hasher> entries_;

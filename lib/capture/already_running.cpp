@@ -13,6 +13,9 @@
 namespace prof {
 namespace {
 
+// The kernel gives tasks outside our PID namespace the idle task's id, and readers would call them "swapper".
+constexpr std::string_view kOutsiders = "[outside-or-idle]";
+
 class Describer {
  public:
   Describer(const RecordedEvent& event, const Roots& roots, Buffer& out) : event_(event), roots_(roots), out_(out) {}
@@ -49,6 +52,8 @@ class Describer {
     for (const ProcessMapping& mapping : *mappings) user_mapping(id, mapping);
     return true;
   }
+
+  void outsiders() { add(CommRecord{0, 0, kOutsiders}, 0, 0); }
 
   void cgroups() {
     const Result<CgroupTree> tree = CgroupTree::find(roots_);
@@ -107,6 +112,14 @@ AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Ta
   for (const TargetThread& thread : target.threads) pids.insert(thread.pid);
   if (target.kind == Target::Kind::CpuWide) {
     for (const int pid : list_processes(roots)) pids.insert(pid);
+    if (in_nested_pid_namespace(roots)) {
+      describer.outsiders();
+      described.notices.push_back(
+          {fmt::format("tasks outside this PID namespace cannot be told apart: they are shown with idle time as {}, "
+                       "and their own code has no names",
+                       kOutsiders),
+           "record on the host, or in a container that shares its PIDs (docker run --pid=host)"});
+    }
   }
   size_t closed = 0;
   for (const int pid : pids) closed += !describer.process(pid);
@@ -115,7 +128,7 @@ AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Ta
         {fmt::format("the mappings of {} of the running processes cannot be read, so their code "
                      "will have no names",
                      format_count(closed)),
-         "that needs root, or CAP_SYS_PTRACE"});
+         "that needs CAP_SYS_PTRACE, and a security module may refuse even root"});
   }
   return described;
 }

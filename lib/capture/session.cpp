@@ -10,11 +10,20 @@ namespace prof {
 
 Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kernel& kernel, const Roots& roots) {
   const Measurement& asked = options.measurement;
+  if (asked.run.start_disabled) {
+    return fail_usage("with -D -1 nothing would ever start the sampling", "give -D a delay in milliseconds");
+  }
   EventCatalog catalog(roots);
   const std::vector<EventRequest> requests =
       asked.events.empty() ? std::vector<EventRequest>{{"cycles"}} : asked.events;
   PairedEvents paired = PROF_TRY(
       pair_with_cgroups(PROF_TRY(parse_events(requests, catalog)), !asked.events.empty(), asked.cgroups, roots));
+
+  for (const EventSpec& spec : paired.specs) {
+    if (spec.tool == ToolEvent::None) continue;
+    return fail_usage(fmt::format("{} cannot be sampled", spec.name),
+                      "'prof stat' counts it; cpu-clock samples by time");
+  }
 
   Run run = PROF_TRY(Run::prepare(asked.target, asked.run, roots));
   Target target = PROF_TRY(resolve_target(asked.target, run.workload_pid(), roots));

@@ -58,7 +58,7 @@ class Deriver {
 
   std::optional<Metric> metric_of(const Row& row) const {
     const Attr& attr = spec_of(row).attr;
-    if (!row.count.counted() || period_.elapsed_ns == 0) return std::nullopt;
+    if (!row.count.counted() || period_.elapsed_ns == 0 || spec_of(row).tool != ToolEvent::None) return std::nullopt;
     const double value = value_of(row);
     if (is_clock(attr)) return Metric{value / static_cast<double>(period_.elapsed_ns), "CPUs utilized"};
 

@@ -9,6 +9,7 @@
 #include "counting/metrics.h"
 #include "counting/repeats.h"
 #include "counting/stat_events.h"
+#include "counting/tool_counts.h"
 #include "events/opener.h"
 #include "host/pmu.h"
 #include "host/processes.h"
@@ -134,14 +135,8 @@ class Session {
 
     const RunOutcome& outcome = finished.outcome;
     if (watched->limit_reached) return finished;
-    std::optional<u64> context_switches;
-    if (counters.rusage_matches && outcome.usage) context_switches = outcome.usage->ru_nvcsw + outcome.usage->ru_nivcsw;
     const u64 end_ns = std::max(outcome.measured_ns, watched->published_ns);
-    Period period = PROF_TRY(end_period(counters, watched->published_ns, end_ns, context_switches));
-    if (outcome.usage && counters.of_command) {
-      period.command_times = {to_ns(outcome.usage->ru_utime), to_ns(outcome.usage->ru_stime)};
-    }
-    finished.period = std::move(period);
+    finished.period = PROF_TRY(end_period(counters, watched->published_ns, end_ns, outcome.usage));
     return finished;
   }
 
@@ -170,6 +165,7 @@ class Session {
     say_all(target.notices);
     say_all(counters.set.notices());
     if (const auto notice = explain_hidden_counts(counters.events, counters.rusage_matches)) say(*notice);
+    if (const auto notice = explain_tool_counts(counters.events, counters.rusage_matches)) say(*notice);
     if (const auto notice = explain_missing_pmu(counters.events, roots_)) say(*notice);
     return counters;
   }
@@ -204,7 +200,7 @@ class Session {
     return watched;
   }
 
-  Result<Period> end_period(Counters& counters, u64 start_ns, u64 end_ns, std::optional<u64> context_switches) {
+  Result<Period> end_period(Counters& counters, u64 start_ns, u64 end_ns, const std::optional<rusage>& usage) {
     std::vector<Reading> now = PROF_TRY(read_counters(counters.set, counters.plan));
     Period period{.events = counters.events, .elapsed_ns = end_ns - start_ns};
     std::vector<Notice> removals;
@@ -212,7 +208,11 @@ class Session {
     say_all(removals);
     period.rows = counters.aggregator.rows(period.events, readings_since(now, counters.last));
     counters.last = std::move(now);
+    if (usage && counters.of_command) period.command_times = {to_ns(usage->ru_utime), to_ns(usage->ru_stime)};
+    std::optional<u64> context_switches;
+    if (usage && counters.rusage_matches) context_switches = usage->ru_nvcsw + usage->ru_nivcsw;
     replace_hidden_counts(period, context_switches);
+    fill_tool_counts(period, counters.rusage_matches);
     if (counters.every_thread) std::erase_if(period.rows, [](const Row& row) { return row.count.raw == 0; });
     if (options_.interval_ns) period.interval_end_ns = end_ns;
     return period;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "events/tool_events.h"
 #include "host/cgroups.h"
 #include "host/cpus.h"
 #include "records/abi.h"
@@ -27,6 +28,7 @@ struct EventSpec {
   std::string filter;
   double scale = 1;  // a count times this is in `unit`
   std::string unit;
+  ToolEvent tool = ToolEvent::None;  // a dummy counter holds its place among the events, groups and cgroups
 
   // From the command.
   std::optional<Cgroup> cgroup;

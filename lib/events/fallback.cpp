@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/units.h"
 
 namespace prof {
 namespace {
@@ -117,6 +118,18 @@ bool narrow_to_user_space(OpenEvent& event) {
   return hides_kernel || hides_chain;
 }
 
+// The kernel would stretch a shorter period (perf_swevent_start_hrtimer), and still weigh each sample by it.
+std::optional<Notice> respect_timer(EventSpec& spec) {
+  constexpr u64 kShortestPeriodNs = 10'000;
+  Attr& attr = spec.attr;
+  if (!is_clock(attr) || attr.sample_period == 0) return std::nullopt;
+  const u64 asked_ns = attr.freq ? kNsPerSecond / attr.sample_freq : attr.sample_period;
+  if (asked_ns >= kShortestPeriodNs) return std::nullopt;
+  attr.sample_period = attr.freq ? kNsPerSecond / kShortestPeriodNs : kShortestPeriodNs;
+  return Notice{fmt::format("{} is sampled every {} ns, the kernel's limit, instead of every {}", spec.name,
+                            format_count(kShortestPeriodNs), format_count(asked_ns))};
+}
+
 void substitute_cpu_clock(EventSpec& spec) {
   Attr& attr = spec.attr;
   attr.type = PERF_TYPE_SOFTWARE;
@@ -201,6 +214,7 @@ Result<Fd> Fallbacks::negotiate(OpenEvent& event, const Attempt& attempt) {
   EventSpec& spec = event.spec;
   // Every step gives something up for good, so this ends.
   for (;;) {
+    if (std::optional<Notice> slowed = respect_timer(spec)) note(std::move(*slowed));
     Result<Fd> fd = attempt(spec.attr);
     if (fd) return fd;
     const int error = fd.error().errno_value;

@@ -25,6 +25,7 @@ constexpr KindNames kKinds[] = {
     {"hardware", "hw", "Hardware event"},
     {"software", "sw", "Software event"},
     {"cache", "hwcache", "Hardware cache event"},
+    {"tool", "tool", "Tool event"},
     {"pmu", "pmu", "Kernel PMU event"},
     {"tracepoint", "tracepoint", "Tracepoint event"},
     {"form", "forms", "Event form"},
@@ -70,6 +71,8 @@ class Lister {
 
   Result<EventListing> run() {
     add_generic_events();
+    for (const NamedToolEvent& tool : kToolEvents)
+      add({.kind = EventKind::Tool, .name = std::string(tool.name), .unit = "ns"});
     if (filter_.may_pass(EventKind::Pmu)) add_aliases();
     if (filter_.may_pass(EventKind::Tracepoint)) PROF_TRY(add_tracepoints());
     if (filter_.may_pass(EventKind::Form)) add_forms();

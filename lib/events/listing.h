@@ -8,7 +8,7 @@
 namespace prof {
 
 // A Form is a way to write events that have no name, such as "rNNN".
-enum class EventKind { Hardware, Software, Cache, Pmu, Tracepoint, Form };
+enum class EventKind { Hardware, Software, Cache, Tool, Pmu, Tracepoint, Form };
 
 struct ListedEvent {
   EventKind kind = EventKind::Hardware;
@@ -23,8 +23,8 @@ struct EventListing {
   std::vector<Notice> notices;      // what is missing, and why
 };
 
-// A filter is a kind (hw, sw, cache, pmu, tracepoint), a glob or a part of a name; an event must pass one, if there
-// are any. A generic event is listed only if `kernel` opens it.
+// A filter is a kind (hw, sw, cache, tool, pmu, tracepoint), a glob or a part of a name; an event must pass one, if
+// there are any. A generic event is listed only if `kernel` opens it.
 Result<EventListing> list_events(std::span<const std::string> filters, EventCatalog& catalog, Kernel& kernel);
 
 void print_listing(const EventListing& listing, Sink& out);

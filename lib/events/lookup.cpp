@@ -37,6 +37,9 @@ class Lookup {
 
   Result<Found> run() {
     if (typed_.breakpoint) return breakpoint();
+    for (const NamedToolEvent& tool : kToolEvents) {
+      if (tool.name == typed_.name) return tool_event(tool.event);
+    }
     const bool has_second = !typed_.second.empty();
     const bool has_third = has_second && (typed_.terms || !typed_.modifiers.empty());
     if (has_third || !are_modifiers(typed_.second)) {
@@ -81,6 +84,14 @@ class Lookup {
     spec.attr.exclude_guest = 1;
     PROF_TRY(apply_common_terms(terms_, spec));
     return spec;
+  }
+
+  Result<Found> tool_event(ToolEvent tool) const {
+    EventSpec spec = PROF_TRY(kernel_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY));
+    spec.attr.exclude_kernel = spec.attr.exclude_hv = 1;
+    spec.tool = tool;
+    spec.unit = "ns";
+    return Found{named(std::move(spec), with_terms(typed_.name), modifiers())};
   }
 
   Result<Found> generic(const GenericEvent& event) {
@@ -205,6 +216,7 @@ class Lookup {
       names.push_back(event.name);
       if (!event.other_name.empty()) names.push_back(event.other_name);
     }
+    for (const NamedToolEvent& tool : kToolEvents) names.emplace_back(tool.name);
     for (const auto& alias : catalog_.aliases()) names.push_back(alias.name);
     if (typed_.terms) {
       if (typed_.name == "cpu" && catalog_.hybrid()) {

@@ -1,6 +1,7 @@
 #include "host/processes.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -50,6 +51,12 @@ std::vector<int> list_processes(const Roots& roots) { return numbered_entries(ro
 
 std::vector<int> list_threads(const Roots& roots, int pid) {
   return numbered_entries(fmt::format("{}/{}/task", roots.proc, pid));
+}
+
+bool in_nested_pid_namespace(const Roots& roots) {
+  constexpr ino_t kFirstNamespace = 0xeffffffc;  // PROC_PID_INIT_INO
+  struct stat status {};
+  return ::stat((roots.proc + "/self/ns/pid").c_str(), &status) == 0 && status.st_ino != kFirstNamespace;
 }
 
 std::optional<TaskStatus> read_task_status(const Roots& roots, int tid) {

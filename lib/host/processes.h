@@ -13,6 +13,9 @@ namespace prof {
 std::vector<int> list_processes(const Roots& roots);         // ascending
 std::vector<int> list_threads(const Roots& roots, int pid);  // ascending
 
+// Whether the caller is in a PID namespace other than the machine's first.
+bool in_nested_pid_namespace(const Roots& roots);
+
 struct TaskStatus {
   std::string name;
   int pid = 0;  // of the process that the thread is in

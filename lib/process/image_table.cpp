@@ -49,8 +49,11 @@ Mapping ImageTable::add(const MapRecord& record) {
     mapping.offset = record.start;
   } else if (record.path == "[vdso]") {
     image.kind = Image::Kind::Vdso;
-    // A 32-bit process has another one, under the same name.
-    if (record.start >> 32 == 0 && images_[kKernel].anchor_address >> 32 != 0) image.path = "[vdso32]";
+    // A 32-bit process on a 64-bit kernel has another one, under the same name. An ordinary user's recording does not
+    // say where the kernel is.
+    const u64 anchor = images_[kKernel].anchor_address;
+    const bool wide_kernel = anchor == 0 ? sizeof(void*) == 8 : anchor >> 32 != 0;
+    if (wide_kernel && record.start >> 32 == 0) image.path = "[vdso32]";
     mapping.offset = 0;
   } else {
     image.kind = Image::Kind::File;

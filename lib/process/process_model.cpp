@@ -10,6 +10,9 @@ Place place_in(const AddressSpace& space, u64 address, ImageId otherwise) {
   return mapping == nullptr ? Place{otherwise, address} : Place{mapping->image, mapping->offset_of(address)};
 }
 
+// Every task outside the recorder's PID namespace has the id 0, so what one of them does says nothing of the others.
+bool is_outsider(u32 id, u64 when) { return id == 0 && when != 0; }
+
 }  // namespace
 
 Place TaskState::user_place(u64 address) const { return place_in(user->space, address, ImageTable::kUnmapped); }
@@ -27,14 +30,15 @@ ProcessModel::ProcessModel() { names_[0].set(0, "swapper"); }
 void ProcessModel::apply(const Sideband& record, u64 when) {
   if (const auto* mapped = std::get_if<MapRecord>(&record)) {
     if (mapped->cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL || mapped->cpu_mode == PERF_RECORD_MISC_GUEST_USER) return;
+    if (mapped->cpu_mode != PERF_RECORD_MISC_KERNEL && is_outsider(mapped->pid, when)) return;
     map(mapped->cpu_mode == PERF_RECORD_MISC_KERNEL ? kernel_ : processes_[mapped->pid], images_.add(*mapped), when);
   } else if (const auto* symbol = std::get_if<KernelSymbolRecord>(&record)) {
     map(kernel_, images_.add(*symbol), when);
   } else if (const auto* comm = std::get_if<CommRecord>(&record)) {
-    rename(*comm, when);
+    if (!is_outsider(comm->tid, when)) rename(*comm, when);
   } else if (const auto* task = std::get_if<TaskRecord>(&record)) {
     // An exit changes nothing: the task is still sampled on its way out, and a re-used id begins with a fork.
-    if (!task->exit) fork(*task, when);
+    if (!task->exit && !is_outsider(task->tid, when)) fork(*task, when);
   } else if (const auto* cgroup = std::get_if<CgroupRecord>(&record)) {
     cgroups_[cgroup->id] = cgroup->path;
   }

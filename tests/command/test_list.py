@@ -104,7 +104,8 @@ def test_attrs_are_those_that_perf_makes(tracepoints):
     in_own_mounts('perf record -o theirs "$@"', *flags)
     prof("record", "-o", "ours", "-e", ",".join(events), "true")
     assert len(attrs("theirs")) > len(events)
-    assert attrs("ours") == attrs("theirs")
+    # perf expands a glob in the order of the directory.
+    assert sorted(attrs("ours")) == sorted(attrs("theirs"))
 
 
 @needs_perf

@@ -244,3 +244,20 @@ def test_a_threads_name_stays_text(spawn):
     ("--log-fd 99 true", "not open"), ("-n -e cs true", "counts no events"), ("-D -1 true", "-D")])
 def test_bad_usage(arguments, message):
     assert message in prof("stat", *arguments.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("runner", [prof, prof_as_user])
+def test_tool_events_are_the_times_under_the_table(counted, runner):
+    table = runner("stat", "--no-big-num", "-e", "duration_time,user_time,system_time", counted, "faults", 9000).stderr
+    for event, label in [("duration_time", "time elapsed"), ("user_time", "user"), ("system_time", "sys")]:
+        seconds = re.search(rf"([\d.]+) seconds {label}", table)[1]
+        assert int(re.search(rf"(\d+) ns +{event}\s", table)[1]) == int(seconds.replace(".", ""))
+
+
+@needs_root
+def test_tool_events_by_interval_and_cpu():
+    rows = stat("-a", "-A", "-I", 20, "--interval-count", 3, "-e", "duration_time,user_time")
+    durations = [row for row in rows if row["event"] == "duration_time"]
+    assert len(durations) == 3
+    assert sum(map(value, durations)) == pytest.approx(durations[-1]["interval"] * 1e9, abs=1)
+    assert {row["counter-value"] for row in rows if row["event"] == "user_time"} == {"<not counted>"}

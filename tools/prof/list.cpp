@@ -9,7 +9,7 @@ namespace {
 class ListCommand : public Command {
  public:
   void declare(CommandLine& line) override {
-    line.operands_among_flags("[hw|sw|cache|pmu|tracepoint|form|PATTERN]...");
+    line.operands_among_flags("[hw|sw|cache|tool|pmu|tracepoint|form|PATTERN]...");
     line.flag("-j,--json", "print a JSON array", json_);
     line.flag("--raw-dump", "print only the names, one to a line, for shell completion", names_only_);
     line.flag("--no-pager", "do not page, even on a terminal", output_.page, false);

@@ -21,7 +21,7 @@ EventSpec counted(std::string name, u32 type = PERF_TYPE_SOFTWARE, u64 config = 
 EventSpec sampled(std::string name, u32 type = PERF_TYPE_SOFTWARE, size_t ring = 0) {
   EventSpec spec = counted(std::move(name), type);
   spec.ring = ring;
-  spec.attr.sample_period = 1000;
+  spec.attr.sample_period = 100000;
   spec.attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_CALLCHAIN;
   return spec;
 }
@@ -289,7 +289,7 @@ TEST_F(OpenerTest, KeepsWithinTheKernelsRateAndDepth) {
   const EventSet set = must(open({spec, spec, sampled("by period")}));
   EXPECT_EQ(seen(set.events()[1]).attr.sample_freq, 500U);
   EXPECT_EQ(seen(set.events()[1]).attr.sample_max_stack, 127);
-  EXPECT_EQ(seen(set.events()[2]).attr.sample_period, 1000U);
+  EXPECT_EQ(seen(set.events()[2]).attr.sample_period, 100000U);
   EXPECT_EQ(set.notices().size(), 2U);
 }
 
