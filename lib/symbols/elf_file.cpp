@@ -69,6 +69,7 @@ Result<ElfFile> ElfFile::from_borrowed_descriptor(int fd) {
   if (claims_too_many_sections(fd)) return fail("not a valid ELF file");
   start_libelf();
   ElfFile file;
+  file.descriptor_ = fd;
   PROF_TRY(file.adopt(elf_begin(fd, ELF_C_READ, nullptr)));
   return file;
 }
@@ -136,6 +137,13 @@ Elf_Data* ElfFile::data(const Section* section) const {
 }
 
 Bytes ElfFile::bytes(const Section* section) const { return bytes_in(data(section)); }
+
+bool ElfFile::read(u64 offset, std::span<u8> into) const {
+  if (descriptor_ >= 0) return read_at(descriptor_, offset, into) == into.size();
+  if (offset > memory_.size() || into.size() > memory_.size() - offset) return false;
+  std::copy_n(memory_.data() + offset, into.size(), into.data());
+  return true;
+}
 
 Buffer ElfFile::build_id() const {
   u64 budget = kLargestNotes;

@@ -53,6 +53,8 @@ class ElfFile {
   // Both last as long as the file, and are null or empty for a section that is absent or cannot be read.
   Elf_Data* data(const Section* section) const;
   Bytes bytes(const Section* section) const;
+  // Bytes of the file as they are stored, of which no copy is kept. False unless all could be read.
+  bool read(u64 offset, std::span<u8> into) const;
   // The section that sh_link names.
   const Section* linked(const Section& section) const;
 
@@ -68,6 +70,7 @@ class ElfFile {
   Status adopt(Elf* elf);
 
   Fd fd_;
+  int descriptor_ = -1;  // `fd_`, or a borrowed one
   Buffer memory_;
   std::unique_ptr<Elf, End> elf_;
   GElf_Ehdr header_{};

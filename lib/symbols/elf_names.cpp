@@ -27,7 +27,7 @@ NameProblem why_no_table(const ElfFile& file) {
 
 }  // namespace
 
-ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, const std::string& debug_directory) {
+ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, const ElfQuery& query) {
   const ElfFile& file = binary.file;
   std::vector<u64> addresses;
   std::vector<size_t> unloaded;
@@ -47,7 +47,7 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
   for (const PltStub& stub : stubs) symbols[stub.index].emplace();
 
   bool full_table = look_up_in(file, SHT_SYMTAB, addresses, symbols);
-  const auto debug = all_named(symbols) ? std::nullopt : find_debug_file(binary, debug_directory);
+  const auto debug = all_named(symbols) || !query.debug_file ? std::nullopt : query.debug_file(binary);
   const bool from_debug = debug && look_up_in(debug->file, SHT_SYMTAB, addresses, symbols);
   full_table = full_table || from_debug;
   if (!all_named(symbols)) look_up_in(file, SHT_DYNSYM, addresses, symbols);

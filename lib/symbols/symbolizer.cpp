@@ -38,7 +38,11 @@ ImageNames Symbolizer::name(const Image& image, std::span<const u64> offsets) co
   if (offsets.empty()) return without_names(0, NameProblem::None, {});
   const auto name_in = [&](const OpenedElf& binary) {
     if (!binary) return without_names(offsets.size(), binary.error(), image.path);
-    return name_in_elf(*binary, offsets, state_->options.debug_directory);
+    return name_in_elf(*binary, offsets,
+                       {.label = short_name(image),
+                        .inlines = state_->options.inlines,
+                        .lines = state_->options.lines,
+                        .debug_file = [this](const NamedElf& of) { return open_debug_file(of); }});
   };
   switch (image.kind) {
     case Image::Kind::File:

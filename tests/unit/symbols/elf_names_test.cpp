@@ -224,7 +224,7 @@ TEST_F(ElfNames, SurvivesTruncationInUse) {
   const std::vector<u64> ends = ends_of("p", "main");
   const NamedElf binary{must(ElfFile::from_descriptor(must(open_regular_file(path("p"))))), path("p")};
   ASSERT_EQ(::truncate(path("p").c_str(), 100), 0);
-  const ImageNames names = name_in_elf(binary, ends, path("debug"));
+  const ImageNames names = name_in_elf(binary, ends, {});
   EXPECT_EQ(listed(names), "? ?");
   EXPECT_EQ(names.problem, NameProblem::Unreadable);
 }
