@@ -18,12 +18,14 @@ class BinaryKeeper {
 
   // Records come as soon as they are drained, and so not always in the order of their times.
   // `age_ns` is how long ago the mapping was made; none for one that was there before the recording.
-  // Gives the record the file's build-id, or else its content hash. The views stay valid until the next call.
+  // Gives the record the file's build-id, or else its content hash, which is kUnidentifiedFile when the file cannot be
+  // found. The views stay valid until the next call.
   void identify(MapRecord& record, std::optional<u64> age_ns);
   // Forks, execs and exits, for knowing whose root directory is whose.
   void observe(const Sideband& record);
 
-  // The process's root directory, or its nearest known ancestor's. It outlasts the process. Null if unknown.
+  // The process's root directory, or its nearest known ancestor's. It is known for a moment after the process exits,
+  // and lasts while the caller holds it. Null if unknown.
   std::shared_ptr<const RootDirectory> root_of(u32 pid);
 
   // The held file, if it still has the content that ran.

@@ -5,16 +5,38 @@
 
 namespace prof {
 
+// For reading. Anything but a regular file is refused without being opened, since opening a FIFO blocks and opening a
+// device can act on it. So are the files of procfs, sysfs and their kin, which only claim to be regular.
+// The path is the caller's own, and may be one of procfs's links to an open file.
+Result<Fd> open_regular_file(const std::string& path);
+
 class RootDirectory {
  public:
-  // "/proc/PID/root", "/", or a directory given to --symfs.
-  static Result<RootDirectory> open(const std::string& path);
+  // Who resolves paths. A walk takes over by itself where the kernel has no openat2.
+  enum class Resolver : u8 { Kernel, Walk };
 
-  // For reading. Anything but a regular file is refused without being opened.
+  // "/proc/PID/root", "/", or a directory given to --symfs.
+  static Result<RootDirectory> open(const std::string& path, Resolver resolver = Resolver::Kernel);
+
+  // As open_regular_file, but procfs's links to open files and directories are refused too.
   Result<Fd> open_regular(std::string_view path) const;
 
  private:
+  Result<Fd> locate(const std::string& path, int flags) const;
+
   Fd directory_;
+  Resolver resolver_ = Resolver::Kernel;
 };
+
+// Tells processes' root directories apart. The numbers may be reused once the namespace has gone.
+struct RootKey {
+  u64 mount_namespace = 0;
+  u64 device = 0;
+  u64 inode = 0;
+  auto operator<=>(const RootKey&) const = default;
+};
+
+// `task` is "/proc/PID". It fails when the task has exited, or is closed to this user.
+Result<RootKey> read_root_key(const std::string& task);
 
 }  // namespace prof

@@ -7,17 +7,16 @@ namespace {
 
 constexpr std::string_view kKernelName = "[kernel.kallsyms]";
 
-// Memory with no file behind it, though the kernel may give it a path.
-bool is_anonymous(std::string_view path) {
+u64 end_of(u64 start, u64 size) { return size > ~start ? ~u64{0} : start + size; }
+
+}  // namespace
+
+bool is_anonymous_path(std::string_view path) {
   for (const std::string_view prefix : {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap", "[stack", "[anon"}) {
     if (path.starts_with(prefix)) return true;
   }
   return path.empty();
 }
-
-u64 end_of(u64 start, u64 size) { return size > ~start ? ~u64{0} : start + size; }
-
-}  // namespace
 
 ImageTable::ImageTable() {
   images_.push_back({});
@@ -42,7 +41,7 @@ Mapping ImageTable::add(const MapRecord& record) {
       return {mapping.start, mapping.end, mapping.start, kKernel};
     image.kind = Image::Kind::Module;
     mapping.offset = 0;
-  } else if (is_anonymous(record.path)) {
+  } else if (is_anonymous_path(record.path)) {
     image.kind = Image::Kind::Anonymous;
     image.pid = record.executable ? record.pid : 0;
     if (record.executable) image.path = "//anon";
@@ -63,7 +62,8 @@ Mapping ImageTable::add(const MapRecord& record) {
     const bool widened = record.inode_generation >> 32 == ~u32{0};
     if ((record.inode_generation & kContentHashMark) && !widened) image.content_hash = record.inode_generation;
   }
-  if (const auto known = build_ids_.find(image.path); known != build_ids_.end() && image.build_id.empty()) {
+  if (const auto known = build_ids_.find(image.path);
+      known != build_ids_.end() && image.build_id.empty() && image.content_hash == 0) {
     image.build_id = known->second;
   }
   mapping.image = intern(std::move(image));

@@ -9,6 +9,9 @@
 
 namespace prof {
 
+// Memory with no file behind it, though the kernel may give it a path.
+bool is_anonymous_path(std::string_view path);
+
 class ImageTable {
  public:
   static constexpr ImageId kUnmapped = 0;

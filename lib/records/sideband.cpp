@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <climits>
 
 namespace prof {
@@ -15,10 +16,12 @@ MapRecord parse_map(Cursor& in, Record record) {
   map.executable = !(record.misc() & PERF_RECORD_MISC_MMAP_DATA);
   map.protection = map.executable ? PROT_READ | PROT_EXEC : PROT_READ;
   if (record.type() == PERF_RECORD_MMAP2) {
-    if (record.misc() & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-      const size_t size = in.u32() & 0xff;
-      const Bytes room = in.bytes(kBuildIdRoom);
-      map.build_id = room.first(std::min(size, room.size()));
+    // While another event asks for build-ids, older kernels set the flag on records that hold a device and an inode.
+    const auto size = Cursor(in).read<std::array<u8, 4>>();
+    if ((record.misc() & PERF_RECORD_MISC_MMAP_BUILD_ID) && size[0] != 0 && size[0] <= kBuildIdRoom && size[1] == 0) {
+      in.skip(size.size());
+      map.build_id = in.bytes(size[0]);
+      in.skip(kBuildIdRoom - size[0]);
     } else {
       map.device_major = in.u32();
       map.device_minor = in.u32();

@@ -27,10 +27,9 @@ Buffer module_build_id(const Roots& roots, std::string_view module) {
 Buffer vdso_build_id() { return build_id_of(own_vdso()); }
 
 bool same_build_id(Bytes recorded, Bytes actual) {
-  constexpr size_t kRecordedSize = 20;
   if (actual.empty()) return false;
   Buffer fitted(actual.begin(), actual.end());
-  if (recorded.size() == kRecordedSize) fitted.resize(kRecordedSize);
+  if (recorded.size() == kRecordedBuildIdSize) fitted.resize(kRecordedBuildIdSize);
   return std::equal(recorded.begin(), recorded.end(), fitted.begin(), fitted.end());
 }
 

@@ -6,6 +6,8 @@
 
 namespace prof {
 
+inline constexpr size_t kRecordedBuildIdSize = 20;
+
 // Reads only the headers and notes.
 Buffer file_build_id(int fd);
 Buffer kernel_build_id(const Roots& roots);

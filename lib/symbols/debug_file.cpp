@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "symbols/build_id.h"
+#include "symbols/debuginfod.h"
+#include "symbols/mini_debug_info.h"
 
 namespace prof {
 namespace {
@@ -24,42 +26,113 @@ std::optional<u32> crc_of(int fd) {
   return std::nullopt;
 }
 
-std::optional<NamedElf> open_matching(const std::string& path, Bytes build_id, u32 crc) {
-  auto fd = open_regular_file(path);
-  if (!fd) return std::nullopt;
-  const int descriptor = fd->get();
-  auto file = ElfFile::from_descriptor(std::move(*fd));
-  // A link may have the binary's own name, and so lead first to the stripped binary.
-  if (!file || !file->section_of_type(SHT_SYMTAB)) return std::nullopt;
-  if (build_id.empty() ? crc_of(descriptor) != crc : !same_build_id(build_id, file->build_id())) return std::nullopt;
-  return NamedElf{std::move(*file), path};
+bool has_dwarf_sections(const ElfFile& file) {
+  // A file of dwz's may have nothing but strings.
+  for (const std::string_view name : {".debug_info", ".zdebug_info", ".debug_str"}) {
+    const ElfFile::Section* section = file.section_named(name);
+    if (section && section->header.sh_type != SHT_NOBITS) return true;
+  }
+  return false;
 }
 
-}  // namespace
-
-std::optional<NamedElf> find_debug_file(Bytes build_id, const std::string& debug_directory) {
-  if (build_id.empty()) return std::nullopt;
+std::string path_by_build_id(Bytes build_id, const std::string& debug_directory) {
   const std::string hex = to_hex(build_id);
-  return open_matching(fmt::format("{}/.build-id/{}/{}.debug", debug_directory, hex.substr(0, 2), hex.substr(2)),
-                       build_id, 0);
+  return fmt::format("{}/.build-id/{}/{}.debug", debug_directory, hex.substr(0, 2), hex.substr(2));
 }
 
-std::optional<NamedElf> find_debug_file(const NamedElf& binary, const std::string& debug_directory) {
-  const Buffer build_id = binary.file.build_id();
-  if (auto found = find_debug_file(build_id, debug_directory)) return found;
+std::string directory_part(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
+struct DebugSearch {
+  Bytes build_id;
+  u32 crc = 0;  // counts only without a build-id
+  std::vector<std::string> paths;
+  std::shared_ptr<const RootDirectory> own_root;
+  DebugSources sources;
+
+  std::optional<NamedElf> open(const std::shared_ptr<const RootDirectory>& root, const std::string& path) const {
+    Result<Fd> fd = open_in_root(root.get(), path);
+    if (!fd) return std::nullopt;
+    const int descriptor = fd->get();
+    Result<ElfFile> file = ElfFile::from_descriptor(std::move(*fd));
+    if (!file || !(file->section_of_type(SHT_SYMTAB) || has_dwarf_sections(*file))) return std::nullopt;
+    if (build_id.empty() ? crc_of(descriptor) != crc : !same_build_id(build_id, file->build_id())) return std::nullopt;
+    return NamedElf{std::move(*file), path, root, sources};
+  }
+
+  // A link may have the binary's own name, and so lead first to the binary, which may have kept its symbols.
+  std::optional<NamedElf> find_locally() const {
+    std::vector roots{own_root};
+    if (sources.symfs != own_root) roots.push_back(sources.symfs);
+    std::optional<NamedElf> symbols_only;
+    for (const auto& root : roots) {
+      for (const std::string& path : paths) {
+        std::optional<NamedElf> found = open(root, path);
+        if (found && has_dwarf_sections(found->file)) return found;
+        if (!symbols_only) symbols_only = std::move(found);
+      }
+    }
+    return symbols_only;
+  }
+
+  std::optional<NamedElf> find() const {
+    std::optional<NamedElf> local = find_locally();
+    if (!sources.debuginfod || (local && has_dwarf_sections(local->file))) return local;
+    std::optional<NamedElf> fetched = sources.debuginfod->fetch_debug_file(build_id);
+    if (!fetched) return local;
+    fetched->sources = sources;
+    return fetched;
+  }
+};
+
+void add_debug_link(const NamedElf& binary, const std::string& debug_directory, DebugSearch& search) {
   Cursor link(binary.file.bytes(binary.file.section_named(".gnu_debuglink")));
   const std::string_view name = link.c_string();
   link.skip(round_up(link.offset(), 4) - link.offset());
   const u32 stored_crc = link.u32();
-  if (link.overran() || name.find('/') != std::string_view::npos) return std::nullopt;
-  const u32 crc = binary.file.header().e_ident[EI_DATA] == ELFDATA2MSB ? be32toh(stored_crc) : le32toh(stored_crc);
-
-  const std::string directory = binary.path.substr(0, binary.path.rfind('/') + 1);
+  if (link.overran() || name.find('/') != std::string_view::npos) return;
+  search.crc = binary.file.header().e_ident[EI_DATA] == ELFDATA2MSB ? be32toh(stored_crc) : le32toh(stored_crc);
+  const std::string directory = directory_part(binary.path);
   for (const std::string& place : {directory, directory + ".debug/", debug_directory + directory}) {
-    if (auto found = open_matching(place + std::string(name), build_id, crc)) return found;
+    search.paths.push_back(place + std::string(name));
   }
-  return std::nullopt;
+}
+
+}  // namespace
+
+Result<Fd> open_in_root(const RootDirectory* root, std::string_view path) {
+  if (root) return root->open_regular(path);
+  return PROF_TRY(RootDirectory::open("/")).open_regular(path);
+}
+
+std::optional<NamedElf> find_debug_file(Bytes build_id, const std::string& debug_directory,
+                                        const DebugSources& sources) {
+  if (build_id.empty()) return std::nullopt;
+  return DebugSearch{build_id, 0, {path_by_build_id(build_id, debug_directory)}, sources.symfs, sources}.find();
+}
+
+std::optional<NamedElf> find_debug_file(const NamedElf& binary, const std::string& debug_directory) {
+  const Buffer build_id = binary.file.build_id();
+  DebugSearch search{build_id, 0, {}, binary.root, binary.sources};
+  if (!build_id.empty()) search.paths.push_back(path_by_build_id(build_id, debug_directory));
+  add_debug_link(binary, debug_directory, search);
+  if (auto found = has_dwarf_sections(binary.file) ? search.find_locally() : search.find()) return found;
+  std::optional<ElfFile> mini = read_mini_debug_info(binary.file);
+  if (!mini) return std::nullopt;
+  return NamedElf{std::move(*mini), binary.path, binary.root, binary.sources};
+}
+
+std::optional<NamedElf> find_alt_debug_file(const NamedElf& debug, const std::string& debug_directory) {
+  Cursor link(debug.file.bytes(debug.file.section_named(".gnu_debugaltlink")));
+  const std::string path(link.c_string());
+  const Bytes build_id = link.rest();
+  if (build_id.empty()) return std::nullopt;
+  DebugSearch search{build_id, 0, {path_by_build_id(build_id, debug_directory)}, debug.root, debug.sources};
+  search.paths.push_back(path.starts_with('/') ? path : directory_part(debug.path) + path);
+  // A relative link starts from where the debug file really is, which is not where its build-id led.
+  if (const size_t at = path.find(".dwz/"); at != std::string::npos) {
+    search.paths.push_back(fmt::format("{}/{}", debug_directory, path.substr(at)));
+  }
+  return search.find();
 }
 
 }  // namespace prof

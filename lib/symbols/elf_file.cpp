@@ -2,7 +2,6 @@
 
 #include <link.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 
 #include "base/cursor.h"
 #include "base/file.h"
@@ -45,20 +44,6 @@ Bytes bytes_in(const Elf_Data* data) {
 
 }  // namespace
 
-Result<Fd> open_regular_file(const std::string& path) {
-  struct stat status {};
-  if (::stat(path.c_str(), &status) != 0) {
-    const int cause = errno;
-    return fail_errno(cause, "cannot open " + path);
-  }
-  if (S_ISREG(status.st_mode)) {
-    // The flags and the second look are for a file that is swapped in between.
-    Fd fd = PROF_TRY(open_file(path, O_RDONLY | O_NONBLOCK | O_NOCTTY));
-    if (::fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode)) return fd;
-  }
-  return fail(path + " is not a regular file");
-}
-
 Result<ElfFile> ElfFile::from_descriptor(Fd fd) {
   ElfFile file = PROF_TRY(from_borrowed_descriptor(fd.get()));
   file.fd_ = std::move(fd);
@@ -70,6 +55,7 @@ Result<ElfFile> ElfFile::from_borrowed_descriptor(int fd) {
   start_libelf();
   ElfFile file;
   file.descriptor_ = fd;
+  file.stamp_ = stamp_of(fd);
   PROF_TRY(file.adopt(elf_begin(fd, ELF_C_READ, nullptr)));
   return file;
 }
@@ -143,6 +129,12 @@ bool ElfFile::read(u64 offset, std::span<u8> into) const {
   if (offset > memory_.size() || into.size() > memory_.size() - offset) return false;
   std::copy_n(memory_.data() + offset, into.size(), into.data());
   return true;
+}
+
+bool ElfFile::was_rewritten() const {
+  if (!stamp_) return false;
+  const std::optional<FileStamp> now = stamp_of(descriptor_);
+  return !now || !now->shows_same_content(*stamp_);
 }
 
 Buffer ElfFile::build_id() const {

@@ -7,12 +7,10 @@
 #include <memory>
 #include <optional>
 
-#include "base/fd.h"
+#include "host/root_directory.h"
+#include "symbols/file_identity.h"
 
 namespace prof {
-
-// Refuses anything else without opening it, since opening a FIFO blocks and opening a device can act on it.
-Result<Fd> open_regular_file(const std::string& path);
 
 // A table of strings that each end in a NUL. One that starts or runs out of bounds is empty; a huge one is cut.
 class StringTable {
@@ -58,6 +56,11 @@ class ElfFile {
   // The section that sh_link names.
   const Section* linked(const Section& section) const;
 
+  // Since it was opened. What has been read from it may then be another program's.
+  bool was_rewritten() const;
+  // When it was opened; none for one in memory.
+  const std::optional<FileStamp>& stamp() const { return stamp_; }
+
   Buffer build_id() const;
   // The address that the file's own tables use for the byte at `offset`.
   std::optional<u64> address_of(u64 offset) const;
@@ -71,6 +74,7 @@ class ElfFile {
 
   Fd fd_;
   int descriptor_ = -1;  // `fd_`, or a borrowed one
+  std::optional<FileStamp> stamp_;
   Buffer memory_;
   std::unique_ptr<Elf, End> elf_;
   GElf_Ehdr header_{};

@@ -1,32 +1,36 @@
 #include "symbols/image_file.h"
 
-#include <sys/stat.h>
+#include <set>
 
+#include "host/processes.h"
 #include "symbols/build_id.h"
+#include "symbols/debuginfod.h"
 
 namespace prof {
 namespace {
 
 using Refusal = tl::unexpected<NameProblem>;
 
-OpenedElf verified(Result<ElfFile> file, const std::string& path, Bytes build_id) {
+OpenedElf verified(Result<ElfFile> file, const std::string& path, Bytes build_id,
+                   std::shared_ptr<const RootDirectory> root = nullptr) {
   if (!file) return Refusal(problem_of(file.error()));
   if (!build_id.empty() && !same_build_id(build_id, file->build_id())) return Refusal(NameProblem::FileDiffers);
-  return NamedElf{std::move(*file), path};
+  return NamedElf{std::move(*file), path, std::move(root)};
 }
 
-// For an image with no build-id. Devices are not compared: on overlayfs and btrfs, stat and the kernel's records give
-// different ones. The time matters because a rebuilt file often gets the inode number of the one it replaces.
-bool shows_replacement(int fd, const Image& image, const RecordedMachine& machine, const Origin& origin) {
-  struct stat status {};
-  if (origin.other_architecture || ::fstat(fd, &status) != 0) return true;
-  if (!origin.same_host) return false;
-  const u64 written_ns = status.st_mtim.tv_sec * kNsPerSecond + status.st_mtim.tv_nsec;
-  return (image.inode != 0 && image.inode != status.st_ino) ||
-         (machine.ended_by_ns != 0 && written_ns > machine.ended_by_ns);
+// Devices are not compared: on overlayfs and btrfs, stat and the kernel's records give different ones. The time matters
+// because a rebuilt file often gets the inode number of the one it replaces.
+bool shows_replacement(const FileStamp& stamp, const Image& image, const RecordedMachine& machine) {
+  return (image.inode != 0 && image.inode != stamp.inode) ||
+         (machine.ended_by_ns != 0 && stamp.written_ns > machine.ended_by_ns);
 }
 
 }  // namespace
+
+std::string_view without_deleted_mark(std::string_view path) {
+  constexpr std::string_view kDeleted = " (deleted)";
+  return path.substr(0, path.size() - (path.ends_with(kDeleted) ? kDeleted.size() : 0));
+}
 
 NameProblem problem_of(const Error& error) {
   return error.errno_value == ENOENT || error.errno_value == ENOTDIR ? NameProblem::FileMissing
@@ -37,18 +41,16 @@ OpenedElf open_elf(const std::string& path, Bytes build_id) {
   return verified(open_regular_file(path).and_then(ElfFile::from_descriptor), path, build_id);
 }
 
-OpenedElf open_mapped_file(const Image& image, const RecordedMachine& machine, const Origin& origin) {
-  constexpr std::string_view kDeleted = " (deleted)";
-  if (!image.path.starts_with('/')) return Refusal(NameProblem::FileMissing);
-  if (!image.build_id.empty()) {
-    // An upgrade may have put back the same file.
-    const size_t length = image.path.size() - (image.path.ends_with(kDeleted) ? kDeleted.size() : 0);
-    return open_elf(image.path.substr(0, length), image.build_id);
-  }
-  auto fd = open_regular_file(image.path);
+OpenedElf open_identified(const Image& image, const std::shared_ptr<const RootDirectory>& root) {
+  const bool by_hash = image.build_id.empty();
+  if (by_hash && image.content_hash == kUnidentifiedFile) return Refusal(NameProblem::FileMissing);
+  const std::string path(without_deleted_mark(image.path));
+  Result<Fd> fd = open_in_root(root.get(), path);
   if (!fd) return Refusal(problem_of(fd.error()));
-  if (shows_replacement(fd->get(), image, machine, origin)) return Refusal(NameProblem::FileDiffers);
-  return verified(ElfFile::from_descriptor(std::move(*fd)), image.path, {});
+  const int descriptor = fd->get();
+  OpenedElf file = verified(ElfFile::from_descriptor(std::move(*fd)), path, image.build_id, root);
+  if (file && by_hash && hash_content(descriptor) != image.content_hash) return Refusal(NameProblem::FileDiffers);
+  return file;
 }
 
 OpenedElf open_vdso(const Image& image, const Origin& origin) {
@@ -58,6 +60,55 @@ OpenedElf open_vdso(const Image& image, const Origin& origin) {
   auto vdso = verified(own_vdso(), image.path, image.build_id);
   if (!vdso && !origin.same_kernel) return Refusal(NameProblem::OtherKernel);
   return vdso;
+}
+
+OpenedElf ImageFiles::open(const Image& image) const {
+  if (!image.path.starts_with('/')) return Refusal(NameProblem::FileMissing);
+  if (image.build_id.empty() && image.content_hash == 0) return open_by_path_alone(image);
+  OpenedElf first = open_identified(image, options_.symfs);
+  if (first) return first;
+  if (!options_.symfs && origin_.same_host) {
+    for (const auto& root : container_roots()) {
+      if (OpenedElf file = open_identified(image, root)) return file;
+    }
+  }
+  if (options_.debuginfod) {
+    if (std::optional<NamedElf> file = options_.debuginfod->fetch_executable(image.build_id)) return std::move(*file);
+  }
+  return first;
+}
+
+NameProblem ImageFiles::why_not_held(const Image& image) const {
+  const OpenedElf file = open_identified(image, nullptr);
+  return file ? NameProblem::FileMissing : file.error();
+}
+
+// Only other programs' recordings have images that nothing identifies.
+OpenedElf ImageFiles::open_by_path_alone(const Image& image) const {
+  OpenedElf binary = verified(open_in_root(options_.symfs.get(), image.path).and_then(ElfFile::from_descriptor),
+                              image.path, {}, options_.symfs);
+  if (!binary || options_.symfs) return binary;
+  const FileStamp stamp = binary->file.stamp().value_or(FileStamp{});
+  if (origin_.other_architecture || (origin_.same_host && shows_replacement(stamp, image, machine_))) {
+    return Refusal(NameProblem::FileDiffers);
+  }
+  return binary;
+}
+
+const std::vector<std::shared_ptr<const RootDirectory>>& ImageFiles::container_roots() const {
+  std::call_once(listed_, [&] {
+    constexpr size_t kMostRoots = 256;
+    std::set<RootKey> seen{read_root_key(options_.roots.proc + "/self").value_or(RootKey{})};
+    for (const int pid : list_processes(options_.roots)) {
+      const std::string task = fmt::format("{}/{}", options_.roots.proc, pid);
+      const Result<RootKey> key = read_root_key(task);
+      if (!key || !seen.insert(*key).second) continue;
+      Result<RootDirectory> root = RootDirectory::open(task + "/root");
+      if (root) container_roots_.push_back(std::make_shared<RootDirectory>(std::move(*root)));
+      if (container_roots_.size() == kMostRoots) break;
+    }
+  });
+  return container_roots_;
 }
 
 }  // namespace prof

@@ -1,6 +1,8 @@
 // Opening the file behind an image, and only if it is the one that ran.
 #pragma once
 
+#include <mutex>
+
 #include "symbols/debug_file.h"
 #include "symbols/origin.h"
 
@@ -11,9 +13,34 @@ using OpenedElf = tl::expected<NamedElf, NameProblem>;
 // What a failure to open a file means for the names in it.
 NameProblem problem_of(const Error& error);
 
+// The kernel adds " (deleted)" to the path of a file that has been. An upgrade may have put back the same one.
+std::string_view without_deleted_mark(std::string_view path);
+
 // Any ELF file matches an empty `build_id`.
 OpenedElf open_elf(const std::string& path, Bytes build_id);
-OpenedElf open_mapped_file(const Image& image, const RecordedMachine& machine, const Origin& origin);
+// The file at the image's path in `root`, if it has the image's build-id or content hash.
+OpenedElf open_identified(const Image& image, const std::shared_ptr<const RootDirectory>& root);
 OpenedElf open_vdso(const Image& image, const Origin& origin);
+
+// The search of a reader, which holds no files. Several threads may use it at once.
+class ImageFiles {
+ public:
+  ImageFiles(const SymbolOptions& options, const RecordedMachine& machine, const Origin& origin)
+      : options_(options), machine_(machine), origin_(origin) {}
+
+  // On this machine and in its running containers, or else in the symfs; and last from debuginfod.
+  OpenedElf open(const Image& image) const;
+  NameProblem why_not_held(const Image& image) const;
+
+ private:
+  OpenedElf open_by_path_alone(const Image& image) const;
+  const std::vector<std::shared_ptr<const RootDirectory>>& container_roots() const;
+
+  const SymbolOptions& options_;
+  const RecordedMachine& machine_;
+  const Origin& origin_;
+  mutable std::once_flag listed_;
+  mutable std::vector<std::shared_ptr<const RootDirectory>> container_roots_;
+};
 
 }  // namespace prof

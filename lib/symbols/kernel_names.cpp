@@ -78,7 +78,7 @@ ImageNames KernelNames::name_kernel(const Image& image, std::span<const u64> off
     return from_vmlinux(*vmlinux, image, offsets);
   }
   if (given_kallsyms() || is_running_kernel(image)) return from_kallsyms(image, offsets);
-  if (const auto vmlinux = find_debug_file(build_id, options_.debug_directory)) {
+  if (const auto vmlinux = find_debug_file(build_id, options_.debug_directory, {options_.symfs, options_.debuginfod})) {
     return from_vmlinux(*vmlinux, image, offsets);
   }
   return without_names(offsets.size(), NameProblem::OtherKernel, kallsyms_path());

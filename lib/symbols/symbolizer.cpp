@@ -12,11 +12,19 @@ struct Symbolizer::State {
   Origin origin = compare_with_this_machine(machine, options.roots);
   KernelNames kernel{options, machine, origin};
 
-  OpenedElf open(const Image& image) const {
+  ImageFiles files{options, machine, origin};
+
+  OpenedElf locate(const Image& image) const {
     if (image.kind == Image::Kind::Vdso) return open_vdso(image, origin);
-    if (!options.held) return open_mapped_file(image, machine, origin);
+    if (!options.held) return files.open(image);
     std::optional<NamedElf> held = options.held(image);
-    return held ? OpenedElf(std::move(*held)) : tl::unexpected(NameProblem::FileMissing);
+    return held ? OpenedElf(std::move(*held)) : tl::unexpected(files.why_not_held(image));
+  }
+
+  OpenedElf open(const Image& image) const {
+    OpenedElf binary = locate(image);
+    if (binary) binary->sources = {options.symfs, options.held ? nullptr : options.debuginfod};
+    return binary;
   }
 };
 
@@ -38,11 +46,15 @@ ImageNames Symbolizer::name(const Image& image, std::span<const u64> offsets) co
   if (offsets.empty()) return without_names(0, NameProblem::None, {});
   const auto name_in = [&](const OpenedElf& binary) {
     if (!binary) return without_names(offsets.size(), binary.error(), image.path);
-    return name_in_elf(*binary, offsets,
-                       {.label = short_name(image),
-                        .inlines = state_->options.inlines,
-                        .lines = state_->options.lines,
-                        .debug_file = [this](const NamedElf& of) { return open_debug_file(of); }});
+    ImageNames names = name_in_elf(
+        *binary, offsets,
+        {.label = short_name(image),
+         .inlines = state_->options.inlines,
+         .lines = state_->options.lines,
+         .debug_file = [this](const NamedElf& of) { return open_debug_file(of); },
+         .alt_file = [this](const NamedElf& of) { return find_alt_debug_file(of, state_->options.debug_directory); }});
+    if (binary->file.was_rewritten()) return without_names(offsets.size(), NameProblem::FileDiffers, image.path);
+    return names;
   };
   switch (image.kind) {
     case Image::Kind::File:

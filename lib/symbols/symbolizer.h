@@ -11,6 +11,8 @@
 
 namespace prof {
 
+class Debuginfod;
+class RootDirectory;
 struct NamedElf;
 
 struct SymbolOptions {
@@ -18,8 +20,10 @@ struct SymbolOptions {
   std::string kallsyms;  // a copy of the recorded machine's, instead of this one's
   std::string vmlinux;
   std::string debug_directory = "/usr/lib/debug";
-  bool inlines = true;  // frames for inlined functions
-  bool lines = false;   // source files and lines
+  std::shared_ptr<const RootDirectory> symfs;  // binaries and debug files are looked for here, and not on this machine
+  std::shared_ptr<const Debuginfod> debuginfod;  // null for no downloads
+  bool inlines = true;                           // frames for inlined functions
+  bool lines = false;                            // source files and lines
   // The recorder's held files. When it is set, no binary is looked for anywhere else, and nothing is downloaded.
   std::function<std::optional<NamedElf>(const Image&)> held;
 };

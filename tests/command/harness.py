@@ -14,6 +14,9 @@ WORKLOADS = REPOSITORY / "tests" / "workloads"
 PROF = os.environ.get("PROF", str(REPOSITORY / "build" / "prof"))
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
+# Some distributions set it for every shell, and no test may reach their servers.
+os.environ.pop("DEBUGINFOD_URLS", None)
+
 
 def perf_works():
     return bool(shutil.which("perf")) and subprocess.run(["perf", "version"], capture_output=True).returncode == 0

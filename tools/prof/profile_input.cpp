@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "host/root_directory.h"
 #include "prof/command.h"
+#include "symbols/debuginfod.h"
 
 namespace prof {
 namespace {
@@ -57,6 +59,12 @@ void declare_input_flags(CommandLine& line, ProfileInput& input) {
   line.flag("-f,--force", "accepted as in perf; prof reads a file whoever owns it", [] {});
   line.option("--kallsyms", "FILE", "a copy of the recorded machine's /proc/kallsyms", input.load.symbols.kallsyms);
   line.option("-k,--vmlinux", "FILE", "the recorded kernel's image", input.load.symbols.vmlinux);
+  line.option("--symfs", "DIR", "look for binaries and debug files under this directory",
+              [&input](std::string_view text) -> Status {
+                input.load.symbols.symfs =
+                    std::make_shared<RootDirectory>(PROF_TRY(RootDirectory::open(std::string(text))));
+                return {};
+              });
 
   line.section("Choosing samples");
   line.option("-c,--comms", "NAMES", "only these commands", add_names(input.filter.comms));
@@ -77,7 +85,9 @@ void declare_input_flags(CommandLine& line, ProfileInput& input) {
 Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input) {
   LoadOptions options = input.load;
   options.times = PROF_TRY(resolve_times(recording, input.time));
+  options.symbols.debuginfod = Debuginfod::from_environment();
   Profile profile = PROF_TRY(load_profile(recording, options));
+  if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
   const bool empty = profile.entries.empty();
   Filtered filtered = apply_filter(profile, input.filter);
   if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));

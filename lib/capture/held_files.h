@@ -1,0 +1,84 @@
+// The binaries that a recorder holds open, by what they contain and by where they were mapped from.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "symbols/debug_file.h"
+#include "symbols/file_identity.h"
+
+namespace prof {
+
+// It has one of the two.
+struct FileIdentity {
+  Buffer build_id;  // cut to the room in a record
+  u64 content_hash = 0;
+  auto operator<=>(const FileIdentity&) const = default;
+};
+
+// Empty unless it is an ELF file.
+std::optional<FileIdentity> identify_elf(int fd);
+
+struct HeldFile {
+  Fd fd;
+  FileStamp stamp;
+  FileIdentity identity;
+  std::shared_ptr<const RootDirectory> root;
+  bool settled = false;  // it was old enough, when it was read, that any later write changes the stamp
+  Buffer copy;           // of a file that is likely to be overwritten
+
+  bool untouched() const { return settled && stamp_of(fd.get()) == stamp; }
+  // Whether the file itself still has the content that it was identified by.
+  bool intact() const;
+};
+
+// One thread makes the changes. `find` may be called from others meanwhile.
+class HeldFiles {
+ public:
+  using File = std::shared_ptr<const HeldFile>;
+
+  // What a record without a build-id says of a file. Inode numbers repeat among btrfs snapshots, hence the root.
+  struct Source {
+    u64 device = 0;
+    u64 inode = 0;
+    u64 generation = 0;
+    RootKey root;
+    auto operator<=>(const Source&) const = default;
+  };
+
+  File find(const FileIdentity& identity, std::string_view path) const;
+  File find(const Source& source) const;
+
+  // Takes a file that had `stamp` before its identity was read. Null if it has been written since.
+  File add(Fd fd, const FileStamp& stamp, FileIdentity identity, std::shared_ptr<const RootDirectory> root);
+  void remember(const File& file, std::string_view path);
+  void remember(const File& file, const Source& source) { by_source_[source] = file; }
+
+  // Paths, sources or inodes that lead to a file, whichever there are most of.
+  size_t entries() const { return std::max({by_name_.size(), by_source_.size(), by_inode_.size()}); }
+  // Forgets entries until at most `keep` remain: first those of files not in `mapped`, and the oldest first.
+  void release(size_t keep, const std::set<const HeldFile*>& mapped);
+
+ private:
+  // A stripped binary and its original have one build-id, hence the path.
+  using Name = std::pair<FileIdentity, std::string>;
+  struct Entry {
+    File file;
+    u64 serial = 0;
+  };
+  void forget_unnamed();
+
+  mutable std::mutex mutex_;  // for by_name_
+  std::map<Name, Entry> by_name_;
+  std::map<Source, File> by_source_;
+  std::map<std::pair<u64, u64>, File> by_inode_;
+  u64 serial_ = 0;
+  u64 copied_bytes_ = 0;
+};
+
+// Empty if the content that ran is gone.
+std::optional<NamedElf> open_held(const HeldFile& file, std::string path);
+
+}  // namespace prof
