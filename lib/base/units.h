@@ -1,6 +1,7 @@
 // Durations, sizes and counts as people type and read them.
 #pragma once
 
+#include <ctime>
 #include <string>
 
 #include "base/result.h"
@@ -19,6 +20,7 @@ std::string format_size(u64 bytes);                      // "1.2 MB", in binary 
 std::string format_count(u64 count);                     // "1,234,567"
 std::string count_of(u64 count, std::string_view noun);  // "1 sample", "1,200 samples"
 
-u64 monotonic_ns();
+u64 clock_ns(clockid_t clock);
+inline u64 monotonic_ns() { return clock_ns(CLOCK_MONOTONIC); }
 
 }  // namespace prof

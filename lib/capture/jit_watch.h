@@ -1,6 +1,7 @@
 // Finds the perf-PID.map and jitdump files of the processes being recorded, and keeps hold of them.
 #pragma once
 
+#include <ctime>
 #include <map>
 
 #include "capture/binary_keeper.h"
@@ -14,8 +15,8 @@ using UsedPlaces = std::map<ImageId, std::vector<u64>>;
 // One thread uses it.
 class JitWatch {
  public:
-  // `keeper` must outlive it.
-  JitWatch(BinaryKeeper& keeper, Roots roots);
+  // `keeper` must outlive it. `clock` is that of the records' times.
+  JitWatch(BinaryKeeper& keeper, Roots roots, clockid_t clock = CLOCK_MONOTONIC);
   ~JitWatch();
 
   // Every side-band record, after the keeper has had it.

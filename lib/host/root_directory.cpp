@@ -112,6 +112,13 @@ Result<Fd> RootDirectory::open_regular(std::string_view path) const {
   return open_if_regular(text, [&](int flags) { return locate(text, flags); });
 }
 
+Result<RootDirectory> RootDirectory::below(const std::string& path) const {
+  RootDirectory inner;
+  inner.directory_ = PROF_TRY(locate(path + "/.", O_PATH));
+  inner.resolver_ = resolver_;
+  return inner;
+}
+
 Result<Fd> RootDirectory::locate(const std::string& path, int flags) const {
   if (resolver_ == Resolver::Kernel) {
     const open_how how{.flags = static_cast<u64>(flags | O_CLOEXEC),

@@ -20,6 +20,8 @@ class RootDirectory {
 
   // As open_regular_file, but procfs's links to open files and directories are refused too.
   Result<Fd> open_regular(std::string_view path) const;
+  // A directory inside, as a root of its own.
+  Result<RootDirectory> below(const std::string& path) const;
 
  private:
   Result<Fd> locate(const std::string& path, int flags) const;

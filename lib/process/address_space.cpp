@@ -56,11 +56,11 @@ AddressSpace AddressSpace::with(const Mapping& mapping) const {
   if (mapping.end <= mapping.start) return *this;
   Tree low = wholly_below(root_, mapping.start);
   if (const Mapping* cut = find(mapping.start); cut != nullptr && cut->start < mapping.start) {
-    low = join(low, leaf({cut->start, mapping.start, cut->offset, cut->image}));
+    low = join(low, leaf({cut->start, mapping.start, cut->offset, cut->image, cut->jit}));
   }
   Tree high = wholly_above(root_, mapping.end);
   if (const Mapping* cut = find(mapping.end); cut != nullptr && cut->start < mapping.end) {
-    high = join(leaf({mapping.end, cut->end, cut->offset_of(mapping.end), cut->image}), high);
+    high = join(leaf({mapping.end, cut->end, cut->offset_of(mapping.end), cut->image, cut->jit}), high);
   }
   AddressSpace changed;
   changed.root_ = join(join(low, leaf(mapping)), high);

@@ -12,6 +12,7 @@ struct Mapping {
   u64 end = 0;
   u64 offset = 0;  // of `start`, in the image
   ImageId image = 0;
+  bool jit = false;  // generated code, which after a fork is the child's own: see Memory::jit_image
 
   bool contains(u64 address) const { return address >= start && address < end; }
   u64 offset_of(u64 address) const { return address - start + offset; }

@@ -19,7 +19,7 @@ struct Image {
     Unmapped,      // the address itself
     File,          // the offset in the file
     Vdso,          // the same
-    Anonymous,     // the address itself: JIT code, or data
+    Anonymous,     // the address itself: JIT code, or data. A CodeChange gives other offsets.
     Kernel,        // the address itself, in the boot that was recorded
     Module,        // from the start of the module's text
     KernelSymbol,  // from the start of a BPF program or trampoline, which `path` names
@@ -36,6 +36,7 @@ struct Image {
   std::string anchor_symbol;
   u64 anchor_address = 0;
 
+  bool is_jit() const { return kind == Kind::Anonymous && pid != 0; }
   bool in_kernel() const { return kind >= Kind::Kernel; }
   bool operator==(const Image&) const = default;
 };

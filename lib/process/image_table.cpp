@@ -7,6 +7,12 @@ namespace {
 
 constexpr std::string_view kKernelName = "[kernel.kallsyms]";
 
+u64 content_hash_of(const MapRecord& record) {
+  // Old kernels widen a negative generation.
+  const bool widened = record.inode_generation >> 32 == ~u32{0};
+  return (record.inode_generation & kContentHashMark) && !widened ? record.inode_generation : 0;
+}
+
 u64 end_of(u64 start, u64 size) { return size > ~start ? ~u64{0} : start + size; }
 
 }  // namespace
@@ -16,6 +22,12 @@ bool is_anonymous_path(std::string_view path) {
     if (path.starts_with(prefix)) return true;
   }
   return path.empty();
+}
+
+bool holds_generated_code(const MapRecord& record) {
+  // A memfd lets a runtime map its code twice, to write and to run. One that has been identified holds a program.
+  const bool identified = !record.build_id.empty() || content_hash_of(record) > kContentHashMark;
+  return record.executable && (is_anonymous_path(record.path) || (record.path.starts_with("/memfd:") && !identified));
 }
 
 ImageTable::ImageTable() {
@@ -34,6 +46,9 @@ Mapping ImageTable::add(const MapRecord& record) {
   if (in_kernel && record.path.starts_with(kKernelName.substr(0, kKernelName.size() - 1))) {
     return add_kernel(record, mapping);
   }
+  if (!in_kernel && holds_generated_code(record)) {
+    return {mapping.start, mapping.end, mapping.start, add_jit(record.pid), true};
+  }
   Image image{.path = std::string(record.path), .build_id = Buffer(record.build_id.begin(), record.build_id.end())};
   if (in_kernel) {
     // Not a module: x86's entry trampolines, which kallsyms names at their own addresses.
@@ -43,8 +58,6 @@ Mapping ImageTable::add(const MapRecord& record) {
     mapping.offset = 0;
   } else if (is_anonymous_path(record.path)) {
     image.kind = Image::Kind::Anonymous;
-    image.pid = record.executable ? record.pid : 0;
-    if (record.executable) image.path = "//anon";
     mapping.offset = record.start;
   } else if (record.path == "[vdso]") {
     image.kind = Image::Kind::Vdso;
@@ -58,9 +71,7 @@ Mapping ImageTable::add(const MapRecord& record) {
     image.kind = Image::Kind::File;
     image.device = makedev(record.device_major, record.device_minor);
     image.inode = record.inode;
-    // Old kernels widen a negative generation.
-    const bool widened = record.inode_generation >> 32 == ~u32{0};
-    if ((record.inode_generation & kContentHashMark) && !widened) image.content_hash = record.inode_generation;
+    image.content_hash = content_hash_of(record);
   }
   if (const auto known = build_ids_.find(image.path);
       known != build_ids_.end() && image.build_id.empty() && image.content_hash == 0) {
@@ -87,6 +98,8 @@ Mapping ImageTable::add(const KernelSymbolRecord& record) {
   }
   return mapping;
 }
+
+ImageId ImageTable::add_jit(u32 pid) { return intern({.kind = Image::Kind::Anonymous, .path = "//anon", .pid = pid}); }
 
 ImageId ImageTable::intern(Image image) {
   Buffer identity;

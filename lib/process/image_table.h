@@ -11,6 +11,8 @@ namespace prof {
 
 // Memory with no file behind it, though the kernel may give it a path.
 bool is_anonymous_path(std::string_view path);
+// Executable memory whose content the program made.
+bool holds_generated_code(const MapRecord& record);
 
 class ImageTable {
  public:
@@ -24,6 +26,7 @@ class ImageTable {
 
   Mapping add(const MapRecord& record);
   Mapping add(const KernelSymbolRecord& record);
+  ImageId add_jit(u32 pid);
 
   // References stay valid as images are added.
   const Image& operator[](ImageId id) const { return images_[id]; }

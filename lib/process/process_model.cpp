@@ -15,7 +15,12 @@ bool is_outsider(u32 id, u64 when) { return id == 0 && when != 0; }
 
 }  // namespace
 
-Place TaskState::user_place(u64 address) const { return place_in(user->space, address, ImageTable::kUnmapped); }
+Place TaskState::user_place(u64 address) const {
+  const Mapping* mapping = user->space.find(address);
+  if (mapping == nullptr) return {ImageTable::kUnmapped, address};
+  if (!mapping->jit) return {mapping->image, mapping->offset_of(address)};
+  return {user->jit_image, place_in(user->changed_code, address, user->jit_image).offset};
+}
 
 Place TaskState::entry_place(u64 address) const {
   const Place place = user_place(address);
@@ -44,6 +49,15 @@ void ProcessModel::apply(const Sideband& record, u64 when) {
   }
 }
 
+void ProcessModel::apply(const CodeChange& change) {
+  Timeline<Memory>& timeline = processes_[change.pid];
+  if (timeline.latest() == nullptr) return;
+  Memory memory = *timeline.latest();
+  memory.changed_code = memory.changed_code.with(change.code);
+  memory.version = ++versions_;
+  timeline.set(change.when, std::move(memory));
+}
+
 void ProcessModel::map(Timeline<Memory>& timeline, const Mapping& mapping, u64 when) {
   const Memory& now = timeline.latest() == nullptr ? no_memory_ : *timeline.latest();
   // A JIT's mprotect calls announce the same mapping again and again.
@@ -52,7 +66,8 @@ void ProcessModel::map(Timeline<Memory>& timeline, const Mapping& mapping, u64 w
       known->offset_of(mapping.start) == mapping.offset) {
     return;
   }
-  timeline.set(when, {now.space.with(mapping), now.before_exec, ++versions_});
+  timeline.set(when, {now.space.with(mapping), now.before_exec, ++versions_,
+                      mapping.jit ? mapping.image : now.jit_image, now.changed_code});
 }
 
 void ProcessModel::rename(const CommRecord& comm, u64 when) {
@@ -77,7 +92,13 @@ void ProcessModel::fork(const TaskRecord& task, u64 when) {
     }
   };
   inherit(names_, task.parent_tid, task.tid, std::nullopt);
-  if (task.pid != task.parent_pid) inherit(processes_, task.parent_pid, task.pid, no_memory_);
+  if (task.pid == task.parent_pid) return;
+  inherit(processes_, task.parent_pid, task.pid, no_memory_);
+  // From here on the two may generate different code at the same addresses.
+  Timeline<Memory>& child = processes_[task.pid];
+  if (const Memory* memory = child.latest(); memory != nullptr && memory->jit_image != ImageTable::kUnmapped) {
+    child.set(when, {memory->space, memory->before_exec, ++versions_, images_.add_jit(task.pid)});
+  }
 }
 
 TaskState ProcessModel::at(u32 pid, u32 tid, u64 when) const {

@@ -21,6 +21,16 @@ struct Memory {
   // While the kernel is still inside execve, the thread's saved registers point into the old program.
   AddressSpace before_exec;
   u32 version = 0;  // equal versions have equal mappings; 0 is the empty one
+  // The process's own image for all its generated code, even what it inherited, and the CodeChanges there so far.
+  ImageId jit_image = ImageTable::kUnmapped;
+  AddressSpace changed_code;
+};
+
+// From `when` on, the generated code at these addresses has other offsets in its image, as it is another function.
+struct CodeChange {
+  u64 when = 0;
+  u32 pid = 0;
+  Mapping code;
 };
 
 // One thread at one moment. The pointers are valid until the model next changes.
@@ -42,6 +52,7 @@ class ProcessModel {
 
   // In the order of their moments.
   void apply(const Sideband& record, u64 when);
+  void apply(const CodeChange& change);
 
   TaskState at(u32 pid, u32 tid, u64 when) const;
   // Empty when no record names it.

@@ -2,21 +2,11 @@
 
 #include <sys/utsname.h>
 
-#include <ctime>
-
 #include "base/file.h"
+#include "base/units.h"
 #include "symbols/build_id.h"
 
 namespace prof {
-namespace {
-
-u64 clock_ns(clockid_t clock) {
-  timespec now{};
-  ::clock_gettime(clock, &now);
-  return now.tv_sec * kNsPerSecond + now.tv_nsec;
-}
-
-}  // namespace
 
 Origin compare_with_this_machine(const RecordedMachine& machine, const Roots& roots) {
   utsname here{};

@@ -1,0 +1,365 @@
+#include "symbols/jit_finder.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "host/process_identity.h"
+#include "symbols/jit_formats.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kJitRoom = size_t{128} << 20;  // for all processes together
+constexpr size_t kMostDumps = 8;                // of one process
+constexpr size_t kMostJitNotices = 20;
+// A file's times come from a clock that advances only at each tick.
+constexpr u64 kFileTimeSlack = 20 * kNsPerMs;
+
+struct HeldJitFile {
+  std::string path;
+  Fd fd;
+  std::optional<Error> error;  // why it is not open
+  u64 settled_size = 0;
+};
+
+// One process, from its fork to its exit.
+struct JitTask {
+  u32 parent = 0;
+  u64 forked_ns = 0;  // 0 if before the recording
+  u64 exited_ns = 0;  // of the thread that went last
+  bool leader_exited = false;
+  bool was_running = false;  // when the recording began
+  bool called_exec = false;
+  bool mapped_code = false;
+  bool has_heirs = false;  // which may write to its files after it has gone
+
+  bool watched = false;
+  u32 pid = 0;
+  u32 own_pid = 0;
+  std::optional<ProcessIdentity> identity;
+  std::optional<u64> replaced_ns;  // when another process took its pid, on the wall clock
+  // Held apart from the root, since a mount namespace's mounts are detached from each other when it ends.
+  std::shared_ptr<const RootDirectory> tmp;
+  HeldJitFile map;
+  std::vector<HeldJitFile> dumps;
+
+  // The parent whose code it has. What it runs between a fork and an exec is the parent's too.
+  u32 code_parent() const { return called_exec && mapped_code ? 0 : parent; }
+};
+
+struct JitFileFacts {
+  u64 device = 0;
+  u64 inode = 0;
+  u64 size = 0;
+  u32 owner = 0;
+  u64 written_ns = 0;
+  u64 created_ns = 0;  // 0 if the file system does not say
+};
+
+JitFileFacts facts_of(const Fd& fd) {
+  struct statx status {};
+  ::statx(fd.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status);
+  const auto ns = [](statx_timestamp time) { return static_cast<u64>(time.tv_sec) * kNsPerSecond + time.tv_nsec; };
+  return {u64{status.stx_dev_major} << 32 | status.stx_dev_minor,
+          status.stx_ino,
+          status.stx_size,
+          status.stx_uid,
+          ns(status.stx_mtime),
+          status.stx_mask & STATX_BTIME ? ns(status.stx_btime) : 0};
+}
+
+u64 boot_time_on(clockid_t clock, u64 since_boot_ns) {
+  const u64 now = clock_ns(clock);
+  return now - std::min(now, clock_ns(CLOCK_BOOTTIME) - since_boot_ns);
+}
+
+// "jit-1234.dump"; some runtimes put more after the pid.
+bool is_jitdump(std::string_view path) {
+  const std::string_view name = base_name(path);
+  return name.starts_with("jit-") && (name.ends_with(".dump") || name.ends_with(".dump (deleted)"));
+}
+
+size_t descriptor_allowance() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur / 4;
+}
+
+}  // namespace
+
+struct JitFinder::State {
+  JitSearch search;
+  std::map<u32, JitTask> tasks;
+  std::multimap<u32, JitTask> earlier;  // whose pids were used again
+  std::set<u32> polled;
+  size_t descriptors_left = descriptor_allowance();
+
+  void fork(const TaskRecord& record) {
+    JitTask& task = tasks[record.pid];
+    if (record.already_running) {
+      task.was_running = true;
+      return;
+    }
+    // A task that has not exited is this one, whose own records came first.
+    if (task.leader_exited && task.exited_ns < record.time_ns) {
+      polled.erase(record.pid);
+      task.tmp.reset();
+      task.replaced_ns = search.wall_time(record.time_ns).last_ns;
+      if (task.map.fd || !task.dumps.empty()) earlier.emplace(record.pid, std::move(task));
+      task = {};
+    }
+    task.forked_ns = record.time_ns;
+    task.parent = record.parent_pid;
+    const auto parent = tasks.find(record.parent_pid);
+    if (parent == tasks.end() || !parent->second.watched) return;
+    parent->second.has_heirs = true;
+    watch(record.pid, task);
+  }
+
+  void exit(const TaskRecord& record) {
+    JitTask& task = tasks[record.pid];
+    task.exited_ns = std::max(task.exited_ns, record.time_ns);
+    if (record.pid != record.tid) return;
+    task.leader_exited = true;
+    look_for_map(task);
+  }
+
+  void map(const MapRecord& record) {
+    if (record.cpu_mode != PERF_RECORD_MISC_USER || record.pid == 0) return;
+    const bool is_dump = is_jitdump(record.path);
+    if (!is_dump && !holds_generated_code(record)) return;
+    JitTask& task = tasks[record.pid];
+    task.mapped_code = true;
+    watch(record.pid, task);
+    if (is_dump) open_dump(record, task);
+  }
+
+  void watch(u32 pid, JitTask& task) {
+    if (std::exchange(task.watched, true)) return;
+    task.pid = pid;
+    task.identity = read_process_identity(search.roots, pid);
+    if (task.identity && search.ended_by_ns) {
+      const u64 started_ns = boot_time_on(CLOCK_REALTIME, task.identity->started_ns);
+      if (started_ns > *search.ended_by_ns) {
+        task.replaced_ns = started_ns;
+        task.identity.reset();
+      }
+    }
+    task.own_pid = task.identity ? task.identity->own_pid : pid;
+    task.tmp = tmp_of(pid, task);
+    polled.insert(pid);
+    look_for_map(task);
+    if (!task.was_running) return;
+    if (task.map.fd && !search.ended_by_ns) task.map.settled_size = facts_of(task.map.fd).size;
+    adopt_parent(task);
+  }
+
+  // For a fork from before the recording, such as a server's worker.
+  void adopt_parent(JitTask& task) {
+    if (!task.identity || !task.identity->forked_only || task.identity->layout[2] == 0) return;
+    const auto above = read_process_identity(search.roots, task.identity->parent_pid);
+    if (!above || above->layout != task.identity->layout) return;
+    task.parent = task.identity->parent_pid;
+    JitTask& parent = tasks[task.parent];
+    parent.has_heirs = parent.was_running = true;
+    watch(task.parent, parent);
+  }
+
+  std::shared_ptr<const RootDirectory> tmp_of(u32 pid, const JitTask& task) {
+    const auto root = search.root_of(pid, task.identity.has_value());
+    if (!root) return nullptr;
+    // Not shared with later processes, before which something else may have been mounted there.
+    Result<RootDirectory> tmp = root->below("/tmp");
+    return tmp ? std::make_shared<const RootDirectory>(std::move(*tmp)) : nullptr;
+  }
+
+  bool still_running(const JitTask& task) const {
+    const auto now = task.identity ? read_process_identity(search.roots, task.pid) : std::nullopt;
+    return now && now->started_ns == task.identity->started_ns;
+  }
+
+  void hold(Result<Fd> opened, HeldJitFile& file) {
+    if (opened && !file.fd && descriptors_left == 0) {
+      opened = fail("too many files are open", "raise the limit with ulimit -n");
+    }
+    if (!opened) {
+      if (!file.fd && opened.error().errno_value != ENOENT) file.error = opened.error();
+      return;
+    }
+    if (file.fd) {
+      const JitFileFacts held = facts_of(file.fd), found = facts_of(*opened);
+      if (held.device == found.device && held.inode == found.inode) return;
+    } else {
+      --descriptors_left;
+    }
+    file = {file.path, std::move(*opened)};
+  }
+
+  void look_for_map(JitTask& task) {
+    if (!task.tmp) return;
+    task.map.path = fmt::format("/tmp/perf-{}.map", task.own_pid);
+    Result<Fd> opened = task.tmp->open_regular(base_name(task.map.path));
+    if (opened && task.map.fd && !check_origin(task, *opened)) return;
+    hold(std::move(opened), task.map);
+  }
+
+  void open_dump(const MapRecord& record, JitTask& task) {
+    const auto same_path = [&](const HeldJitFile& dump) { return dump.path == record.path; };
+    if (task.dumps.size() == kMostDumps || std::any_of(task.dumps.begin(), task.dumps.end(), same_path)) return;
+    // The mapping leads to the file even when it has been removed, but only for a privileged reader.
+    Result<Fd> opened = fail_errno(ENOENT, "cannot open it");
+    if (task.identity) {
+      opened = open_regular_file(fmt::format("{}/{}/map_files/{:x}-{:x}", search.roots.proc, task.pid, record.start,
+                                             record.start + record.size));
+    }
+    if (!opened) {
+      if (const auto root = search.root_of(task.pid, task.identity.has_value()))
+        opened = root->open_regular(record.path);
+    }
+    HeldJitFile& dump = task.dumps.emplace_back(HeldJitFile{std::string(record.path)});
+    if (!opened) dump.error = opened.error();
+    hold(std::move(opened), dump);
+  }
+
+  // On the wall clock; 0 if unknown.
+  u64 birth_of(const JitTask& task) const {
+    if (task.identity) return boot_time_on(CLOCK_REALTIME, task.identity->started_ns);
+    return task.forked_ns != 0 ? search.wall_time(task.forked_ns).first_ns : boot_time_on(CLOCK_REALTIME, 0);
+  }
+
+  // Anyone can make a file in /tmp, and an earlier or a later process may have had the same pid.
+  Status check_origin(const JitTask& task, const Fd& fd) const {
+    const JitFileFacts file = facts_of(fd);
+    const auto now = task.identity ? read_process_identity(search.roots, task.pid) : std::nullopt;
+    const bool running = now && now->started_ns == task.identity->started_ns;
+    const auto runs_as_owner = [&](const std::optional<ProcessIdentity>& identity) {
+      return identity && std::find(identity->users.begin(), identity->users.end(), file.owner) != identity->users.end();
+    };
+    if (file.owner != 0 && !runs_as_owner(task.identity) && !(running && runs_as_owner(now)) &&
+        (task.identity || file.owner != ::geteuid())) {
+      return fail(fmt::format("it belongs to user {}, whom the process is not known to have run as", file.owner));
+    }
+    if (file.written_ns + kFileTimeSlack < birth_of(task)) return fail("it was last written before the process began");
+    if (running) return {};
+    bool later = task.replaced_ns && file.written_ns > *task.replaced_ns;
+    if (task.leader_exited && !task.has_heirs) {
+      later = later || file.written_ns > search.wall_time(task.exited_ns).last_ns + kFileTimeSlack;
+    } else if (search.ended_by_ns && !task.identity) {
+      later = later || file.created_ns > *search.ended_by_ns;
+    }
+    return later ? fail("it was written when the process may have ended already") : Status();
+  }
+
+  JitClock clock_of(const JitTask& task) const {
+    constexpr u64 kSlack = kNsPerSecond;
+    const u64 age_ns = clock_ns(CLOCK_REALTIME) - birth_of(task) + kSlack;
+    const u64 now = monotonic_ns();
+    return {task.identity ? task.identity->monotonic_ahead_ns : 0, {now - std::min(now, age_ns), now + 60 * kSlack}};
+  }
+
+  void read_files(const JitTask& task, std::span<const u64> addresses, size_t& room, JitCode& code) const {
+    const auto read = [&](const HeldJitFile& file, bool is_dump) -> Status {
+      if (file.error) return fail(*file.error);
+      if (!file.fd) return {};
+      PROF_TRY(check_origin(task, file.fd));
+      JitSelection wanted{addresses};
+      wanted.room = std::min(wanted.room, room);
+      JitListing listing = PROF_TRY(is_dump ? read_jitdump(file.fd.get(), wanted, clock_of(task))
+                                            : read_perf_map(file.fd.get(), wanted, file.settled_size));
+      room -= listing.memory;
+      std::vector<JitFunction>& functions = code.processes[task.pid].functions;
+      std::move(listing.functions.begin(), listing.functions.end(), std::back_inserter(functions));
+      return {};
+    };
+    const auto read_or_say_why = [&](const HeldJitFile& file, bool is_dump) {
+      const Status status = read(file, is_dump);
+      if (status || code.notices.size() == kMostJitNotices) return;
+      code.notices.push_back({fmt::format("no names were taken from {} for process {}: {}", printable(file.path),
+                                          task.pid, printable(status.error().message)),
+                              status.error().remedy});
+    };
+    read_or_say_why(task.map, false);
+    for (const HeldJitFile& dump : task.dumps) read_or_say_why(dump, true);
+  }
+
+  // Null unless the task ran a watched parent's code.
+  const JitTask* code_parent_of(const JitTask& task) const {
+    const auto parent = tasks.find(task.code_parent());
+    return parent != tasks.end() && parent->second.watched ? &parent->second : nullptr;
+  }
+};
+
+JitFinder::JitFinder(JitSearch search) : state_(new State{std::move(search)}) {}
+
+JitFinder::~JitFinder() = default;
+
+void JitFinder::observe(const Sideband& record) {
+  if (const auto* mapped = std::get_if<MapRecord>(&record)) {
+    state_->map(*mapped);
+  } else if (const auto* comm = std::get_if<CommRecord>(&record)) {
+    if (!comm->exec) return;
+    // The new program may have another user, root directory and clock.
+    JitTask& task = state_->tasks[comm->pid];
+    task.called_exec = true;
+    if (!task.mapped_code && !task.has_heirs) {
+      task.watched = false;
+      task.tmp.reset();
+    }
+  } else if (const auto* task = std::get_if<TaskRecord>(&record)) {
+    if (task->exit) {
+      state_->exit(*task);
+    } else if (task->pid == task->tid) {
+      state_->fork(*task);
+    }
+  }
+}
+
+void JitFinder::poll() {
+  std::erase_if(state_->polled, [&](u32 pid) {
+    JitTask& task = state_->tasks[pid];
+    const bool gone = task.leader_exited && !state_->still_running(task);
+    state_->look_for_map(task);
+    if (gone) task.tmp.reset();
+    return !task.tmp;
+  });
+}
+
+JitCode JitFinder::collect(const JitAddresses& sampled) {
+  poll();
+  JitCode code;
+  JitAddresses wanted;
+  for (const auto& [pid, addresses] : sampled) {
+    const auto found = state_->tasks.find(pid);
+    const JitTask* task = found == state_->tasks.end() ? nullptr : &found->second;
+    for (int depth = 0; task != nullptr && task->pid != 0 && depth <= kMostJitAncestors; ++depth) {
+      std::vector<u64>& all = wanted[task->pid];
+      all.insert(all.end(), addresses.begin(), addresses.end());
+      const JitTask* parent = state_->code_parent_of(*task);
+      if (parent != nullptr) {
+        const bool was_running = task->forked_ns == 0 && task->identity;
+        JitProcess& process = code.processes[task->pid];
+        process.parent = parent->pid;
+        process.forked_ns =
+            was_running ? boot_time_on(CLOCK_MONOTONIC, task->identity->started_ns) + kFileTimeSlack : task->forked_ns;
+      }
+      task = parent;
+    }
+  }
+  size_t room = kJitRoom;
+  for (auto& [pid, addresses] : wanted) {
+    std::sort(addresses.begin(), addresses.end());
+    for (auto [at, end] = state_->earlier.equal_range(pid); at != end; ++at) {
+      state_->read_files(at->second, addresses, room, code);
+    }
+    state_->read_files(state_->tasks[pid], addresses, room, code);
+  }
+  return code;
+}
+
+}  // namespace prof

@@ -1,0 +1,40 @@
+// Follows which processes generate code, opens the files in which they describe it, and decides whether to believe
+// them. The recorder uses it as things happen, and a reader afterwards, for a recording that stored no names.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "host/root_directory.h"
+#include "host/roots.h"
+#include "perfdata/metadata.h"
+#include "process/image_table.h"
+#include "symbols/jit_code.h"
+
+namespace prof {
+
+struct JitSearch {
+  Roots roots;
+  // Null if unknown. `running` says that the pid still belongs to the recorded process.
+  std::function<std::shared_ptr<const RootDirectory>(u32 pid, bool running)> root_of;
+  // The earliest and the latest that a record's time can be on the wall clock.
+  std::function<TimeRange(u64 time_ns)> wall_time;
+  std::optional<u64> ended_by_ns;  // of a finished recording, on the wall clock
+};
+
+class JitFinder {
+ public:
+  explicit JitFinder(JitSearch search);
+  ~JitFinder();
+
+  void observe(const Sideband& record);
+  // Looks for maps that have appeared or been replaced.
+  void poll();
+  JitCode collect(const JitAddresses& sampled);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace prof
