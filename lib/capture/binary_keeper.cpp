@@ -59,7 +59,9 @@ struct BinaryKeeper::State {
                                    record.inode_generation,
                                    certain_device || query.roots.empty() ? RootKey{} : query.roots[0]->key};
     const auto is_later = [&](const FileStamp& stamp, bool pinned) {
-      return query.mapped_ns && changed_since(stamp, *query.mapped_ns, pinned);
+      if (!query.mapped_ns || !changed_since(stamp, *query.mapped_ns - kFileTimeStepNs, pinned)) return false;
+      // Too close to tell which came first; but a program cannot be overwritten while it runs.
+      return changed_since(stamp, *query.mapped_ns, pinned) || query.task.empty() || !read_root_key(query.task);
     };
     const HeldFiles::File known = files.find(source);
     if (known && known->untouched()) return is_later(known->stamp, true) ? nullptr : known;

@@ -13,8 +13,6 @@ constexpr u64 kLargestCopy = u64{8} << 20;
 constexpr u64 kAllCopies = u64{32} << 20;
 // Files that a package manager installed keep the time of their build, and it never overwrites them in place.
 constexpr u64 kRecentlyWrittenNs = kNsPerSecond * 24 * 3600;
-// File times advance with the kernel's tick, which is 10 ms at the slowest.
-constexpr u64 kFileTimeStepNs = 20 * kNsPerMs;
 
 }  // namespace
 

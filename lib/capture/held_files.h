@@ -11,6 +11,9 @@
 
 namespace prof {
 
+// File times advance with the kernel's tick, which is 10 ms at the slowest, and may come late.
+inline constexpr u64 kFileTimeStepNs = 20 * kNsPerMs;
+
 // It has one of the two.
 struct FileIdentity {
   Buffer build_id;  // cut to the room in a record
