@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "capture/held_files.h"
 #include "process/image_table.h"
 #include "symbols/build_id.h"
 #include "symbols/debuginfod.h"
