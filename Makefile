@@ -16,7 +16,8 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
 PACKAGES := libdw libelf libzstd liblzma zlib fmt libxxhash absl_flat_hash_map absl_flat_hash_set
-LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -ldl -pthread
+# pkg-config would add -lunwind, whose _Unwind functions would then handle C++ exceptions in place of libgcc's.
+LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lunwind-generic -liberty -ldl -pthread
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
 # In C++20 GCC 12 inlines std::string, and then finds overflows in it that are not there (its bug 105329 and kin).
 FALSE_ALARMS := $(if $(filter 12,$(shell $(CXX) -dumpversion 2>/dev/null)),-Wno-restrict -Wno-array-bounds -Wno-stringop-overread)

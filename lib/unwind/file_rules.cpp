@@ -1,0 +1,189 @@
+#include "unwind/file_rules.h"
+
+namespace prof {
+namespace {
+
+using Kind = UnwindRule::Kind;
+
+constexpr u64 kLongestCodeSearch = 32 << 10;
+constexpr u64 kLongestFramelessFunction = 4 << 10;
+constexpr u64 kLongestStartRoutine = 256;
+
+constexpr std::string_view kGoRoots[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.clone"};
+// Their tables do not say that they move to another stack.
+constexpr std::string_view kGoStackSwitches[] = {"runtime.systemstack", "runtime.morestack", "runtime.mcall",
+                                                 "runtime.asmcgocall",  "runtime.gogo",      "gogo",
+                                                 "runtime.nanotime1",   "runtime.walltime",  "runtime.cgocallback"};
+
+bool is_executable(const ElfFile& file, u64 offset) {
+  return std::any_of(file.segments().begin(), file.segments().end(), [&](const GElf_Phdr& segment) {
+    return segment.p_type == PT_LOAD && (segment.p_flags & PF_X) && offset - segment.p_offset < segment.p_filesz;
+  });
+}
+
+// As much as there is, since a file may end with its code.
+std::string_view read_code(const ElfFile& file, u64 offset, std::span<u8> room) {
+  while (!room.empty() && !file.read(offset, room)) room = room.first(room.size() - 1);
+  return as_text(room);
+}
+
+UnwindRule frameless_rule(const CallingConvention& convention, i32 pushed) {
+  return {.kind = Kind::Layout, .layout = frameless_layout(convention, pushed)};
+}
+
+}  // namespace
+
+FileRules::FileRules(NamedElf binary, const CallingConvention& convention, const UnwindTables::Files& files)
+    : binary_(std::move(binary)),
+      convention_(convention),
+      instructions_(convention.architecture == Architecture::X86_64 ? x86_64_instructions() : aarch64_instructions()),
+      files_(files),
+      is_go_(binary_.file.section_named(".go.buildinfo") != nullptr),
+      eh_frame_(CfiTable::from_eh_frame(binary_.file, convention)) {}
+
+UnwindRule FileRules::rule_at(u64 offset, bool is_return) {
+  const auto address = binary_.file.address_of(offset - is_return);
+  if (!address || !is_executable(binary_.file, offset - is_return)) return {Kind::NotCode};
+  const CodeAround code = code_around(offset);
+  const CallSite call = is_return ? instructions_.call_before(code) : CallSite();
+  UnwindRule rule = choose_rule({offset, *address + is_return, is_return}, code, call.kind != UnwindRule::Call::None);
+  rule.call = call.kind;
+  rule.call_displacement = call.displacement;
+  return rule;
+}
+
+UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follows_call) {
+  const auto eh_frame_rule = [&](u64 address) { return eh_frame_ ? eh_frame_->rule_at(address) : std::nullopt; };
+  if (instructions_.is_signal_return(code)) return {.kind = Kind::Signal, .is_trampoline = true};
+  if (instructions_.is_context_exit(code) || (is_go_ && instructions_.is_goroutine_exit(code))) {
+    return {.kind = Kind::Root, .is_trampoline = true};
+  }
+  if (spot.is_return && !follows_call) {
+    const auto own = eh_frame_rule(spot.address);
+    const auto entry = own && own->kind == Kind::Root ? eh_frame_->entry_at(spot.address) : std::nullopt;
+    // _start's address is on every stack, in the auxiliary vector.
+    const bool is_root = entry && entry->start == spot.address && spot.address != binary_.file.header().e_entry;
+    return {.kind = is_root ? Kind::Root : Kind::NotCode, .is_trampoline = is_root};
+  }
+  if (!spot.is_return && instructions_.is_after_clone(code)) {
+    return {.kind = Kind::Layout, .after_clone = true, .layout = frameless_layout(convention_)};
+  }
+  if (const auto rule = special_go_rule(spot.instruction())) return *rule;
+  if (is_in_start_routine(spot)) return {Kind::Root};
+
+  if (auto rule = eh_frame_rule(spot.instruction())) {
+    rule->has_frame_record |= rule->kind == Kind::Layout && keeps_frame_record(spot, rule->layout);
+    return *rule;
+  }
+  if (!spot.is_return && is_in_plt(spot.address)) return frameless_rule(convention_, instructions_.pushed_in_plt(code));
+  if (const auto rule = debug_frame_rule(spot.instruction())) return *rule;
+  return rule_from_code(spot, code);
+}
+
+std::optional<UnwindRule> FileRules::special_go_rule(u64 address) {
+  const FunctionStarts::Function* function = is_go_ ? function_at(address) : nullptr;
+  if (function == nullptr) return std::nullopt;
+  const std::string_view name = function->name.substr(0, function->name.rfind(".abi0"));
+  const auto is_among = [&](const auto& names) {
+    return std::find(std::begin(names), std::end(names), name) != std::end(names);
+  };
+  if (is_among(kGoRoots)) return UnwindRule{Kind::Root};
+  if (is_among(kGoStackSwitches)) return UnwindRule{Kind::Stop};
+  return std::nullopt;
+}
+
+std::optional<UnwindRule> FileRules::debug_frame_rule(u64 address) {
+  if (!debug_frame_) {
+    debug_frame_ = CfiTable::from_debug_frame(binary_.file, convention_);
+    const auto debug = *debug_frame_ || !files_.debug ? std::nullopt : files_.debug(binary_);
+    if (debug) debug_frame_ = CfiTable::from_debug_frame(debug->file, convention_);
+  }
+  auto rule = *debug_frame_ ? (*debug_frame_)->rule_at(address) : std::nullopt;
+  if (!rule) return std::nullopt;
+  // libunwind cannot be handed this section.
+  if (rule->kind == Kind::General) rule->kind = Kind::Stop;
+  return rule;
+}
+
+// On aarch64, GCC's tables stay with sp though x29 points at the saved pair. Only the code tells that from x29 being
+// saved for use as an ordinary register.
+bool FileRules::keeps_frame_record(const Spot& spot, const FrameLayout& layout) {
+  if (!convention_.has_link_register || layout.fp_offset == 0 || layout.return_offset != i64{layout.fp_offset} + 8) {
+    return false;
+  }
+  const auto entry = eh_frame_->entry_at(spot.instruction());
+  return entry && instructions_.sets_frame_pointer(code_before(spot.offset, spot.address - entry->start));
+}
+
+UnwindRule FileRules::rule_from_code(const Spot& spot, CodeAround code) {
+  if (const auto pushed = spot.is_return ? std::nullopt : instructions_.pushed_before(code)) {
+    return frameless_rule(convention_, *pushed);
+  }
+  UnwindRule rule{.kind = Kind::NoTable, .evidence = is_go_ ? UnwindRule::Evidence::Habit : UnwindRule::Evidence::None};
+  const FunctionStarts::Function* function = function_at(spot.instruction());
+  const u64 distance = function != nullptr ? spot.address - function->start : kLongestFramelessFunction;
+  if (function == nullptr && spot.is_return) return rule;
+
+  const std::string_view before = code_before(spot.offset, distance);
+  if (!spot.is_return) rule.frameless_bytes = static_cast<u16>(instructions_.frameless_suffix(before));
+  if (function == nullptr) return rule;
+  if (!spot.is_return && rule.frameless_bytes == distance) rule.frameless_bytes = UnwindRule::kWholeFunction;
+  if (instructions_.sets_frame_pointer(before)) rule.evidence = UnwindRule::Evidence::Habit;
+  if (before.size() == distance && instructions_.is_surely_in_frame(before)) {
+    rule.evidence = UnwindRule::Evidence::Prologue;
+  }
+  return rule;
+}
+
+bool FileRules::is_in_plt(u64 address) const {
+  for (const char* name : {".plt", ".plt.sec", ".plt.got", ".iplt"}) {
+    const ElfFile::Section* section = binary_.file.section_named(name);
+    if (section != nullptr && address - section->header.sh_addr < section->header.sh_size) return true;
+  }
+  return false;
+}
+
+// The loader's has no table, or one that does not say it is the root.
+bool FileRules::is_in_start_routine(const Spot& spot) const {
+  const u64 entry = binary_.file.header().e_entry;
+  const u64 distance = spot.instruction() - entry;
+  if (distance >= kLongestStartRoutine) return false;
+  std::array<u8, kLongestStartRoutine> room{};
+  return distance < instructions_.start_routine_size(read_code(binary_.file, spot.offset - spot.address + entry, room));
+}
+
+const FunctionStarts::Function* FileRules::function_at(u64 address) {
+  if (!functions_) functions_.emplace(binary_.file);
+  return functions_->find(address);
+}
+
+CodeAround FileRules::code_around(u64 offset) {
+  const u64 before = std::min<u64>(offset, around_.size() / 2);
+  const std::string_view code = read_code(binary_.file, offset - before, around_);
+  if (code.size() < before) return {};
+  return {code.substr(0, before), code.substr(before)};
+}
+
+std::string_view FileRules::code_before(u64 offset, u64 size) {
+  before_.resize(std::min({offset, size, kLongestCodeSearch}));
+  return binary_.file.read(offset - before_.size(), before_) ? as_text(before_) : std::string_view();
+}
+
+std::optional<FrameDescription> FileRules::describe(u64 offset) {
+  const auto address = binary_.file.address_of(offset);
+  const auto entry = address && eh_frame_ ? eh_frame_->entry_at(*address) : std::nullopt;
+  if (!entry) return std::nullopt;
+  return FrameDescription{eh_frame_->section_bytes(), eh_frame_->section_address(), *entry, *address};
+}
+
+bool FileRules::cannot_return(u64 offset) {
+  const auto address = binary_.file.address_of(offset);
+  return address && eh_frame_ && eh_frame_->cannot_return(*address);
+}
+
+bool FileRules::is_in_entry_function(u64 offset) {
+  const auto description = describe(offset);
+  return description && binary_.file.header().e_entry - description->entry.start < description->entry.size;
+}
+
+}  // namespace prof

@@ -1,0 +1,61 @@
+// Works out the rule for an address of one ELF file: from its tables, else from its code. One thread at a time.
+#pragma once
+
+#include "unwind/cfi_table.h"
+#include "unwind/function_starts.h"
+#include "unwind/machine_code.h"
+
+namespace prof {
+
+// What libunwind needs for one function. The bytes never change, and last as long as the FileRules.
+struct FrameDescription {
+  Bytes section;
+  u64 section_address = 0;
+  FrameEntry entry;
+  u64 address = 0;  // the file's own, for the offset that was asked about
+};
+
+class FileRules {
+ public:
+  FileRules(NamedElf binary, const CallingConvention& convention, const UnwindTables::Files& files);
+
+  // `offset` is that of the instruction to be run next, or of the one to be returned to.
+  UnwindRule rule_at(u64 offset, bool is_return);
+  // These take the offset of any byte of an instruction.
+  std::optional<FrameDescription> describe(u64 offset);
+  bool cannot_return(u64 offset);
+  bool is_in_entry_function(u64 offset);
+
+ private:
+  struct Spot {
+    u64 offset;
+    u64 address;
+    bool is_return;
+    u64 instruction() const { return address - is_return; }
+  };
+
+  UnwindRule choose_rule(const Spot& spot, CodeAround code, bool follows_call);
+  std::optional<UnwindRule> special_go_rule(u64 address);
+  std::optional<UnwindRule> debug_frame_rule(u64 address);
+  UnwindRule rule_from_code(const Spot& spot, CodeAround code);
+  bool keeps_frame_record(const Spot& spot, const FrameLayout& layout);
+  bool is_in_plt(u64 address) const;
+  bool is_in_start_routine(const Spot& spot) const;
+  const FunctionStarts::Function* function_at(u64 address);
+  // Both are valid until the next call of the same function.
+  CodeAround code_around(u64 offset);
+  std::string_view code_before(u64 offset, u64 size);
+
+  NamedElf binary_;
+  const CallingConvention& convention_;
+  const InstructionSet& instructions_;
+  const UnwindTables::Files& files_;
+  bool is_go_;
+  std::unique_ptr<CfiTable> eh_frame_;
+  std::optional<std::unique_ptr<CfiTable>> debug_frame_;
+  std::optional<FunctionStarts> functions_;
+  std::array<u8, 48> around_{};
+  Buffer before_;
+};
+
+}  // namespace prof

@@ -1,0 +1,318 @@
+#include "unwind/stack_walk.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kMostChainEntries = 4096;
+// A frame pointer further than this above sp is taken for some other number.
+constexpr u64 kLargestFrame = 16 << 20;
+
+class StackWalk {
+ public:
+  // Keeping every callee-saved register costs time, and few frames need them. Without `all_registers`, a walk that
+  // meets such a frame stops and says so.
+  StackWalk(WalkTools& tools, const WalkInput& input, std::vector<u64>& chain, bool all_registers)
+      : tools_(tools),
+        convention_(tools.store.convention()),
+        input_(input),
+        chain_(chain),
+        all_registers_(all_registers),
+        registers_(input.registers),
+        stack_(sp(), input.stack),
+        kernel_fp_(fp()),
+        kernel_agrees_(registers_.has(convention_.fp) && !input.kernel_walk.empty() &&
+                       input.kernel_walk[0] == registers_.pc) {}
+
+  Unwound run();
+  bool needs_all_registers() const { return needs_all_registers_; }
+
+ private:
+  using Kind = UnwindRule::Kind;
+  using Evidence = UnwindRule::Evidence;
+  // Empty when the registers have become the caller's.
+  using Ending = std::optional<StackEnd>;
+
+  u64 sp() const { return registers_.values[convention_.sp]; }
+  u64 fp() const { return registers_.values[convention_.fp]; }
+
+  StackEnd walk();
+  Ending step(const UnwindRule& rule);
+  Ending step_by_layout(const FrameLayout& layout, bool has_frame_record);
+  Ending step_by_libunwind();
+  Ending step_out_of_signal();
+  Ending step_without_table(UnwindRule rule);
+  std::optional<Ending> step_out_of_leaf(const UnwindRule& rule, StackEnd failure);
+  Ending step_by_kernel_walk();
+  bool is_unseen_signal_return();
+  bool could_be_return_address(u64 word);
+  bool kernel_is_at_frame() const;
+  void pass_frame_record(u64 used_before);
+  StackEnd beyond_copy() const;
+  StackEnd missing_register() const { return lost_to_copy_ || stack_.missed() ? beyond_copy() : StackEnd::NoRule; }
+
+  WalkTools& tools_;
+  const CallingConvention& convention_;
+  const WalkInput& input_;
+  std::vector<u64>& chain_;
+  const bool all_registers_;
+  bool needs_all_registers_ = false;
+
+  // When sp is not known, its value is a lower bound.
+  Registers registers_;
+  StackCopy stack_;
+  bool is_return_ = false;
+  bool lost_to_copy_ = false;                 // only the kernel's walk is left
+  StackEnd if_no_return_ = StackEnd::NoCode;  // should the latest step have led to no return address
+
+  // The kernel's walk read kernel_walk[kernel_index_] from the frame record at kernel_fp_.
+  u64 kernel_fp_;
+  size_t kernel_index_ = 1;
+  bool kernel_agrees_;
+
+  // The latest run of frames that the kernel's walk would have given as well.
+  struct {
+    u64 bytes_before = 0;
+    size_t end = 0;  // the length of the chain with the run's last frame; 0 if there has been no run
+  } run_;
+};
+
+Unwound StackWalk::run() {
+  tools_.cache.enter(input_.task.user->space);
+  StackEnd end = walk();
+  u64 needed = run_.end == chain_.size() ? run_.bytes_before : stack_.used();
+  if (end == StackEnd::Root) {
+    const bool ends_after_run = run_.end != 0 && run_.end < chain_.size();
+    if (ends_after_run && tools_.joiner.learn(std::span(chain_).subspan(run_.end - 1), input_.task)) {
+      needed = run_.bytes_before;
+    }
+  } else if ((end == StackEnd::CopyTooShort || end == StackEnd::NoStack) && is_return_) {
+    const std::span<const u64> callers = tools_.joiner.callers_of(registers_.pc, input_.task);
+    chain_.insert(chain_.end(), callers.begin(), callers.end());
+    if (!callers.empty()) end = StackEnd::Root;
+  }
+  if (end == StackEnd::CopyTooShort) needed = input_.stack.size();
+  return {end, static_cast<u32>(needed)};
+}
+
+StackEnd StackWalk::walk() {
+  chain_.push_back(registers_.pc);
+  const UnwindRule* rule = &tools_.cache.find(registers_.pc, false);
+  while (true) {
+    if_no_return_ = StackEnd::NoCode;
+    const bool was_signal = rule->kind == Kind::Signal;
+    if (const Ending ending = step(*rule)) return *ending;
+    if (chain_.size() >= kMostChainEntries) return StackEnd::TooDeep;
+
+    const bool is_return = !was_signal;
+    rule = &tools_.cache.find(registers_.pc, is_return);
+    if (is_return ? !rule->can_be_returned_to() : rule->kind == Kind::NotCode) return if_no_return_;
+    if (is_context_marker(registers_.pc)) return StackEnd::NoCode;
+    is_return_ = is_return;
+    if (rule->lacks_file && is_unseen_signal_return()) [[unlikely]] {
+      static constexpr UnwindRule kSignalRule{.kind = Kind::Signal, .is_trampoline = true};
+      rule = &kSignalRule;
+    }
+    if (!is_return || rule->is_trampoline) [[unlikely]] {
+      if (run_.end == chain_.size() + 1) ++run_.end;
+      chain_.push_back(static_cast<u64>(PERF_CONTEXT_USER));
+    }
+    chain_.push_back(registers_.pc);
+  }
+}
+
+StackWalk::Ending StackWalk::step(const UnwindRule& rule) {
+  switch (rule.kind) {
+    case Kind::Layout:
+      if (rule.after_clone && !registers_.has(0)) return StackEnd::NoRule;
+      if (rule.after_clone && registers_.values[0] == 0) return StackEnd::Root;
+      return step_by_layout(rule.layout, rule.has_frame_record);
+    case Kind::General:
+      return step_by_libunwind();
+    case Kind::NoTable:
+      return step_without_table(rule);
+    case Kind::Signal:
+      return step_out_of_signal();
+    case Kind::Root:
+      return StackEnd::Root;
+    case Kind::Stop:
+      return StackEnd::NoRule;
+    default:
+      return StackEnd::NoCode;
+  }
+}
+
+StackWalk::Ending StackWalk::step_by_layout(const FrameLayout& layout, bool has_frame_record) {
+  u64 cfa = registers_.values[layout.cfa_register] + layout.cfa_offset;
+  if (!registers_.has(layout.cfa_register) || lost_to_copy_) [[unlikely]] {
+    if (has_frame_record && lost_to_copy_) return step_by_kernel_walk();
+    if (!has_frame_record || !registers_.has(convention_.fp)) {
+      needs_all_registers_ = layout.cfa_register != convention_.sp && layout.cfa_register != convention_.fp;
+      return missing_register();
+    }
+    cfa = fp() - layout.fp_offset;
+  }
+  // Only a leaf that returns through the link register has no frame at all.
+  if (cfa < sp() + is_return_) return StackEnd::NoCode;
+
+  const bool kernel_is_here = has_frame_record && kernel_is_at_frame() && fp() == cfa + layout.fp_offset;
+  const u64 used_before = stack_.used();
+  if (!leave_frame(convention_, layout, cfa, all_registers_, registers_, stack_)) {
+    return kernel_is_here ? step_by_kernel_walk() : missing_register();
+  }
+  if (kernel_is_here) pass_frame_record(used_before);
+  return std::nullopt;
+}
+
+StackWalk::Ending StackWalk::step_by_libunwind() {
+  if (lost_to_copy_) return beyond_copy();
+  needs_all_registers_ = !all_registers_ && is_return_;
+  if (needs_all_registers_) return StackEnd::NoRule;
+  const u64 instruction = registers_.pc - is_return_;
+  const Place place = input_.task.user_place(instruction);
+  const auto frame = tools_.store.with_file(place.image, [&](FileRules& file) { return file.describe(place.offset); });
+  if (!frame || !tools_.libunwind.leave_frame(*frame, instruction, registers_, stack_)) return missing_register();
+  return std::nullopt;
+}
+
+StackWalk::Ending StackWalk::step_out_of_signal() {
+  if (lost_to_copy_ || !registers_.has(convention_.sp)) return missing_register();
+  // On aarch64 the kernel adds a frame record of its own, which holds the interrupted x29 and x30.
+  const bool has_own_record = convention_.has_link_register && kernel_is_at_frame();
+  const auto interrupted = read_signal_context(convention_, sp(), stack_);
+  if (!interrupted) return beyond_copy();
+  registers_ = *interrupted;
+  if (has_own_record) {
+    kernel_fp_ = fp();
+    ++kernel_index_;
+  }
+  return std::nullopt;
+}
+
+// A recording from elsewhere may lack the vdso, where aarch64's trampoline is. The kernel's frame record gives it away.
+bool StackWalk::is_unseen_signal_return() {
+  if (!convention_.has_link_register || !registers_.has(convention_.sp) || !registers_.has(convention_.fp))
+    return false;
+  const Place place = input_.task.user_place(registers_.pc);
+  if (tools_.store.image(place.image).kind != Image::Kind::Vdso) return false;
+  StackCopy stack = stack_;
+  const auto context = read_signal_context(convention_, sp(), stack);
+  u64 saved_fp = 0;
+  u64 saved_link = 0;
+  if (!context || !stack.read(fp(), saved_fp) || !stack.read(fp() + 8, saved_link)) return false;
+  if (saved_fp != context->values[convention_.fp] || saved_link != context->values[convention_.return_column]) {
+    return false;
+  }
+  stack_ = stack;
+  return true;
+}
+
+// The danger is a function that leaves the frame pointer alone: the record there is then some caller's, and looks
+// perfectly good. `rule` is a copy, as other rules are looked up here.
+StackWalk::Ending StackWalk::step_without_table(UnwindRule rule) {
+  const StackEnd failure = rule.lacks_file ? StackEnd::NoFile : StackEnd::NoRule;
+  if_no_return_ = failure;
+  if (lost_to_copy_) return rule.evidence == Evidence::None ? beyond_copy() : step_by_kernel_walk();
+  if (!is_return_ && rule.evidence != Evidence::Prologue) {
+    if (const auto ending = step_out_of_leaf(rule, failure)) return *ending;
+  }
+  const u64 record = fp();
+  if (!registers_.has(convention_.fp)) return stack_.missed() ? beyond_copy() : failure;
+  if (record % 8 != 0 || record - sp() > kLargestFrame) return failure;
+
+  // With nothing known of the code, the proof that no frame is skipped is that no return address lies in between.
+  for (u64 address = sp(), word = 0; rule.evidence == Evidence::None && address < record; address += 8) {
+    if (!stack_.read(address, word)) return beyond_copy();
+    if (could_be_return_address(word)) return failure;
+  }
+
+  const bool kernel_is_here = kernel_is_at_frame();
+  const u64 used_before = stack_.used();
+  constexpr FrameLayout kRecord{.return_offset = -8, .fp_offset = -16};
+  if (!leave_frame(convention_, kRecord, record + 16, false, registers_, stack_)) {
+    return kernel_is_here ? step_by_kernel_walk() : beyond_copy();
+  }
+  // On aarch64 the record may be anywhere in its frame.
+  if (convention_.has_link_register) registers_.forget(convention_.sp);
+  if (kernel_is_here) pass_frame_record(used_before);
+  return std::nullopt;
+}
+
+// Interrupted code may have no frame yet, or none any more. Empty if it has one, as far as can be told.
+std::optional<StackWalk::Ending> StackWalk::step_out_of_leaf(const UnwindRule& rule, StackEnd failure) {
+  u64 candidate = registers_.values[convention_.return_column] & convention_.address_mask;
+  if (convention_.has_link_register ? !registers_.has(convention_.return_column) : !stack_.read(sp(), candidate)) {
+    return stack_.missed() ? beyond_copy() : failure;
+  }
+  const UnwindRule caller = tools_.cache.find(candidate, true);
+  u64 word = 0;
+  if (!caller.can_be_returned_to()) {
+    const bool has_only_pushed_fp = !convention_.has_link_register && candidate == fp() && fp() != sp() &&
+                                    stack_.read(sp() + 8, word) && could_be_return_address(word);
+    if (has_only_pushed_fp) return step_by_layout(frameless_layout(convention_, 8), false);
+    return std::nullopt;
+  }
+  const u64 since_callee = registers_.pc - (candidate + caller.call_displacement);
+  if (rule.frameless_bytes == UnwindRule::kWholeFunction ||
+      (caller.call == UnwindRule::Call::Direct && since_callee <= rule.frameless_bytes)) {
+    return step_by_layout(frameless_layout(convention_), false);
+  }
+  if (convention_.has_link_register) {
+    // Once there is a frame, the link register is a copy of what it holds, or is left from a call of the function's
+    // own.
+    if (stack_.read(fp() + 8, word) && (word & convention_.address_mask) == candidate) return std::nullopt;
+    const Place place = input_.task.user_place(candidate);
+    const bool is_generated = rule.call == UnwindRule::Call::Unseen && !rule.lacks_file;
+    if (is_generated && place.image == input_.task.user_place(registers_.pc).image) return std::nullopt;
+  }
+  // It is the caller, or else stale.
+  return failure;
+}
+
+bool StackWalk::could_be_return_address(u64 word) {
+  return tools_.cache.find(word & convention_.address_mask, true).can_be_returned_to();
+}
+
+bool StackWalk::kernel_is_at_frame() const {
+  return kernel_agrees_ && kernel_index_ < input_.kernel_walk.size() && registers_.has(convention_.fp) &&
+         fp() == kernel_fp_;
+}
+
+// After a step through the record that the kernel read next.
+void StackWalk::pass_frame_record(u64 used_before) {
+  kernel_agrees_ = registers_.has(convention_.fp) &&
+                   (input_.kernel_walk[kernel_index_++] & convention_.address_mask) == registers_.pc;
+  kernel_fp_ = fp();
+  if (!kernel_agrees_) return;
+  if (run_.end != chain_.size()) run_.bytes_before = used_before;
+  run_.end = chain_.size() + 1;
+}
+
+// From the first such step on, no register is known, and every frame must have a record.
+StackWalk::Ending StackWalk::step_by_kernel_walk() {
+  if (kernel_index_ >= input_.kernel_walk.size()) return beyond_copy();
+  registers_.pc = input_.kernel_walk[kernel_index_++] & convention_.address_mask;
+  registers_.known = 0;
+  lost_to_copy_ = true;
+  if (run_.end != chain_.size()) run_.bytes_before = stack_.used();
+  run_.end = chain_.size() + 1;
+  return std::nullopt;
+}
+
+// The kernel's copy stops early at a page that is not there, and a larger one would do no better.
+StackEnd StackWalk::beyond_copy() const {
+  const bool stopped_early = input_.stack.size() < input_.stack_room && stack_.missed().value_or(0) < input_.stack_room;
+  return input_.stack.empty() || stopped_early ? StackEnd::NoStack : StackEnd::CopyTooShort;
+}
+
+}  // namespace
+
+Unwound walk_stack(WalkTools& tools, const WalkInput& input, std::vector<u64>& chain) {
+  const size_t start = chain.size();
+  StackWalk quick(tools, input, chain, false);
+  const Unwound unwound = quick.run();
+  if (!quick.needs_all_registers() || unwound.end == StackEnd::Root) return unwound;
+  chain.resize(start);
+  return StackWalk(tools, input, chain, true).run();
+}
+
+}  // namespace prof

@@ -1,0 +1,31 @@
+// The walk of one sample's user stack, frame by frame.
+#pragma once
+
+#include "unwind/libunwind_step.h"
+#include "unwind/outer_frames.h"
+
+namespace prof {
+
+// What a thread keeps from one walk to the next.
+struct WalkTools {
+  WalkTools(RuleStore& rules, KnownOuterFrames& known)
+      : store(rules), cache(rules), libunwind(rules.convention()), joiner(rules, known) {}
+
+  RuleStore& store;
+  RuleCache cache;
+  LibunwindStep libunwind;
+  StackJoiner joiner;
+};
+
+struct WalkInput {
+  const Registers& registers;
+  Bytes stack;
+  u64 stack_room = 0;
+  Words kernel_walk;  // the user part of the kernel's chain, from the sampled address on; may be empty
+  const TaskState& task;
+};
+
+// Appends the sampled address and its callers to `chain`.
+Unwound walk_stack(WalkTools& tools, const WalkInput& input, std::vector<u64>& chain);
+
+}  // namespace prof

@@ -1,0 +1,79 @@
+#include "unwind/unwinder.h"
+
+#include "unwind/stack_walk.h"
+
+namespace prof {
+namespace {
+
+constexpr u64 kUserMarker = static_cast<u64>(PERF_CONTEXT_USER);
+// PERF_CONTEXT_USER_DEFERRED, which a cookie follows in place of addresses.
+constexpr u64 kDeferredUserMarker = static_cast<u64>(-640);
+
+// Moves what is before the user frames to `chain`, and returns those.
+Words split_at_user_frames(Words whole, std::vector<u64>& chain) {
+  for (size_t index = 0; index < whole.size(); ++index) {
+    if (whole[index] == kUserMarker) return Words(whole.bytes().subspan((index + 1) * 8));
+    if (whole[index] == kDeferredUserMarker) break;
+    chain.push_back(whole[index]);
+  }
+  return {};
+}
+
+Unwound unwind_user_frames(WalkTools& tools, const Attr& attr, const Sample& sample, const TaskState& task,
+                           Words kernel_walk, std::vector<u64>& chain) {
+  const bool in_user = sample.cpu_mode() == PERF_RECORD_MISC_USER;
+  const SampledRegisters& sampled = sample.user_registers;
+  const bool has_registers = (attr.sample_type & PERF_SAMPLE_REGS_USER) && sampled.abi != PERF_SAMPLE_REGS_ABI_NONE;
+  if (!has_registers && !in_user && kernel_walk.empty()) return {};
+
+  chain.push_back(kUserMarker);
+  const auto registers =
+      has_registers ? read_registers(tools.store.convention(), attr.sample_regs_user, sampled.values) : std::nullopt;
+  const auto cut_at = [&](u64 address, StackEnd end) {
+    chain.push_back(is_context_marker(address) ? 0 : address);
+    return Unwound{end};
+  };
+  if (!registers) return cut_at(in_user ? sample.ip : kernel_walk.empty() ? 0 : kernel_walk[0], StackEnd::NoStack);
+  if (sampled.abi != PERF_SAMPLE_REGS_ABI_64 || is_context_marker(registers->pc)) {
+    return cut_at(registers->pc, StackEnd::NoRule);
+  }
+  // Inside execve the registers are still the old program's, and its stack is gone.
+  if (!in_user && task.user->space.find(registers->pc) == nullptr) return cut_at(registers->pc, StackEnd::NoStack);
+  return walk_stack(tools, {*registers, sample.user_stack, sample.user_stack_room, kernel_walk, task}, chain);
+}
+
+}  // namespace
+
+struct UnwindTables::State {
+  State(Architecture architecture, const ImageTable& images, Files files)
+      : rules(architecture, images, std::move(files)) {}
+
+  RuleStore rules;
+  KnownOuterFrames outer_frames;
+};
+
+UnwindTables::UnwindTables(Architecture architecture, const ImageTable& images, Files files)
+    : state_(std::make_unique<State>(architecture, images, std::move(files))) {}
+
+UnwindTables::~UnwindTables() = default;
+
+void UnwindTables::forget(ImageId image) { state_->rules.forget(image); }
+
+struct Unwinder::State : WalkTools {
+  using WalkTools::WalkTools;
+};
+
+Unwinder::Unwinder(UnwindTables& tables)
+    : state_(std::make_unique<State>(tables.state_->rules, tables.state_->outer_frames)) {}
+
+Unwinder::~Unwinder() = default;
+
+Unwound Unwinder::unwind(const Attr& attr, const Sample& sample, const TaskState& task, std::vector<u64>& chain) {
+  chain.clear();
+  const Words kernel_walk = split_at_user_frames(sample.chain, chain);
+  const Unwound unwound = unwind_user_frames(*state_, attr, sample, task, kernel_walk, chain);
+  chain.insert(chain.end(), static_cast<size_t>(unwound.end), kUserMarker);
+  return unwound;
+}
+
+}  // namespace prof
