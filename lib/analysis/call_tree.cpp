@@ -9,13 +9,18 @@ namespace {
 
 struct Path {
   const LocationId* location;
-  u32 locations_left;  // with that one
-  u32 frames_passed;   // of that one
+  u32 locations_left;      // with that one
+  u32 frames_passed : 31;  // of that one
+  bool cut : 1;            // and its mark is still to come
   Weight weight;
 };
 
+constexpr u32 kFrameBits = 0x7fff'ffff;
+
 // No name means that the stack has ended.
 using Label = std::pair<const FunctionName*, bool /*inlined*/>;
+
+const FunctionName kCutMark{"[cut]", "[cut]"};
 
 // Most nodes have so few children that a scan finds one sooner than a hash table.
 constexpr size_t kScannedGroups = 8;
@@ -41,6 +46,10 @@ struct CallTree::State {
   std::vector<Path> unordered;
 
   Label advance(Path& path) const {
+    if (path.cut && (toward == Toward::Callees || path.locations_left == 0)) {
+      path.cut = false;
+      return {&kCutMark, false};
+    }
     if (path.locations_left == 0) return {};
     const Profile::Location& location = profile.locations[*path.location];
     const u32 last = location.frame_count - 1;
@@ -94,14 +103,18 @@ CallTree::~CallTree() = default;
 void CallTree::add(StackId stack, Weight weight, std::optional<StackPosition> start) {
   const std::span<const LocationId> locations = state_->profile.locations_of(stack);
   const auto size = static_cast<u32>(locations.size());
+  const bool cut = is_cut(state_->profile.stacks[stack].end);
   if (state_->toward == Toward::Callers) {
     const StackPosition from = start.value_or(StackPosition());
-    state_->paths.push_back({&locations[from.location], size - from.location, from.frame, weight});
+    state_->paths.push_back({&locations[from.location], size - from.location, from.frame & kFrameBits, cut, weight});
   } else if (start) {
     const u32 frames = state_->profile.locations[locations[start->location]].frame_count;
-    state_->paths.push_back({&locations[start->location], start->location + 1, frames - 1 - start->frame, weight});
+    const u32 passed = frames - 1 - start->frame;
+    const bool outermost = start->location + 1 == size && passed == 0;
+    state_->paths.push_back(
+        {&locations[start->location], start->location + 1, passed & kFrameBits, cut && outermost, weight});
   } else {
-    state_->paths.push_back({&locations.back(), size, 0, weight});
+    state_->paths.push_back({&locations.back(), size, 0, cut, weight});
   }
   state_->total += weight;
 }

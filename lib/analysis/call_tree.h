@@ -2,6 +2,8 @@
 //
 // The tree keeps a cursor into each stack. A node is a run of those cursors, and expanding it moves each one frame on
 // and groups them by the name that they passed. So memory follows the number of stacks, not of nodes.
+//
+// A stack that does not reach its root has one more frame at its outer end, named "[cut]".
 #pragma once
 
 #include "analysis/function_names.h"

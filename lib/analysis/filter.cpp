@@ -64,9 +64,7 @@ std::vector<std::string> as_decimal(std::span<const u32> ids) {
 std::vector<std::string> symbol_spellings(const Profile& profile, const FunctionNames& names, LocationId location) {
   std::vector<std::string> spellings;
   for (const Profile::Frame& frame : profile.frames_of(location)) {
-    const FunctionName& name = names.of(frame.function);
-    spellings.insert(spellings.end(), {name.full, name.shown, std::string(bare_name(name.full)),
-                                       profile.functions[frame.function].symbol});
+    for (std::string& spelling : names.spellings(frame.function)) spellings.push_back(std::move(spelling));
   }
   return spellings;
 }

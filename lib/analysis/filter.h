@@ -10,7 +10,7 @@ namespace prof {
 struct Filter {
   std::vector<std::string> comms;
   std::vector<std::string> dsos;     // short names or paths
-  std::vector<std::string> symbols;  // mangled, demangled, or demangled and bare
+  std::vector<std::string> symbols;  // any of FunctionNames::spellings()
   std::vector<u32> pids;
   std::vector<u32> tids;
   bool in_callers = false;
@@ -24,7 +24,7 @@ struct Filtered {
 
 Filtered apply_filter(Profile& profile, const Filter& filter);
 
-// Keeps the innermost `depth` addresses of each stack. `depth` is at least 1.
+// Keeps the innermost `depth` addresses of each stack, which cuts it. `depth` is at least 1.
 void limit_stack_depth(Profile& profile, u32 depth);
 
 // "a,b<c, d>,file://PATH": the file has a name on each line, and the commas inside a C++ name do not divide it.

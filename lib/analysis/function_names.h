@@ -11,16 +11,19 @@ namespace prof {
 // Functions that are called the same share one, so its address identifies a name.
 struct FunctionName {
   std::string full;   // demangled, or the offset in hex; raw bytes, for formats that do their own quoting
-  std::string shown;  // for tables and trees; safe on a terminal
+  std::string shown;  // for tables and trees, in the NameForm asked for; safe on a terminal
   bool in_kernel = false;
 };
 
 inline constexpr std::string_view kInlinedMark = " (inlined)";
 
+// Short names are made for the whole Profile at once, as no two may be alike; only when the first one is needed.
+enum class NameForm : u8 { Short, Full };
+
 // Several threads may use one at once. The Profile must outlive it and keep its functions.
 class FunctionNames {
  public:
-  explicit FunctionNames(const Profile& profile);
+  explicit FunctionNames(const Profile& profile, NameForm form = NameForm::Short);
   ~FunctionNames();
 
   const FunctionName& of(FunctionId function) const {
@@ -28,11 +31,15 @@ class FunctionNames {
     return known ? *known : make(function);
   }
 
+  // Every name by which a user may ask for it.
+  std::vector<std::string> spellings(FunctionId function) const;
+
  private:
   const FunctionName& make(FunctionId function) const;
 
   struct Store;
   const Profile& profile_;
+  NameForm form_;
   mutable std::vector<std::atomic<const FunctionName*>> made_;
   std::unique_ptr<Store> store_;
 };

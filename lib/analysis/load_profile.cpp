@@ -2,6 +2,7 @@
 
 #include "analysis/name_locations.h"
 #include "analysis/sample_counter.h"
+#include "analysis/stack_roots.h"
 #include "base/parallel.h"
 #include "base/units.h"
 #include "process/replay.h"
@@ -84,6 +85,7 @@ Result<Profile> load_profile(const Recording& recording, const LoadOptions& opti
                                model.images()[ImageTable::kKernel].build_id, recording.survey().modified_ns});
   name_locations(profile, model.images(),
                  [&](const Image& image, std::span<const u64> offsets) { return symbolizer.name(image, offsets); });
+  judge_walked_stacks(profile);
   return profile;
 }
 

@@ -1,17 +1,245 @@
 #include "analysis/quality.h"
 
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "analysis/remedies.h"
+#include "analysis/stack_roots.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "records/stored_notices.h"
 
 namespace prof {
+namespace {
 
-std::vector<Notice> find_shortfalls(const Profile& profile, u64 kept_samples) {
-  std::vector<Notice> found = explain_losses(profile.lost, kept_samples);
-  if (profile.kernel_hidden) {
-    found.push_back({"time in the kernel was not sampled, so shares are of user time alone",
-                     "record as root, or set kernel.perf_event_paranoid to 1"});
+// Nearly every recording has a few samples in the loader or in an exiting thread. The manual lists these figures.
+constexpr u64 kLeastFaultySamples = 5;
+constexpr u64 kToleratedPercent = 3;
+constexpr u64 kToleratedCallersPercent = 25;
+constexpr u64 kEnoughSamples = 100;
+
+// Only all is "100%", and only none is "0%".
+std::string percent_of(u64 part, u64 whole) {
+  if (part == 0 || part == whole) return part == 0 ? "0%" : "100%";
+  return fmt::format("{:.1f}%", std::clamp(100 * static_cast<double>(part) / static_cast<double>(whole), 0.1, 99.9));
+}
+
+// Half of Wilson's 95% interval around a share of 50%, where it is widest.
+double margin_for(u64 samples) {
+  constexpr double kZ = 1.96;
+  return 50 * kZ / std::sqrt(static_cast<double>(samples) + kZ * kZ);
+}
+
+// The samples that have one kind of fault, by image and by a number that stands for the cause.
+class FaultTally {
+ public:
+  FaultTally(std::string_view kind, std::string_view predicate) : kind_(kind), predicate_(predicate) {}
+
+  void add(ImageId image, u32 detail, u64 samples) {
+    samples_[{image, detail}] += samples;
+    total_ += samples;
   }
-  found.insert(found.end(), profile.notices.begin(), profile.notices.end());
-  return found;
+  u64 total() const { return total_; }
+
+  // If there are too many: the main cause, and each other one that would be too much alone.
+  template <typename Explain>
+  std::vector<Shortfall> shortfalls(const Profile& profile, u64 whole, u64 tolerated_percent, Explain explain) const {
+    const auto too_many = [&](u64 samples) {
+      return samples >= kLeastFaultySamples && samples * 100 > whole * tolerated_percent;
+    };
+    if (!too_many(total_)) return {};
+    std::map<std::string_view, std::map<std::string_view, Share>> by_cause;  // and then by the binary's name
+    for (const auto& [key, samples] : samples_) {
+      const Profile::Binary& binary = profile.images[key.first];
+      Diagnosis diagnosis = explain(binary, key.second);
+      Share& share = by_cause[diagnosis.cause][binary.name];
+      // Several files may have one name. The choice among them must not depend on their ids.
+      if (share.samples == 0 || diagnosis.reason < share.diagnosis.reason) share.diagnosis = std::move(diagnosis);
+      share.pid = binary.image.pid;
+      share.samples += samples;
+    }
+    std::vector<Shortfall> found;
+    found.reserve(by_cause.size());
+    for (const auto& [cause, binaries] : by_cause) found.push_back(describe(profile, binaries, whole));
+    std::ranges::stable_sort(found, [](const Shortfall& a, const Shortfall& b) { return a.samples > b.samples; });
+    while (found.size() > 1 && !too_many(found.back().samples)) found.pop_back();
+    return found;
+  }
+
+ private:
+  struct Share {
+    u64 samples = 0;
+    u32 pid = 0;
+    Diagnosis diagnosis;
+  };
+
+  Shortfall describe(const Profile& profile, const std::map<std::string_view, Share>& binaries, u64 whole) const {
+    const auto& [name, main] =
+        *std::ranges::max_element(binaries, {}, [](const auto& one) { return one.second.samples; });
+    u64 samples = 0;
+    for (const auto& [other, share] : binaries) samples += share.samples;
+    const std::string place = (samples - main.samples) * 10 < samples
+                                  ? fmt::format(" in {}", name)
+                                  : fmt::format(", {} in {}", percent_of(main.samples, whole), name);
+    return {kind_,
+            {fmt::format("{} {}{}: {}", percent_of(samples, whole), predicate_, place, main.diagnosis.reason),
+             main.diagnosis.cause == kNoJitMapCause ? jit_remedy_for(profile, main.pid) : main.diagnosis.remedy},
+            main.diagnosis.cause,
+            std::string(name),
+            samples};
+  }
+
+  std::string_view kind_;
+  std::string_view predicate_;  // "of stacks are cut"
+  std::map<std::pair<ImageId, u32>, u64> samples_;
+  u64 total_ = 0;
+};
+
+class Assessor {
+ public:
+  Assessor(const Profile& profile, u64 kept_samples)
+      : profile_(profile),
+        traits_(traits_of_locations(profile)),
+        quality_{.kept = kept_samples, .lost = profile.lost.samples, .kernel_hidden = profile.kernel_hidden} {}
+
+  Quality run() {
+    for (const Profile::Entry& entry : profile_.entries) count(entry);
+    quality_.named = quality_.chosen - unnamed_.total();
+    quality_.cut = cut_.total();
+    quality_.unnamed_callers = callers_.total();
+    for (Notice& notice : explain_losses(profile_.lost, quality_.kept))
+      quality_.shortfalls.push_back({"loss", std::move(notice)});
+    judge_stacks_and_names();
+    sort_notices();
+    judge_events();
+    return std::move(quality_);
+  }
+
+ private:
+  static constexpr u32 kPlainWalk = 0x100;  // beside a StackEnd
+
+  ImageId image_of(LocationId id) const { return profile_.locations[id].image; }
+
+  void count(const Profile::Entry& entry) {
+    const u64 samples = entry.weight.samples;
+    std::span<const LocationId> stack = profile_.locations_of(entry.stack);
+    quality_.chosen += samples;
+    if (traits_[stack[0]].unnamed) unnamed_.add(image_of(stack[0]), 0, samples);
+    const Attr& attr = profile_.events[entry.event].attr;
+    if (!has_call_chains(attr)) return;
+
+    const bool plain_walk = attr.sample_stack_user == 0;
+    const StackEnd end = profile_.stacks[entry.stack].end;
+    stack = credible_part(stack, traits_);
+    quality_.with_stacks += samples;
+    quality_.plain_walk |= plain_walk;
+    if (end == StackEnd::Root) quality_.whole += samples;
+    if (is_cut(end)) cut_.add(image_of(stack.back()), static_cast<u32>(end) | (plain_walk ? kPlainWalk : 0), samples);
+
+    // Distributions strip the few frames outside main() and outside a thread's function, and no one misses them.
+    while (stack.size() > 1 && (traits_[stack.back()].root || traits_[stack.back()].in_runtime))
+      stack = stack.first(stack.size() - 1);
+    const auto caller =
+        std::find_if(stack.begin() + 1, stack.end(), [&](LocationId id) { return traits_[id].unnamed; });
+    if (caller != stack.end()) callers_.add(image_of(*caller), 0, samples);
+  }
+
+  void judge_stacks_and_names() {
+    const auto why_cut = [](const Profile::Binary& binary, u32 detail) {
+      return diagnose_cut(static_cast<StackEnd>(detail & ~kPlainWalk), (detail & kPlainWalk) != 0, binary);
+    };
+    const auto why_unnamed = [](const Profile::Binary& binary, u32 /*detail*/) { return diagnose_names(binary); };
+    std::vector<Shortfall>& found = quality_.shortfalls;
+    for (Shortfall& one : cut_.shortfalls(profile_, quality_.with_stacks, kToleratedPercent, why_cut))
+      found.push_back(std::move(one));
+    for (Shortfall& one : unnamed_.shortfalls(profile_, quality_.chosen, kToleratedPercent, why_unnamed))
+      found.push_back(std::move(one));
+    for (Shortfall& one : callers_.shortfalls(profile_, quality_.with_stacks, kToleratedCallersPercent, why_unnamed)) {
+      const auto says_it = [&](const Shortfall& other) {
+        return other.cause == one.cause && other.binary == one.binary;
+      };
+      if (std::ranges::none_of(found, says_it)) found.push_back(std::move(one));
+    }
+  }
+
+  void sort_notices() {
+    std::string remedy = "record as root, or set kernel.perf_event_paranoid to 1";
+    for (const Notice& notice : profile_.notices) {
+      if (notice.message == kKernelHiddenNotice) {
+        remedy = notice.remedy;
+      } else if (notice.message.ends_with(kClockFallbackEnding)) {
+        quality_.clock_fallback = true;
+      } else if (std::ranges::count(quality_.warnings, notice) == 0) {
+        quality_.warnings.push_back(notice);
+      }
+    }
+    if (!quality_.kernel_hidden) return;
+    quality_.shortfalls.push_back(
+        {"kernel_hidden", {"kernel time was hidden, so shares are of user time alone", remedy}});
+  }
+
+  void judge_events() {
+    const Profile::Event* sparsest = nullptr;
+    for (const Profile::Event& event : profile_.events) {
+      quality_.has_user |= !event.attr.exclude_user;
+      quality_.has_kernel |= !event.attr.exclude_kernel;
+      const bool takes_every_hit = !event.attr.freq && event.attr.sample_period == 1;
+      if (takes_every_hit || event.total.samples == 0) continue;
+      if (!sparsest || event.total.samples < sparsest->total.samples) sparsest = &event;
+    }
+    quality_.too_few_samples = sparsest ? sparsest->total.samples < kEnoughSamples : quality_.chosen == 0;
+    if (!sparsest) return;
+    quality_.margin = margin_for(sparsest->total.samples);
+    if (!quality_.too_few_samples) return;
+    const std::string of_event =
+        profile_.events.size() == 1
+            ? ""
+            : fmt::format(" of {}{}{}", sparsest->name, sparsest->cgroup.empty() ? "" : " in ", sparsest->cgroup);
+    quality_.shortfalls.push_back(
+        {"too_few_samples",
+         {fmt::format("too few samples{} to trust: with {}, a share may be off by {:.0f} percentage points", of_event,
+                      sparsest->total.samples, *quality_.margin),
+          fmt::format("{}record for longer, or at a higher rate (-F); 1,000 samples give 3 points",
+                      quality_.chosen < quality_.kept ? "choose more of the samples, " : "")}});
+  }
+
+  const Profile& profile_;
+  const std::vector<LocationTraits> traits_;
+  Quality quality_;
+  FaultTally cut_{"cut_stacks", "of stacks are cut"};
+  FaultTally unnamed_{"unnamed_samples", "of samples have no name"};
+  FaultTally callers_{"unnamed_callers", "of stacks have a caller with no name"};
+};
+
+std::string summarize_stacks(const Quality& quality) {
+  if (quality.with_stacks == 0) return "no stacks recorded";
+  std::string text = percent_of(quality.whole, quality.with_stacks) + " whole stacks";
+  const u64 unjudged = quality.with_stacks - quality.whole - quality.cut;
+  if (unjudged * 100 > quality.with_stacks * kToleratedPercent)
+    text += fmt::format(" and {} that end in unnamed code", percent_of(unjudged, quality.with_stacks));
+  if (quality.plain_walk) text += " (by frame pointers: a frameless leaf's caller may be missing)";
+  return text;
+}
+
+}  // namespace
+
+Quality assess_quality(const Profile& profile, u64 kept_samples) { return Assessor(profile, kept_samples).run(); }
+
+std::string summarize(const Quality& quality) {
+  std::string counts = count_of(quality.kept, "sample");
+  if (quality.chosen < quality.kept) counts = fmt::format("{} of {}", format_count(quality.chosen), counts);
+  if (quality.margin && !quality.too_few_samples) counts += fmt::format(" (margin {:.1f} points)", *quality.margin);
+  std::vector<std::string> parts{
+      fmt::format("{}, {} lost", counts, quality.lost == 0 ? "none" : format_count(quality.lost))};
+  if (quality.chosen > 0) {
+    parts.push_back(summarize_stacks(quality));
+    parts.push_back(percent_of(quality.named, quality.chosen) + " named");
+  }
+  if (!quality.kernel_hidden)
+    parts.emplace_back(!quality.has_kernel ? "user only" : quality.has_user ? "user and kernel" : "kernel only");
+  if (quality.clock_fallback) parts.emplace_back("cpu-clock in place of cycles");
+  return join(parts, "; ");
 }
 
 }  // namespace prof

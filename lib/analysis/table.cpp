@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/stack_roots.h"
+
 namespace prof {
 namespace {
 
@@ -35,7 +37,9 @@ class Table::Builder {
     const u32 context = context_of(entry);
     const std::span<const LocationId> stack = profile_.locations_of(entry.stack);
     const Profile::Location& sampled = profile_.locations[stack.front()];
-    table_.has_stacks_ |= stack.size() > 1 || sampled.frame_count > 1;
+    table_.has_stacks_ |=
+        stack.size() > 1 || sampled.frame_count > 1 ||
+        (is_cut(profile_.stacks[entry.stack].end) && has_call_chains(profile_.events[entry.event].attr));
 
     count(index, context, site_of(sampled, sampled.frame_count - 1)).self += entry.weight;
     if (!table_.grouping_.children) return;

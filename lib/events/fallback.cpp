@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -231,9 +232,9 @@ Result<Fd> Fallbacks::negotiate(OpenEvent& event, const Attempt& attempt) {
       event.supported = false;
       return Fd();
     }
-    note({fmt::format("this machine cannot sample {}, so cpu-clock is sampled instead",
-                      spec.name.substr(0, spec.name.find(':'))),
-          "virtual machines often have no PMU; -e cpu-clock asks for the timer outright"});
+    note(
+        {fmt::format("this machine cannot sample {}{}", spec.name.substr(0, spec.name.find(':')), kClockFallbackEnding),
+         "virtual machines often have no PMU; -e cpu-clock asks for the timer outright"});
     substitute_cpu_clock(spec);
   }
 }

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -176,8 +177,7 @@ std::vector<Notice> explain_narrowing(std::span<const OpenEvent> events, const R
   for (const OpenEvent& event : events) {
     if (!event.kernel_hidden || !event.supported || event.spec.tracking) continue;
     if (notices.empty()) {
-      notices.push_back({"kernel time is not shown: only user space is measured",
-                         needs("measuring the kernel", 1, read_standing(roots))});
+      notices.push_back({std::string(kKernelHiddenNotice), needs("measuring the kernel", 1, read_standing(roots))});
     }
     if (event.spec.ring && happens_only_in_kernel(event.spec.attr)) {
       notices.push_back({fmt::format("{} will have no samples, as it happens only in the kernel", event.spec.name)});

@@ -27,7 +27,7 @@ struct RunOutcome {
   // The command's, or 128+N after signal N. 0 without a command, and when prof ended it because --duration was over
   // or the attached tasks had gone.
   int exit_status = 0;
-  std::optional<int> interrupted_by;  // SIGINT, SIGTERM or SIGHUP, sent to prof
+  std::optional<int> interrupted_by;  // SIGINT, SIGQUIT, SIGTERM or SIGHUP, sent to prof
   std::optional<rusage> usage;        // of the command and the children that it waited for
   u64 measured_ns = 0;                // from the events' start to the run's end
 };

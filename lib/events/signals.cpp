@@ -32,6 +32,7 @@ Result<SignalQueue> SignalQueue::open(bool with_sigusr2) {
   // them with `kill -INT` all the same; under nohup, a hangup really must be ignored.
   ::sigaddset(&signals, SIGINT);
   ::sigaddset(&signals, SIGTERM);
+  ::sigaddset(&signals, SIGQUIT);
   struct sigaction on_hangup {};
   if (::sigaction(SIGHUP, nullptr, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) ::sigaddset(&signals, SIGHUP);
   if (with_sigusr2) ::sigaddset(&signals, SIGUSR2);
@@ -49,7 +50,8 @@ std::optional<ReceivedSignal> SignalQueue::next() {
   signalfd_siginfo info{};
   if (::read(fd_.get(), &info, sizeof info) != sizeof info) return std::nullopt;
   // A hangup comes from the kernel too, but may go to the session's leader alone.
-  return ReceivedSignal{static_cast<int>(info.ssi_signo), info.ssi_signo == SIGINT && info.ssi_code == SI_KERNEL};
+  const bool has_key = info.ssi_signo == SIGINT || info.ssi_signo == SIGQUIT;
+  return ReceivedSignal{static_cast<int>(info.ssi_signo), has_key && info.ssi_code == SI_KERNEL};
 }
 
 }  // namespace prof

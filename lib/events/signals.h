@@ -31,7 +31,7 @@ struct ReceivedSignal {
   bool from_terminal = false;  // so the whole foreground process group has it
 };
 
-// SIGINT, SIGTERM, SIGCHLD and, unless it is ignored, SIGHUP. They stay blocked when it is gone.
+// SIGINT, SIGQUIT, SIGTERM, SIGCHLD and, unless it is ignored, SIGHUP. They stay blocked when it is gone.
 class SignalQueue {
  public:
   static Result<SignalQueue> open(bool with_sigusr2);

@@ -1,6 +1,7 @@
 // A Profile as tables, one for each event: as text with call graphs, or as JSON.
 #pragma once
 
+#include "analysis/quality.h"
 #include "analysis/table.h"
 #include "base/sink.h"
 #include "views/call_graph_options.h"
@@ -10,7 +11,7 @@ namespace prof {
 struct Report {
   const Profile& profile;
   std::vector<Weight> unfiltered;  // each event's total before the Filter
-  std::vector<Notice> shortfalls;
+  Quality quality;
 };
 
 struct ReportOptions {
@@ -20,6 +21,7 @@ struct ReportOptions {
 
   // These are for text alone.
   CallGraphOptions call_graph;
+  bool full_names = false;  // implied by a separator, and by folded stacks
   bool show_samples = false;
   bool show_period = false;
   std::string separator;  // between fields, instead of aligning them

@@ -12,6 +12,32 @@ void write_notices(JsonWriter& json, std::string_view key, std::span<const Notic
   json.end_array();
 }
 
+void write_ratio(JsonWriter& json, std::string_view key, u64 part, u64 whole) {
+  json.key(key);
+  whole == 0 ? json.null() : json.value(static_cast<double>(part) / static_cast<double>(whole));
+}
+
+void write_quality(JsonWriter& json, const Quality& quality) {
+  json.key("quality").begin_object().field("summary", summarize(quality));
+  json.field("samples", quality.kept).field("lost", quality.lost).field("chosen_samples", quality.chosen);
+  write_ratio(json, "whole_stacks", quality.whole, quality.with_stacks);
+  write_ratio(json, "cut_stacks", quality.cut, quality.with_stacks);
+  json.field("frame_pointers_only", quality.plain_walk);
+  write_ratio(json, "named_samples", quality.named, quality.chosen);
+  write_ratio(json, "unnamed_callers", quality.unnamed_callers, quality.with_stacks);
+  json.field("kernel_hidden", quality.kernel_hidden).field("cpu_clock_fallback", quality.clock_fallback);
+  json.field("too_few_samples", quality.too_few_samples).key("margin_points");
+  quality.margin ? json.value(*quality.margin) : json.null();
+  json.key("shortfalls").begin_array();
+  for (const Shortfall& shortfall : quality.shortfalls) {
+    json.begin_object().field("kind", shortfall.kind);
+    if (!shortfall.cause.empty())
+      json.field("cause", shortfall.cause).field("binary", shortfall.binary).field("samples", shortfall.samples);
+    json.field("message", shortfall.notice.message).field("remedy", shortfall.notice.remedy).end_object();
+  }
+  json.end_array().end_object();
+}
+
 void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping) {
   json.begin_object();
   for (size_t key = 0; key < grouping.keys.size(); ++key) {
@@ -30,12 +56,13 @@ void write_row(JsonWriter& json, const Table& table, const Table::Row& row, cons
 
 void write_json_report(Sink& out, const Report& report, const ReportOptions& options) {
   const Profile& profile = report.profile;
-  const FunctionNames names(profile);
+  const FunctionNames names(profile, NameForm::Full);
   JsonWriter json(out);
   json.begin_object().field("complete", profile.damage.empty()).field("lost", profile.lost.samples);
   json.field("lost_side_band", profile.lost.side_band).field("throttles", profile.lost.throttles);
   json.field("kernel_hidden", profile.kernel_hidden);
-  write_notices(json, "warnings", report.shortfalls);
+  write_quality(json, report.quality);
+  write_notices(json, "warnings", report.quality.warnings);
   write_notices(json, "damage", profile.damage);
 
   json.key("events").begin_array();

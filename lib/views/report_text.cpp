@@ -12,12 +12,22 @@ namespace {
 using Style = CallGraphOptions::Style;
 
 constexpr size_t kShareWidth = 8;
-constexpr size_t kWidestColumn = 80;  // a longer name pushes its own row along, not every row
+constexpr size_t kWideColumn = 48;
+constexpr size_t kWidestColumn = 100;
 
 bool continues_character(char byte) { return (static_cast<u8>(byte) & 0xc0) == 0x80; }
 
 size_t characters_in(std::string_view text) {
   return text.size() - static_cast<size_t>(std::count_if(text.begin(), text.end(), continues_character));
+}
+
+// A name that is much longer than most pushes its own row along, and not every row.
+size_t common_width(std::vector<size_t> widths) {
+  if (widths.empty()) return 0;
+  std::ranges::sort(widths);
+  const size_t limit = std::clamp(widths[(widths.size() - 1) / 2] * 3 / 2, kWideColumn, kWidestColumn);
+  const auto too_wide = std::ranges::upper_bound(widths, limit);
+  return too_wide == widths.begin() ? limit : *(too_wide - 1);
 }
 
 CallGraphOptions with_defaults(const ReportOptions& options) {
@@ -75,14 +85,15 @@ class TableText {
       column.width = kShareWidth;
       return;
     }
-    column.width = options_.quiet ? 0 : column.heading.size();
+    std::vector<size_t> widths;
+    widths.reserve(rows_.size());
     for (const Table::Row& row : rows_) {
-      const size_t width =
+      widths.push_back(
           column.field == Field::Key
               ? characters_in(table_.cell(row, column.key).shown)
-              : std::to_string(column.field == Field::Samples ? row.self.samples : row.self.period).size();
-      column.width = std::max(column.width, std::min(width, kWidestColumn));
+              : std::to_string(column.field == Field::Samples ? row.self.samples : row.self.period).size());
     }
+    column.width = std::max(options_.quiet ? 0 : column.heading.size(), common_width(std::move(widths)));
   }
 
   void append_text(std::string& out, std::string_view text, const Column& column) const {
@@ -146,15 +157,19 @@ class TableText {
   std::vector<Column> columns_;
 };
 
-void write_warnings(Sink& out, const Report& report) {
-  const bool damaged = !report.profile.damage.empty();
-  if (damaged) out.write("# Warning: the recording is incomplete; this is the part that could be read\n");
-  for (const Notice& notice : report.shortfalls) {
-    out.print("# Warning: {}\n", printable(notice.message));
-    if (notice.remedy.empty()) continue;
-    for (const std::string_view line : split(notice.remedy, '\n')) out.print("#   {}\n", printable(line));
-  }
-  if (damaged || !report.shortfalls.empty()) out.write("#\n");
+void write_warning(Sink& out, const Notice& notice) {
+  out.print("# Warning: {}\n", printable(notice.message));
+  if (notice.remedy.empty()) return;
+  for (const std::string_view line : split(notice.remedy, '\n')) out.print("#   {}\n", printable(line));
+}
+
+void write_summary(Sink& out, const Report& report) {
+  out.print("# Quality: {}\n", summarize(report.quality));
+  if (!report.profile.damage.empty())
+    write_warning(out, {"the recording is incomplete; this is the part that could be read"});
+  for (const Shortfall& shortfall : report.quality.shortfalls) write_warning(out, shortfall.notice);
+  for (const Notice& notice : report.quality.warnings) write_warning(out, notice);
+  out.write("#\n");
 }
 
 void write_event_heading(Sink& out, const Profile::Event& event, Weight unfiltered, bool relative) {
@@ -172,8 +187,9 @@ void write_event_heading(Sink& out, const Profile::Event& event, Weight unfilter
 
 void write_text_report(Sink& out, const Report& report, const ReportOptions& options) {
   const Profile& profile = report.profile;
-  const FunctionNames names(profile);
-  if (!options.quiet) write_warnings(out, report);
+  const bool for_scripts = !options.separator.empty() || options.call_graph.style == Style::Folded;
+  const FunctionNames names(profile, options.full_names || for_scripts ? NameForm::Full : NameForm::Short);
+  if (!options.quiet) write_summary(out, report);
   for (u32 event = 0; event < profile.events.size() && !out.failed(); ++event) {
     if (event > 0) out.write("\n");
     if (!options.quiet) write_event_heading(out, profile.events[event], report.unfiltered[event], options.relative);

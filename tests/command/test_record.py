@@ -7,6 +7,7 @@ import resource
 import signal
 import stat
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -203,3 +204,16 @@ def test_a_terminal_gets_a_status_line_and_quiet_gets_nothing(build, spawn):
     assert stats()["records"]["COMM"] >= 1
     quiet = prof("record", "-q", "echo", "mine")
     assert (quiet.stdout, quiet.stderr) == ("mine\n", "")
+
+
+def test_the_status_line_keeps_out_of_a_commands_way(spawn):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    recorder = spawn(PROF, "record", "sleep", 1000, stderr=theirs, env={**os.environ, "TERM": "xterm"})
+    shown = b""
+    while not re.search(rb"\x1b7\x1b\[1;23r\x1b\[24H\rprof: recording: [^\x1b]*\x1b\[K\x1b8", shown):
+        shown += os.read(ours, 4096)
+    recorder.terminate()
+    while b"wrote" not in shown:
+        shown += os.read(ours, 4096)
+    assert b"\x1b[r\x1b[24H\x1b[K" in shown[shown.rindex(b"recording:"):]

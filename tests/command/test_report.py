@@ -92,6 +92,7 @@ class TestAgainstPerf:
         def stacks(text):
             found = Counter()
             for count, stack in re.findall(r"^(\d+) (.*)$", text, re.MULTILINE):
+                stack = stack.replace(";[cut]", "").replace("[cut];", "")
                 found[re.sub(r"(0x[0-9a-f]+|__libc\w+|\b0\b)", "outside", stack)] += int(count)
             return found
 

@@ -14,7 +14,7 @@ from harness import PROF, needs_paranoid_2, needs_root, prof, prof_as_user, run,
 
 STAT = ["stat", "-x,", "-e", "page-faults"]
 PAGES = 5000
-ENDING_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+ENDING_SIGNALS = [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP]
 
 # Prints each signal that it gets, and exits when its input ends.
 STUBBORN = [sys.executable, "-c", """

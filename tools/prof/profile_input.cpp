@@ -91,8 +91,10 @@ Result<SelectedProfile> load_selection(const Recording& recording, const Profile
   const bool empty = profile.entries.empty();
   Filtered filtered = apply_filter(profile, input.filter);
   if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));
+  Quality quality = assess_quality(profile, recording.survey().samples);
   if (input.max_stack) limit_stack_depth(profile, *input.max_stack);
-  return SelectedProfile{std::move(profile), std::move(filtered.totals_before), std::move(filtered.unmatched)};
+  return SelectedProfile{std::move(profile), std::move(filtered.totals_before), std::move(filtered.unmatched),
+                         std::move(quality)};
 }
 
 int finish_reading(std::span<const Notice> damage) {

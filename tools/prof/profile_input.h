@@ -4,6 +4,7 @@
 
 #include "analysis/filter.h"
 #include "analysis/load_profile.h"
+#include "analysis/quality.h"
 #include "analysis/time_selection.h"
 #include "prof/command_line.h"
 
@@ -24,6 +25,7 @@ struct SelectedProfile {
   Profile profile;
   std::vector<Weight> unfiltered;  // each event's total before the Filter, but within the times and CPUs
   std::vector<Notice> notices;     // why there are no samples, or which filters matched none
+  Quality quality;
 };
 
 Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input);

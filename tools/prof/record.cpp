@@ -49,7 +49,7 @@ class RecordCommand : public Command {
     options_.measurement.target.command = invocation.operands;
     options_.measurement.run.stdout_to_stderr = options_.output == "-";
 
-    StatusLine status;
+    StatusLine status(!invocation.operands.empty());
     RecordObserver observer{[&](const Notice& notice) {
       status.clear();
       if (!quiet_) tell(notice);

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "analysis/quality.h"
 #include "prof/command.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
@@ -30,7 +29,7 @@ class ReportCommand : public Command {
     line.flag("--header", "start with how and where the recording was made", header_);
     line.flag("--header-only", "print that, and nothing else", header_only_);
     line.flag("--stats", "count the recording's records by type", stats_);
-    line.flag("-q,--quiet", "leave out headings and warnings", options_.quiet);
+    line.flag("-q,--quiet", "leave out the quality summary, headings and warnings", options_.quiet);
     declare_output_flags(line, output_);
     line.examples(R"(  prof report                            functions by their own time, with their callers
   prof report --children                 functions with all that they call
@@ -69,6 +68,8 @@ class ReportCommand : public Command {
                   if (options_.relative || text == "absolute") return {};
                   return fail_usage(fmt::format("'{}' is not absolute or relative", text));
                 });
+    line.flag("--full-names", "show C++ and Rust names whole, with parameters and template arguments",
+              options_.full_names);
     line.flag("-n,--show-nr-samples", "add a column of sample counts", options_.show_samples);
     line.flag("--show-total-period", "add a column of event counts", options_.show_period);
     line.option("-t,--field-separator", "TEXT", "separate fields with this instead of aligning them",
@@ -97,7 +98,7 @@ class ReportCommand : public Command {
       selected.notices.push_back(
           {"the recording does not say which cgroups its samples are from", "record with --all-cgroups"});
     }
-    const Report report{profile, selected.unfiltered, find_shortfalls(profile, recording.survey().samples)};
+    const Report report{profile, selected.unfiltered, selected.quality};
     PROF_TRY(write_output(output_, [&](Sink& out) {
       write_header_if_asked(out, recording);
       (json_ ? write_json_report : write_text_report)(out, report, options_);

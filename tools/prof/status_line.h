@@ -7,7 +7,8 @@ namespace prof {
 
 class StatusLine {
  public:
-  StatusLine() = default;
+  // Where a command writes to the terminal too, the line takes the bottom row, and the command scrolls above it.
+  explicit StatusLine(bool beside_command = false) : beside_command_(beside_command) {}
   StatusLine(const StatusLine&) = delete;
   StatusLine& operator=(const StatusLine&) = delete;
   ~StatusLine() { clear(); }
@@ -20,7 +21,9 @@ class StatusLine {
   void clear();
 
  private:
+  bool beside_command_;
   bool shown_ = false;
+  unsigned reserved_row_ = 0;
 };
 
 }  // namespace prof

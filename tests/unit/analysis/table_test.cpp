@@ -44,7 +44,7 @@ TEST(Table, GroupsByEachKey) {
       {"pid", {"7:web 14/14", "20:db 3/3"}},
       {"tid", {"7:web 6/6", "8:pool 5/5", "9:pool 3/3", "20:db 3/3"}},
       {"overhead,dso", {"app 8/8", "[kernel.kallsyms] 5/5", "libc 4/4"}},
-      {"symbol", {"[.] work 6/6", "[k] read 5/5", "[.] read 3/3", "[.] ns::f(int, int) 2/2", "[.] 0x1a40 1/1"}},
+      {"symbol", {"[.] work 6/6", "[k] read 5/5", "[.] read 3/3", "[.] ns::f 2/2", "[.] 0x1a40 1/1"}},
       {"cpu", {"001 9/9", "000 8/8"}},
       {"cgroup,cpu,cgroup", {"/web 001 9/9", "/web 000 5/5", "[unknown] 000 3/3"}},
   };
@@ -54,8 +54,8 @@ TEST(Table, GroupsByEachKey) {
 
 TEST(Table, MergesFunctionsThatLookTheSame) {
   const Profile profile = ProfileBuilder().add("_ZN1AC1Ev", 1).add("_ZN1AC2Ev", 2).add("_ZN1AC2Ev@lib", 4).profile;
-  EXPECT_EQ(rows_of(profile, "sym"), Texts{"[.] A::A() 7/7"});
-  EXPECT_EQ(rows_of(profile, "dso,sym"), (Texts{"lib [.] A::A() 4/4", "app [.] A::A() 3/3"}));
+  EXPECT_EQ(rows_of(profile, "sym"), Texts{"[.] A::A 7/7"});
+  EXPECT_EQ(rows_of(profile, "dso,sym"), (Texts{"lib [.] A::A 4/4", "app [.] A::A 3/3"}));
 }
 
 TEST(Table, ChildrenCountRecursionOnce) {

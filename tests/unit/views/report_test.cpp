@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/quality.h"
 #include "base/text.h"
 #include "unit/support/profile_builder.h"
 #include "unit/support/testing.h"
@@ -19,7 +18,7 @@ ReportOptions quiet(std::string_view call_graph, std::string_view keys = "sym", 
 
 std::string render(const Profile& profile, const ReportOptions& options,
                    decltype(write_text_report) write = write_text_report) {
-  Report report{profile, {}, find_shortfalls(profile, profile.events[0].total.samples)};
+  Report report{profile, {}, assess_quality(profile, profile.events[0].total.samples)};
   for (const Profile::Event& event : profile.events) report.unfiltered.push_back(event.total);
   Sink out;
   write(out, report, options);
@@ -135,13 +134,48 @@ TEST(TextReport, ChildrenShowCalleesAndOwnTime) {
 )");
 }
 
+TEST(TextReport, CutStacksAreMarkedInEveryStyle) {
+  Profile profile = ProfileBuilder().add("f a main", 3).add("f a", 1).profile;
+  profile.stacks[1].end = StackEnd::CopyTooShort;
+  const std::map<std::string, std::string> cases = {
+      {"fractal", " --25.00%--[cut]\n\n"},     {"graph,caller", " --25.00%--[cut]\n                       a\n"},
+      {"flat", " a\n                [cut]\n"}, {"folded", "75.00% f;a;main\n25.00% f;a;[cut]\n"},
+      {"folded,caller", "25.00% [cut];a;f\n"},
+  };
+  for (const auto& [words, text] : cases) EXPECT_TRUE(contains(render(profile, quiet(words)), text)) << words;
+  const std::string children = render(profile, quiet("folded", "sym", true));
+  EXPECT_TRUE(contains(children, "[.] a\n75.00% a;f\n25.00% [cut];a;f\n"));
+  EXPECT_TRUE(contains(children, "[.] f\n100.00% f\n"));
+}
+
+TEST(TextReport, NamesAreShortOnlyForPeople) {
+  const Profile profile = ProfileBuilder().add("_ZN2ns1fEii main", 1).profile;
+  ReportOptions options = quiet("none");
+  EXPECT_EQ(render(profile, options), "   100.00%  [.] ns::f\n");
+  EXPECT_TRUE(contains(render(profile, options, write_json_report), "ns::f(int, int)"));
+  EXPECT_TRUE(contains(render(profile, quiet("folded")), "% ns::f(int, int);main"));
+  options.full_names = true;
+  EXPECT_EQ(render(profile, options), "   100.00%  [.] ns::f(int, int)\n");
+  options = quiet("none");
+  options.separator = "|";
+  EXPECT_EQ(render(profile, options), "100.00%|[.] ns::f(int, int)\n");
+}
+
+TEST(TextReport, OneLongNameDoesNotPadTheOthers) {
+  const Profile profile = ProfileBuilder().add("f", 2).add("gg", 1).add(std::string(70, 'x'), 1).profile;
+  EXPECT_TRUE(contains(render(profile, quiet("none", "sym,dso")), "  [.] f   app\n"));
+}
+
 TEST(TextReport, HeadingsWarningsAndEvents) {
   Profile profile = ProfileBuilder().add("f", 3, {.comm = "héllo-wörld"}).add("g", 1).add("h", 2, {.event = 1}).profile;
   profile.events[1].cgroup = "/web";
   profile.lost.samples = 1;
   EXPECT_EQ(render(profile, {.percent_limit = 30, .show_samples = true}),
-            R"(# Warning: 1 sample lost, 20.00% of those taken, so shares may be skewed
+            R"(# Quality: 4 samples, 1 lost; no stacks recorded; 100% named; user and kernel
+# Warning: 1 sample lost, 20.00% of those taken, so shares may be skewed
 #   record with a larger ring (-m) or a lower rate (-F)
+# Warning: too few samples of cpu-clock in /web to trust: with 2, a share may be off by 41 percentage points
+#   record for longer, or at a higher rate (-F); 1,000 samples give 3 points
 #
 # Samples: 4 of event 'cpu-clock'
 # Event count (approx.): 40
@@ -217,8 +251,13 @@ TEST(TextReport, SurvivesVeryDeepStacks) {
 TEST(JsonReport, HasEveryRow) {
   Profile profile = ProfileBuilder().add("f@k \"q", 2, {.pid = 7}).profile;
   profile.damage.push_back({"cut short"});
+  profile.events[0].attr.sample_period = 1;
   EXPECT_EQ(render(profile, quiet("", "pid,sym", true), write_json_report),
-            R"({"complete":false,"lost":0,"lost_side_band":0,"throttles":0,"kernel_hidden":false,"warnings":[],)"
+            R"({"complete":false,"lost":0,"lost_side_band":0,"throttles":0,"kernel_hidden":false,"quality":{)"
+            R"("summary":"2 samples, none lost; no stacks recorded; 100% named; user and kernel","samples":2,"lost":0,)"
+            R"("chosen_samples":2,"whole_stacks":null,"cut_stacks":null,"frame_pointers_only":false,)"
+            R"("named_samples":1.0,"unnamed_callers":null,"kernel_hidden":false,"cpu_clock_fallback":false,)"
+            R"("too_few_samples":false,"margin_points":null,"shortfalls":[]},"warnings":[],)"
             R"("damage":[{"message":"cut short","remedy":""}],"events":[{"name":"cpu-clock","samples":2,"period":20,)"
             R"("unfiltered_samples":2,"unfiltered_period":20,"rows":[)"
             R"({"pid":7,"sym":"\"q","kernel":false,"samples":0,"period":0,"children_samples":2,"children_period":20},)"
