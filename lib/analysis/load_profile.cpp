@@ -6,6 +6,9 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "process/replay.h"
+#include "symbols/recorded_machine.h"
+#include "symbols/stored_names.h"
+#include "unwind/found_files.h"
 
 namespace prof {
 namespace {
@@ -28,14 +31,18 @@ Status check_fields(const Recording& recording, const LoadOptions& options) {
 }
 
 Status count_samples(const Recording& recording, const ProcessModel& model, const LoadOptions& options,
-                     Profile& profile) {
+                     const Symbolizer& symbolizer, Profile& profile) {
   ProfileTables tables(profile);
+  std::optional<UnwindTables> unwind_tables;
+  if (const auto architecture = find_architecture(recording.metadata().architecture)) {
+    unwind_tables.emplace(*architecture, model.images(), files_found_by(symbolizer));
+  }
   std::deque<SampleCounter> counters;
   const auto& events = recording.events().all();
   const bool in_order =
       std::any_of(events.begin(), events.end(), [](const RecordedEvent& event) { return carries_counts(event.attr); });
   while (counters.size() < (in_order ? 1 : std::min(usable_cpus(), kMostReaders))) {
-    counters.emplace_back(recording.events(), model, options, tables);
+    counters.emplace_back(recording.events(), model, options, tables, unwind_tables ? &*unwind_tables : nullptr);
   }
   PROF_TRY(recording.read_batches(counters.size(), [&](size_t worker, const Batch& batch) {
     counters[worker].add(batch);
@@ -77,14 +84,15 @@ Result<Profile> load_profile(const Recording& recording, const LoadOptions& opti
                   .notices = metadata.notices,
                   .damage = recording.survey().damage};
   const ProcessModel model = replay_side_band(recording);
-  PROF_TRY(count_samples(recording, model, options, profile));
+  RecordedMachine machine = recorded_machine(metadata, recording.survey().modified_ns);
+  machine.kernel_build_id = model.images()[ImageTable::kKernel].build_id;
+  const Symbolizer symbolizer(options.symbols, machine);
+  PROF_TRY(count_samples(recording, model, options, symbolizer, profile));
   list_events(recording.events(), profile);
 
-  const Symbolizer symbolizer(options.symbols,
-                              {metadata.hostname, metadata.kernel_release, metadata.architecture,
-                               model.images()[ImageTable::kKernel].build_id, recording.survey().modified_ns});
+  const RecordedNames names(recording.attachments(), options.symbols, symbolizer);
   name_locations(profile, model.images(),
-                 [&](const Image& image, std::span<const u64> offsets) { return symbolizer.name(image, offsets); });
+                 [&](const Image& image, std::span<const u64> offsets) { return names.name(image, offsets); });
   judge_walked_stacks(profile);
   return profile;
 }

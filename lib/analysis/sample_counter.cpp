@@ -6,28 +6,35 @@ namespace prof {
 namespace {
 
 constexpr size_t kTaskSlots = 1024;
-constexpr int kLocationSlotBits = 15;
 
 }  // namespace
 
 SampleCounter::SampleCounter(const EventTable& events, const ProcessModel& model, const LoadOptions& options,
-                             ProfileTables& tables)
-    : events_(events), model_(model), options_(options), tables_(tables) {}
+                             ProfileTables& tables, UnwindTables* unwind_tables)
+    : events_(events), model_(model), options_(options), tables_(tables) {
+  if (unwind_tables != nullptr) unwinder_.emplace(*unwind_tables);
+}
 
 void SampleCounter::add(const Batch& batch) {
   tasks_.resize(kTaskSlots);
-  locations_.resize(size_t{1} << kLocationSlotBits);
   for (const Record record : Records(batch.records)) {
     if (record.type() != PERF_RECORD_SAMPLE) continue;
     const std::optional<size_t> event = events_.find(record);
     if (event && std::exchange(sample_event_, *event) != *event) sample_ = {};
+    sample_.chain = {};
     if (!event || !parse_sample(events_[*event].attr, record, sample_)) {
       ++malformed_;
       continue;
     }
     const u64 position = batch.position + static_cast<u64>(record.bytes().data() - batch.records.data());
     const u64 when = moment_of(events_, sample_.time_ns, position);
-    if (const Attr& attr = events_[*event].attr; carries_counts(attr)) {
+    const Attr& attr = events_[*event].attr;
+    unwound_end_.reset();
+    if ((attr.sample_type & PERF_SAMPLE_STACK_USER) && unwinder_ && wanted()) {
+      unwound_end_ = unwinder_->unwind(attr, sample_, find_task(when).state, chain_).end;
+      sample_.chain = Words(chain_);
+    }
+    if (carries_counts(attr)) {
       for (const GroupCounts::Gain& gain : group_counts_.gains(attr, sample_)) {
         if (wanted()) count(gain.event, gain.count, when);
       }
@@ -78,15 +85,9 @@ StackId SampleCounter::find_stack(const Attr& attr, const TaskState& task) {
   const StackEnd end = read_chain(attr, sample_, frames_);
   stack_.clear();
   for (const ChainFrame& frame : frames_) {
-    const u64 version = (frame.space == ChainFrame::Space::Kernel ? task.kernel : task.user)->version;
-    const u64 context = version << 4 | static_cast<u64>(frame.space) << 2 | frame.is_return << 1 | frame.entered_kernel;
-    CachedLocation& slot = locations_[(frame.address + context) * 0x9e3779b97f4a7c15 >> (64 - kLocationSlotBits)];
-    if (slot.address != frame.address || slot.context != context) {
-      slot = {frame.address, context, tables_.location(frame.place(task))};
-    }
-    stack_.push_back(slot.location);
+    stack_.push_back(locations_.get(frame, task, [&](Place place) { return tables_.location(place); }));
   }
-  return tables_.stack(stack_, end);
+  return tables_.stack(stack_, unwound_end_.value_or(end));
 }
 
 void SampleCounter::move_entries_to(std::vector<Profile::Entry>& entries) {

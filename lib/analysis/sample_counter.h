@@ -7,13 +7,16 @@
 #include "analysis/group_counts.h"
 #include "analysis/load_profile.h"
 #include "analysis/profile_tables.h"
-#include "process/chain.h"
+#include "process/frame_cache.h"
+#include "unwind/unwinder.h"
 
 namespace prof {
 
 class SampleCounter {
  public:
-  SampleCounter(const EventTable& events, const ProcessModel& model, const LoadOptions& options, ProfileTables& tables);
+  // Without `unwind_tables`, a sample's copy of its stack is ignored.
+  SampleCounter(const EventTable& events, const ProcessModel& model, const LoadOptions& options, ProfileTables& tables,
+                UnwindTables* unwind_tables);
 
   void add(const Batch& batch);
 
@@ -27,11 +30,6 @@ class SampleCounter {
     u32 tid = 0;
     u32 thread = 0;
     TaskState state{.validity = {0, 0}};
-  };
-  struct CachedLocation {
-    u64 address = 0;
-    u64 context = ~u64{0};
-    LocationId location = 0;
   };
 
   bool wanted() const;
@@ -50,7 +48,10 @@ class SampleCounter {
   size_t sample_event_ = 0;  // whose fields `sample_` holds
   absl::flat_hash_map<Hash128, Profile::Entry, Hash128::Hasher> entries_;
   std::vector<CachedTask> tasks_;
-  std::vector<CachedLocation> locations_;
+  FrameCache<LocationId> locations_;
+  std::optional<Unwinder> unwinder_;
+  std::vector<u64> chain_;
+  std::optional<StackEnd> unwound_end_;  // of `sample_`
   absl::flat_hash_map<std::pair<u32, u64>, u32> cgroups_;
   std::vector<ChainFrame> frames_;
   std::vector<LocationId> stack_;

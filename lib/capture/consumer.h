@@ -11,6 +11,8 @@ class RecordConsumer {
   virtual ~RecordConsumer() = default;
   // Whole records, valid during the call.
   virtual Status consume(Bytes records) = 0;
+  // In a prompt lane: every ring has been emptied once more.
+  virtual void finish_pass() {}
   // Passes on whatever is being held back.
   virtual Status flush() = 0;
 };

@@ -1,5 +1,6 @@
 #include "capture/describe.h"
 
+#include "base/units.h"
 #include "host/kernel_layout.h"
 #include "host/machine.h"
 #include "symbols/build_id.h"
@@ -7,14 +8,12 @@
 namespace prof {
 namespace {
 
-u64 read_clock_ns(clockid_t clock, int (*read)(clockid_t, timespec*) = ::clock_gettime) {
-  timespec time{};
-  read(clock, &time);
-  return static_cast<u64>(time.tv_sec) * kNsPerSecond + static_cast<u64>(time.tv_nsec);
-}
-
 void add_events(const EventSet& events, Metadata& metadata) {
   for (const OpenEvent& event : events.events()) {
+    if (event.spec.twin_of) {
+      for (const Counter& counter : event.counters) metadata.events[*event.spec.twin_of].ids.push_back(counter.id);
+      continue;
+    }
     const auto index = static_cast<u32>(metadata.events.size());
     RecordedEvent& stored = metadata.events.emplace_back();
     stored = {event.spec.attr, {}, event.spec.name, event.spec.cgroup ? event.spec.cgroup->path : ""};
@@ -65,11 +64,13 @@ Result<Metadata> describe_recording(const EventSet& events, const RecordOptions&
   }
   if (!tracepoints.empty()) metadata.tracing_data = PROF_TRY(PROF_TRY(catalog.tracefs())->tracing_data(tracepoints));
 
-  const u64 wall_ns = read_clock_ns(CLOCK_REALTIME);
+  const u64 wall_ns = clock_ns(CLOCK_REALTIME);
   metadata.started_unix_s = wall_ns / kNsPerSecond;
   if (const Attr& attr = metadata.events[0].attr; attr.use_clockid) {
-    metadata.clock_reference = {static_cast<u32>(attr.clockid), wall_ns, read_clock_ns(attr.clockid)};
-    metadata.clock_resolution_ns = read_clock_ns(attr.clockid, ::clock_getres);
+    metadata.clock_reference = {static_cast<u32>(attr.clockid), wall_ns, clock_ns(attr.clockid)};
+    timespec resolution{};
+    ::clock_getres(attr.clockid, &resolution);
+    metadata.clock_resolution_ns = resolution.tv_nsec;
   }
   return metadata;
 }

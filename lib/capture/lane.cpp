@@ -13,6 +13,8 @@ namespace {
 constexpr u64 kFlushIntervalNs = 400 * kNsPerMs;
 constexpr size_t kBufferSize = size_t{512} << 10;
 constexpr size_t kMostBuffers = 64;
+// A prompt lane pauses this long after a pass, so that a storm of records does not cost a wakeup each.
+constexpr u64 kPromptPauseNs = kNsPerMs;
 
 // On a machine with hundreds of runnable tasks, an equal share of the CPU is too little to keep up. Without the
 // privilege, the thread keeps its priority.
@@ -26,24 +28,17 @@ u64 next_flush_ns() { return round_up(monotonic_ns() + 1, kFlushIntervalNs); }
 
 }  // namespace
 
-Lane::Lane(std::vector<OpenRing*> rings, std::unique_ptr<RecordConsumer> consumer, bool prompt, Hooks hooks, Fd stop)
-    : rings_(std::move(rings)),
-      consumer_(std::move(consumer)),
-      prompt_(prompt),
-      hooks_(std::move(hooks)),
-      stop_(std::move(stop)),
-      next_descriptor_(rings_.size(), 1) {
-  for (const OpenRing* ring : rings_) polled_.push_back({ring->descriptors.at(0), POLLIN});
-  polled_.push_back({stop_.get(), POLLIN});
+Lane::Lane(Setup setup, Fd wake)
+    : setup_(std::move(setup)), wake_(std::move(wake)), next_descriptor_(setup_.rings.size(), 1) {
+  polled_.push_back({wake_.get(), POLLIN});
+  for (const OpenRing* ring : setup_.rings) polled_.push_back({ring->descriptors.at(0), POLLIN});
   filling_.reserve(kBufferSize);
 }
 
-Result<std::unique_ptr<Lane>> Lane::start(std::vector<OpenRing*> rings, std::unique_ptr<RecordConsumer> consumer,
-                                          bool prompt, Hooks hooks) {
-  Fd stop(::eventfd(0, EFD_CLOEXEC));
-  if (!stop) return fail_errno(errno, "cannot start the recorder's threads");
-  std::unique_ptr<Lane> lane(
-      new Lane(std::move(rings), std::move(consumer), prompt, std::move(hooks), std::move(stop)));
+Result<std::unique_ptr<Lane>> Lane::start(Setup setup) {
+  Fd wake(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!wake) return fail_errno(errno, "cannot start the recorder's threads");
+  std::unique_ptr<Lane> lane(new Lane(std::move(setup), std::move(wake)));
   try {
     lane->worker_ = std::thread(&Lane::work_loop, lane.get());
     lane->drainer_ = std::thread(&Lane::drain_loop, lane.get());
@@ -53,58 +48,90 @@ Result<std::unique_ptr<Lane>> Lane::start(std::vector<OpenRing*> rings, std::uni
   return lane;
 }
 
-void Lane::stop() {
-  ::eventfd_write(stop_.get(), 1);
+Lane::~Lane() {
+  stopping_ = true;
+  ::eventfd_write(wake_.get(), 1);
   if (drainer_.joinable()) drainer_.join();
   full_.close();
   if (worker_.joinable()) worker_.join();
 }
 
+u64 Lane::bytes_produced() const {
+  u64 bytes = 0;
+  for (const OpenRing* open : setup_.rings) bytes += __atomic_load_n(&open->ring.control().data_head, __ATOMIC_ACQUIRE);
+  return bytes;
+}
+
+void Lane::catch_up() {
+  const u64 goal = bytes_produced();
+  for (u64 reached = 0; (reached = caught_up_to_) < goal;) {
+    ::eventfd_write(wake_.get(), 1);
+    caught_up_to_.wait(reached);
+  }
+}
+
 void Lane::drain_loop() {
   become("prof-drain", -20);
   u64 flush_ns = next_flush_ns();
-  for (bool stopping = false; !stopping;) {
-    stopping = wait_for_records(flush_ns);
-    if (stopping || monotonic_ns() >= flush_ns) {
-      const u64 token = hooks_.begin_flush();
-      drain_rings();
-      submit(token);
+  for (bool last = false; !last;) {
+    const u64 patience_end_ns = monotonic_ns() + setup_.patience_ns.value_or(kFlushIntervalNs);
+    wait_for_records(std::min(flush_ns, patience_end_ns), true);
+    last = stopping_;
+    const u64 now_ns = monotonic_ns();
+    std::optional<u64> flush;
+    if (last || now_ns >= flush_ns) {
+      flush = setup_.begin_flush();
       flush_ns = next_flush_ns();
+    }
+    if (setup_.prompt) {
+      drain_promptly(flush);
+      if (!last) wait_for_records(now_ns + kPromptPauseNs, false);
     } else {
       drain_rings();
-      if (prompt_ && !filling_.empty()) submit(std::nullopt);
+      if (flush || (now_ns >= patience_end_ns && !filling_.empty())) submit({.flush = flush});
     }
   }
 }
 
-bool Lane::wait_for_records(u64 deadline_ns) {
+void Lane::wait_for_records(u64 deadline_ns, bool rings_too) {
   const u64 wait_ns = deadline_ns - std::min(deadline_ns, monotonic_ns());
   const timespec timeout{0, static_cast<long>(wait_ns)};
-  if (::ppoll(polled_.data(), polled_.size(), &timeout, nullptr) <= 0) return false;
+  if (::ppoll(polled_.data(), rings_too ? polled_.size() : 1, &timeout, nullptr) <= 0 || !rings_too) return;
+  if (eventfd_t count = 0; polled_[0].revents != 0) ::eventfd_read(wake_.get(), &count);
   // A counter hangs up for good once its task has gone, while others may still write to the ring.
-  for (size_t index = 0; index < rings_.size(); ++index) {
-    if (!(polled_[index].revents & (POLLHUP | POLLERR | POLLNVAL))) continue;
-    const std::vector<int>& descriptors = rings_[index]->descriptors;
+  for (size_t index = 0; index < setup_.rings.size(); ++index) {
+    pollfd& polled = polled_[index + 1];
+    if (!(polled.revents & (POLLHUP | POLLERR | POLLNVAL))) continue;
+    const std::vector<int>& descriptors = setup_.rings[index]->descriptors;
     size_t& next = next_descriptor_[index];
-    polled_[index].fd = next < descriptors.size() ? descriptors[next++] : -1;
+    polled.fd = next < descriptors.size() ? descriptors[next++] : -1;
   }
-  return polled_.back().revents != 0;
 }
 
 void Lane::drain_rings() {
-  for (OpenRing* open : rings_) {
+  for (OpenRing* open : setup_.rings) {
     // No more than it could have held on entry, or a busy ring would starve the others.
     for (size_t taken = 0; taken < open->ring.size();) {
       const size_t before = filling_.size();
       if (open->ring.drain_into(filling_)) break;
       taken += filling_.size() - before;
-      submit(std::nullopt);
+      submit({});
     }
   }
 }
 
-void Lane::submit(std::optional<u64> flush) {
-  full_.push({std::move(filling_), flush});
+void Lane::drain_promptly(std::optional<u64> flush) {
+  const u64 produced = bytes_produced();
+  drain_rings();
+  submit({.ends_pass = true});
+  drain_rings();
+  submit({.ends_pass = true, .flush = flush, .complete_to = produced});
+}
+
+void Lane::submit(Batch batch) {
+  if (filling_.empty()) return full_.push(std::move(batch));
+  batch.records = std::move(filling_);
+  full_.push(std::move(batch));
   std::optional<Buffer> free = empty_.try_pop();
   if (!free && buffers_made_ < kMostBuffers) {
     try {
@@ -124,18 +151,27 @@ void Lane::work_loop() {
   while (std::optional<Batch> batch = full_.pop()) {
     if (const Status status = healthy ? process(*batch) : Status(); !status) {
       healthy = false;
-      hooks_.failed(status.error());
+      setup_.failed(status.error());
     }
+    if (batch->complete_to != 0) {
+      caught_up_to_ = batch->complete_to;
+      caught_up_to_.notify_all();
+    }
+    if (batch->records.empty()) continue;
     batch->records.clear();
     empty_.push(std::move(batch->records));
   }
 }
 
-Status Lane::process(const Batch& batch) try {
-  if (!batch.records.empty()) PROF_TRY(consumer_->consume(batch.records));
+Status Lane::process(const Batch& batch) const try {
+  if (!batch.records.empty()) {
+    if (setup_.before_batch) setup_.before_batch();
+    PROF_TRY(setup_.consumer->consume(batch.records));
+  }
+  if (batch.ends_pass) setup_.consumer->finish_pass();
   if (!batch.flush) return {};
-  PROF_TRY(consumer_->flush());
-  return hooks_.flushed(*batch.flush);
+  PROF_TRY(setup_.consumer->flush());
+  return setup_.flushed(*batch.flush);
 } catch (const std::bad_alloc&) {
   return fail("out of memory");
 }

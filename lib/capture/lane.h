@@ -18,45 +18,54 @@ namespace prof {
 
 class Lane {
  public:
-  struct Hooks {
+  struct Setup {
+    std::vector<OpenRing*> rings;
+    std::unique_ptr<RecordConsumer> consumer;
+    // Each pass goes to the worker at once. Otherwise a buffer is filled first, for no longer than `patience_ns`.
+    bool prompt = false;
+    std::optional<u64> patience_ns;
+
     // Called by the drain thread before a pass that ends in a flush; `flushed` then gets the value, on the worker.
     std::function<u64()> begin_flush;
     std::function<Status(u64)> flushed;
+    std::function<void()> before_batch;  // on the worker; may be empty
     std::function<void(Error)> failed;
   };
 
-  // With `prompt`, each pass goes to the worker at once; otherwise a buffer is filled first.
-  static Result<std::unique_ptr<Lane>> start(std::vector<OpenRing*> rings, std::unique_ptr<RecordConsumer> consumer,
-                                             bool prompt, Hooks hooks);
-  ~Lane() { stop(); }
-
+  static Result<std::unique_ptr<Lane>> start(Setup setup);
   // Empties the rings once more, and waits until the consumer has had everything.
-  void stop();
+  ~Lane();
+
+  // For a prompt lane, from any thread: waits until its consumer has had all that is in the rings now, and the end
+  // of one more pass.
+  void catch_up();
 
  private:
   struct Batch {
     Buffer records;
+    bool ends_pass = false;
     std::optional<u64> flush;
+    u64 complete_to = 0;  // once this is consumed, the lane has caught up with that many bytes
   };
 
-  Lane(std::vector<OpenRing*> rings, std::unique_ptr<RecordConsumer> consumer, bool prompt, Hooks hooks, Fd stop);
+  Lane(Setup setup, Fd wake);
 
+  u64 bytes_produced() const;
   void drain_loop();
-  // True when it is time to stop.
-  bool wait_for_records(u64 deadline_ns);
+  void wait_for_records(u64 deadline_ns, bool rings_too);
   void drain_rings();
-  void submit(std::optional<u64> flush);
+  void drain_promptly(std::optional<u64> flush);
+  void submit(Batch batch);
   void work_loop();
-  Status process(const Batch& batch);
+  Status process(const Batch& batch) const;
 
-  const std::vector<OpenRing*> rings_;
-  const std::unique_ptr<RecordConsumer> consumer_;
-  const bool prompt_;
-  const Hooks hooks_;
-  const Fd stop_;
+  const Setup setup_;
+  const Fd wake_;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<u64> caught_up_to_ = 0;
 
   // The drain thread's.
-  std::vector<pollfd> polled_;  // one for each ring, then `stop_`
+  std::vector<pollfd> polled_;  // `wake_`, then one for each ring
   std::vector<size_t> next_descriptor_;
   Buffer filling_;
   size_t buffers_made_ = 0;

@@ -35,15 +35,19 @@ Result<std::unique_ptr<Pipeline>> Pipeline::start(std::vector<OpenRing>& rings, 
 }
 
 Status Pipeline::add_lane(std::vector<OpenRing*> rings, RingFamily family) {
-  Lane::Hooks hooks{[this] { return round_.load(); },
-                    [this, lane = lanes_.size()](u64 round) { return flushed(lane, round); },
-                    [this](Error error) {
-                      const std::lock_guard lock(mutex_);
-                      if (status_) status_ = fail(std::move(error));
-                      ::eventfd_write(failure_.get(), 1);
-                    }};
-  lanes_.push_back(PROF_TRY(
-      Lane::start(std::move(rings), stages_.make_consumer(family), family == kSideBandRings, std::move(hooks))));
+  Lane::Setup setup{std::move(rings), stages_.make_consumer(family), family == kSideBandRings};
+  setup.begin_flush = [this] { return round_.load(); };
+  setup.flushed = [this, lane = lanes_.size()](u64 round) { return flushed(lane, round); };
+  setup.failed = [this](Error error) {
+    const std::lock_guard lock(mutex_);
+    if (status_) status_ = fail(std::move(error));
+    ::eventfd_write(failure_.get(), 1);
+  };
+  if (family == kSampleRings) {
+    setup.patience_ns = stages_.sample_patience_ns;
+    setup.before_batch = [side_band = lanes_[0].get()] { side_band->catch_up(); };
+  }
+  lanes_.push_back(PROF_TRY(Lane::start(std::move(setup))));
   return {};
 }
 
@@ -60,6 +64,7 @@ Status Pipeline::flushed(size_t lane, u64 round) {
   return {};
 }
 
+// The side band's lane goes last, as the others wait for it.
 Status Pipeline::finish() {
   while (!lanes_.empty()) lanes_.pop_back();
   return status_;

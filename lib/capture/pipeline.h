@@ -9,14 +9,18 @@ namespace prof {
 class Pipeline {
  public:
   struct Stages {
-    // Once for each lane. The side band has exactly one.
+    // Once for each lane. The side band has exactly one, which has had every record that precedes a sample before
+    // that sample reaches its own consumer.
     std::function<std::unique_ptr<RecordConsumer>(RingFamily family)> make_consumer;
     // Every lane has flushed a whole pass over its rings since the last call.
     std::function<Status()> finish_round;
+    // The longest that samples may wait for their consumer, if that is less than the time between flushes.
+    std::optional<u64> sample_patience_ns;
   };
 
   // `rings` must outlive the pipeline.
   static Result<std::unique_ptr<Pipeline>> start(std::vector<OpenRing>& rings, Stages stages);
+  ~Pipeline() { static_cast<void>(finish()); }
 
   // Until this is called no round is finished, so records may still be written ahead of everything in the rings.
   void allow_rounds();

@@ -7,7 +7,7 @@
 
 namespace prof {
 
-enum class CallGraph { None, FramePointer };
+enum class CallGraph { None, FramePointer, Dwarf, Auto };
 
 struct SamplingOptions {
   static constexpr u64 kDefaultFrequency = 999;
@@ -15,7 +15,9 @@ struct SamplingOptions {
   // At most one of the two. With neither, tracepoints and breakpoints are sampled on every hit.
   std::optional<u64> frequency;
   std::optional<u64> period;
-  CallGraph call_graph = CallGraph::FramePointer;
+  CallGraph call_graph = CallGraph::Auto;
+  std::optional<u32> stack_copy_bytes;
+  bool keep_stacks = false;
   u16 max_stack = 0;                 // 0: the kernel's limit
   std::optional<size_t> ring_pages;  // else sized for the expected rate
   clockid_t clock = CLOCK_MONOTONIC;

@@ -5,25 +5,34 @@
 #include "capture/file_stage.h"
 #include "capture/pipeline.h"
 #include "capture/session.h"
+#include "capture/stack_stage.h"
 
 namespace prof {
 namespace {
 
 constexpr u64 kProgressIntervalNs = 250 * kNsPerMs;
+// How long stacks may go on being cut by a small copy before the large one is back.
+constexpr u64 kCopySizeReactionNs = 40 * kNsPerMs;
 
 class Recorder {
  public:
-  Recorder(Session& session, OutputFile& output, Writer& writer, const RecordObserver& observer)
-      : session_(session), output_(output), writer_(writer), observer_(observer), table_(session.metadata.events) {}
+  Recorder(Session& session, OutputFile& output, Writer& writer, const RecordObserver& observer, const Roots& roots,
+           bool keep_stacks)
+      : session_(session),
+        output_(output),
+        writer_(writer),
+        observer_(observer),
+        tracker_(session.metadata, roots),
+        stacks_(session.opened, tracker_, copy_size_, keep_stacks) {}
 
   Status start(const Roots& roots) {
-    pipeline_ = PROF_TRY(Pipeline::start(
-        session_.events.rings(),
-        {[this](RingFamily family) { return tally_.make_stage(family, std::make_unique<FileStage>(writer_)); },
-         [this] { return writer_.finish_round(); }}));
+    Pipeline::Stages stages{[this](RingFamily family) { return make_stages(family); },
+                            [this] { return finish_round(); }};
+    if (session_.events.events().size() > session_.opened.size()) stages.sample_patience_ns = kCopySizeReactionNs;
+    pipeline_ = PROF_TRY(Pipeline::start(session_.events.rings(), std::move(stages)));
     PROF_TRY(session_.events.start_tracking());
-    const AlreadyRunning running = describe_already_running(table_.all().back(), session_.target, roots);
-    PROF_TRY(writer_.write_records(running.records));
+    const AlreadyRunning running = describe_already_running(session_.opened.all().back(), session_.target, roots);
+    PROF_TRY(writer_.write_records(tracker_.add_already_running(running.records)));
     warn(running.notices);
     pipeline_->allow_rounds();
 
@@ -60,6 +69,17 @@ class Recorder {
   }
 
  private:
+  std::unique_ptr<RecordConsumer> make_stages(RingFamily family) {
+    std::unique_ptr<RecordConsumer> last = tally_.make_stage(family, std::make_unique<FileStage>(writer_));
+    return family == kSideBandRings ? tracker_.make_stage(std::move(last)) : stacks_.make_stage(std::move(last));
+  }
+
+  Status finish_round() {
+    copy_size_.confirm();
+    tracker_.finish_round();
+    return writer_.finish_round();
+  }
+
   void warn(std::span<const Notice> notices) {
     for (const Notice& notice : notices) {
       observer_.notice(notice);
@@ -70,6 +90,7 @@ class Recorder {
   Status close_file() {
     PROF_TRY(pipeline_->finish());
     PROF_TRY(writer_.write_records(tally_.close(session_.events)));
+    PROF_TRY(writer_.attach(tracker_.name(stacks_.used_places())));
     warn(vanished_cgroups(session_.events));
     session_.metadata.sample_times = tally_.totals().sample_times;
     return writer_.finish(session_.metadata);
@@ -79,8 +100,10 @@ class Recorder {
   OutputFile& output_;
   Writer& writer_;
   const RecordObserver& observer_;
-  const EventTable table_;
-  Tally tally_{table_};
+  Tally tally_{session_.opened};
+  CopySize copy_size_{session_.events};
+  Tracker tracker_;
+  StackStages stacks_;
   u64 started_ns_ = 0;
   std::unique_ptr<Pipeline> pipeline_;
 };
@@ -94,7 +117,7 @@ Result<RecordOutcome> record(const RecordOptions& options, Kernel& kernel, const
   const std::unique_ptr<Writer> writer = PROF_TRY(Writer::start(output, session->metadata, options.compression_level));
   for (const Notice& notice : session->metadata.notices) observer.notice(notice);
 
-  Recorder recorder(*session, output, *writer, observer);
+  Recorder recorder(*session, output, *writer, observer, roots, options.sampling.keep_stacks);
   PROF_TRY(recorder.start(roots));
   const Status waited = recorder.wait();
   Result<RecordOutcome> outcome = recorder.finish();

@@ -3,6 +3,9 @@
 #include <bit>
 #include <map>
 
+#include "capture/copy_size.h"
+#include "unwind/unwinder.h"
+
 namespace prof {
 namespace {
 
@@ -15,14 +18,26 @@ constexpr u64 kCommonFields =
 constexpr u64 kTypicalSampleBytes = 300;
 // For an event whose rate cannot be known beforehand.
 constexpr u64 kAssumedRate = 50'000;
-// A ring holds a quarter of a second, within these bounds. The kernel locks all of it.
+// A ring holds an eighth of a second or more, within these bounds. The kernel locks all of it.
 constexpr u64 kSmallestRing = 256 * kKiB;
 constexpr u64 kLargestRing = 32 * kMiB;
 constexpr u64 kAllRings = 512 * kMiB;
-// The largest record must fit.
-constexpr u64 kLeastRing = 64 * kKiB;
+// The largest record must fit, with room to spare.
+constexpr u64 kLeastRing = 128 * kKiB;
+constexpr u64 kLeastSideBandRing = 16 * kKiB;
 // About 250 short-lived processes.
 constexpr u64 kSideBandRing = 256 * kKiB;
+
+// Twins double the descriptors that sampling needs.
+constexpr size_t kMostTwinCounters = 4096;
+
+#if defined(__x86_64__)
+constexpr std::string_view kOwnArchitecture = "x86_64";
+#elif defined(__aarch64__)
+constexpr std::string_view kOwnArchitecture = "aarch64";
+#else
+constexpr std::string_view kOwnArchitecture;
+#endif
 
 size_t pages_in(u64 bytes) { return std::max<size_t>(bytes / page_size(), 1); }
 
@@ -48,14 +63,40 @@ void set_common(EventSpec& spec, const SamplingOptions& options, RingFamily fami
   spec.attr.clockid = options.clock;
 }
 
+void set_call_graph(Attr& attr, const SamplingOptions& options) {
+  if (options.call_graph == CallGraph::None) return;
+  attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+  attr.sample_max_stack = options.max_stack;
+  const std::optional<Architecture> architecture = find_architecture(kOwnArchitecture);
+  if (options.call_graph == CallGraph::FramePointer || !architecture) return;
+  attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  attr.sample_regs_user = registers_for_unwinding(*architecture);
+  attr.sample_stack_user = options.stack_copy_bytes.value_or(kLargeStackCopy);
+  // perf would show the kernel's walk and its own unwinding of a kept copy one after the other.
+  attr.exclude_callchain_user = options.call_graph == CallGraph::Dwarf || options.keep_stacks;
+}
+
+// A handover may miss a hit, so an event that is sampled on every one has no twin.
+void add_twins(std::vector<EventSpec>& specs, const Target& target) {
+  const size_t counters = specs.size() * target.cpus.size() * std::max<size_t>(target.threads.size(), 1);
+  const auto by_time = [](const EventSpec& spec) {
+    return (spec.attr.freq || is_clock(spec.attr)) && spec.attr.sample_stack_user != 0 && !spec.in_group &&
+           !spec.attr.exclude_callchain_user && !spec.attr.exclusive;
+  };
+  if (counters > kMostTwinCounters || !std::all_of(specs.begin(), specs.end(), by_time)) return;
+  for (size_t index = 0, count = specs.size(); index < count; ++index) {
+    EventSpec twin = specs[index];
+    twin.twin_of = index;
+    twin.attr.sample_stack_user = kSmallStackCopy;
+    specs.push_back(std::move(twin));
+  }
+}
+
 void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups) {
   Attr& attr = spec.attr;
   set_common(spec, options, kSampleRings);
   set_rate(attr, options);
-  if (options.call_graph != CallGraph::None) {
-    attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-    attr.sample_max_stack = options.max_stack;
-  }
+  set_call_graph(attr, options);
   if (options.raw || attr.type == PERF_TYPE_TRACEPOINT) attr.sample_type |= PERF_SAMPLE_RAW;
   if (options.data_addresses) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
   if (options.weights) attr.sample_type |= PERF_SAMPLE_WEIGHT;
@@ -84,7 +125,10 @@ EventSpec side_band_event(const SamplingOptions& options, const Target& target, 
   attr.config = PERF_COUNT_SW_DUMMY;
   attr.sample_period = 1;
   attr.exclude_kernel = attr.exclude_hv = 1;
-  attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = attr.build_id = 1;
+  attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
+  // Asked for build-ids, older kernels also flag other profilers' records of the same mapping as holding one. So a
+  // recording of the whole machine identifies files by their inodes.
+  attr.build_id = target.kind != Target::Kind::CpuWide;
   attr.mmap_data = options.data_addresses;
   attr.cgroup = cgroups;
   // A process may map its code on one CPU, or outside a cgroup, and be sampled on or in another.
@@ -107,7 +151,7 @@ size_t sample_ring_pages(std::span<const EventSpec> specs, const Target& target)
   for (const auto& [position, bytes] : rates) rate += bytes;
   const size_t rings = std::max<size_t>(target.per_thread ? target.threads.size() : target.cpus.size(), 1);
   const u64 most = std::clamp(std::bit_floor(kAllRings / rings), kSmallestRing, kLargestRing);
-  return pages_in(std::clamp(std::bit_ceil(rate / 4), kSmallestRing, most));
+  return pages_in(std::clamp(std::bit_ceil(rate / 8), kSmallestRing, most));
 }
 
 }  // namespace
@@ -119,13 +163,17 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
   set_leader_sampling(specs);
   specs.front().attr.context_switch = options.switch_events;
 
-  const size_t pages = options.ring_pages.value_or(sample_ring_pages(specs, target));
+  // A ring too small for two of its samples would lose nearly all of them.
+  const size_t room_for_copies = pages_in(std::bit_ceil(2 * u64{specs.front().attr.sample_stack_user} + 1));
+  const size_t pages = std::max(options.ring_pages.value_or(sample_ring_pages(specs, target)), room_for_copies);
+  if (!options.stack_copy_bytes) add_twins(specs, target);
   SamplingPlan plan{std::move(specs)};
   plan.specs.push_back(side_band_event(options, target, cgroups));
   plan.rings = {{.data_pages = pages, .least_data_pages = std::min(pages, pages_in(kLeastRing)), .wake_share = 0.25},
                 {.data_pages = std::max(pages_in(kSideBandRing), options.ring_pages.value_or(0) / 2),
-                 .least_data_pages = pages_in(kLeastRing / 4),
-                 .wake_share = 0.125}};
+                 .least_data_pages = pages_in(kLeastSideBandRing),
+                 .wake_share = 0}};
+  for (RingPlan& ring : plan.rings) ring.shrinks_quietly = !options.ring_pages;
   const auto reads_group = [](const EventSpec& spec) { return spec.attr.sample_type & PERF_SAMPLE_READ; };
   if (std::any_of(plan.specs.begin(), plan.specs.end(), reads_group)) {
     for (EventSpec& spec : plan.specs) spec.attr.read_format |= PERF_FORMAT_GROUP;

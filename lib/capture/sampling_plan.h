@@ -10,7 +10,7 @@ namespace prof {
 enum RingFamily : size_t { kSampleRings = 0, kSideBandRings = 1 };
 
 struct SamplingPlan {
-  std::vector<EventSpec> specs;  // the user's, then the side band's
+  std::vector<EventSpec> specs;  // the user's, then any twins of theirs, then the side band's
   std::vector<RingPlan> rings;   // by RingFamily
 };
 

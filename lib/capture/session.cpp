@@ -4,6 +4,7 @@
 
 #include "capture/describe.h"
 #include "capture/sampling_plan.h"
+#include "capture/stack_stage.h"
 #include "events/opener.h"
 
 namespace prof {
@@ -36,7 +37,12 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   for (const auto* notices : {&std::as_const(paired.notices), &std::as_const(target.notices), &events.notices()}) {
     metadata.notices.insert(metadata.notices.end(), notices->begin(), notices->end());
   }
-  return std::make_unique<Session>(Session{std::move(target), std::move(events), std::move(run), std::move(metadata)});
+  EventTable opened(metadata.events);
+  for (RecordedEvent& event : metadata.events) {
+    if (!options.sampling.keep_stacks) event.attr = unwound_attr(event.attr);
+  }
+  return std::make_unique<Session>(
+      Session{std::move(target), std::move(events), std::move(run), std::move(opened), std::move(metadata)});
 }
 
 std::vector<Notice> vanished_cgroups(const EventSet& events) {

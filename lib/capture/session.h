@@ -10,7 +10,8 @@ struct Session {
   Target target;
   EventSet events;  // the side band's is the last
   Run run;
-  Metadata metadata;  // its notices are those of the setting up
+  EventTable opened;  // as the kernel writes their records
+  Metadata metadata;  // with the events as they are stored; its notices are those of the setting up
 };
 
 // Call before any thread is started. The command, if any, is waiting to be released by `run.start`.

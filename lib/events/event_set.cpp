@@ -34,10 +34,18 @@ Status emit_comm_record(int cpu) {
 
 }  // namespace
 
+EventSet::EventSet(Kernel& kernel, std::vector<OpenEvent> events, std::vector<OpenRing> rings,
+                   std::vector<Notice> notices)
+    : kernel_(&kernel), events_(std::move(events)), rings_(std::move(rings)), notices_(std::move(notices)) {
+  for (const OpenEvent& event : events_) switches_->resting.push_back(event.spec.twin_of.has_value());
+}
+
 Status EventSet::switch_events(unsigned long request, bool (*chosen)(const EventSpec&)) {
   Status first_failure;
-  for (const OpenEvent& event : events_) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const OpenEvent& event = events_[index];
     if (event.spec.in_group || !chosen(event.spec)) continue;
+    if (request == PERF_EVENT_IOC_ENABLE && switches_->resting[index]) continue;
     for (const Counter& counter : event.counters) {
       const Status status = kernel_->control(counter.fd.get(), request, 0);
       if (status || !first_failure) continue;
@@ -55,16 +63,41 @@ Status EventSet::start_tracking() {
 }
 
 Status EventSet::start() {
+  const std::lock_guard lock(switches_->mutex);
+  switches_->enabled = true;
   return switch_events(PERF_EVENT_IOC_ENABLE,
                        [](const EventSpec& spec) { return !spec.tracking && !spec.attr.enable_on_exec; });
 }
 
 Status EventSet::enable() {
+  const std::lock_guard lock(switches_->mutex);
+  switches_->enabled = true;
   return switch_events(PERF_EVENT_IOC_ENABLE, [](const EventSpec& spec) { return !spec.tracking; });
 }
 
 Status EventSet::disable() {
+  const std::lock_guard lock(switches_->mutex);
+  switches_->enabled = false;
   return switch_events(PERF_EVENT_IOC_DISABLE, [](const EventSpec& spec) { return !spec.tracking; });
+}
+
+void EventSet::use_twins(bool twins) {
+  const std::lock_guard lock(switches_->mutex);
+  for (size_t index = 0; index < events_.size(); ++index) {
+    if (!events_[index].spec.twin_of) continue;
+    const size_t from = twins ? *events_[index].spec.twin_of : index;
+    const size_t to = twins ? index : *events_[index].spec.twin_of;
+    switches_->resting[from] = true;
+    switches_->resting[to] = false;
+    if (!switches_->enabled) continue;
+    // Counter by counter, so that no thread or CPU goes unsampled for long.
+    const std::vector<Counter>& stopping = events_[from].counters;
+    const std::vector<Counter>& starting = events_[to].counters;
+    for (size_t at = 0; at < std::max(stopping.size(), starting.size()); ++at) {
+      if (at < stopping.size()) static_cast<void>(kernel_->control(stopping[at].fd.get(), PERF_EVENT_IOC_DISABLE, 0));
+      if (at < starting.size()) static_cast<void>(kernel_->control(starting[at].fd.get(), PERF_EVENT_IOC_ENABLE, 0));
+    }
+  }
 }
 
 void EventSet::stop() {

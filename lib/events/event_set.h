@@ -1,6 +1,8 @@
 // Open events and their rings.
 #pragma once
 
+#include <mutex>
+
 #include "events/kernel.h"
 #include "events/plan.h"
 #include "events/ring.h"
@@ -35,8 +37,7 @@ struct OpenRing {
 class EventSet {
  public:
   // Made by open_events.
-  EventSet(Kernel& kernel, std::vector<OpenEvent> events, std::vector<OpenRing> rings, std::vector<Notice> notices)
-      : kernel_(&kernel), events_(std::move(events)), rings_(std::move(rings)), notices_(std::move(notices)) {}
+  EventSet(Kernel& kernel, std::vector<OpenEvent> events, std::vector<OpenRing> rings, std::vector<Notice> notices);
 
   // In the plan's order.
   const std::vector<OpenEvent>& events() const { return events_; }
@@ -51,6 +52,8 @@ class EventSet {
   // Every event that is not a tracking one, in the tasks that have inherited it too.
   Status enable();
   Status disable();
+  // Puts each twin in the place of its event, or the events back. Unlike the rest, any thread may call it.
+  void use_twins(bool twins);
   // Disables everything. Afterwards the rings get nothing more.
   void stop();
 
@@ -66,10 +69,17 @@ class EventSet {
  private:
   Status switch_events(unsigned long request, bool (*chosen)(const EventSpec&));
 
+  struct Switches {
+    std::mutex mutex;
+    bool enabled = false;
+    std::vector<bool> resting;  // by event: it or its twin is out of use
+  };
+
   Kernel* kernel_;
   std::vector<OpenEvent> events_;
   std::vector<OpenRing> rings_;
   std::vector<Notice> notices_;
+  std::unique_ptr<Switches> switches_ = std::make_unique<Switches>();
 };
 
 }  // namespace prof

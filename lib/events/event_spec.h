@@ -37,6 +37,8 @@ struct EventSpec {
   bool whole_machine = false;
   // Enabled as soon as the target runs, whatever -D says, and left alone by EventSet::enable and disable.
   bool tracking = false;
+  // The index of an event that this one takes over from, while EventSet::use_twins says so.
+  std::optional<size_t> twin_of;
 
   enum class IfUnsupported {
     Fail,

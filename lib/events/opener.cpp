@@ -251,7 +251,9 @@ Result<EventSet> open_events(const EventPlan& plan, Kernel& kernel, const Roots&
           {fmt::format("{} that started while prof was attaching may not be measured", count_of(born, "thread")),
            "the target starts threads very often; launching it from prof, or -a, misses none"});
     }
-    if (shrunk_by != 0) notices.push_back(explain_shrinking(plan, current, shrunk_by));
+    const auto quiet = [](const RingPlan& ring) { return ring.shrinks_quietly; };
+    if (shrunk_by != 0 && !std::all_of(plan.rings.begin(), plan.rings.end(), quiet))
+      notices.push_back(explain_shrinking(plan, current, shrunk_by));
     return pass->take(std::move(notices));
   }
 }

@@ -88,7 +88,7 @@ Status plan_group(Group group, const Target& target, bool delayed, EventPlan& pl
     // Members count whenever their leader does.
     spec.in_group = &spec != &group.front();
     spec.attr.disabled = !spec.in_group;
-    spec.attr.enable_on_exec = !spec.in_group && starts_at_exec;
+    spec.attr.enable_on_exec = !spec.in_group && !spec.twin_of && starts_at_exec;
     spec.attr.inherit = of_tasks && target.inherit && !(has_ring && (target.per_thread || !target.samples_inherit));
     spec.attr.write_backward = spec.ring && plan.rings[*spec.ring].overwrite;
     // A count means nothing without the share of the time that it ran.

@@ -10,6 +10,9 @@
 namespace prof {
 namespace {
 
+// Attachments are written once, and symbol names repay the effort.
+constexpr int kAttachmentLevel = 9;
+
 void put_feature_record(u32 bit, Bytes section, Buffer& out) {
   RecordEncoder record(out, kRecordFeature);
   record.u64(bit);
@@ -107,7 +110,7 @@ Result<std::unique_ptr<Writer>> Writer::start(const OutputFile& output, Metadata
   writer->note_compression(metadata);
   writer->preamble_ = output.is_stream() ? PROF_TRY(pipe_preamble(metadata)) : file_preamble(metadata, writer->header_);
   PROF_TRY(writer->append(writer->preamble_));
-  PROF_TRY(writer->attach(AttachmentKind::Metadata, encode_metadata(metadata)));
+  PROF_TRY(writer->attach_metadata(metadata));
   return writer;
 }
 
@@ -133,10 +136,17 @@ Status Writer::write_records(Bytes records) {
   return write_blocks(blocks);
 }
 
-Status Writer::attach(AttachmentKind kind, Bytes content) {
+Status Writer::attach(std::span<const Attachment> attachments) {
   Buffer records;
-  encode_attachment(kind, content, records);
-  return write_records(records);
+  for (const Attachment& attachment : attachments) encode_attachment(attachment.kind, attachment.content, records);
+  Buffer blocks;
+  BlockEncoder(level_ == 0 ? 0 : std::max(level_, kAttachmentLevel)).encode(records, blocks);
+  return write_blocks(blocks);
+}
+
+Status Writer::attach_metadata(const Metadata& metadata) {
+  const Attachment attachment{AttachmentKind::Metadata, encode_metadata(metadata)};
+  return attach({&attachment, 1});
 }
 
 Status Writer::finish_round() {
@@ -153,7 +163,7 @@ Status Writer::finish_round() {
 
 Status Writer::finish(Metadata metadata) {
   note_compression(metadata);
-  PROF_TRY(attach(AttachmentKind::Metadata, encode_metadata(metadata)));
+  PROF_TRY(attach_metadata(metadata));
 
   FileHeader header = header_;
   Buffer trailer;

@@ -21,7 +21,7 @@ class Writer {
   Status write_blocks(std::span<u8> blocks);
 
   Status write_records(Bytes records);
-  Status attach(AttachmentKind kind, Bytes content);
+  Status attach(std::span<const Attachment> attachments);
   // Says that no record older than the previous round's newest is still to come.
   Status finish_round();
 
@@ -33,6 +33,7 @@ class Writer {
  private:
   Writer(const OutputFile& output, int level);
   void note_compression(Metadata& metadata) const;
+  Status attach_metadata(const Metadata& metadata);
   Status append(Bytes bytes);
   Status check(Status status);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/cursor.h"
 #include "base/text.h"
 
 namespace prof {
@@ -19,6 +20,16 @@ std::string module_name(std::string_view path) {
 }
 
 }  // namespace
+
+std::string identity_of(const Image& image) {
+  Buffer identity;
+  Encoder out(identity);
+  out.varint(static_cast<u64>(image.kind));
+  out.text(image.path);
+  out.text(as_text(image.build_id));
+  for (const u64 number : {image.device, image.inode, image.content_hash, u64{image.pid}}) out.varint(number);
+  return std::string(as_text(identity));
+}
 
 std::string short_name(const Image& image) {
   switch (image.kind) {

@@ -41,6 +41,9 @@ struct Image {
   bool operator==(const Image&) const = default;
 };
 
+// Bytes that are equal exactly when two images are the same one. Recordings store them.
+std::string identity_of(const Image& image);
+
 // As tables show it: "libc.so.6", "[kernel.kallsyms]", "[nf_conntrack]", "[JIT] tid 42", "[unknown]".
 std::string short_name(const Image& image);
 

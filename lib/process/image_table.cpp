@@ -102,13 +102,7 @@ Mapping ImageTable::add(const KernelSymbolRecord& record) {
 ImageId ImageTable::add_jit(u32 pid) { return intern({.kind = Image::Kind::Anonymous, .path = "//anon", .pid = pid}); }
 
 ImageId ImageTable::intern(Image image) {
-  Buffer identity;
-  Encoder out(identity);
-  out.text(image.path);
-  out.text(as_text(image.build_id));
-  for (const u64 word : {static_cast<u64>(image.kind), image.device, image.inode, image.content_hash, u64{image.pid}})
-    out.varint(word);
-  const auto [entry, added] = by_identity_.try_emplace(std::string(as_text(identity)), images_.size());
+  const auto [entry, added] = by_identity_.try_emplace(identity_of(image), images_.size());
   if (added) images_.push_back(std::move(image));
   return entry->second;
 }

@@ -68,10 +68,12 @@ void ProcessModel::map(Timeline<Memory>& timeline, const Mapping& mapping, u64 w
   }
   timeline.set(when, {now.space.with(mapping), now.before_exec, ++versions_,
                       mapping.jit ? mapping.image : now.jit_image, now.changed_code});
+  timeline.keep_only_since(horizon_);
 }
 
 void ProcessModel::rename(const CommRecord& comm, u64 when) {
   names_[comm.tid].set(when, std::string(comm.name));
+  names_[comm.tid].keep_only_since(horizon_);
   if (!comm.exec) return;
   Timeline<Memory>& memory = processes_[comm.pid];
   if (memory.latest() != nullptr) memory.set(when, {{}, memory.latest()->space, ++versions_});
@@ -99,6 +101,14 @@ void ProcessModel::fork(const TaskRecord& task, u64 when) {
   if (const Memory* memory = child.latest(); memory != nullptr && memory->jit_image != ImageTable::kUnmapped) {
     child.set(when, {memory->space, memory->before_exec, ++versions_, images_.add_jit(task.pid)});
   }
+}
+
+void ProcessModel::forget_thread(u32 tid, u64 exited) {
+  if (!names_[tid].changed_after(exited)) names_.erase(tid);
+}
+
+void ProcessModel::forget_process(u32 pid, u64 exited) {
+  if (!processes_[pid].changed_after(exited)) processes_.erase(pid);
 }
 
 TaskState ProcessModel::at(u32 pid, u32 tid, u64 when) const {

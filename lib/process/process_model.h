@@ -54,6 +54,12 @@ class ProcessModel {
   void apply(const Sideband& record, u64 when);
   void apply(const CodeChange& change);
 
+  // A recorder has no use for the past. From now on, a task that changes drops its states from before `when`.
+  void keep_only_since(u64 when) { horizon_ = when; }
+  // Neither does anything if the id has been used again since the exit.
+  void forget_thread(u32 tid, u64 exited);
+  void forget_process(u32 pid, u64 exited);
+
   TaskState at(u32 pid, u32 tid, u64 when) const;
   // Empty when no record names it.
   std::string_view cgroup_path(u64 id) const;
@@ -73,6 +79,7 @@ class ProcessModel {
   std::unordered_map<u64, std::string> cgroups_;
   Memory no_memory_;
   u32 versions_ = 0;
+  u64 horizon_ = 0;
 };
 
 // ":1234" for a thread that has none.

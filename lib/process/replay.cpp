@@ -2,13 +2,17 @@
 
 namespace prof {
 
-ProcessModel replay_side_band(const Recording& recording) {
+ProcessModel empty_model(const Metadata& metadata) {
   ProcessModel model;
-  for (const BuildIdEntry& entry : recording.metadata().build_ids) {
+  for (const BuildIdEntry& entry : metadata.build_ids) {
     if (entry.cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL || entry.cpu_mode == PERF_RECORD_MISC_GUEST_USER) continue;
     model.images().set_build_id(entry.path, entry.id);
   }
+  return model;
+}
 
+ProcessModel replay_side_band(const Recording& recording) {
+  ProcessModel model = empty_model(recording.metadata());
   const EventTable& events = recording.events();
   std::vector<std::pair<u64, Record>> ordered;
   for (const KeptRecord& kept : recording.side_band()) {

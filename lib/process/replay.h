@@ -6,6 +6,8 @@
 
 namespace prof {
 
+// Before any record.
+ProcessModel empty_model(const Metadata& metadata);
 ProcessModel replay_side_band(const Recording& recording);
 
 // The moment at which to look a sample up in that model.

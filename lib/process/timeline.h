@@ -27,6 +27,12 @@ class Timeline {
     }
   }
 
+  // Drops the changes that had been superseded by `when`.
+  void keep_only_since(u64 when) {
+    if (const auto next = first_after(when); next != changes_.begin()) changes_.erase(changes_.begin(), next - 1);
+  }
+
+  bool changed_after(u64 when) const { return !changes_.empty() && changes_.back().when > when; }
   const T* latest() const { return changes_.empty() ? nullptr : &changes_.back().value; }
 
   // Null before the first change. Narrows `validity` to the moments that give the same answer.

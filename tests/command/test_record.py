@@ -84,7 +84,7 @@ def test_kept_and_lost_add_up_to_what_the_kernel_produced(build, spawn, ending):
     program = build("counted.c", "-no-pie")
     burst = f"taskset -c {min(os.sched_getaffinity(0))} {program} writes 4000"
     after = burst if ending == "in the middle" else "true"
-    recorder = spawn(PROF, "record", "-e", watch_writes(program), "-m", 4, "sh", "-c",
+    recorder = spawn(PROF, "record", "-e", watch_writes(program), "--call-graph", "fp", "-m", 4, "sh", "-c",
                      f"echo ready; read x; {burst}; echo done; read x; {after}",
                      stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, bufsize=1)
     assert recorder.stdout.readline() == "ready\n"

@@ -50,13 +50,21 @@ Status parse_call_graph(std::string_view text, SamplingOptions& options) {
   const std::string_view mode = text.substr(0, comma);
   const std::optional<std::string_view> detail =
       comma == std::string_view::npos ? std::nullopt : std::optional(text.substr(comma + 1));
+  options.stack_copy_bytes.reset();
+  options.max_stack = 0;
   if (mode == "fp") {
     options.call_graph = CallGraph::FramePointer;
     if (detail) options.max_stack = static_cast<u16>(PROF_TRY(parse_count(*detail, 1, 0xffff)));
+  } else if (mode == "auto" && !detail) {
+    options.call_graph = CallGraph::Auto;
+  } else if (mode == "dwarf") {
+    options.call_graph = CallGraph::Dwarf;
+    if (detail)
+      options.stack_copy_bytes = static_cast<u32>(round_up(PROF_TRY(parse_count(*detail, 1, kLargestRecord)), 8));
   } else if ((mode == "none" || mode == "no") && !detail) {
     options.call_graph = CallGraph::None;
   } else {
-    return fail(fmt::format("there is no mode '{}'", text), "the modes are fp[,DEPTH] and none");
+    return fail(fmt::format("there is no mode '{}'", text), "the modes are auto, dwarf[,SIZE], fp[,DEPTH] and none");
   }
   return {};
 }
@@ -81,8 +89,9 @@ void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
               rate_handler(options.period, options.frequency,
                            [](std::string_view text) { return parse_count(text, 1, kLargestRate); }));
   line.flag("-g", "record call chains (the default)", [] {});
-  line.option("--call-graph", "MODE", "fp[,DEPTH] (the default) or none",
+  line.option("--call-graph", "MODE", "auto (the default), dwarf[,SIZE], fp[,DEPTH] or none",
               [&](std::string_view text) { return parse_call_graph(text, options); });
+  line.flag("--keep-stacks", "store the raw copies of the stack, as perf does", options.keep_stacks);
   line.option("-m,--mmap-pages", "PAGES", "each CPU's ring, in pages or as a size such as 4M",
               store_parsed(options.ring_pages, parse_ring_pages));
   line.option("-k,--clockid", "CLOCK", "the clock of the sample times (default monotonic)",

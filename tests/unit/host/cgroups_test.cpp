@@ -130,7 +130,7 @@ TEST_F(Cgroups, FindsContainersInEveryLayout) {
         "kubepods/pod1/crio-{}", "machine.slice/libpod-{}.scope", "libpod_parent/libpod-{}"}) {
     const std::string id = std::to_string(++number) + std::string(61, 'e');
     const std::string path = fmt::format(fmt::runtime(layout), id);
-    dir_.make_directory("v2/" + path + "/docker/" + id);
+    dir_.make_directory(fmt::format("v2/{}/docker/{}", path, id));
     dir_.make_directory("v2/machine.slice/libpod-conmon-" + id + ".scope");
     dir_.make_directory("v2/kubepods/crio-conmon-" + id);
     for (const std::string& name : {id.substr(0, 3), id, "containerd://" + id}) EXPECT_EQ(path_of(name), "/" + path);

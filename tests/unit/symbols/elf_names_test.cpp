@@ -85,7 +85,7 @@ class ElfNames : public testing::Test {
     for (const std::string function : {"hidden", "exported", "main"}) {
       const std::vector<u64> ends = ends_of(file, function);
       const ImageNames names = name(image_of(file), ends);
-      ASSERT_EQ(listed(names), function + " " + function);
+      ASSERT_EQ(listed(names), fmt::format("{0} {0}", function));
       ASSERT_EQ(names.functions.size(), 1U);
       EXPECT_EQ(names.functions[0].start, ends[0]);
       EXPECT_EQ(names.functions[0].size, ends[1] - ends[0] + 1);

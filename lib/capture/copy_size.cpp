@@ -1,0 +1,24 @@
+#include "capture/copy_size.h"
+
+namespace prof {
+
+void CopySize::learn(const CopyEvidence& evidence) {
+  const std::lock_guard lock(mutex_);
+  streak_ = evidence.large_needed ? 0 : streak_ + evidence.small_sufficed;
+  const bool small = small_ ? !evidence.large_needed : streak_ >= streak_needed_;
+  if (small == small_) return;
+  // Each wrong guess cuts a few stacks, so the next takes far more evidence.
+  if (!small) streak_needed_ *= 16;
+  small_ = small;
+  confirmations_due_ = 2;
+  events_.use_twins(small_);
+}
+
+void CopySize::confirm() {
+  const std::lock_guard lock(mutex_);
+  if (confirmations_due_ == 0) return;
+  --confirmations_due_;
+  events_.use_twins(small_);
+}
+
+}  // namespace prof

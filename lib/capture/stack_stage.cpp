@@ -1,0 +1,157 @@
+#include "capture/stack_stage.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include "process/frame_cache.h"
+
+namespace prof {
+
+Attr unwound_attr(Attr attr) {
+  if (!(attr.sample_type & PERF_SAMPLE_STACK_USER)) return attr;
+  attr.sample_type &= ~u64{PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER};
+  attr.sample_regs_user = 0;
+  attr.exclude_callchain_user = 0;
+  return attr;
+}
+
+struct StackStages::Shared {
+  const EventTable& opened;
+  Tracker& tracker;
+  CopySize& copy_size;
+  bool keep_copies;
+  std::vector<Attr> stored_attrs;
+
+  std::mutex mutex;
+  absl::flat_hash_set<std::pair<ImageId, u64>> used;
+};
+
+class StackStages::Stage : public RecordConsumer {
+ public:
+  Stage(Shared& shared, std::unique_ptr<RecordConsumer> next) : shared_(shared), next_(std::move(next)) {
+    if (UnwindTables* tables = shared.tracker.unwind_tables()) unwinder_.emplace(*tables);
+  }
+
+  Status consume(Bytes records) override {
+    out_.clear();
+    evidence_ = {};
+    {
+      const Tracker::View model(shared_.tracker);
+      unchanged_ = records.first(0);
+      for (const Record record : Records(records)) {
+        if (record.type() != PERF_RECORD_SAMPLE || !take_sample(record, model)) {
+          unchanged_ = {unchanged_.data(), unchanged_.size() + record.size()};
+        }
+      }
+    }
+    shared_.copy_size.learn(evidence_);
+    publish_places();
+    if (out_.empty()) return next_->consume(records);
+    Encoder(out_).bytes(unchanged_);
+    return next_->consume(out_);
+  }
+
+  Status flush() override { return next_->flush(); }
+
+ private:
+  // True when the record has been replaced, in `out_`.
+  bool take_sample(Record record, const Tracker::View& model) {
+    const std::optional<size_t> event = shared_.opened.find(record);
+    if (event && std::exchange(sample_event_, *event) != *event) sample_ = {};
+    if (!event || !parse_sample(shared_.opened[*event].attr, record, sample_)) return false;
+    const Attr& attr = shared_.opened[*event].attr;
+    const TaskState task = model->at(sample_.pid, sample_.tid, sample_.time_ns);
+
+    const bool has_copy = (attr.sample_type & PERF_SAMPLE_STACK_USER) && unwinder_;
+    if (has_copy) {
+      Encoder(out_).bytes(unchanged_);
+      unchanged_ = record.bytes().last(0);
+      if (shared_.keep_copies) store_copy(attr);
+      unwind(attr, task);
+      if (!shared_.keep_copies) store_unwound(shared_.stored_attrs[*event]);
+    }
+    note_places(attr, task);
+    return has_copy;
+  }
+
+  // Without the room that the kernel did not fill, which holds whatever was in the ring before.
+  void store_copy(const Attr& attr) {
+    Sample trimmed = sample_;
+    trimmed.user_stack_room = 0;
+    encode_sample(attr, trimmed, out_);
+  }
+
+  void unwind(const Attr& attr, const TaskState& task) {
+    const Unwound unwound = unwinder_->unwind(attr, sample_, task, chain_);
+    sample_.chain = Words(chain_);
+    if (sample_.user_stack.empty()) return;
+    if (unwound.end == StackEnd::CopyTooShort || unwound.bytes_needed > kSmallStackCopy) {
+      evidence_.large_needed = true;
+    } else if (sample_.user_stack_room > kSmallStackCopy) {
+      ++evidence_.small_sufficed;
+    }
+  }
+
+  void store_unwound(const Attr& attr) {
+    // Only beside a very large payload can the chain outgrow the record.
+    if (const size_t size = encoded_size(attr, sample_); size > kLargestRecord) {
+      const auto markers = static_cast<size_t>(StackEnd::TooDeep);
+      const size_t room = chain_.size() - std::min(chain_.size(), (size - kLargestRecord) / sizeof(u64));
+      chain_.resize(room - std::min(room, markers));
+      chain_.resize(room, PERF_CONTEXT_USER);
+      sample_.chain = Words(chain_);
+    }
+    encode_sample(attr, sample_, out_);
+  }
+
+  void note_places(const Attr& attr, const TaskState& task) {
+    read_chain(attr, sample_, frames_);
+    for (const ChainFrame& frame : frames_) {
+      seen_.get(frame, task, [&](Place place) {
+        if (place.image != ImageTable::kUnmapped) new_places_.emplace_back(place.image, place.offset);
+        return true;
+      });
+    }
+  }
+
+  void publish_places() {
+    if (new_places_.empty()) return;
+    const std::lock_guard lock(shared_.mutex);
+    shared_.used.insert(new_places_.begin(), new_places_.end());
+    new_places_.clear();
+  }
+
+  Shared& shared_;
+  std::unique_ptr<RecordConsumer> next_;
+  std::optional<Unwinder> unwinder_;
+
+  Sample sample_;
+  size_t sample_event_ = 0;  // whose fields `sample_` holds
+  std::vector<u64> chain_;
+  std::vector<ChainFrame> frames_;
+  FrameCache<bool> seen_;
+  std::vector<std::pair<ImageId, u64>> new_places_;
+  CopyEvidence evidence_;
+  Buffer out_;
+  Bytes unchanged_;  // the records since the last one that was replaced
+};
+
+StackStages::StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, bool keep_copies)
+    : shared_(new Shared{opened, tracker, copy_size, keep_copies}) {
+  for (const RecordedEvent& event : opened.all()) shared_->stored_attrs.push_back(unwound_attr(event.attr));
+}
+
+StackStages::~StackStages() = default;
+
+std::unique_ptr<RecordConsumer> StackStages::make_stage(std::unique_ptr<RecordConsumer> next) {
+  return std::make_unique<Stage>(*shared_, std::move(next));
+}
+
+UsedPlaces StackStages::used_places() const {
+  const std::lock_guard lock(shared_->mutex);
+  UsedPlaces places;
+  for (const auto& [image, offset] : shared_->used) places[image].push_back(offset);
+  for (auto& [image, offsets] : places) std::sort(offsets.begin(), offsets.end());
+  return places;
+}
+
+}  // namespace prof

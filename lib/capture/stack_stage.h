@@ -1,0 +1,30 @@
+// The stage of a sample lane that looks inside samples: it turns stack copies into call chains, and notes every
+// address that will need a name.
+#pragma once
+
+#include "capture/copy_size.h"
+#include "capture/tracker.h"
+
+namespace prof {
+
+// The attr of an event whose copies have been turned into chains.
+Attr unwound_attr(Attr attr);
+
+// What the lanes' stages share.
+class StackStages {
+ public:
+  // `opened` are the events as the kernel writes their samples. With `keep_copies`, they keep that layout.
+  StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, bool keep_copies);
+  ~StackStages();
+
+  std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);
+  // By all the stages, in the samples that they have passed on.
+  UsedPlaces used_places() const;
+
+ private:
+  class Stage;
+  struct Shared;
+  std::unique_ptr<Shared> shared_;
+};
+
+}  // namespace prof

@@ -1,0 +1,157 @@
+#include "capture/tracker.h"
+
+#include <csignal>
+#include <ctime>
+
+#include "base/parallel.h"
+#include "base/units.h"
+#include "process/replay.h"
+#include "symbols/recorded_machine.h"
+#include "symbols/stored_names.h"
+#include "unwind/found_files.h"
+
+namespace prof {
+namespace {
+
+SymbolOptions held_files_only(const BinaryKeeper& keeper, const Roots& roots) {
+  SymbolOptions options{.roots = roots};
+  options.inlines = options.lines = true;
+  options.held = [&keeper](const Image& image) { return keeper.open(image); };
+  return options;
+}
+
+}  // namespace
+
+class Tracker::Stage : public RecordConsumer {
+ public:
+  Stage(Tracker& tracker, std::unique_ptr<RecordConsumer> next) : tracker_(tracker), next_(std::move(next)) {}
+
+  Status consume(Bytes records) override {
+    completed_.clear();
+    tracker_.take(records, false, completed_);
+    return next_->consume(completed_);
+  }
+  void finish_pass() override { tracker_.finish_pass(); }
+  Status flush() override {
+    {
+      const std::lock_guard lock(tracker_.mutex_);
+      tracker_.jit_.poll();
+    }
+    return next_->flush();
+  }
+
+ private:
+  Tracker& tracker_;
+  std::unique_ptr<RecordConsumer> next_;
+  Buffer completed_;
+};
+
+Tracker::Tracker(const Metadata& metadata, const Roots& roots)
+    : attr_(metadata.events.back().attr),
+      roots_(roots),
+      keeper_(roots),
+      jit_(keeper_, roots),
+      model_(empty_model(metadata)),
+      symbolizer_(held_files_only(keeper_, roots), recorded_machine(metadata, clock_ns(CLOCK_REALTIME))) {
+  if (const auto architecture = find_architecture(metadata.architecture)) {
+    tables_.emplace(*architecture, model_.images(), files_found_by(symbolizer_));
+  }
+}
+
+std::unique_ptr<RecordConsumer> Tracker::make_stage(std::unique_ptr<RecordConsumer> next) {
+  return std::make_unique<Stage>(*this, std::move(next));
+}
+
+Buffer Tracker::add_already_running(Bytes records) {
+  Buffer completed;
+  take(records, true, completed);
+  const std::lock_guard lock(mutex_);
+  started_ = true;
+  apply_settled();
+  return completed;
+}
+
+void Tracker::take(Bytes records, bool already_running, Buffer& out) {
+  for (const Record record : Records(records)) {
+    // For each record, so that the lane is not kept waiting while thousands of running processes are gone through.
+    const std::lock_guard lock(mutex_);
+    const size_t start = out.size();
+    const SampleId id = parse_sample_id(attr_, record);
+    Sideband parsed = parse_sideband(record).value_or(OtherRecord());
+    auto* const map = std::get_if<MapRecord>(&parsed);
+    if (map != nullptr && map->executable && map->cpu_mode == PERF_RECORD_MISC_USER) {
+      const u64 now_ns = attr_.use_clockid ? clock_ns(attr_.clockid) : id.time_ns;
+      keeper_.identify(*map, already_running ? std::nullopt : std::optional(now_ns - std::min(now_ns, id.time_ns)));
+      encode_sideband(attr_, parsed, id, out);
+    } else {
+      keeper_.observe(parsed);
+      Encoder(out).bytes(record.bytes());
+    }
+    jit_.observe(parsed);
+    newest_ns_ = std::max(newest_ns_, id.time_ns);
+    waiting_.push_back({id.time_ns, Buffer(out.begin() + static_cast<long>(start), out.end())});
+  }
+}
+
+// A pass reads the rings one after another, so it may find a record on one CPU and miss an earlier one on another.
+// The next pass cannot miss that one.
+void Tracker::finish_pass() {
+  const std::lock_guard lock(mutex_);
+  settled_ns_ = std::exchange(newest_of_last_pass_ns_, newest_ns_);
+  if (started_) apply_settled();
+}
+
+void Tracker::apply_settled() {
+  const auto earlier = [](const Waiting& a, const Waiting& b) { return a.time_ns < b.time_ns; };
+  std::stable_sort(waiting_.begin(), waiting_.end(), earlier);
+  const auto end = std::upper_bound(waiting_.begin(), waiting_.end(), Waiting{settled_ns_}, earlier);
+  if (end == waiting_.begin()) return;
+  const std::unique_lock lock(model_mutex_);
+  for (auto waiting = waiting_.begin(); waiting != end; ++waiting) {
+    const Sideband record = parse_sideband(Record(waiting->record)).value_or(OtherRecord());
+    model_.apply(record, waiting->time_ns);
+    if (const auto* task = std::get_if<TaskRecord>(&record); task != nullptr && task->exit) exits_.push_back(*task);
+  }
+  waiting_.erase(waiting_.begin(), end);
+}
+
+void Tracker::finish_round() {
+  const std::lock_guard lock(mutex_);
+  const u64 before_ns = std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], settled_ns_));
+  const std::unique_lock model_lock(model_mutex_);
+  model_.keep_only_since(before_ns);
+  forget_exited(before_ns);
+}
+
+void Tracker::forget_exited(u64 before_ns) {
+  for (size_t left = exits_.size(); left > 0 && exits_.front().time_ns < before_ns; --left) {
+    const TaskRecord exit = exits_.front();
+    exits_.pop_front();
+    model_.forget_thread(exit.tid, exit.time_ns);
+    // The process ends with whichever of its threads is last, and the records do not say which that is.
+    if (::kill(static_cast<pid_t>(exit.pid), 0) != 0 && errno == ESRCH) model_.forget_process(exit.pid, exit.time_ns);
+  }
+}
+
+std::vector<Attachment> Tracker::name(const UsedPlaces& used) {
+  std::vector<std::pair<Image, std::span<const u64>>> wanted;
+  Buffer jit;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, offsets] : used) {
+      const Image& image = model_.images()[id];
+      if (image.kind != Image::Kind::Anonymous && image.kind != Image::Kind::KernelSymbol)
+        wanted.emplace_back(image, offsets);
+    }
+    jit = jit_.collect(model_.images(), used);
+  }
+  std::vector<Attachment> attachments(wanted.size());
+  parallel_for(wanted.size(), [&](size_t index) {
+    const auto& [image, offsets] = wanted[index];
+    attachments[index] = {AttachmentKind::Names, encode_names(image, offsets, symbolizer_.name(image, offsets))};
+  });
+  if (!jit.empty()) attachments.push_back({AttachmentKind::Jit, std::move(jit)});
+  return attachments;
+}
+
+}  // namespace prof

@@ -1,0 +1,76 @@
+// What the recorder knows of the processes that it samples: their mappings over the last moments, and their files.
+#pragma once
+
+#include <shared_mutex>
+
+#include "capture/consumer.h"
+#include "capture/jit_watch.h"
+#include "perfdata/attachment.h"
+#include "symbols/symbolizer.h"
+#include "unwind/unwinder.h"
+
+namespace prof {
+
+class Tracker {
+ public:
+  // The last of the events is the side band's.
+  Tracker(const Metadata& metadata, const Roots& roots);
+
+  // The side-band lane's stage. It completes each mapping record with the identity of its file, for `next`.
+  std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);
+  // The same for what was running before. Call it once; the lane's records wait for it before they take effect.
+  Buffer add_already_running(Bytes records);
+
+  // Holds the model still.
+  class View {
+   public:
+    explicit View(const Tracker& tracker) : lock_(tracker.model_mutex_), model_(tracker.model_) {}
+    const ProcessModel* operator->() const { return &model_; }
+
+   private:
+    std::shared_lock<std::shared_mutex> lock_;
+    const ProcessModel& model_;
+  };
+
+  // Null on an architecture that prof cannot unwind. Use them only under a View.
+  UnwindTables* unwind_tables() { return tables_ ? &*tables_ : nullptr; }
+
+  // At the end of each round. No sample older than the round before it can still come, so that past is forgotten.
+  void finish_round();
+
+  // The attachments that name these places.
+  std::vector<Attachment> name(const UsedPlaces& used);
+
+ private:
+  class Stage;
+  struct Waiting {
+    u64 time_ns = 0;
+    Buffer record;
+  };
+
+  void take(Bytes records, bool already_running, Buffer& out);
+  void finish_pass();
+  void apply_settled();
+  void forget_exited(u64 before_ns);
+
+  const Attr attr_;
+  const Roots roots_;
+
+  std::mutex mutex_;  // for the members from here to `model_mutex_`; taken first
+  BinaryKeeper keeper_;
+  JitWatch jit_;
+  std::vector<Waiting> waiting_;
+  bool started_ = false;
+  u64 newest_ns_ = 0;
+  u64 newest_of_last_pass_ns_ = 0;
+  u64 settled_ns_ = 0;  // every record up to this time has come
+  std::array<u64, 2> round_ends_ns_{};
+  std::deque<TaskRecord> exits_;
+
+  mutable std::shared_mutex model_mutex_;
+  ProcessModel model_;
+  const Symbolizer symbolizer_;
+  std::optional<UnwindTables> tables_;
+};
+
+}  // namespace prof

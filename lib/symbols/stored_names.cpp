@@ -1,0 +1,168 @@
+#include "symbols/stored_names.h"
+
+#include <algorithm>
+
+namespace prof {
+namespace {
+
+struct StoredImage {
+  std::vector<u64> offsets;
+  ImageNames names;
+};
+
+// A count of items that each take at least a byte.
+size_t take_count(Cursor& in) {
+  const u64 count = in.varint();
+  if (count <= in.remaining()) return count;
+  in.skip(count);
+  return 0;
+}
+
+std::optional<StoredImage> decode_names(Bytes content) {
+  Cursor in(content);
+  StoredImage stored;
+  ImageNames& names = stored.names;
+  names.problem = static_cast<NameProblem>(in.varint());
+  names.from_debug_data = in.varint() != 0;
+  names.source = in.text();
+  for (size_t left = take_count(in); left > 0; --left) {
+    names.functions.push_back({std::string(in.text()), in.varint(), in.varint(), in.varint() != 0});
+  }
+  for (size_t left = take_count(in); left > 0; --left) names.files.emplace_back(in.text());
+  u64 offset = 0;
+  names.first_frame.push_back(0);
+  for (size_t left = take_count(in); left > 0; --left) {
+    stored.offsets.push_back(offset += in.varint());
+    for (size_t frames = take_count(in); frames > 0; --frames) {
+      const u64 function = in.varint();
+      const u64 line = in.varint();
+      const u64 file = line == 0 ? 0 : in.varint();
+      if (function >= names.functions.size() || (line != 0 && file >= names.files.size())) return std::nullopt;
+      names.frames.push_back({static_cast<u32>(function), static_cast<u32>(file), static_cast<u32>(line)});
+    }
+    names.first_frame.push_back(static_cast<u32>(names.frames.size()));
+  }
+  return in.overran() ? std::nullopt : std::optional(std::move(stored));
+}
+
+// Picks some offsets' names out of those stored, in the detail asked for.
+class Selection {
+ public:
+  Selection(StoredImage stored, const SymbolOptions& options)
+      : stored_(std::move(stored)), options_(options), renumbered_(stored_.names.functions.size()) {}
+
+  // False when the recorder did not store it, which happens if it saw the process's mappings otherwise.
+  bool add(u64 offset) {
+    const ImageNames& all = stored_.names;
+    const auto found = std::lower_bound(stored_.offsets.begin(), stored_.offsets.end(), offset);
+    const bool known = found != stored_.offsets.end() && *found == offset;
+    if (known) {
+      const auto index = static_cast<size_t>(found - stored_.offsets.begin());
+      const auto frames =
+          std::span(all.frames).subspan(all.first_frame[index], all.first_frame[index + 1] - all.first_frame[index]);
+      if (options_.inlines) {
+        for (const ImageNames::Frame& frame : frames) add_frame(frame.function, frame);
+      } else if (!frames.empty()) {
+        add_frame(frames.back().function, frames.front());
+      }
+    }
+    chosen_.first_frame.push_back(static_cast<u32>(chosen_.frames.size()));
+    return known;
+  }
+
+  ImageNames take() && {
+    if (options_.lines) chosen_.files = std::move(stored_.names.files);
+    chosen_.from_debug_data = stored_.names.from_debug_data;
+    chosen_.problem = stored_.names.problem;
+    chosen_.source = std::move(stored_.names.source);
+    return std::move(chosen_);
+  }
+
+ private:
+  void add_frame(u32 function, const ImageNames::Frame& place) {
+    std::optional<u32>& number = renumbered_[function];
+    if (!number) {
+      number = static_cast<u32>(chosen_.functions.size());
+      chosen_.functions.push_back(std::move(stored_.names.functions[function]));
+    }
+    chosen_.frames.push_back(options_.lines ? ImageNames::Frame{*number, place.file, place.line}
+                                            : ImageNames::Frame{*number});
+  }
+
+  StoredImage stored_;
+  const SymbolOptions& options_;
+  std::vector<std::optional<u32>> renumbered_;
+  ImageNames chosen_{.first_frame = {0}};
+};
+
+// Offsets with a real name, then offsets with any, then whether there was debug data.
+std::tuple<size_t, size_t, bool> richness(const ImageNames& names) {
+  size_t named = 0;
+  size_t grouped = 0;
+  for (size_t index = 1; index < names.first_frame.size(); ++index) {
+    if (names.first_frame[index] == names.first_frame[index - 1]) continue;
+    ++grouped;
+    named += !names.functions[names.frames[names.first_frame[index] - 1].function].labelled;
+  }
+  return {named, grouped, names.from_debug_data};
+}
+
+}  // namespace
+
+Buffer encode_names(const Image& image, std::span<const u64> offsets, const ImageNames& names) {
+  Buffer content;
+  Encoder out(content);
+  out.text(identity_of(image));
+  out.varint(static_cast<u64>(names.problem));
+  out.varint(names.from_debug_data);
+  out.text(names.source);
+  out.varint(names.functions.size());
+  for (const ImageNames::Function& function : names.functions) {
+    out.text(function.name);
+    for (const u64 number : {function.start, function.size, u64{function.labelled}}) out.varint(number);
+  }
+  out.varint(names.files.size());
+  for (const std::string& file : names.files) out.text(file);
+  out.varint(offsets.size());
+  for (size_t index = 0; index < offsets.size(); ++index) {
+    out.varint(offsets[index] - (index == 0 ? 0 : offsets[index - 1]));
+    out.varint(names.first_frame[index + 1] - names.first_frame[index]);
+    for (u32 at = names.first_frame[index]; at < names.first_frame[index + 1]; ++at) {
+      const ImageNames::Frame& frame = names.frames[at];
+      out.varint(frame.function);
+      out.varint(frame.line);
+      if (frame.line != 0) out.varint(frame.file);
+    }
+  }
+  return content;
+}
+
+RecordedNames::RecordedNames(std::span<const Attachment> attachments, const SymbolOptions& options,
+                             const Symbolizer& files)
+    : options_(options), files_(files) {
+  for (const Attachment& attachment : attachments) {
+    if (attachment.kind != AttachmentKind::Names) continue;
+    Cursor in(attachment.content);
+    const std::string_view identity = in.text();
+    stored_[identity] = in.rest();
+  }
+}
+
+ImageNames RecordedNames::name(const Image& image, std::span<const u64> offsets) const {
+  const auto found = stored_.find(identity_of(image));
+  std::optional<StoredImage> stored = found == stored_.end() ? std::nullopt : decode_names(found->second);
+  if (!stored) return files_.name(image, offsets);
+
+  Selection selection(std::move(*stored), options_);
+  bool all_stored = true;
+  for (const u64 offset : offsets) all_stored &= selection.add(offset);
+  ImageNames names = std::move(selection).take();
+
+  const bool may_gain_detail = image.in_kernel() ? !options_.vmlinux.empty() || !options_.kallsyms.empty()
+                                                 : !names.from_debug_data && (options_.inlines || options_.lines);
+  if (all_stored && names.problem == NameProblem::None && !may_gain_detail) return names;
+  ImageNames from_files = files_.name(image, offsets);
+  return std::move(richness(from_files) > richness(names) ? from_files : names);
+}
+
+}  // namespace prof
