@@ -214,10 +214,12 @@ class Assessor {
 
 std::string summarize_stacks(const Quality& quality) {
   if (quality.with_stacks == 0) return "no stacks recorded";
-  std::string text = percent_of(quality.whole, quality.with_stacks) + " whole stacks";
+  const auto share = [&](u64 samples) { return percent_of(samples, quality.with_stacks); };
   const u64 unjudged = quality.with_stacks - quality.whole - quality.cut;
-  if (unjudged * 100 > quality.with_stacks * kToleratedPercent)
-    text += fmt::format(" and {} that end in unnamed code", percent_of(unjudged, quality.with_stacks));
+  std::string text = unjudged * 100 <= quality.with_stacks * kToleratedPercent
+                         ? share(quality.whole) + " whole stacks"
+                         : fmt::format("{} whole stacks, {} possibly whole but ending in unnamed code",
+                                       share(quality.whole), share(unjudged));
   if (quality.plain_walk) text += " (by frame pointers: a frameless leaf's caller may be missing)";
   return text;
 }

@@ -21,7 +21,8 @@ constexpr std::string_view kUserRoots[] = {"main",
                                            "__start_context",
                                            "runtime.goexit*",
                                            "runtime.mstart*",
-                                           "runtime.rt0_go*"};
+                                           "runtime.rt0_go*",
+                                           "execute_native_thread_routine*"};
 constexpr std::string_view kKernelRoots[] = {"ret_from_fork*",     "kthread",         "do_idle",
                                              "cpu_startup_entry",  "start_secondary", "start_kernel",
                                              "secondary_startup*", "common_startup*"};

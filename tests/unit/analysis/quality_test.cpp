@@ -71,7 +71,7 @@ TEST(Quality, EachEndHasItsOwnCauseAndNamesWhereItStopped) {
   ASSERT_EQ(walked.shortfalls.size(), 1U);
   EXPECT_EQ(walked.shortfalls[0].notice.message,
             "50.0% of stacks are cut, 30.0% in libz: the chain of frame pointers breaks there");
-  EXPECT_TRUE(contains(summarize(walked), "0% whole stacks and 50.0% that end in unnamed code (by frame pointers"));
+  EXPECT_TRUE(contains(summarize(walked), "0% whole stacks, 50.0% possibly whole but ending in unnamed code (by"));
 }
 
 TEST(Quality, EachNameProblemHasItsRemedy) {
