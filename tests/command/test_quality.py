@@ -57,7 +57,8 @@ def test_too_few_samples(build):
     assert f"with {quality['samples']}, a share may be off by" in shortfall("too_few_samples")["message"]
 
 
-@pytest.mark.parametrize("mode, flag, cause", [("fp", "-fno-omit-frame-pointer", "too_deep")])
+@pytest.mark.parametrize("mode, flag, cause", [("fp", "-fno-omit-frame-pointer", "too_deep"),
+                                               ("dwarf,4096", "-fomit-frame-pointer", "copy_too_short")])
 def test_deep_recursion(build, mode, flag, cause):
     prof("record", *RATE, "--call-graph", mode, build("descent.c", flag), 2000, 0.2)
     found = shortfall("cut_stacks")
