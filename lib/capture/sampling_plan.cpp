@@ -28,6 +28,7 @@ constexpr u64 kLeastSideBandRing = 16 * kKiB;
 // About 250 short-lived processes.
 constexpr u64 kSideBandRing = 256 * kKiB;
 
+constexpr u32 kBurstStackCopy = 8 << 10;
 // Twins double the descriptors that sampling needs.
 constexpr size_t kMostTwinCounters = 4096;
 
@@ -42,6 +43,11 @@ constexpr std::string_view kOwnArchitecture;
 size_t pages_in(u64 bytes) { return std::max<size_t>(bytes / page_size(), 1); }
 
 bool counts_hits(const Attr& attr) { return attr.type == PERF_TYPE_TRACEPOINT || attr.type == PERF_TYPE_BREAKPOINT; }
+
+// Nothing bounds the rate of a software event or tracepoint that is sampled by count.
+bool comes_in_bursts(const Attr& attr) {
+  return !attr.freq && !is_clock(attr) && (counts_hits(attr) || attr.type == PERF_TYPE_SOFTWARE);
+}
 
 void set_rate(Attr& attr, const SamplingOptions& options) {
   if (attr.sample_period == 0) {
@@ -71,7 +77,7 @@ void set_call_graph(Attr& attr, const SamplingOptions& options) {
   if (options.call_graph == CallGraph::FramePointer || !architecture) return;
   attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attr.sample_regs_user = registers_for_unwinding(*architecture);
-  attr.sample_stack_user = options.stack_copy_bytes.value_or(kLargeStackCopy);
+  attr.sample_stack_user = options.stack_copy_bytes.value_or(comes_in_bursts(attr) ? kBurstStackCopy : kLargeStackCopy);
   // perf would show the kernel's walk and its own unwinding of a kept copy one after the other.
   attr.exclude_callchain_user = options.call_graph == CallGraph::Dwarf || options.keep_stacks;
 }

@@ -11,7 +11,7 @@ std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples) {
     found.push_back(
         {fmt::format("{} lost, {:.2f}% of those taken, so shares may be skewed", count_of(lost.samples, "sample"),
                      100 * missing / (missing + static_cast<double>(kept_samples))),
-         "record with a larger ring (-m) or a lower rate (-F)"});
+         "record with a larger ring (-m), a lower rate (-F), or the smaller samples of --call-graph fp"});
   }
   if (lost.side_band > 0) {
     found.push_back({fmt::format("{} lost, so some names may be missing or wrong",

@@ -31,8 +31,8 @@ def test_the_copy_shrinks_for_frame_pointers_and_grows_when_they_go(build):
     assert during > 500 and after > 700
     assert before + during + after == pytest.approx(2500, rel=0.1)
 
-    rows = {row["sym"]: row["samples"] for row in report("--children", "--sort", "sym")["events"][0]["rows"]}
-    assert rows["main"] > 0.9 * (before + during + after)
+    rows = report("--children", "--sort", "sym")["events"][0]["rows"]
+    assert next(row["children_samples"] for row in rows if row["sym"] == "main") > 0.9 * (before + during + after)
 
 
 @pytest.mark.parametrize("flags, stored", [([], False), (["--call-graph", "dwarf", "-g"], False),
