@@ -64,7 +64,7 @@ def test_samples_fall_in_their_cgroups(counted, cgroups, flag):
     script = "; ".join(shlex.join(map(str, cgroups.inside(name, counted, "faults", pages)))
                        for name, pages in [(web, 700), (db, 300)])
     chosen = [flag] if flag == "--all-cgroups" else [flag, f"{web},{db}"]
-    prof("record", "-a", "-e", "page-faults", "-c", 1, "-m", "16M", *chosen, "--", "sh", "-c", script)
+    prof("record", "-a", "-e", "page-faults", "-c", 1, "--call-graph", "fp", "-m", "16M", *chosen, "sh", "-c", script)
     events = report("--sort", "cgroup", "--symbols", "touch_pages")["events"]
     found = {row["cgroup"]: row["samples"] for event in events for row in event["rows"]}
     assert (found["/" + web], found["/" + db]) == (700, 300)
