@@ -1,5 +1,6 @@
 #include "analysis/load_profile.h"
 
+#include "analysis/jit_recording.h"
 #include "analysis/name_locations.h"
 #include "analysis/sample_counter.h"
 #include "analysis/stack_roots.h"
@@ -74,27 +75,38 @@ void list_events(const EventTable& events, Profile& profile) {
   for (Profile::Entry& entry : profile.entries) entry.event = renumbered[entry.event];
 }
 
-}  // namespace
-
-Result<Profile> load_profile(const Recording& recording, const LoadOptions& options) {
-  PROF_TRY(check_fields(recording, options));
+Result<Profile> load_with(const Recording& recording, const LoadOptions& options, std::optional<JitNames> jit) {
   const Metadata& metadata = recording.metadata();
   Profile profile{.lost = recording.survey().lost,
                   .kernel_hidden = metadata.kernel_hidden,
                   .notices = metadata.notices,
                   .damage = recording.survey().damage};
-  const ProcessModel model = replay_side_band(recording);
+  const ProcessModel model = replay_side_band(recording, jit ? jit->changes() : std::span<const CodeChange>());
   RecordedMachine machine = recorded_machine(metadata, recording.survey().modified_ns);
   machine.kernel_build_id = model.images()[ImageTable::kKernel].build_id;
   const Symbolizer symbolizer(options.symbols, machine);
   PROF_TRY(count_samples(recording, model, options, symbolizer, profile));
+  if (!jit) {
+    // Only the samples say which of the JIT's entries matter. If those replaced each other, they are counted again.
+    jit = find_jit_names(recording, machine, options.symbols.roots, model.images(), profile.locations);
+    if (!jit->changes().empty()) return load_with(recording, options, std::move(jit));
+  }
+  profile.notices.insert(profile.notices.end(), jit->notices().begin(), jit->notices().end());
   list_events(recording.events(), profile);
 
   const RecordedNames names(recording.attachments(), options.symbols, symbolizer);
-  name_locations(profile, model.images(),
-                 [&](const Image& image, std::span<const u64> offsets) { return names.name(image, offsets); });
+  name_locations(profile, model.images(), [&](const Image& image, std::span<const u64> offsets) {
+    return image.is_jit() ? jit->name(image.pid, offsets, options.symbols.lines) : names.name(image, offsets);
+  });
   judge_walked_stacks(profile);
   return profile;
+}
+
+}  // namespace
+
+Result<Profile> load_profile(const Recording& recording, const LoadOptions& options) {
+  PROF_TRY(check_fields(recording, options));
+  return load_with(recording, options, stored_jit_names(recording));
 }
 
 }  // namespace prof

@@ -4,19 +4,25 @@
 #include "symbols/jit_finder.h"
 
 namespace prof {
+namespace {
+
+JitSearch live_search(BinaryKeeper& keeper, Roots roots, clockid_t clock) {
+  const auto root_of = [&keeper](u32 pid, bool /*running*/) { return keeper.root_of(pid); };
+  const auto wall_time = [clock](u64 time_ns) {
+    const u64 wall_ns = clock_ns(CLOCK_REALTIME) - clock_ns(clock) + time_ns;
+    return TimeRange{wall_ns, wall_ns};
+  };
+  return {std::move(roots), root_of, wall_time, clock_ns(CLOCK_REALTIME)};
+}
+
+}  // namespace
 
 struct JitWatch::State {
   JitFinder finder;
 };
 
 JitWatch::JitWatch(BinaryKeeper& keeper, Roots roots, clockid_t clock)
-    : state_(new State{JitFinder({.roots = std::move(roots),
-                                  .root_of = [&keeper](u32 pid, bool /*running*/) { return keeper.root_of(pid); },
-                                  .wall_time =
-                                      [clock](u64 time_ns) {
-                                        const u64 wall_ns = clock_ns(CLOCK_REALTIME) - clock_ns(clock) + time_ns;
-                                        return TimeRange{wall_ns, wall_ns};
-                                      }})}) {}
+    : state_(new State{JitFinder(live_search(keeper, std::move(roots), clock))}) {}
 
 JitWatch::~JitWatch() = default;
 

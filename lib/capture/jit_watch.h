@@ -16,7 +16,7 @@ using UsedPlaces = std::map<ImageId, std::vector<u64>>;
 class JitWatch {
  public:
   // `keeper` must outlive it. `clock` is that of the records' times.
-  JitWatch(BinaryKeeper& keeper, Roots roots, clockid_t clock = CLOCK_MONOTONIC);
+  JitWatch(BinaryKeeper& keeper, Roots roots, clockid_t clock);
   ~JitWatch();
 
   // Every side-band record, after the keeper has had it.

@@ -50,7 +50,7 @@ Tracker::Tracker(const Metadata& metadata, const Roots& roots)
     : attr_(metadata.events.back().attr),
       roots_(roots),
       keeper_(roots),
-      jit_(keeper_, roots),
+      jit_(keeper_, roots, attr_.use_clockid ? attr_.clockid : CLOCK_MONOTONIC),
       model_(empty_model(metadata)),
       symbolizer_(held_files_only(keeper_, roots), recorded_machine(metadata, clock_ns(CLOCK_REALTIME))) {
   if (const auto architecture = find_architecture(metadata.architecture)) {

@@ -11,8 +11,7 @@ ProcessModel empty_model(const Metadata& metadata) {
   return model;
 }
 
-ProcessModel replay_side_band(const Recording& recording) {
-  ProcessModel model = empty_model(recording.metadata());
+void visit_side_band(const Recording& recording, const std::function<void(const Sideband&, u64 when)>& visit) {
   const EventTable& events = recording.events();
   std::vector<std::pair<u64, Record>> ordered;
   for (const KeptRecord& kept : recording.side_band()) {
@@ -21,8 +20,18 @@ ProcessModel replay_side_band(const Recording& recording) {
   }
   std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   for (const auto& [when, record] : ordered) {
-    if (const std::optional<Sideband> parsed = parse_sideband(record)) model.apply(*parsed, when);
+    if (const std::optional<Sideband> parsed = parse_sideband(record)) visit(*parsed, when);
   }
+}
+
+ProcessModel replay_side_band(const Recording& recording, std::span<const CodeChange> changes) {
+  ProcessModel model = empty_model(recording.metadata());
+  auto change = changes.begin();
+  visit_side_band(recording, [&](const Sideband& record, u64 when) {
+    while (change != changes.end() && change->when < when) model.apply(*change++);
+    model.apply(record, when);
+  });
+  while (change != changes.end()) model.apply(*change++);
   return model;
 }
 

@@ -8,7 +8,11 @@ namespace prof {
 
 // Before any record.
 ProcessModel empty_model(const Metadata& metadata);
-ProcessModel replay_side_band(const Recording& recording);
+
+// In the order of their moments.
+void visit_side_band(const Recording& recording, const std::function<void(const Sideband&, u64 when)>& visit);
+// `changes` are in that order too.
+ProcessModel replay_side_band(const Recording& recording, std::span<const CodeChange> changes = {});
 
 // The moment at which to look a sample up in that model.
 inline u64 moment_of(const EventTable& events, u64 time_ns, u64 position) {

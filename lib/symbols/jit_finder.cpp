@@ -37,7 +37,7 @@ struct JitTask {
   bool was_running = false;  // when the recording began
   bool called_exec = false;
   bool mapped_code = false;
-  bool has_heirs = false;  // which may write to its files after it has gone
+  u32 heirs = 0;  // children that have not called exec, and so may write to its files after it has gone
 
   bool watched = false;
   u32 pid = 0;
@@ -79,7 +79,6 @@ u64 boot_time_on(clockid_t clock, u64 since_boot_ns) {
   return now - std::min(now, clock_ns(CLOCK_BOOTTIME) - since_boot_ns);
 }
 
-// "jit-1234.dump"; some runtimes put more after the pid.
 bool is_jitdump(std::string_view path) {
   const std::string_view name = base_name(path);
   return name.starts_with("jit-") && (name.ends_with(".dump") || name.ends_with(".dump (deleted)"));
@@ -104,6 +103,7 @@ struct JitFinder::State {
     JitTask& task = tasks[record.pid];
     if (record.already_running) {
       task.was_running = true;
+      if (task.watched) adopt_parent(task);
       return;
     }
     // A task that has not exited is this one, whose own records came first.
@@ -114,12 +114,23 @@ struct JitFinder::State {
       if (task.map.fd || !task.dumps.empty()) earlier.emplace(record.pid, std::move(task));
       task = {};
     }
+    task.pid = record.pid;
     task.forked_ns = record.time_ns;
     task.parent = record.parent_pid;
     const auto parent = tasks.find(record.parent_pid);
-    if (parent == tasks.end() || !parent->second.watched) return;
-    parent->second.has_heirs = true;
+    if (parent == tasks.end() || !parent->second.watched || task.called_exec) return;
+    ++parent->second.heirs;
     watch(record.pid, task);
+  }
+
+  void exec(JitTask& task) {
+    const auto parent = tasks.find(task.parent);
+    const bool was_heir = !std::exchange(task.called_exec, true) && parent != tasks.end() && parent->second.heirs > 0;
+    if (was_heir) --parent->second.heirs;
+    if (task.mapped_code || task.heirs > 0) return;
+    // It is looked at anew if it generates code, as the new program may have another root directory.
+    task.watched = false;
+    task.tmp.reset();
   }
 
   void exit(const TaskRecord& record) {
@@ -155,7 +166,7 @@ struct JitFinder::State {
     task.tmp = tmp_of(pid, task);
     polled.insert(pid);
     look_for_map(task);
-    if (!task.was_running) return;
+    if (!task.was_running || task.called_exec) return;
     if (task.map.fd && !search.ended_by_ns) task.map.settled_size = facts_of(task.map.fd).size;
     adopt_parent(task);
   }
@@ -167,21 +178,22 @@ struct JitFinder::State {
     if (!above || above->layout != task.identity->layout) return;
     task.parent = task.identity->parent_pid;
     JitTask& parent = tasks[task.parent];
-    parent.has_heirs = parent.was_running = true;
+    ++parent.heirs;
+    parent.was_running = true;
     watch(task.parent, parent);
   }
 
   std::shared_ptr<const RootDirectory> tmp_of(u32 pid, const JitTask& task) {
     const auto root = search.root_of(pid, task.identity.has_value());
     if (!root) return nullptr;
-    // Not shared with later processes, before which something else may have been mounted there.
+
     Result<RootDirectory> tmp = root->below("/tmp");
     return tmp ? std::make_shared<const RootDirectory>(std::move(*tmp)) : nullptr;
   }
 
-  bool still_running(const JitTask& task) const {
+  std::optional<ProcessIdentity> still_running(const JitTask& task) const {
     const auto now = task.identity ? read_process_identity(search.roots, task.pid) : std::nullopt;
-    return now && now->started_ns == task.identity->started_ns;
+    return now && now->started_ns == task.identity->started_ns ? now : std::nullopt;
   }
 
   void hold(Result<Fd> opened, HeldJitFile& file) {
@@ -227,28 +239,28 @@ struct JitFinder::State {
     hold(std::move(opened), dump);
   }
 
-  // On the wall clock; 0 if unknown.
+  // The earliest that it can have been, on the wall clock.
   u64 birth_of(const JitTask& task) const {
     if (task.identity) return boot_time_on(CLOCK_REALTIME, task.identity->started_ns);
-    return task.forked_ns != 0 ? search.wall_time(task.forked_ns).first_ns : boot_time_on(CLOCK_REALTIME, 0);
+    if (task.forked_ns != 0) return search.wall_time(task.forked_ns).first_ns;
+    return task.called_exec && !task.was_running ? search.began_ns : boot_time_on(CLOCK_REALTIME, 0);
   }
 
   // Anyone can make a file in /tmp, and an earlier or a later process may have had the same pid.
   Status check_origin(const JitTask& task, const Fd& fd) const {
     const JitFileFacts file = facts_of(fd);
-    const auto now = task.identity ? read_process_identity(search.roots, task.pid) : std::nullopt;
-    const bool running = now && now->started_ns == task.identity->started_ns;
+    const std::optional<ProcessIdentity> running = still_running(task);
     const auto runs_as_owner = [&](const std::optional<ProcessIdentity>& identity) {
       return identity && std::find(identity->users.begin(), identity->users.end(), file.owner) != identity->users.end();
     };
-    if (file.owner != 0 && !runs_as_owner(task.identity) && !(running && runs_as_owner(now)) &&
+    if (file.owner != 0 && !runs_as_owner(task.identity) && !runs_as_owner(running) &&
         (task.identity || file.owner != ::geteuid())) {
       return fail(fmt::format("it belongs to user {}, whom the process is not known to have run as", file.owner));
     }
     if (file.written_ns + kFileTimeSlack < birth_of(task)) return fail("it was last written before the process began");
     if (running) return {};
     bool later = task.replaced_ns && file.written_ns > *task.replaced_ns;
-    if (task.leader_exited && !task.has_heirs) {
+    if (task.leader_exited && task.heirs == 0) {
       later = later || file.written_ns > search.wall_time(task.exited_ns).last_ns + kFileTimeSlack;
     } else if (search.ended_by_ns && !task.identity) {
       later = later || file.created_ns > *search.ended_by_ns;
@@ -303,14 +315,7 @@ void JitFinder::observe(const Sideband& record) {
   if (const auto* mapped = std::get_if<MapRecord>(&record)) {
     state_->map(*mapped);
   } else if (const auto* comm = std::get_if<CommRecord>(&record)) {
-    if (!comm->exec) return;
-    // The new program may have another user, root directory and clock.
-    JitTask& task = state_->tasks[comm->pid];
-    task.called_exec = true;
-    if (!task.mapped_code && !task.has_heirs) {
-      task.watched = false;
-      task.tmp.reset();
-    }
+    if (comm->exec) state_->exec(state_->tasks[comm->pid]);
   } else if (const auto* task = std::get_if<TaskRecord>(&record)) {
     if (task->exit) {
       state_->exit(*task);

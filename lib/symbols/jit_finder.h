@@ -19,7 +19,9 @@ struct JitSearch {
   std::function<std::shared_ptr<const RootDirectory>(u32 pid, bool running)> root_of;
   // The earliest and the latest that a record's time can be on the wall clock.
   std::function<TimeRange(u64 time_ns)> wall_time;
-  std::optional<u64> ended_by_ns;  // of a finished recording, on the wall clock
+  // Of the recording, on the wall clock.
+  u64 began_ns = 0;
+  std::optional<u64> ended_by_ns;
 };
 
 class JitFinder {

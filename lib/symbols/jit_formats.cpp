@@ -248,7 +248,9 @@ class JitdumpReader {
     if (std::all_of(rows.begin(), rows.end(), [](const Row& row) { return row.offset >= kInjectedHeader; })) {
       for (Row& row : rows) row.offset -= kInjectedHeader;
     }
-    std::erase_if(rows, [&](const Row& row) { return row.offset >= function.size; });
+    // Node 20 writes some tables with garbled file names, which put every later field out of step.
+    if (std::any_of(rows.begin(), rows.end(), [&](const Row& row) { return row.offset > function.size; })) return {};
+    std::erase_if(rows, [&](const Row& row) { return row.offset == function.size; });
     std::stable_sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) { return a.offset < b.offset; });
     for (size_t at = 0; at < rows.size(); ++at) {
       const Row& row = rows[at];

@@ -18,8 +18,6 @@ UnwindRule rule_without_file(const Image& image) {
   constexpr UnwindRule kGenerated{UnwindRule::Kind::NoTable, UnwindRule::Call::Unseen, UnwindRule::Evidence::Habit};
   if (image.kind == Image::Kind::Anonymous) return image.pid == 0 ? UnwindRule() : kGenerated;
   if (image.kind != Image::Kind::File && image.kind != Image::Kind::Vdso) return {};
-  // A JIT that never has its code writable and executable at once maps it twice, from such a file.
-  if (image.path.starts_with("/memfd:")) return kGenerated;
   return {.kind = UnwindRule::Kind::NoTable, .call = UnwindRule::Call::Unseen, .lacks_file = true};
 }
 

@@ -10,7 +10,7 @@
 //   protect           calls mprotect on the code, which announces it again
 //   memfd             maps the code anew, from a memfd
 //   tsc               says that the dump's times are the CPU's counter
-//   wait FILE         until it exists
+//   wait FILE         until it exists, for at most half a minute
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -123,7 +123,7 @@ static char** take_step(char** words) {
     return words + 1;
   }
   if (strcmp(step, "wait") == 0) {
-    while (access(*words, F_OK) != 0) usleep(5000);
+    for (int tries = 0; access(*words, F_OK) != 0; usleep(5000)) check(++tries < 6000, *words);
     return words + 1;
   }
   if (strcmp(step, "fork") == 0) {
