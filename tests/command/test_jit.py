@@ -105,6 +105,20 @@ def test_names_outlast_a_container(jit, namespaces):
     assert_ms({"a": 300, "b": 100, "at_exit": 50})
 
 
+def test_files_may_be_removed_during_the_recording(jit, spawn):
+    recorder = spawn(PROF, *RECORD, *jit("map 0 a load 1 b run 0 50 wait go run 1 100"))
+
+    def holds_both():
+        listing = run("ls", "-l", f"/proc/{recorder.pid}/fd", status=None).stdout
+        return ".map\n" in listing and ".dump\n" in listing
+
+    wait_until(holds_both)
+    delete_files()
+    Path("go").touch()
+    assert recorder.wait() == 0
+    assert_ms({"a": 50, "b": 100})
+
+
 def test_attaching_to_a_worker_uses_order_and_its_parents_map(jit, spawn):
     spawn(*jit("map 0 inherited fork", NOTE_MAP, "map 1 old map 1 new", ["sh", "echo $PPID >pid; mv pid worker"],
                "wait go run 0 50 run 1 100 exit"))
