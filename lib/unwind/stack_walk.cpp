@@ -61,6 +61,7 @@ class StackWalk {
   Registers registers_;
   StackCopy stack_;
   bool is_return_ = false;
+  bool on_other_stack_ = false;               // than the one that was copied
   bool lost_to_copy_ = false;                 // only the kernel's walk is left
   StackEnd if_no_return_ = StackEnd::NoCode;  // should the latest step have led to no return address
 
@@ -180,6 +181,7 @@ StackWalk::Ending StackWalk::step_out_of_signal() {
   const bool has_own_record = convention_.has_link_register && kernel_is_at_frame();
   const auto interrupted = read_signal_context(convention_, sp(), stack_);
   if (!interrupted) return beyond_copy();
+  on_other_stack_ = interrupted->values[convention_.sp] - sp() > kLargestRecord;
   registers_ = *interrupted;
   if (has_own_record) {
     kernel_fp_ = fp();
@@ -298,10 +300,10 @@ StackWalk::Ending StackWalk::step_by_kernel_walk() {
   return std::nullopt;
 }
 
-// The kernel's copy stops early at a page that is not there, and a larger one would do no better.
+// NoStack where a larger copy would do no better. The kernel's stops early at a page that is not there.
 StackEnd StackWalk::beyond_copy() const {
   const bool stopped_early = input_.stack.size() < input_.stack_room && stack_.missed().value_or(0) < input_.stack_room;
-  return input_.stack.empty() || stopped_early ? StackEnd::NoStack : StackEnd::CopyTooShort;
+  return input_.stack.empty() || stopped_early || on_other_stack_ ? StackEnd::NoStack : StackEnd::CopyTooShort;
 }
 
 }  // namespace
