@@ -50,11 +50,31 @@ Cell symbol_cell(CellSource& source, const Profile::Frame& frame, bool inlined) 
           .shown = fmt::format("[{}] {}{}", name.in_kernel ? 'k' : '.', name.shown, inlined ? kInlinedMark : "")};
 }
 
+Cell srcline_cell(CellSource& source, const Profile::Frame& frame, bool /*inlined*/) {
+  if (frame.line == 0) {
+    const FunctionName& function = source.names.of(frame.function);
+    return {.name = function.full + ":?", .shown = function.shown + ":?"};
+  }
+  const std::string place = fmt::format("{}:{}", source.profile.source_files[frame.file], frame.line);
+  return {.name = place, .shown = printable(base_name(place))};
+}
+
+Cell srcfile_cell(CellSource& source, const Profile::Frame& frame, bool /*inlined*/) {
+  if (frame.line == 0) return named("[unknown]");
+  const std::string& path = source.profile.source_files[frame.file];
+  return {.name = path, .shown = printable(base_name(path))};
+}
+
 constexpr SortKey kSortKeys[] = {
-    {"comm", "command", "Command", comm_cell, nullptr},   {"pid", "tgid", "Pid:Command", pid_cell, nullptr},
-    {"tid", "thread", "Tid:Command", tid_cell, nullptr},  {"dso", "dso", "Shared Object", nullptr, dso_cell},
-    {"sym", "symbol", "Symbol", nullptr, symbol_cell},    {"cpu", "cpu", "CPU", cpu_cell, nullptr},
+    {"comm", "command", "Command", comm_cell, nullptr},
+    {"pid", "tgid", "Pid:Command", pid_cell, nullptr},
+    {"tid", "thread", "Tid:Command", tid_cell, nullptr},
+    {"dso", "dso", "Shared Object", nullptr, dso_cell},
+    {"sym", "symbol", "Symbol", nullptr, symbol_cell},
+    {"cpu", "cpu", "CPU", cpu_cell, nullptr},
     {"cgroup", "cgroup", "Cgroup", cgroup_cell, nullptr},
+    {"srcline", "srcline", "Source:Line", nullptr, srcline_cell},
+    {"srcfile", "srcfile", "Source File", nullptr, srcfile_cell},
 };
 
 Result<const SortKey*> find_key(std::string_view word) {
@@ -111,6 +131,8 @@ SortKeys default_sort_keys() { return {*find_key("comm"), *find_key("dso"), *fin
 bool has_sort_key(const SortKeys& keys, std::string_view name) {
   return std::any_of(keys.begin(), keys.end(), [&](const SortKey* key) { return key->name == name; });
 }
+
+bool needs_lines(const SortKeys& keys) { return has_sort_key(keys, "srcline") || has_sort_key(keys, "srcfile"); }
 
 const std::string& cgroup_of(const Profile& profile, const Profile::Entry& entry) {
   return entry.cgroup != 0 ? profile.cgroups[entry.cgroup] : profile.events[entry.event].cgroup;

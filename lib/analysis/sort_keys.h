@@ -52,6 +52,7 @@ using SortKeys = std::vector<const SortKey*>;
 Result<SortKeys> parse_sort_keys(std::string_view text);
 SortKeys default_sort_keys();
 bool has_sort_key(const SortKeys& keys, std::string_view name);
+bool needs_lines(const SortKeys& keys);
 
 // The cgroup that an entry's samples are known to be in; empty when the recording does not say.
 const std::string& cgroup_of(const Profile& profile, const Profile::Entry& entry);

@@ -38,10 +38,11 @@ class Table::Builder {
     const std::span<const LocationId> stack = profile_.locations_of(entry.stack);
     const Profile::Location& sampled = profile_.locations[stack.front()];
     table_.has_stacks_ |=
-        stack.size() > 1 || sampled.frame_count > 1 ||
+        stack.size() > 1 ||
         (is_cut(profile_.stacks[entry.stack].end) && has_call_chains(profile_.events[entry.event].attr));
 
-    count(index, context, site_of(sampled, sampled.frame_count - 1)).self += entry.weight;
+    // A sample belongs to the real function, but to the line of the innermost inlined one.
+    count(index, context, site_of(sampled, by_line_ ? 0 : sampled.frame_count - 1)).self += entry.weight;
     if (!table_.grouping_.children) return;
     for (const LocationId id : stack) {
       const Profile::Location& location = profile_.locations[id];
@@ -107,6 +108,7 @@ class Table::Builder {
   Table& table_;
   const Profile& profile_;
   CellSource source_;
+  bool by_line_ = needs_lines(table_.grouping_.keys);
   Index context_index_;
   Index site_index_;
   absl::flat_hash_map<std::tuple<u32, u32, u32>, u32> context_by_ids_;

@@ -25,7 +25,7 @@ bool claims_too_many_sections(int fd) {
   const auto narrow = load<Elf32_Ehdr>(bytes_of(wide).data());
   const bool is_wide = wide.e_ident[EI_CLASS] == ELFCLASS64;
   if ((is_wide ? wide.e_shnum : narrow.e_shnum) != 0) return false;
-  const bool swapped = (wide.e_ident[EI_DATA] == ELFDATA2LSB) != (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+  const bool swapped = wide.e_ident[EI_DATA] != ElfFile::kNativeOrder;
   const auto word_at = [&](u64 offset) -> u64 {
     u64 word = 0;
     if (!read_at(fd, offset, {reinterpret_cast<u8*>(&word), sizeof word})) return 0;
@@ -123,6 +123,16 @@ Elf_Data* ElfFile::data(const Section* section) const {
 }
 
 Bytes ElfFile::bytes(const Section* section) const { return bytes_in(data(section)); }
+
+Bytes ElfFile::loaded_bytes(u64 address, u64 size) const {
+  for (const GElf_Phdr& segment : segments_) {
+    const u64 skipped = address - segment.p_vaddr;
+    if (segment.p_type != PT_LOAD || skipped >= segment.p_filesz) continue;
+    size = std::min({size, segment.p_filesz - skipped, kLargestSection});
+    return bytes_in(elf_getdata_rawchunk(handle(), static_cast<i64>(segment.p_offset + skipped), size, ELF_T_BYTE));
+  }
+  return {};
+}
 
 bool ElfFile::read(u64 offset, std::span<u8> into) const {
   if (descriptor_ >= 0) return read_at(descriptor_, offset, into) == into.size();

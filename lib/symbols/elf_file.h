@@ -35,6 +35,8 @@ class ElfFile {
     Elf_Scn* handle = nullptr;
   };
 
+  static constexpr u8 kNativeOrder = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB;
+
   static Result<ElfFile> from_descriptor(Fd fd);
   // The caller keeps `fd` open for as long as the result lives. Its file position is neither used nor changed.
   static Result<ElfFile> from_borrowed_descriptor(int fd);
@@ -42,6 +44,8 @@ class ElfFile {
 
   Elf* handle() const { return elf_.get(); }
   const GElf_Ehdr& header() const { return header_; }
+  bool is_wide() const { return header_.e_ident[EI_CLASS] == ELFCLASS64; }
+  bool is_native_order() const { return header_.e_ident[EI_DATA] == kNativeOrder; }
   const std::vector<GElf_Phdr>& segments() const { return segments_; }
   // By index. Read on first use.
   const std::vector<Section>& sections() const;
@@ -51,6 +55,8 @@ class ElfFile {
   // Both last as long as the file, and are null or empty for a section that is absent or cannot be read.
   Elf_Data* data(const Section* section) const;
   Bytes bytes(const Section* section) const;
+  // What is loaded at `address`, cut to the end of its segment. It lasts as long as the file.
+  Bytes loaded_bytes(u64 address, u64 size) const;
   // Bytes of the file as they are stored, of which no copy is kept. False unless all could be read.
   bool read(u64 offset, std::span<u8> into) const;
   // The section that sh_link names.

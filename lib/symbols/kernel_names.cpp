@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "symbols/build_id.h"
 #include "symbols/image_file.h"
+#include "symbols/source_frames.h"
 #include "symbols/symbol_table.h"
 
 namespace prof {
@@ -26,7 +27,20 @@ std::string module_name(const Image& image) {
   return spelled;
 }
 
-ImageNames from_vmlinux(const NamedElf& vmlinux, const Image& image, std::span<const u64> offsets) {
+// The padding before a function never runs. A stack names its last byte when the function's first instruction was
+// interrupted, since that address is taken for a return address and has 1 subtracted.
+bool ends_padding(const Symbol& symbol, u64 address) {
+  return (symbol.name.starts_with("__pfx_") || symbol.name.starts_with("__cfi_")) &&
+         address + 1 == symbol.start + symbol.size;
+}
+
+std::optional<Kallsyms::Match> find_code(const Kallsyms& kallsyms, u64 address) {
+  const auto match = kallsyms.find(address);
+  return match && ends_padding(match->symbol, address) ? kallsyms.find(address + 1) : match;
+}
+
+ImageNames from_vmlinux(const NamedElf& vmlinux, const Image& image, std::span<const u64> offsets,
+                        const SymbolOptions& options) {
   const auto unnamed = [&](NameProblem problem) { return without_names(offsets.size(), problem, vmlinux.path); };
   const SymbolTable table(vmlinux.file, vmlinux.file.section_of_type(SHT_SYMTAB));
   if (table.empty()) return unnamed(NameProblem::Stripped);
@@ -37,8 +51,16 @@ ImageNames from_vmlinux(const NamedElf& vmlinux, const Image& image, std::span<c
   const std::vector<u64> addresses = shifted(offsets, *anchor - image.anchor_address);
   Symbols symbols(addresses.size());
   table.look_up(addresses, symbols);
+  std::vector<u64> in_code = addresses;
+  for (size_t i = 0; i < in_code.size(); ++i) {
+    if (!symbols[i] || !ends_padding(*symbols[i], in_code[i])) continue;
+    symbols[i].reset();
+    ++in_code[i];
+  }
+  if (in_code != addresses) table.look_up(in_code, symbols);
   ImageNames names = to_image_names(offsets, addresses, symbols);
   names.source = vmlinux.path;
+  add_source_frames(vmlinux, in_code, {.inlines = options.inlines, .lines = options.lines}, names);
   return names;
 }
 
@@ -75,13 +97,29 @@ ImageNames KernelNames::name_kernel(const Image& image, std::span<const u64> off
   if (!options_.vmlinux.empty()) {
     const auto vmlinux = open_elf(options_.vmlinux, build_id);
     if (!vmlinux) return without_names(offsets.size(), vmlinux.error(), options_.vmlinux);
-    return from_vmlinux(*vmlinux, image, offsets);
+    return from_vmlinux(*vmlinux, image, offsets, options_);
   }
-  if (given_kallsyms() || is_running_kernel(image)) return from_kallsyms(image, offsets);
+  if (given_kallsyms() || is_running_kernel(image)) {
+    ImageNames names = from_kallsyms(image, offsets);
+    if (options_.inlines || options_.lines) add_installed_debug_data(image, build_id, offsets, names);
+    return names;
+  }
   if (const auto vmlinux = find_debug_file(build_id, options_.debug_directory, {options_.symfs, options_.debuginfod})) {
-    return from_vmlinux(*vmlinux, image, offsets);
+    return from_vmlinux(*vmlinux, image, offsets, options_);
   }
   return without_names(offsets.size(), NameProblem::OtherKernel, kallsyms_path());
+}
+
+void KernelNames::add_installed_debug_data(const Image& image, Bytes build_id, std::span<const u64> offsets,
+                                           ImageNames& names) const {
+  // It is not downloaded for this alone: it is hundreds of megabytes.
+  const auto vmlinux = find_debug_file(build_id, options_.debug_directory, {options_.symfs});
+  if (!vmlinux || image.anchor_address == 0) return;
+  const auto anchor =
+      SymbolTable(vmlinux->file, vmlinux->file.section_of_type(SHT_SYMTAB)).address_of(image.anchor_symbol);
+  if (!anchor) return;
+  add_source_frames(*vmlinux, shifted(offsets, *anchor - image.anchor_address),
+                    {.inlines = options_.inlines, .lines = options_.lines}, names);
 }
 
 ImageNames KernelNames::from_kallsyms(const Image& image, std::span<const u64> offsets) const {
@@ -103,7 +141,7 @@ ImageNames KernelNames::from_kallsyms(const Image& image, std::span<const u64> o
   const std::vector<u64> addresses = shifted(offsets, shift);
   Symbols symbols(addresses.size());
   for (size_t i = 0; i < addresses.size(); ++i) {
-    const auto match = kallsyms.find(addresses[i]);
+    const auto match = find_code(kallsyms, addresses[i]);
     if (match && (same_boot || match->module.empty())) symbols[i] = match->symbol;
   }
   ImageNames names = to_image_names(offsets, addresses, symbols);
@@ -130,7 +168,7 @@ ImageNames KernelNames::name_module(const Image& image, std::span<const u64> off
   const std::vector<u64> addresses = shifted(offsets, *start);
   Symbols symbols(addresses.size());
   for (size_t i = 0; i < addresses.size(); ++i) {
-    const auto match = kallsyms.find(addresses[i]);
+    const auto match = find_code(kallsyms, addresses[i]);
     if (match && match->module == name && match->symbol.start >= *start) symbols[i] = match->symbol;
   }
   ImageNames names = to_image_names(offsets, addresses, symbols);

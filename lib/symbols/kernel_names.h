@@ -31,6 +31,8 @@ class KernelNames {
   std::string kallsyms_path() const;
   const Listing& listing() const;
   bool is_running_kernel(const Image& image) const;
+  void add_installed_debug_data(const Image& image, Bytes build_id, std::span<const u64> offsets,
+                                ImageNames& names) const;
   ImageNames from_kallsyms(const Image& image, std::span<const u64> offsets) const;
 
   const SymbolOptions& options_;

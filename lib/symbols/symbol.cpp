@@ -1,10 +1,13 @@
 #include "symbols/symbol.h"
 
+#include <fmt/core.h>
+
 #include <map>
 
 namespace prof {
 
-ImageNames to_image_names(std::span<const u64> offsets, std::span<const u64> addresses, const Symbols& symbols) {
+ImageNames to_image_names(std::span<const u64> offsets, std::span<const u64> addresses, const Symbols& symbols,
+                          std::string_view label) {
   ImageNames names;
   std::map<std::pair<u64, u64>, u32> function_at;
   names.first_frame.reserve(offsets.size() + 1);
@@ -13,7 +16,11 @@ ImageNames to_image_names(std::span<const u64> offsets, std::span<const u64> add
     if (const auto& symbol = symbols[i]) {
       const u64 start = offsets[i] - (addresses[i] - symbol->start);
       const auto [entry, added] = function_at.try_emplace({start, symbol->size}, names.functions.size());
-      if (added) names.functions.push_back({std::string(symbol->name), start, symbol->size});
+      if (added) {
+        const bool labelled = symbol->name.empty();
+        names.functions.push_back({labelled ? fmt::format("{}+{:#x}", label, symbol->start) : std::string(symbol->name),
+                                   start, symbol->size, labelled});
+      }
       names.frames.push_back({.function = entry->second});
     }
     names.first_frame.push_back(static_cast<u32>(names.frames.size()));

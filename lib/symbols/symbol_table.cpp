@@ -3,12 +3,19 @@
 #include <algorithm>
 #include <tuple>
 
+#include "symbols/dynamic_segment.h"
+
 namespace prof {
 namespace {
 
 constexpr u64 kNowhere = ~u64{0};
 
-bool is_wide(const ElfFile& file) { return file.header().e_ident[EI_CLASS] == ELFCLASS64; }
+// "write" for "write@@GLIBC_2.2.5".
+std::string_view without_version(std::string_view name) {
+  const size_t at = name.find('@');
+  if (at == 0 || at == std::string_view::npos || name.ends_with("@plt")) return name;
+  return name.substr(0, at);
+}
 
 bool covers(const GElf_Sym& symbol, u64 address) { return address - symbol.st_value < symbol.st_size; }
 
@@ -23,17 +30,29 @@ struct Interval {
 
 SymbolTable::SymbolTable(const ElfFile& file, const ElfFile::Section* section) : file_(file) {
   if (!section || (section->header.sh_type != SHT_SYMTAB && section->header.sh_type != SHT_DYNSYM)) return;
-  const Bytes names = file.bytes(file.linked(*section));
+  adopt(file.bytes(section), file.bytes(file.linked(*section)));
+  lists_local_symbols_ = section->header.sh_type == SHT_SYMTAB;
+}
+
+SymbolTable SymbolTable::dynamic(const ElfFile& file) {
+  SymbolTable table(file, file.section_of_type(SHT_DYNSYM));
+  if (file.sections().size() <= 1) {
+    const DynamicSymbols found = find_dynamic_symbols(file);
+    table.adopt(found.entries, found.names);
+  }
+  return table;
+}
+
+void SymbolTable::adopt(Bytes entries, Bytes names) {
   if (names.empty()) return;
   names_ = StringTable(names);
-  entries_ = file.bytes(section);
-  count_ = entries_.size() / (is_wide(file) ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
-  lists_local_symbols_ = section->header.sh_type == SHT_SYMTAB;
+  entries_ = entries;
+  count_ = entries.size() / (file_.is_wide() ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
 }
 
 // libelf has already put the entries in this machine's byte order.
 GElf_Sym SymbolTable::entry(size_t index) const {
-  if (is_wide(file_)) return load<Elf64_Sym>(entries_.data() + index * sizeof(Elf64_Sym));
+  if (file_.is_wide()) return load<Elf64_Sym>(entries_.data() + index * sizeof(Elf64_Sym));
   const auto narrow = load<Elf32_Sym>(entries_.data() + index * sizeof(Elf32_Sym));
   return {narrow.st_name, narrow.st_info, narrow.st_other, narrow.st_shndx, narrow.st_value, narrow.st_size};
 }
@@ -77,15 +96,15 @@ std::optional<GElf_Sym> SymbolTable::placed_entry(size_t index) const {
   }
 }
 
-// The order is perf's, except that a name kept only for old programs ("cfree@GLIBC_2.2.5" for free) comes last.
+// The name that callers write comes first: "write" before "__write" and "__GI___libc_write", although it is weak. One
+// that is kept only for old programs ("cfree@GLIBC_2.2.5" for free) comes last.
 bool SymbolTable::is_better_alias(const GElf_Sym& a, const GElf_Sym& b) const {
   const auto merit = [this](const GElf_Sym& symbol) {
     const std::string_view name = names_.at(symbol.st_name);
     const bool obsolete = name.find('@') != std::string_view::npos && name.find("@@") == std::string_view::npos;
     const int binding = GELF_ST_BIND(symbol.st_info);
-    return std::tuple(symbol.st_size != 0, !obsolete, binding != STB_WEAK, binding == STB_GLOBAL,
-                      GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC, kNowhere - name.find_first_not_of('_'),
-                      name.size());
+    return std::tuple(symbol.st_size != 0, !obsolete, binding != STB_LOCAL, kNowhere - name.find_first_not_of('_'),
+                      binding != STB_WEAK, GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC, without_version(name).size());
   };
   return merit(a) > merit(b);
 }
@@ -145,7 +164,7 @@ void SymbolTable::look_up(std::span<const u64> addresses, Symbols& symbols) cons
       const u64 end = std::min(intervals[i + 1].first_start, section->sh_addr + section->sh_size);
       found.st_size = lists_local_symbols_ ? end - found.st_value : 1;
     }
-    const std::string_view name = names_.at(found.st_name);
+    const std::string_view name = without_version(names_.at(found.st_name));
     if (covers(found, address) && !name.empty()) symbols[index] = Symbol{name, found.st_value, found.st_size};
   }
 }

@@ -10,6 +10,8 @@ class SymbolTable {
  public:
   // Empty if `section` is null or cannot be read. `file` must outlive the table.
   SymbolTable(const ElfFile& file, const ElfFile::Section* section);
+  // Its .dynsym, even without section headers.
+  static SymbolTable dynamic(const ElfFile& file);
 
   bool empty() const { return count_ == 0; }
   std::string_view name_at(size_t index) const;
@@ -20,6 +22,7 @@ class SymbolTable {
   void look_up(std::span<const u64> addresses, Symbols& symbols) const;
 
  private:
+  void adopt(Bytes entries, Bytes names);
   GElf_Sym entry(size_t index) const;
   std::optional<GElf_Sym> placed_entry(size_t index) const;
   const GElf_Shdr* code_section_of(const GElf_Sym& symbol) const;

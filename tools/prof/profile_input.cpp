@@ -65,6 +65,8 @@ void declare_input_flags(CommandLine& line, ProfileInput& input) {
                     std::make_shared<RootDirectory>(PROF_TRY(RootDirectory::open(std::string(text))));
                 return {};
               });
+  line.flag("--inline", "show inlined functions, where there is debug data (the default)", input.load.symbols.inlines);
+  line.flag("--no-inline", "show only real functions", input.load.symbols.inlines, false);
 
   line.section("Choosing samples");
   line.option("-c,--comms", "NAMES", "only these commands", add_names(input.filter.comms));

@@ -18,7 +18,7 @@ struct ProfileInput {
   std::optional<u32> max_stack;
 };
 
-// -i -f -k --kallsyms, then a section with -c -d -S --pid --tid -C --time --max-stack.
+// -i -f -k --kallsyms --inline --no-inline, then a section with -c -d -S --pid --tid -C --time --max-stack.
 void declare_input_flags(CommandLine& line, ProfileInput& input);
 
 struct SelectedProfile {

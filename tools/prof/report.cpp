@@ -48,7 +48,8 @@ class ReportCommand : public Command {
  private:
   void declare_table_flags(CommandLine& line) {
     line.section("Rows and call graphs");
-    line.option("-s,--sort", "KEYS", "group by comm, pid, tid, dso, sym, cpu or cgroup (default comm,dso,sym)",
+    line.option("-s,--sort", "KEYS",
+                "group by comm, pid, tid, dso, sym, srcline, srcfile, cpu or cgroup\n(default comm,dso,sym)",
                 store_parsed(options_.grouping.keys, parse_sort_keys));
     line.flag("--children", "count a sample for its callers too", options_.grouping.children);
     line.flag("--no-children", "count it only where it fell (the default)", options_.grouping.children, false);
@@ -88,8 +89,16 @@ class ReportCommand : public Command {
     return finish_reading(recording.survey().damage);
   }
 
+  bool inlines_matter() const {
+    const bool draws_stacks = !json_ && options_.call_graph.style != CallGraphOptions::Style::None;
+    return draws_stacks || options_.grouping.children || needs_lines(options_.grouping.keys) ||
+           !input_.filter.symbols.empty();
+  }
+
   Result<int> report(const Recording& recording) {
     input_.load.keep_cpu = has_sort_key(options_.grouping.keys, "cpu");
+    input_.load.symbols.lines = needs_lines(options_.grouping.keys);
+    input_.load.symbols.inlines &= inlines_matter();
     input_.filter.in_callers = options_.grouping.children;
     options_.colour = wants_colour(output_);
     SelectedProfile selected = PROF_TRY(load_selection(recording, input_));
@@ -97,6 +106,10 @@ class ReportCommand : public Command {
     if (has_sort_key(options_.grouping.keys, "cgroup") && lacks_cgroups(profile)) {
       selected.notices.push_back(
           {"the recording does not say which cgroups its samples are from", "record with --all-cgroups"});
+    }
+    if (input_.load.symbols.lines && !profile.entries.empty() && profile.source_files.empty()) {
+      selected.notices.push_back(
+          {"no sampled binary has source lines", "compile with -g, or install its debug package"});
     }
     const Report report{profile, selected.unfiltered, selected.quality};
     PROF_TRY(write_output(output_, [&](Sink& out) {

@@ -171,7 +171,7 @@ TEST_F(ElfNames, NestedAndSizelessSymbols) {
 TEST_F(ElfNames, UsesOnlyTheMatchingDebugFile) {
   for (const std::string id : {"0xabcdef01", "none"}) {
     SCOPED_TRACE(id);
-    run("rm -rf .debug debug && cc p.c -o full -Wl,--build-id=" + id +
+    run("rm -rf .debug debug && cc -fPIE -pie p.c -o full -Wl,--build-id=" + id +
         " && objcopy --only-keep-debug full p.dbg && objcopy -S --add-gnu-debuglink=p.dbg full p"
         " && objcopy -R .note.gnu.build-id --redefine-sym hidden=wrong p.dbg other.dbg");
     const std::vector<u64> ends = ends_of("full", "hidden");
@@ -183,7 +183,7 @@ TEST_F(ElfNames, UsesOnlyTheMatchingDebugFile) {
       EXPECT_EQ(listed(name(image_of("p"), ends)), "hidden hidden") << place;
       EXPECT_EQ(name(image_of("p"), ends).source, path(place));
       run("cp other.dbg " + place);
-      EXPECT_EQ(listed(name(image_of("p"), ends)), "? ?") << place;
+      EXPECT_EQ(listed(name(image_of("p"), ends)), fmt::format("p+{0:#x} p+{0:#x}", ends[0])) << place;
       EXPECT_EQ(name(image_of("p"), ends).problem, NameProblem::Stripped);
     }
   }
@@ -256,7 +256,7 @@ TEST_F(ElfNames, NamesTheSystemsLibraryAndTheVdso) {
     return std::vector<u64>{reinterpret_cast<u64>(address) - reinterpret_cast<u64>(info.dli_fbase)};
   };
   Image libc{.kind = Image::Kind::File};
-  for (const char* function : {"free", "malloc", "bsearch"}) {
+  for (const char* function : {"free", "malloc", "bsearch", "write", "clock_gettime"}) {
     const auto offsets = offset_in(::dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), function, libc.path);
     const std::string found = listed(Symbolizer({}, {}).name(libc, offsets));
     // Only a full table says which aliases are obsolete.
@@ -271,10 +271,11 @@ TEST_F(ElfNames, NamesTheSystemsLibraryAndTheVdso) {
   utsname here{};
   ::uname(&here);
   Image vdso{.kind = Image::Kind::Vdso, .path = "[vdso]"};
-  EXPECT_EQ(listed(name(vdso, offsets, {.kernel_release = here.release})), function);
+  const std::string_view name_found = std::string_view(function).starts_with("__vdso") ? "clock_gettime" : function;
+  EXPECT_EQ(listed(name(vdso, offsets, {.kernel_release = here.release})), name_found);
   EXPECT_EQ(name(vdso, offsets, {.kernel_release = "2.6"}).problem, NameProblem::OtherKernel);
   vdso.build_id = vdso_build_id();
-  EXPECT_EQ(listed(name(vdso, offsets)), function);
+  EXPECT_EQ(listed(name(vdso, offsets)), name_found);
   vdso.build_id.at(0) ^= 1;
   EXPECT_EQ(listed(name(vdso, offsets, {.kernel_release = here.release})), "?");
 }

@@ -132,6 +132,31 @@ TEST_F(KernelSymbols, UsesAMatchingVmlinux) {
   EXPECT_EQ(name(kernel(), {kText + 16}).problem, NameProblem::FileDiffers);
 }
 
+TEST_F(KernelSymbols, TheEndOfPaddingBelongsToTheFunctionAfterIt) {
+  const std::vector<u64> offsets{kText + 30, kText + 31};
+  dir_.write("proc/kallsyms", "ffffffff81000000 T _text\nffffffff81000010 t __pfx_work\nffffffff81000020 t work\n");
+  EXPECT_EQ(listed(name(kernel(), offsets)), "__pfx_work work");
+  dir_.write("k.s", ".text\n_text: .skip 16\n__pfx_work: .skip 16\nwork: .skip 16\n");
+  output_of("cc -nostdlib -static -Wl,-e,0,--build-id=0x01020304 k.s -o vmlinux", dir_);
+  options_.vmlinux = dir_.path() + "/vmlinux";
+  EXPECT_EQ(listed(name(kernel(), offsets)), "__pfx_work work");
+}
+
+TEST_F(KernelSymbols, TakesInlinedFunctionsFromAnInstalledOrGivenVmlinux) {
+  dir_.write("k.c",
+             "static inline void inner(void) { __asm__ volatile(\"_text: nop\"); }\nvoid startup(void) { inner(); }");
+  output_of(
+      "mkdir -p .build-id/01 && cc -O2 -g -nostdlib -static -Wl,-e,0,--build-id=0x01020304 k.c -o "
+      ".build-id/01/020304.debug",
+      dir_);
+  machine_.kernel_build_id = {1, 2, 3, 4};
+  EXPECT_EQ(listed(name(kernel(), {kText})), "startup");
+  options_.debug_directory = dir_.path();
+  EXPECT_EQ(listed(name(kernel(), {kText})), "inner");
+  options_.vmlinux = dir_.path() + "/.build-id/01/020304.debug";
+  EXPECT_EQ(listed(name(kernel(), {kText})), "inner");
+}
+
 TEST(RunningKernel, NamesWhatKallsymsLists) {
   const auto anchor = read_kernel_anchor({});
   if (!anchor) GTEST_SKIP() << "kernel addresses are hidden";

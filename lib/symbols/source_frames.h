@@ -1,0 +1,15 @@
+// Inlined functions and source lines, from DWARF.
+#pragma once
+
+#include "symbols/elf_names.h"
+
+namespace prof {
+
+// `names` has at most one frame for each of `addresses`, which are the file's own and in any order. Those that have
+// one gain what `query` asks for. It is left alone when `file` has no DWARF, or when that is past the limits.
+void add_source_frames(const NamedElf& file, std::span<const u64> addresses, const ElfQuery& query, ImageNames& names);
+
+// Makes names that were looked up with inlined functions into what a lookup without them gives.
+void drop_inlined_frames(ImageNames& names);
+
+}  // namespace prof

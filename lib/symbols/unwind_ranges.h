@@ -1,0 +1,12 @@
+// The extents of functions according to .eh_frame, which stripping leaves in place.
+#pragma once
+
+#include "symbols/elf_file.h"
+#include "symbols/symbol.h"
+
+namespace prof {
+
+// Fills those of `symbols` that are still empty, with an extent and no name. `addresses` are in any order.
+void look_up_unwind_ranges(const ElfFile& file, std::span<const u64> addresses, Symbols& symbols);
+
+}  // namespace prof
