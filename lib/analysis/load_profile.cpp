@@ -1,15 +1,10 @@
 #include "analysis/load_profile.h"
 
-#include "analysis/jit_recording.h"
 #include "analysis/name_locations.h"
 #include "analysis/sample_counter.h"
 #include "analysis/stack_roots.h"
 #include "base/parallel.h"
 #include "base/units.h"
-#include "process/replay.h"
-#include "symbols/recorded_machine.h"
-#include "symbols/stored_names.h"
-#include "unwind/found_files.h"
 
 namespace prof {
 namespace {
@@ -31,20 +26,17 @@ Status check_fields(const Recording& recording, const LoadOptions& options) {
   return {};
 }
 
-Status count_samples(const Recording& recording, const ProcessModel& model, const LoadOptions& options,
-                     const Symbolizer& symbolizer, Profile& profile) {
+// Its locations have no frames yet.
+Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& options) {
+  const Recording& recording = context.recording();
+  Profile profile{.lost = recording.survey().lost,
+                  .kernel_hidden = recording.metadata().kernel_hidden,
+                  .notices = recording.metadata().notices,
+                  .damage = recording.survey().damage};
   ProfileTables tables(profile);
-  std::optional<UnwindTables> unwind_tables;
-  if (const auto architecture = find_architecture(recording.metadata().architecture)) {
-    unwind_tables.emplace(*architecture, model.images(), files_found_by(symbolizer));
-  }
   std::deque<SampleCounter> counters;
-  const auto& events = recording.events().all();
-  const bool in_order =
-      std::any_of(events.begin(), events.end(), [](const RecordedEvent& event) { return carries_counts(event.attr); });
-  while (counters.size() < (in_order ? 1 : std::min(usable_cpus(), kMostReaders))) {
-    counters.emplace_back(recording.events(), model, options, tables, unwind_tables ? &*unwind_tables : nullptr);
-  }
+  const size_t readers = SampleReader::needs_order(recording.events()) ? 1 : std::min(usable_cpus(), kMostReaders);
+  while (counters.size() < readers) counters.emplace_back(context, options, tables);
   PROF_TRY(recording.read_batches(counters.size(), [&](size_t worker, const Batch& batch) {
     counters[worker].add(batch);
     return true;
@@ -58,7 +50,7 @@ Status count_samples(const Recording& recording, const ProcessModel& model, cons
     profile.damage.push_back(
         {fmt::format("{}: {} had to be skipped", recording.path(), count_of(malformed, "malformed sample"))});
   }
-  return {};
+  return profile;
 }
 
 // Renumbers the entries' events, leaving out those that only track processes.
@@ -75,38 +67,23 @@ void list_events(const EventTable& events, Profile& profile) {
   for (Profile::Entry& entry : profile.entries) entry.event = renumbered[entry.event];
 }
 
-Result<Profile> load_with(const Recording& recording, const LoadOptions& options, std::optional<JitNames> jit) {
-  const Metadata& metadata = recording.metadata();
-  Profile profile{.lost = recording.survey().lost,
-                  .kernel_hidden = metadata.kernel_hidden,
-                  .notices = metadata.notices,
-                  .damage = recording.survey().damage};
-  const ProcessModel model = replay_side_band(recording, jit ? jit->changes() : std::span<const CodeChange>());
-  RecordedMachine machine = recorded_machine(metadata, recording.survey().modified_ns);
-  machine.kernel_build_id = model.images()[ImageTable::kKernel].build_id;
-  const Symbolizer symbolizer(options.symbols, machine);
-  PROF_TRY(count_samples(recording, model, options, symbolizer, profile));
-  if (!jit) {
-    // Only the samples say which of the JIT's entries matter. If those replaced each other, they are counted again.
-    jit = find_jit_names(recording, machine, options.symbols.roots, model.images(), profile.locations);
-    if (!jit->changes().empty()) return load_with(recording, options, std::move(jit));
-  }
-  profile.notices.insert(profile.notices.end(), jit->notices().begin(), jit->notices().end());
-  list_events(recording.events(), profile);
+}  // namespace
 
-  const RecordedNames names(recording.attachments(), options.symbols, symbolizer);
-  name_locations(profile, model.images(), [&](const Image& image, std::span<const u64> offsets) {
-    return image.is_jit() ? jit->name(image.pid, offsets, options.symbols.lines) : names.name(image, offsets);
-  });
+Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options) {
+  PROF_TRY(check_fields(context.recording(), options));
+  Profile profile = PROF_TRY(count_samples(context, options));
+  if (context.find_jit_names(profile.locations)) profile = PROF_TRY(count_samples(context, options));
+  for (Notice& notice : context.notices()) profile.notices.push_back(std::move(notice));
+  list_events(context.recording().events(), profile);
+  name_locations(profile, context.model().images(),
+                 [&](const Image& image, std::span<const u64> offsets) { return context.name(image, offsets); });
   judge_walked_stacks(profile);
   return profile;
 }
 
-}  // namespace
-
 Result<Profile> load_profile(const Recording& recording, const LoadOptions& options) {
-  PROF_TRY(check_fields(recording, options));
-  return load_with(recording, options, stored_jit_names(recording));
+  ReadingContext context(recording, options.symbols);
+  return load_profile(context, options);
 }
 
 }  // namespace prof

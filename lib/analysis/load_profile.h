@@ -19,4 +19,8 @@ struct LoadOptions {
 // Asking for times or CPUs that the recording did not store is an error that names the flag to record with.
 Result<Profile> load_profile(const Recording& recording, const LoadOptions& options);
 
+class ReadingContext;
+// For a caller that goes on to read the samples itself. The context's symbol options are the ones that count.
+Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options);
+
 }  // namespace prof

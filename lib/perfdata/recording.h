@@ -16,6 +16,8 @@ namespace prof {
 struct Batch {
   Bytes records;
   u64 position = 0;  // of its first byte, in the recording's records laid end to end
+
+  u64 position_of(Record record) const { return position + static_cast<u64>(record.bytes().data() - records.data()); }
 };
 
 // A record that opening kept, valid while the Recording is.

@@ -1,0 +1,57 @@
+#include "analysis/sample_reader.h"
+
+#include "process/replay.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kTaskSlots = 1024;
+
+}  // namespace
+
+SampleReader::SampleReader(const ReadingContext& context)
+    : events_(context.recording().events()), model_(context.model()), tasks_(kTaskSlots) {
+  const auto has_copies = [](const RecordedEvent& event) { return event.attr.sample_type & PERF_SAMPLE_STACK_USER; };
+  if (context.unwind_tables() != nullptr && std::any_of(events_.all().begin(), events_.all().end(), has_copies)) {
+    unwinder_.emplace(*context.unwind_tables());
+  }
+}
+
+bool SampleReader::needs_order(const EventTable& events) {
+  return std::any_of(events.all().begin(), events.all().end(),
+                     [](const RecordedEvent& event) { return carries_counts(event.attr); });
+}
+
+bool SampleReader::read(Record record, u64 position) {
+  const std::optional<size_t> event = events_.find(record);
+  if (!event) return false;
+  if (std::exchange(event_, *event) != *event) sample_ = {};
+  sample_.chain = {};
+  unwound_end_.reset();
+  if (!parse_sample(attr(), record, sample_)) return false;
+  when_ = moment_of(events_, sample_.time_ns, position);
+  own_gain_ = {static_cast<u32>(event_), sample_.period};
+  gains_ = carries_counts(attr()) ? group_counts_.gains(attr(), sample_) : std::span(&own_gain_, 1);
+  return true;
+}
+
+SampleReader::Task& SampleReader::task() {
+  Task& task = tasks_[sample_.tid % kTaskSlots];
+  if (task.tid != sample_.tid || task.pid != sample_.pid || !task.state.validity.contains(when_)) {
+    task = {sample_.pid, sample_.tid, model_.at(sample_.pid, sample_.tid, when_)};
+  }
+  return task;
+}
+
+void SampleReader::complete_chain() {
+  if (!(attr().sample_type & PERF_SAMPLE_STACK_USER) || !unwinder_) return;
+  unwound_end_ = unwinder_->unwind(attr(), sample_, task().state, chain_).end;
+  sample_.chain = Words(chain_);
+}
+
+StackEnd SampleReader::frames(std::vector<ChainFrame>& frames) const {
+  const StackEnd end = read_chain(attr(), sample_, frames);
+  return unwound_end_.value_or(end);
+}
+
+}  // namespace prof

@@ -1,0 +1,54 @@
+// Reads one sample at a time into what every consumer needs of it: its task, its weights and its whole chain.
+#pragma once
+
+#include "analysis/group_counts.h"
+#include "analysis/reading_context.h"
+#include "process/chain.h"
+
+namespace prof {
+
+// One for each thread. What it gives is valid until the next read().
+class SampleReader {
+ public:
+  struct Task {
+    u32 pid = 0;
+    u32 tid = 0;
+    TaskState state{.validity = {0, 0}};
+    std::optional<u32> label;  // the caller's to set; kept while the rest stays the same
+  };
+
+  explicit SampleReader(const ReadingContext& context);
+
+  // Whether one reader must be given all of the recording's samples, in order.
+  static bool needs_order(const EventTable& events);
+
+  // `position` is the record's own, as in Batch. False when it is malformed.
+  bool read(Record record, u64 position);
+
+  const Sample& sample() const { return sample_; }
+  const Attr& attr() const { return events_[event_].attr; }
+  // The events that it counts for: its own, or each of its group that has gained something.
+  std::span<const GroupCounts::Gain> gains() const { return gains_; }
+  Task& task();
+
+  // Makes `sample().chain` the whole chain, which may take unwinding. Call it once, before frames().
+  void complete_chain();
+  StackEnd frames(std::vector<ChainFrame>& frames) const;
+
+ private:
+  const EventTable& events_;
+  const ProcessModel& model_;
+  std::optional<Unwinder> unwinder_;
+  GroupCounts group_counts_{events_};
+  std::vector<Task> tasks_;
+
+  Sample sample_;
+  size_t event_ = 0;
+  u64 when_ = 0;
+  GroupCounts::Gain own_gain_;
+  std::span<const GroupCounts::Gain> gains_;
+  std::vector<u64> chain_;
+  std::optional<StackEnd> unwound_end_;
+};
+
+}  // namespace prof
