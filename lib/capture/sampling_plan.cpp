@@ -135,7 +135,8 @@ EventSpec side_band_event(const SamplingOptions& options, const Target& target, 
   // Asked for build-ids, older kernels also flag other profilers' records of the same mapping as holding one. So a
   // recording of the whole machine identifies files by their inodes.
   attr.build_id = target.kind != Target::Kind::CpuWide;
-  attr.mmap_data = options.data_addresses;
+  // perf reads unwind tables through the mappings that hold them.
+  attr.mmap_data = options.data_addresses || options.keep_stacks;
   attr.cgroup = cgroups;
   // A process may map its code on one CPU, or outside a cgroup, and be sampled on or in another.
   spec.whole_machine = target.kind == Target::Kind::CpuWide;

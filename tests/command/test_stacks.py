@@ -130,7 +130,6 @@ def test_recursion_beyond_the_copy_follows_frame_pointers(build):
 
 
 @needs_perf
-@pytest.mark.xfail(strict=True, reason="perf reads .eh_frame through data mappings, which --keep-stacks omits")
 def test_stock_perf_finds_the_same_callers_in_kept_stacks(build):
     record(build("stacks.c", *NO_FRAME_POINTERS), 0.1, "two_callers", flags=["--keep-stacks"])
     ours = stacks()
