@@ -90,6 +90,11 @@ def test_a_forked_child_has_its_parents_code_and_its_own(jit):
     assert_ms({"shared": 50, "child": 100, "parent": 50})
 
 
+def test_source_lines_come_from_the_dump(jit):
+    prof(*RECORD, *jit("load 0 a load 1 b run 0 50 run 1 100"))
+    assert_ms({"a.src:10": 50, "b.src:11": 100}, "srcline")
+
+
 def test_another_clock_makes_re_use_uncertain(jit):
     prof(*RECORD, "-k", "realtime", *jit("load 0 a run 0 50 load 0 b run 0 50"))
     assert_ms({"b [or a]": 100})
