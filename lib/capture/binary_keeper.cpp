@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/units.h"
 #include "capture/mapped_file.h"
 #include "process/image_table.h"
 #include "symbols/build_id.h"
@@ -107,7 +108,7 @@ void BinaryKeeper::identify(MapRecord& record, std::optional<u64> age_ns) {
   }
   State& state = *state_;
   State::Query query{record};
-  if (age_ns) query.mapped_ns = wall_clock_ns() - *age_ns;
+  if (age_ns) query.mapped_ns = clock_ns(CLOCK_REALTIME) - *age_ns;
   state.make_room();
   query.task = state.processes.refresh(record.pid, record.tid);
   query.roots = state.processes.lineage(record.pid);

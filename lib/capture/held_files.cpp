@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/file.h"
+#include "base/units.h"
 #include "symbols/build_id.h"
 
 namespace prof {
@@ -51,7 +52,7 @@ HeldFiles::File HeldFiles::find(const Source& source) const {
 HeldFiles::File HeldFiles::add(Fd fd, const FileStamp& stamp, FileIdentity identity,
                                std::shared_ptr<const RootDirectory> root) {
   const std::pair inode(stamp.device, stamp.inode);
-  const u64 now_ns = wall_clock_ns();
+  const u64 now_ns = clock_ns(CLOCK_REALTIME);
   HeldFile file{std::move(fd), stamp, std::move(identity), std::move(root),
                 now_ns - stamp.changed_ns > kFileTimeStepNs};
   const auto known = by_inode_.find(inode);

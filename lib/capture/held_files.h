@@ -18,7 +18,7 @@ inline constexpr u64 kFileTimeStepNs = 20 * kNsPerMs;
 struct FileIdentity {
   Buffer build_id;  // cut to the room in a record
   u64 content_hash = 0;
-  auto operator<=>(const FileIdentity&) const = default;
+  auto operator<=>(const FileIdentity&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Empty unless it is an ELF file.
@@ -48,7 +48,7 @@ class HeldFiles {
     u64 inode = 0;
     u64 generation = 0;
     RootKey root;
-    auto operator<=>(const Source&) const = default;
+    auto operator<=>(const Source&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   File find(const FileIdentity& identity, std::string_view path) const;

@@ -10,6 +10,7 @@
 
 #include <array>
 
+#include "base/units.h"
 #include "host/processes.h"
 #include "symbols/image_file.h"
 
@@ -84,7 +85,7 @@ bool is_mapped_inode(const FileCandidate& file, const MapRecord& record, const R
 
 bool changed_since(const FileStamp& stamp, u64 mapped_ns, bool pinned) {
   // A time in the future is by a file server's clock, and says nothing.
-  if (stamp.changed_ns <= mapped_ns || stamp.changed_ns > wall_clock_ns()) return false;
+  if (stamp.changed_ns <= mapped_ns || stamp.changed_ns > clock_ns(CLOCK_REALTIME)) return false;
   return !pinned || stamp.written_ns > mapped_ns;
 }
 

@@ -35,7 +35,7 @@ struct RootKey {
   u64 mount_namespace = 0;
   u64 device = 0;
   u64 inode = 0;
-  auto operator<=>(const RootKey&) const = default;
+  auto operator<=>(const RootKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // `task` is "/proc/PID". It fails when the task has exited, or is closed to this user.

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <ctime>
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -15,12 +14,6 @@ namespace {
 u64 in_ns(const timespec& time) { return time.tv_sec * kNsPerSecond + time.tv_nsec; }
 
 }  // namespace
-
-u64 wall_clock_ns() {
-  timespec now{};
-  ::clock_gettime(CLOCK_REALTIME, &now);
-  return in_ns(now);
-}
 
 std::optional<FileStamp> stamp_of(int fd) {
   struct stat status {};

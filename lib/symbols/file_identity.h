@@ -20,7 +20,6 @@ struct FileStamp {
 };
 
 std::optional<FileStamp> stamp_of(int fd);
-u64 wall_clock_ns();
 
 // The content hash of a mapping whose file could not be found while recording. No file has it.
 inline constexpr u64 kUnidentifiedFile = kContentHashMark;

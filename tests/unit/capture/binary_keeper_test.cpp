@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "capture/held_files.h"
 #include "process/image_table.h"
 #include "symbols/build_id.h"
@@ -56,7 +57,7 @@ TEST_F(Keeper, AFileWrittenOrReplacedSinceItWasMappedIsNeverUsed) {
   ++other.inode;
   const u64 just_after_writing_ns = stamp_of(must(open_file(path)).get())->changed_ns + kFileTimeStepNs / 4;
   ::usleep(10'000);
-  const Image doubtful = identify(mapping_of(path), wall_clock_ns() - just_after_writing_ns);
+  const Image doubtful = identify(mapping_of(path), clock_ns(CLOCK_REALTIME) - just_after_writing_ns);
   for (const Image& image : {written, doubtful, identify(other)}) {
     EXPECT_EQ(image.content_hash, kUnidentifiedFile);
     EXPECT_EQ(tail_of(image), "none");
