@@ -31,7 +31,7 @@ class Table {
   const Cell& cell(const Row& row, size_t key) const {
     return grouping_.keys[key]->of_entry ? contexts_[row.context][key] : sites_[row.site][key];
   }
-  // Whether any sample has a caller, an inlined frame or a cut, without which trees would only repeat the rows.
+  // Whether any sample has a caller or a cut, without which trees would only repeat the rows.
   bool has_stacks() const { return has_stacks_; }
 
   // The row's whole stacks. With children they start at the row's own frame: where it recurs, at the innermost for

@@ -221,28 +221,4 @@ void add_source_frames(const NamedElf& file, std::span<const u64> addresses, con
   names = std::move(result);
 }
 
-void drop_inlined_frames(ImageNames& names) {
-  u32 kept = 0;
-  for (size_t index = 0; index + 1 < names.first_frame.size(); ++index) {
-    const u32 first = std::exchange(names.first_frame[index], kept);
-    const u32 end = names.first_frame[index + 1];
-    if (first == end) continue;
-    const ImageNames::Frame innermost = names.frames[first];
-    names.frames[kept++] = {names.frames[end - 1].function, innermost.file, innermost.line};
-  }
-  if (!names.first_frame.empty()) names.first_frame.back() = kept;
-  names.frames.resize(kept);
-
-  std::vector<ImageNames::Function> all = std::exchange(names.functions, {});
-  std::vector<std::optional<u32>> renumbered(all.size());
-  for (ImageNames::Frame& frame : names.frames) {
-    std::optional<u32>& id = renumbered[frame.function];
-    if (!id) {
-      id = static_cast<u32>(names.functions.size());
-      names.functions.push_back(std::move(all[frame.function]));
-    }
-    frame.function = *id;
-  }
-}
-
 }  // namespace prof

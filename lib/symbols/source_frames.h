@@ -9,7 +9,4 @@ namespace prof {
 // one gain what `query` asks for. It is left alone when `file` has no DWARF, or when that is past the limits.
 void add_source_frames(const NamedElf& file, std::span<const u64> addresses, const ElfQuery& query, ImageNames& names);
 
-// Makes names that were looked up with inlined functions into what a lookup without them gives.
-void drop_inlined_frames(ImageNames& names);
-
 }  // namespace prof
