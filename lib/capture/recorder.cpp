@@ -92,6 +92,7 @@ class Recorder {
     PROF_TRY(writer_.write_records(tally_.close(session_.events)));
     PROF_TRY(writer_.attach(tracker_.name(stacks_.used_places())));
     warn(vanished_cgroups(session_.events));
+    warn(explain_unsampled_time(session_.events, tally_.totals()));
     session_.metadata.sample_times = tally_.totals().sample_times;
     return writer_.finish(session_.metadata);
   }

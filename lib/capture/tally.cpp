@@ -5,6 +5,8 @@
 namespace prof {
 namespace {
 
+constexpr u64 kFewestMissingToTell = 20;
+
 class TallyStage : public RecordConsumer {
  public:
   TallyStage(Tally& tally, RingFamily family, std::unique_ptr<RecordConsumer> next)
@@ -28,6 +30,27 @@ u64 count_in_lost_record(Record record) {
 }
 
 }  // namespace
+
+std::vector<Notice> explain_unsampled_time(const EventSet& events, const Totals& totals) {
+  const OpenEvent& first = events.events().front();
+  const Attr& attr = first.spec.attr;
+  // The count covers user and kernel time, whichever is sampled.
+  if (!is_clock(attr) || attr.exclude_kernel || attr.exclude_user || !attr.inherit || totals.lost.throttles != 0)
+    return {};
+  u64 counted_ns = 0;
+  for (const OpenEvent& event : events.events()) {
+    if (event.spec.tracking) continue;
+    if (&event != &first && event.spec.twin_of != 0U) return {};
+    for (const Counter& counter : event.counters)
+      counted_ns += events.read(event, counter).value_or(CounterValue()).value;
+  }
+  const u64 expected = counted_ns / std::max<u64>(attr.freq ? kNsPerSecond / attr.sample_freq : attr.sample_period, 1);
+  const u64 missing = expected - std::min(expected, totals.samples + totals.lost.samples);
+  if (missing < kFewestMissingToTell || missing < expected / 4) return {};
+  return {{fmt::format("{}% of the CPU time has no samples, so short-lived tasks are under-counted",
+                       100 * missing / expected),
+           "a task's first sample comes a whole period after it starts; record with -a, or a higher -F"}};
+}
 
 std::unique_ptr<RecordConsumer> Tally::make_stage(RingFamily family, std::unique_ptr<RecordConsumer> next) {
   return std::make_unique<TallyStage>(*this, family, std::move(next));

@@ -101,6 +101,14 @@ def test_kept_and_lost_add_up_to_what_the_kernel_produced(build, spawn, ending):
     assert f"{result['lost']:,} samples lost" in prof("report").stdout
 
 
+@needs_root
+def test_tasks_too_short_to_sample_are_told_of(build):
+    warning = "of the CPU time has no samples"
+    assert warning in prof("record", "-e", "cpu-clock", "-F", 199, "sh", "-c", "seq 600 | xargs -n1 true").stderr
+    assert warning in prof("report").stdout
+    assert warning not in prof("record", "-e", "cpu-clock", build("split.c"), 0.3).stderr
+
+
 @FORMS
 def test_a_killed_recording_keeps_all_but_the_last_second(build, spawn, form):
     workload = spawn(build("split.c"), 60)
