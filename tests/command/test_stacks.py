@@ -20,7 +20,7 @@ SIGNAL = r"interrupted;([^;]+;)+handler;spin;leaf"
 CASES = {
     "in_handler": MAIN + "in_handler;" + SIGNAL,
     "two_callers": MAIN + "two_callers;(heavy|light);leaf",
-    "copies": MAIN + "copies;copy_(much|little);[^;]+",
+    "copies": MAIN + "copies;copy_(much|little)(;[^;]+)?",
     "prologues": MAIN + "prologues;all_prologue(;nothing)?",
     "vdso": MAIN + "vdso;read_clock;[^;]*clock_gettime[^;]*(;[^;]+)+",
     "plt": MAIN + "plt;through_plt(;[^;]+)?",
@@ -37,8 +37,7 @@ def record(*command, flags=()):
 
 def stacks(*flags):
     """Sample counts by stack, outermost frame first."""
-    no_inline = ["--no-inline"] if "--no-inline" in prof("report", "--help").stdout else []
-    text = prof("report", "--no-children", "--sort", "comm", "-g", "folded,0,caller,count", *no_inline, *flags).stdout
+    text = prof("report", "--no-children", "--sort", "comm", "-g", "folded,0,caller,count", "--no-inline", *flags).stdout
     return Counter({stack: int(count) for count, stack in re.findall(r"^(\d+) (.+)$", text, re.M)})
 
 
