@@ -19,6 +19,11 @@ Words split_at_user_frames(Words whole, std::vector<u64>& chain) {
   return {};
 }
 
+bool meant_other_code_before_exec(const TaskState& task, u64 address) {
+  const auto* const old = task.user->before_exec.find(address);
+  return old != nullptr && old->image != task.user_place(address).image;
+}
+
 Unwound unwind_user_frames(WalkTools& tools, const Attr& attr, const Sample& sample, const TaskState& task,
                            Words kernel_walk, std::vector<u64>& chain) {
   const bool in_user = sample.cpu_mode() == PERF_RECORD_MISC_USER;
@@ -39,7 +44,15 @@ Unwound unwind_user_frames(WalkTools& tools, const Attr& attr, const Sample& sam
   }
   // Inside execve the registers are still the old program's, and its stack is gone.
   if (!in_user && task.user->space.find(registers->pc) == nullptr) return cut_at(registers->pc, StackEnd::NoStack);
-  return walk_stack(tools, {*registers, sample.user_stack, sample.user_stack_room, kernel_walk, task}, chain);
+  const size_t first = chain.size();
+  const Unwound unwound =
+      walk_stack(tools, {*registers, sample.user_stack, sample.user_stack_room, kernel_walk, task}, chain);
+  // Where both programs are at a fixed address, the new one would be blamed for whatever it has there.
+  const bool found_no_caller =
+      is_cut(unwound.end) && unwound.end != StackEnd::CopyTooShort && chain.size() == first + 1;
+  if (in_user || !found_no_caller || !meant_other_code_before_exec(task, registers->pc)) return unwound;
+  chain.pop_back();
+  return cut_at(0, StackEnd::NoStack);
 }
 
 }  // namespace

@@ -147,3 +147,13 @@ def test_the_compilers_stacks_reach_main():
     prof("record", "--", "g++", "-O2", "-c", "small.cpp")
     counts = stacks("--comms", "cc1plus")
     assert total(counts, ";main;") >= 0.97 * sum(counts.values()) > 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to sample the kernel")
+@pytest.mark.parametrize("launcher", [(), ("setarch", "-R")], ids=["random-stack", "fixed-stack"])
+def test_time_in_execve_is_not_blamed_on_the_new_program(build, launcher):
+    programs = build("exec_chain.c", "-static"), build("exec_chain.c", "-static", "-DPADDED")
+    prof("record", "-e", "cpu-clock", "-F", "4000", "--", *launcher, *programs, 400)
+    counts = stacks()
+    assert total(counts, "load_elf_binary") >= 20, counts
+    assert total(counts, "never_runs") == 0, counts
