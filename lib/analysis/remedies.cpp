@@ -27,7 +27,8 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& bin
       return {"no_unwind_file", "its file, which has the unwind tables, could not be read",
               "record with prof as root, and keep the file in place until the program has started"};
     case StackEnd::NoStack:
-      return {"no_user_stack", "the kernel could not read the user stack, as during execve or exit",
+      return {"no_user_stack",
+              "the kernel could not read the user stack, as in execve, exit or a handler on another stack",
               "nothing recovers these callers; the kernel's own frames are right"};
     case StackEnd::TooDeep:
       return {"too_deep", "the stack has more frames than the limit",
