@@ -37,9 +37,8 @@ class Table::Builder {
     const u32 context = context_of(entry);
     const std::span<const LocationId> stack = profile_.locations_of(entry.stack);
     const Profile::Location& sampled = profile_.locations[stack.front()];
-    table_.has_stacks_ |=
-        stack.size() > 1 ||
-        (is_cut(profile_.stacks[entry.stack].end) && has_call_chains(profile_.events[entry.event].attr));
+    table_.has_stacks_ |= stack.size() > 1 || (is_cut(profile_.stacks[entry.stack].end) &&
+                                               has_call_chains(profile_.events[entry.event].attr));
 
     // A sample belongs to the real function, but to the line of the innermost inlined one.
     count(index, context, site_of(sampled, by_line_ ? 0 : sampled.frame_count - 1)).self += entry.weight;

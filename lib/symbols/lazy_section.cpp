@@ -16,19 +16,21 @@ constexpr u64 kBestCompression = 1000;
 constexpr u64 kLongestDebugString = u64{64} << 10;
 constexpr u32 kZstdSection = 2;  // ELFCOMPRESS_ZSTD, which older headers lack
 
-struct Compression {
+struct SectionCompression {
   u32 type = 0;
   u64 size = 0;
   u64 header_size = 0;
 };
 
-Compression read_compression(const ElfFile& file, const ElfFile::Section& section) {
+SectionCompression read_compression(const ElfFile& file, const ElfFile::Section& section) {
   std::array<u8, sizeof(Elf64_Chdr)> head{};
   if (!file.read(section.header.sh_offset, head)) return {};
   if (section.name.starts_with(".zdebug")) {  // "ZLIB", then the size
     return {ELFCOMPRESS_ZLIB, be64toh(load<u64>(&head[4])), 12};
   }
-  const auto from = [](const auto& header) { return Compression{header.ch_type, header.ch_size, sizeof header}; };
+  const auto from = [](const auto& header) {
+    return SectionCompression{header.ch_type, header.ch_size, sizeof header};
+  };
   return file.is_wide() ? from(load<Elf64_Chdr>(head.data())) : from(load<Elf32_Chdr>(head.data()));
 }
 
@@ -105,7 +107,7 @@ LazySection::LazySection(const ElfFile& file, std::string_view name) : file_(fil
     block_is_loaded_.resize(size_ / kLazyBlock + 1);
     return;
   }
-  const Compression compression = read_compression(file, *section);
+  const SectionCompression compression = read_compression(file, *section);
   if ((compression.type != ELFCOMPRESS_ZLIB && compression.type != kZstdSection) ||
       compression.header_size > header.sh_size ||
       compression.size > std::min(kLargestDebugSection, header.sh_size * kBestCompression)) {
