@@ -63,6 +63,14 @@ const Survey& Recording::survey() const { return state_->contents.survey; }
 const std::vector<KeptRecord>& Recording::side_band() const { return state_->side_band; }
 const std::vector<Attachment>& Recording::attachments() const { return state_->contents.attachments; }
 
+const std::vector<AuxChunk>& Recording::aux_chunks() const { return state_->contents.aux_chunks; }
+
+Result<Bytes> Recording::read_aux(const AuxChunk& chunk, Buffer& buffer, u64 start, u64 size) const {
+  if (start >= chunk.size) return Bytes();
+  const Result<Bytes> bytes = state_->input.read(chunk.file_offset + start, std::min(size, chunk.size - start), buffer);
+  return bytes ? bytes : fail_in(path(), bytes.error());
+}
+
 Status Recording::read_batches(size_t workers, const BatchVisitor& visit) const {
   const Status status = read_extents(state_->input, state_->contents.extents, workers, visit);
   return status ? status : fail_in(path(), status.error());

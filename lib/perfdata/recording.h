@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "perfdata/attachment.h"
+#include "perfdata/aux_chunk.h"
 #include "perfdata/survey.h"
 
 namespace prof {
@@ -41,6 +42,11 @@ class Recording {
   const std::vector<KeptRecord>& side_band() const;
   // Those that are not about the file itself.
   const std::vector<Attachment>& attachments() const;
+
+  // In the file's order.
+  const std::vector<AuxChunk>& aux_chunks() const;
+  // Up to `size` of a chunk's bytes, from `start` on, at the front of `buffer`. Any thread may call it.
+  Result<Bytes> read_aux(const AuxChunk& chunk, Buffer& buffer, u64 start = 0, u64 size = ~u64{0}) const;
 
   // Passes every record to `visit` once, on up to `workers` threads. One worker gets them in the file's order.
   // It stops early when `visit` returns false.

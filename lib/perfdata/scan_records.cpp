@@ -82,7 +82,7 @@ class RecordScan {
       return {};
     }
     if (record.type() == kRecordAuxtrace) {
-      surveyor_.add_aux(size);
+      surveyor_.add_aux(record, offset_);
     } else {
       Buffer buffer;
       surveyor_.add_tracing_data(PROF_TRY(input_.read(offset_, size, buffer)));

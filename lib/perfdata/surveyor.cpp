@@ -57,6 +57,14 @@ void Surveyor::add_unread_samples(u64 count, u64 bytes) {
   position_ += bytes;
 }
 
+void Surveyor::add_aux(Record record, u64 file_offset) {
+  Cursor in(record.body());
+  const AuxChunk chunk{in.u64(),   in.u64(), in.u64(), in.u32(), in.u32(), in.u32(), position_ - record.size(),
+                       file_offset};
+  contents_.survey.aux_bytes += chunk.size;
+  contents_.aux_chunks.push_back(chunk);
+}
+
 void Surveyor::add_other(Record record) {
   if (is_attachment(record)) {
     if (auto attachment = attachments_.add(record)) add_attachment(std::move(*attachment));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perfdata/attachment.h"
+#include "perfdata/aux_chunk.h"
 #include "perfdata/survey.h"
 
 namespace prof {
@@ -26,6 +27,7 @@ struct Contents {
   Survey survey;
   std::vector<Extent> extents;
   std::vector<Attachment> attachments;
+  std::vector<AuxChunk> aux_chunks;
   Buffer kept_records;
   std::vector<u64> kept_positions;
 };
@@ -44,8 +46,8 @@ class Surveyor {
     position_ += record.size();
   }
   void add_unread_samples(u64 count, u64 bytes);
-  // The bytes that follow an AUXTRACE record, or a TRACING_DATA one.
-  void add_aux(u64 size) { contents_.survey.aux_bytes += size; }
+  // The bytes that follow the AUXTRACE record, or the TRACING_DATA one, that was added last.
+  void add_aux(Record record, u64 file_offset);
   void add_tracing_data(Bytes data) { contents_.metadata.tracing_data.assign(data.begin(), data.end()); }
   void add_extent(const Extent& extent) { contents_.extents.push_back(extent); }
   void add_damage(Notice damage) { contents_.survey.damage.push_back(std::move(damage)); }
