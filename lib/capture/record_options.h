@@ -21,9 +21,11 @@ struct SamplingOptions {
   u16 max_stack = 0;                 // 0: the kernel's limit
   std::optional<size_t> ring_pages;  // else sized for the expected rate
   clockid_t clock = CLOCK_MONOTONIC;
+  enum class Levels { Both, User, Kernel };
+  Levels sampled = Levels::Both;  // for events without modifiers of their own
+  Levels in_chains = Levels::Both;
+  u64 extra_fields = 0;  // PERF_SAMPLE_*
   bool data_addresses = false;
-  bool weights = false;
-  bool raw = false;
   bool all_cgroups = false;
   bool switch_events = false;
 };

@@ -9,6 +9,8 @@
 namespace prof {
 namespace {
 
+using Levels = SamplingOptions::Levels;
+
 constexpr u64 kKiB = 1024;
 constexpr u64 kMiB = 1024 * kKiB;
 constexpr u64 kCommonFields =
@@ -74,7 +76,8 @@ void set_call_graph(Attr& attr, const SamplingOptions& options) {
   attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   attr.sample_max_stack = options.max_stack;
   const std::optional<Architecture> architecture = find_architecture(kOwnArchitecture);
-  if (options.call_graph == CallGraph::FramePointer || !architecture) return;
+  attr.exclude_callchain_user = options.in_chains == Levels::Kernel;
+  if (options.call_graph == CallGraph::FramePointer || !architecture || attr.exclude_callchain_user) return;
   attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attr.sample_regs_user = registers_for_unwinding(*architecture);
   attr.sample_stack_user = options.stack_copy_bytes.value_or(comes_in_bursts(attr) ? kBurstStackCopy : kLargeStackCopy);
@@ -103,9 +106,15 @@ void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups)
   set_common(spec, options, kSampleRings);
   set_rate(attr, options);
   set_call_graph(attr, options);
-  if (options.raw || attr.type == PERF_TYPE_TRACEPOINT) attr.sample_type |= PERF_SAMPLE_RAW;
+  if (attr.type == PERF_TYPE_TRACEPOINT) attr.sample_type |= PERF_SAMPLE_RAW;
   if (options.data_addresses) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
-  if (options.weights) attr.sample_type |= PERF_SAMPLE_WEIGHT;
+  attr.sample_type |= options.extra_fields;
+  if (options.sampled != Levels::Both && !spec.levels_given) {
+    attr.exclude_user = options.sampled == Levels::Kernel;
+    attr.exclude_kernel = attr.exclude_hv = options.sampled == Levels::User;
+    spec.levels_given = true;
+  }
+  attr.exclude_callchain_kernel = attr.exclude_kernel || options.in_chains == Levels::User;
   if (cgroups) attr.sample_type |= PERF_SAMPLE_CGROUP;
   if (attr.type == PERF_TYPE_HARDWARE && attr.config == PERF_COUNT_HW_CPU_CYCLES) {
     spec.if_unsupported = EventSpec::IfUnsupported::UseCpuClock;

@@ -11,9 +11,6 @@ namespace prof {
 
 Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kernel& kernel, const Roots& roots) {
   const Measurement& asked = options.measurement;
-  if (asked.run.start_disabled) {
-    return fail_usage("with -D -1 nothing would ever start the sampling", "give -D a delay in milliseconds");
-  }
   EventCatalog catalog(roots);
   const std::vector<EventRequest> requests =
       asked.events.empty() ? std::vector<EventRequest>{{"cycles"}} : asked.events;

@@ -19,9 +19,6 @@ namespace {
 
 Status check_options(const CountingOptions& options) {
   const Measurement& measurement = options.measurement;
-  if (measurement.run.start_disabled) {
-    return fail_usage("with -D -1 nothing would ever start the counters", "give -D a delay in milliseconds");
-  }
   if (options.interval_limit && !options.interval_ns) return fail_usage("--interval-count needs -I");
   if (options.no_events &&
       (!measurement.events.empty() || !measurement.cgroups.empty() || options.detail > 0 || options.interval_ns)) {
@@ -159,7 +156,8 @@ class Session {
     }
     counters.every_thread = every_thread;
     counters.of_command = target.kind == Target::Kind::Launched;
-    counters.rusage_matches = counters.of_command && target.inherit && !delayed && !options_.interval_ns;
+    counters.rusage_matches = counters.of_command && target.inherit && !delayed && !options_.interval_ns &&
+                              options_.measurement.run.control.empty();
 
     say_all(chosen_.notices);
     say_all(target.notices);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "events/control.h"
 #include "events/signals.h"
 #include "events/task_watch.h"
 #include "events/workload.h"
@@ -37,6 +38,7 @@ struct Run::State {
   SignalQueue signals;
   std::optional<Workload> workload;
   std::optional<TaskWatch> tasks;
+  std::optional<ControlChannel> control;
   EventSet* events = nullptr;
 
   u64 enable_at_ns = kNever;
@@ -70,6 +72,23 @@ struct Run::State {
         interrupted_again = true;
       }
     }
+  }
+
+  Status obey(std::string_view command) {
+    if (command == "enable") {
+      if (!started_ns) mark_started();
+      return events->enable();
+    }
+    if (command == "disable") return events->disable();
+    if (command == "stop") {
+      ended = true;
+      return events->disable();
+    }
+    if (command != "ping") {
+      options.tell({fmt::format("the control command '{}' was not carried out", command),
+                    "the commands are enable, disable, ping and stop"});
+    }
+    return {};
   }
 
   void check_tasks() {
@@ -122,7 +141,14 @@ Run::~Run() {
 }
 
 Result<Run> Run::prepare(const TargetRequest& target, const RunOptions& options, const Roots& roots) {
+  if (options.start_disabled && options.control.empty()) {
+    return fail_usage("with -D -1 nothing would ever start the events",
+                      "add --control, or give -D a delay in milliseconds");
+  }
+  std::optional<ControlChannel> control;
+  if (!options.control.empty()) control = PROF_TRY(ControlChannel::open(options.control));
   auto state = std::make_unique<State>(State{options, PROF_TRY(SignalQueue::open(options.catch_sigusr2))});
+  state->control = std::move(control);
   if (!target.command.empty())
     state->workload.emplace(PROF_TRY(Workload::hold(target.command, options.stdout_to_stderr)));
   if (!target.pids.empty() || !target.tids.empty()) state->tasks.emplace(target, roots);
@@ -172,13 +198,17 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
     if (std::exchange(run.sigusr2_pending, false)) return Wake::Sigusr2;
     if (has_polled && now_ns >= deadline_ns.value_or(kNever)) return Wake::Deadline;
 
-    run.polled.assign({{run.signals.fd(), POLLIN, 0}, {run.tasks ? run.tasks->fd() : -1, POLLIN, 0}});
+    run.polled.assign({{run.signals.fd(), POLLIN, 0},
+                       {run.tasks ? run.tasks->fd() : -1, POLLIN, 0},
+                       {run.control ? run.control->fd() : -1, POLLIN, 0}});
     run.polled.insert(run.polled.end(), others.begin(), others.end());
     PROF_TRY(poll_until(
         run.polled, std::min({deadline_ns.value_or(kNever), run.enable_at_ns, run.end_at_ns, run.check_tasks_at_ns})));
-    std::copy(run.polled.begin() + 2, run.polled.end(), others.begin());
+    std::copy(run.polled.begin() + 3, run.polled.end(), others.begin());
     if (run.polled[0].revents != 0) run.take_signals();
     if (run.polled[1].revents != 0 || monotonic_ns() >= run.check_tasks_at_ns) run.check_tasks();
+    if (run.polled[2].revents != 0)
+      PROF_TRY(run.control->read([&](std::string_view command) { return run.obey(command); }));
   }
 }
 

@@ -14,7 +14,8 @@ namespace prof {
 struct RunOptions {
   std::optional<u64> duration_ns;  // counted from when the events start
   u64 delay_ns = 0;
-  bool start_disabled = false;    // -D -1: the caller enables the events
+  bool start_disabled = false;    // -D -1: the control channel enables the events
+  std::string control;            // as for ControlChannel; empty for none
   bool stdout_to_stderr = false;  // for the command
   bool catch_sigusr2 = false;
   // For what cannot wait until the run is over: a command that is slow to exit.

@@ -9,6 +9,7 @@
 namespace prof {
 namespace {
 
+constexpr size_t kLongestNameKept = 200;
 constexpr const char* kChooseAnother = "name another file with -o";
 
 bool held_by_recorder(const std::string& path) {
@@ -48,7 +49,9 @@ Result<OutputFile> OutputFile::create(const std::string& path) {
   }
   if (exists && held_by_recorder(path)) return fail(action + ": another prof is recording into it", kChooseAnother);
 
-  std::string temporary = path + ".XXXXXX";
+  // Hidden, so that whatever watches the directory for recordings does not pick it up.
+  const size_t name = path.rfind('/') + 1;
+  std::string temporary = fmt::format("{}.{}.XXXXXX", path.substr(0, name), path.substr(name, kLongestNameKept));
   Fd fd(::mkostemp(temporary.data(), O_CLOEXEC));
   if (!fd) return fail_errno(errno, action, kChooseAnother);
   ::flock(fd.get(), LOCK_EX | LOCK_NB);

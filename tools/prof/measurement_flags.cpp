@@ -87,6 +87,9 @@ void declare_timing(CommandLine& line, RunOptions& run) {
                 run.delay_ns = run.start_disabled ? 0 : PROF_TRY(parse_duration_ns(text, kNsPerMs));
                 return {};
               });
+  line.option("--control", "CHANNEL",
+              "take enable, disable and stop from fifo:CONTROL[,ACK] or fd:CONTROL[,ACK];\nwith -D -1, start disabled",
+              run.control);
   line.option("--duration", "TIME", "stop after this many seconds, or a time like 500ms or 2m",
               [&run](std::string_view text) -> Status {
                 run.duration_ns = PROF_TRY(parse_duration_ns(text));

@@ -21,12 +21,15 @@ class RecordCommand : public Command {
  public:
   void declare(CommandLine& line) override {
     declare_measurement_flags(line, options_.measurement);
+    line.section("Target");
     line.flag("--per-thread", "one ring for each thread, not each CPU; children are not followed",
               options_.measurement.target.per_thread);
     declare_sampling_flags(line, options_.sampling);
 
     line.section("Output");
-    line.option("-o,--output", "FILE", "the recording (default perf.data); the last one becomes FILE.old",
+    line.option("-o,--output", "FILE",
+                "the recording (default perf.data); the last one becomes FILE.old;\n- is standard output, and the "
+                "command's then goes to stderr",
                 options_.output);
     line.optional("-z,--compression-level", "LEVEL", "the zstd level, from 1 (the default) to 22", false,
                   [this](std::optional<std::string_view> text) -> Status {

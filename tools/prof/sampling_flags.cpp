@@ -97,11 +97,27 @@ void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
   line.option("-k,--clockid", "CLOCK", "the clock of the sample times (default monotonic)",
               store_parsed(options.clock, parse_clock));
   line.flag("-d,--data", "record data addresses", options.data_addresses);
-  line.flag("-W,--weight", "record each sample's weight, such as a load's latency", options.weights);
-  line.flag("-R,--raw-samples", "record raw payloads (always on for tracepoints)", options.raw);
+  const auto field = [&](std::string_view names, std::string_view help, u64 bit) {
+    line.flag(names, help, [&options, bit] { options.extra_fields |= bit; });
+  };
+  field("--phys-data", "record physical data addresses", PERF_SAMPLE_PHYS_ADDR);
+  field("-W,--weight", "record each sample's weight, such as a load's latency", PERF_SAMPLE_WEIGHT);
+  field("-R,--raw-samples", "record raw payloads (always on for tracepoints)", PERF_SAMPLE_RAW);
+  using Levels = SamplingOptions::Levels;
+  line.flag("--all-user", "sample only user code", [&] { options.sampled = Levels::User; });
+  line.flag("--all-kernel", "sample only the kernel", [&] { options.sampled = Levels::Kernel; });
+  line.flag("--user-callchains", "leave the kernel's frames out of call chains",
+            [&] { options.in_chains = Levels::User; });
+  line.flag("--kernel-callchains", "leave user frames out of call chains", [&] { options.in_chains = Levels::Kernel; });
   line.flag("--all-cgroups", "record each sample's cgroup", options.all_cgroups);
   line.flag("--switch-events", "record context switches", options.switch_events);
-  line.flag("-T,--timestamp,--sample-cpu,-P,--period", "accepted for perf's sake: these are always known", [] {});
+
+  line.section("Accepted for perf's sake");
+  line.flag("-T,-P,--timestamp,--period,--sample-cpu,--sample-identifier,--timestamp-boundary",
+            "these are always recorded", [] {});
+  line.flag("-N,-B,--no-buildid-cache,--no-buildid,--buildid-mmap,--buildid-all",
+            "prof keeps no cache, and identifies every binary", [] {});
+  line.flag("--no-bpf-event", "prof stores no BPF programs", [] {});
 }
 
 }  // namespace prof
