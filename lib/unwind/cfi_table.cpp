@@ -6,6 +6,7 @@
 #include <elfutils/libdwelf.h>
 
 #include "unwind/cfi_rule.h"
+#include "unwind/cfi_screen.h"
 
 namespace prof {
 namespace {
@@ -20,9 +21,10 @@ struct TablePart {
   u64 size = 0;
 };
 
-// `fill` copies a part, and says whether it was all there.
+// The last part is the table, and one before it is its index. `fill` copies a part, and says whether it was all there.
 std::optional<ElfFile> file_of_parts(const ElfFile& original, std::span<const TablePart> parts,
                                      const std::function<bool(const TablePart&, std::span<u8>)>& fill) {
+  if (!original.is_wide() || !original.is_native_order()) return std::nullopt;
   std::string names(1, '\0');
   std::vector<Elf64_Shdr> sections(1);
   u64 size = sizeof(Elf64_Ehdr);
@@ -50,11 +52,16 @@ std::optional<ElfFile> file_of_parts(const ElfFile& original, std::span<const Ta
   bytes.reserve(header.e_shoff + sections.size() * sizeof(Elf64_Shdr));
   Encoder out(bytes);
   out.bytes(bytes_of(header));
+  FrameSection index;
+  FrameSection table;
   for (const TablePart& part : parts) {
     const size_t start = out.size();
     out.zeros(round_up(part.size, 8));
-    if (!fill(part, std::span(bytes).subspan(start, part.size))) return std::nullopt;
+    index = std::exchange(table, {std::span(bytes).subspan(start, part.size), part.address});
+    if (!fill(part, table.bytes)) return std::nullopt;
   }
+  const bool index_is_sound = screen_frame_table(header.e_ident, table, parts.back().name == ".eh_frame", index);
+  if (!index_is_sound && parts.size() > 1) sections[1].sh_name = 0;
   out.bytes(as_bytes(names));
   for (const Elf64_Shdr& section : sections) out.bytes(bytes_of(section));
   auto file = ElfFile::from_memory(std::move(bytes));
