@@ -1,6 +1,7 @@
 # make            build/prof                 make test      unit and command tests
 # make demo       record and report          make lint      formatters, linters and the include order
 # make install    honours PREFIX, DESTDIR    make sanitize  the tests under ASan and UBSan
+# make fuzz       honours FUZZ_SECONDS, FUZZ_TARGETS
 
 VERSION := 0.1.0
 PREFIX ?= /usr/local
@@ -21,6 +22,7 @@ LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lunwind-generi
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
 # In C++20 GCC 12 inlines std::string, and then finds overflows in it that are not there (its bug 105329 and kin).
 FALSE_ALARMS := $(if $(filter 12,$(shell $(CXX) -dumpversion 2>/dev/null)),-Wno-restrict -Wno-array-bounds -Wno-stringop-overread)
+UNITY_FLAGS := $(if $(findstring clang,$(CXX)),,-Wno-subobject-linkage)
 LANGUAGE := -std=c++20 -iquote . -Ilib -Itools -Itests -DPROF_VERSION='"$(VERSION)"' $(WARNINGS)
 COMPILE = $(CXX) $(LANGUAGE) $(FALSE_ALARMS) -pthread -fno-omit-frame-pointer $(if $(WERROR),-Werror) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS)
@@ -35,7 +37,7 @@ objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1
 PRECOMPILED := $(BUILD)/obj/precompiled.h
 MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
 
-.PHONY: all clean demo install lint man run-command-tests run-demo run-unit-tests sanitize test tidy uninstall FORCE
+.PHONY: all clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test tidy uninstall FORCE
 all: $(BUILD)/prof
 
 $(BUILD)/prof: $(call objects,$(TOOL_SOURCES)) $(BUILD)/libprof.a
@@ -49,7 +51,7 @@ $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libprof.a
 
 # Optimising the tests themselves would triple their build time and gain nothing.
 $(call objects,$(UNIT_SOURCES)): private FILE_FLAGS := -O0
-$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNITY),-Wno-subobject-linkage,-include $(PRECOMPILED))
+$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNITY),$(UNITY_FLAGS),-include $(PRECOMPILED))
 $(BUILD)/obj/%.o: %.cpp $(BUILD)/flags $(if $(UNITY),,$(PRECOMPILED).gch)
 	@mkdir -p $(@D)
 	$(call say,CXX,$<) $(COMPILE) $(FILE_FLAGS) -MMD -MP -c -o $@ $<
@@ -113,6 +115,26 @@ run-command-tests: $(BUILD)/prof
 sanitize:
 	@$(MAKE) test UNITY=1 BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
 	  CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.cpp)))
+fuzz:
+	@scripts/dependencies install build fuzz
+	@$(MAKE) $(BUILD)/prof
+	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
+	@$(MAKE) run-fuzzers UNITY=1 BUILD=$(BUILD)/fuzz CXX=clang++ \
+	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/%,$(LIB_SOURCES))' \
+	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+
+run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))
+	tests/fuzz/run $(BUILD) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+FUZZ_OBJECTS := $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard tests/fuzz/*.cpp))
+.SECONDARY: $(FUZZ_OBJECTS)
+-include $(FUZZ_OBJECTS:.o=.d)
+$(BUILD)/fuzz-events: $(patsubst %,$(BUILD)/obj/tests/unit/support/%.o,sysfs_fixture temp_dir)
+$(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/libprof.a
+	$(call say,LINK,$@) $(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
 lint:
 	@scripts/dependencies install build test lint
