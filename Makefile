@@ -16,7 +16,7 @@ endif
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
-PACKAGES := libdw libelf libzstd liblzma zlib fmt libxxhash absl_flat_hash_map absl_flat_hash_set
+PACKAGES := libdw libelf libzstd liblzma zlib fmt libxxhash libtraceevent absl_flat_hash_map absl_flat_hash_set
 # pkg-config would add -lunwind, whose _Unwind functions would then handle C++ exceptions in place of libgcc's.
 LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lunwind-generic -liberty -ldl -pthread
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers

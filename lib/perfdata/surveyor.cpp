@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "perfdata/features.h"
 #include "perfdata/layout.h"
+#include "perfdata/tracing_data.h"
 #include "records/generic_events.h"
 #include "records/sideband.h"
 
@@ -155,6 +156,7 @@ Result<Contents> Surveyor::finish(bool sealed) && {
   if (!status_) return fail(status_.error());
   for (const auto& [bit, section] : piped_features_) malformed_ += !decode_feature(bit, section, contents_.metadata);
   apply_event_updates(contents_);
+  name_tracepoints(contents_.metadata.tracing_data, contents_.metadata.events);
   for (RecordedEvent& event : contents_.metadata.events) {
     if (event.name.empty()) event.name = describe_event(event.attr);
   }

@@ -35,20 +35,26 @@ std::string describe(const RecordedEvent& event) {
 
 }  // namespace
 
+std::vector<HeaderLine> describe_machine(const Metadata& metadata, std::string_view version_label) {
+  const auto unless_zero = [](u32 number) { return number == 0 ? "" : std::to_string(number); };
+  std::vector<HeaderLine> lines = {{"hostname", metadata.hostname},
+                                   {"os release", metadata.kernel_release},
+                                   {version_label, metadata.recorder_version},
+                                   {"arch", metadata.architecture},
+                                   {"nrcpus online", unless_zero(metadata.cpus_online)},
+                                   {"nrcpus avail", unless_zero(metadata.cpus_available)},
+                                   {"cpudesc", metadata.cpu_description},
+                                   {"cpuid", metadata.cpu_id}};
+  std::erase_if(lines, [](const HeaderLine& line) { return line.value.empty(); });
+  return lines;
+}
+
 void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std::optional<TimeRange> sample_times) {
   const auto line = [&](std::string_view label, std::string_view value) {
     if (!value.empty()) out.print("# {:<20} : {}\n", label, printable(value));
   };
-  const auto unless_zero = [](u64 number) { return number == 0 ? "" : format_count(number); };
   line("captured on", format_date(metadata.started_unix_s));
-  line("hostname", metadata.hostname);
-  line("os release", metadata.kernel_release);
-  line("recorder version", metadata.recorder_version);
-  line("arch", metadata.architecture);
-  line("nrcpus online", unless_zero(metadata.cpus_online));
-  line("nrcpus avail", unless_zero(metadata.cpus_available));
-  line("cpudesc", metadata.cpu_description);
-  line("cpuid", metadata.cpu_id);
+  for (const auto& [label, value] : describe_machine(metadata, "recorder version")) line(label, value);
   if (metadata.memory_kb > 0) line("total memory", format_size(metadata.memory_kb * 1024));
   line("cmdline", join(metadata.command_line, " "));
   for (const RecordedEvent& event : metadata.events) line("event", describe(event));

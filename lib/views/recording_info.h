@@ -7,6 +7,14 @@
 
 namespace prof {
 
+struct HeaderLine {
+  std::string_view label;
+  std::string value;
+};
+
+// What the recording says of the machine and the recorder, under perf's labels and in its order.
+std::vector<HeaderLine> describe_machine(const Metadata& metadata, std::string_view version_label);
+
 // Comment lines, which can stand before a report. What the recording does not say is left out.
 void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std::optional<TimeRange> sample_times);
 
