@@ -68,3 +68,20 @@ void fuzz_one(Bytes input) {
 }
 
 }  // namespace prof
+
+extern "C" size_t LLVMFuzzerMutate(prof::u8* data, size_t size, size_t most);
+
+// libdw's branches give no guidance, so most mutations are aimed at the tables, and move nothing else in the file.
+extern "C" size_t LLVMFuzzerCustomMutator(prof::u8* data, size_t size, size_t most, unsigned seed) {
+  constexpr std::string_view kAims[] = {".eh_frame", ".eh_frame", ".debug_frame", ".eh_frame_hdr", ".text"};
+  const auto file = prof::ElfFile::from_memory({data, data + size});
+  const auto* section = file && seed % 6 < std::size(kAims) ? file->section_named(kAims[seed % 6]) : nullptr;
+  if (section == nullptr || section->header.sh_offset >= size || section->header.sh_size == 0) {
+    return LLVMFuzzerMutate(data, size, most);
+  }
+  const size_t length = std::min<size_t>(section->header.sh_size, size - section->header.sh_offset);
+  const size_t start = seed / 6 % length;
+  const size_t window = std::min<size_t>(length - start, 32);
+  LLVMFuzzerMutate(data + section->header.sh_offset + start, window, window);
+  return size;
+}

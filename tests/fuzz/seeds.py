@@ -6,6 +6,7 @@ The binaries that ran are copied to their own paths under DIRECTORY/root.
 
 import gzip
 import os
+import platform
 import shutil
 import struct
 import subprocess
@@ -25,6 +26,9 @@ COMPILER_FLAGS = [["-O2"], ["-O0"], ["-O2", "-Wl,--no-eh-frame-hdr"],
                   ["-O2", "-g1", "-fno-asynchronous-unwind-tables"],
                   ["-O2", "-g1", "-gz", "-fno-asynchronous-unwind-tables"],
                   ["-O2", "-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables"]]
+if platform.machine() == "x86_64":
+    # Gives rules with expressions, which go to libunwind.
+    COMPILER_FLAGS.append(["-O2", "-mforce-drap", "-mpreferred-stack-boundary=6", "-mincoming-stack-boundary=3"])
 # For the PMUs and tracepoints of the sysfs fixture.
 EVENTS = ["cycles:ukhpp", "{cycles,instructions:k}:S", "cpu/event=0x3c,umask=1,edge,name='a,b',period=9/uP", "r1a8:GH",
           "cpu/mem-loads,ldlat=30,freq=99/", "cpu/by-core,umask=2/", "cpu/config=1,config1=2,config2=3,high=15/",
@@ -135,7 +139,10 @@ class Seeds:
                     for index, flags in enumerate(COMPILER_FLAGS)]
         for program in programs:
             self.add("cfi", program.read_bytes())
-        for program in programs[:2]:
+        if shutil.which("aarch64-linux-gnu-gcc"):
+            run("aarch64-linux-gnu-gcc", "-O2", "-Wl,-z,max-page-size=4096", "-o", "arm", WORKLOADS / "split.c")
+            self.add("cfi", Path("arm").read_bytes())
+        for program in (programs[0], programs[1], programs[-1]):
             self.make_stacks(program)
         self.make_recordings(programs[1])
         self.make_jit()
