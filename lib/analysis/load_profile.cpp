@@ -12,20 +12,6 @@ namespace {
 // Each has its own table of entries, so more would cost memory and gain little.
 constexpr size_t kMostReaders = 16;
 
-Status check_fields(const Recording& recording, const LoadOptions& options) {
-  for (const RecordedEvent& event : recording.events().all()) {
-    if (is_dummy(event.attr)) continue;
-    if (!options.times.empty() && !(event.attr.sample_type & PERF_SAMPLE_TIME)) {
-      return fail(fmt::format("{} does not say when {} was sampled", recording.path(), event.name), "record with -T");
-    }
-    if ((options.cpus || options.keep_cpu) && !(event.attr.sample_type & PERF_SAMPLE_CPU)) {
-      return fail(fmt::format("{} does not say on which CPU {} was sampled", recording.path(), event.name),
-                  "record with --sample-cpu");
-    }
-  }
-  return {};
-}
-
 // Its locations have no frames yet.
 Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& options) {
   const Recording& recording = context.recording();
@@ -68,6 +54,20 @@ void list_events(const EventTable& events, Profile& profile) {
 }
 
 }  // namespace
+
+Status check_fields(const Recording& recording, const LoadOptions& options) {
+  for (const RecordedEvent& event : recording.events().all()) {
+    if (is_dummy(event.attr)) continue;
+    if (!options.times.empty() && !(event.attr.sample_type & PERF_SAMPLE_TIME)) {
+      return fail(fmt::format("{} does not say when {} was sampled", recording.path(), event.name), "record with -T");
+    }
+    if ((options.cpus || options.keep_cpu) && !(event.attr.sample_type & PERF_SAMPLE_CPU)) {
+      return fail(fmt::format("{} does not say on which CPU {} was sampled", recording.path(), event.name),
+                  "record with --sample-cpu");
+    }
+  }
+  return {};
+}
 
 Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options) {
   PROF_TRY(check_fields(context.recording(), options));

@@ -1,6 +1,8 @@
 // Turns a recording's samples into a Profile, on every core.
 #pragma once
 
+#include <algorithm>
+
 #include "analysis/profile.h"
 #include "host/cpus.h"
 #include "perfdata/recording.h"
@@ -17,6 +19,15 @@ struct LoadOptions {
 };
 
 // Asking for times or CPUs that the recording did not store is an error that names the flag to record with.
+Status check_fields(const Recording& recording, const LoadOptions& options);
+
+inline bool is_within(const LoadOptions& options, const SampleId& sample) {
+  const auto holds_sample = [&](const TimeRange& range) { return range.contains(sample.time_ns); };
+  return (options.times.empty() || std::any_of(options.times.begin(), options.times.end(), holds_sample)) &&
+         (!options.cpus ||
+          std::binary_search(options.cpus->begin(), options.cpus->end(), static_cast<int>(sample.cpu)));
+}
+
 Result<Profile> load_profile(const Recording& recording, const LoadOptions& options);
 
 class ReadingContext;

@@ -10,19 +10,11 @@ void SampleCounter::add(const Batch& batch) {
     if (record.type() != PERF_RECORD_SAMPLE) continue;
     if (!reader_.read(record, batch.position_of(record))) {
       ++malformed_;
-    } else if (wanted()) {
+    } else if (is_within(options_, sample_)) {
       reader_.complete_chain();
       for (const GroupCounts::Gain& gain : reader_.gains()) count(gain.event, gain.count);
     }
   }
-}
-
-bool SampleCounter::wanted() const {
-  const auto& times = options_.times;
-  const auto holds_sample = [&](const TimeRange& range) { return range.contains(sample_.time_ns); };
-  return (times.empty() || std::any_of(times.begin(), times.end(), holds_sample)) &&
-         (!options_.cpus ||
-          std::binary_search(options_.cpus->begin(), options_.cpus->end(), static_cast<int>(sample_.cpu)));
 }
 
 void SampleCounter::count(u32 event, u64 period) {

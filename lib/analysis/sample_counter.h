@@ -22,7 +22,6 @@ class SampleCounter {
   u64 malformed() const { return malformed_; }
 
  private:
-  bool wanted() const;
   void count(u32 event, u64 period);
   u32 find_cgroup(u32 event);
   StackId find_stack(const TaskState& task);

@@ -9,6 +9,8 @@ using Space = ChainFrame::Space;
 
 constexpr size_t kKernelDefaultDepth = 127;
 
+}  // namespace
+
 Space space_of_mode(u16 cpu_mode) {
   return cpu_mode == PERF_RECORD_MISC_USER     ? Space::User
          : cpu_mode == PERF_RECORD_MISC_KERNEL ? Space::Kernel
@@ -20,8 +22,6 @@ Space space_of_marker(u64 marker) {
          : marker == static_cast<u64>(PERF_CONTEXT_KERNEL) ? Space::Kernel
                                                            : Space::Other;
 }
-
-}  // namespace
 
 Place ChainFrame::place(const TaskState& task) const {
   const u64 instruction = address - is_return;

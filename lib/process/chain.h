@@ -19,6 +19,9 @@ struct ChainFrame {
   Place place(const TaskState& task) const;
 };
 
+ChainFrame::Space space_of_mode(u16 cpu_mode);
+ChainFrame::Space space_of_marker(u64 marker);
+
 // Whether a chain's user frames come from prof's unwinder: the attr has the size of a stack copy, but not the field.
 inline bool is_unwound(const Attr& attr) {
   return attr.sample_stack_user != 0 && !(attr.sample_type & PERF_SAMPLE_STACK_USER);

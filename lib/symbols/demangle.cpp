@@ -46,13 +46,13 @@ bool run_demanglers(const char* name, int options, Output& output) {
 }
 
 // Both give nothing for a name that cannot be demangled.
-std::string demangle_here(const std::string& name, int extra_options = 0) {
+std::string demangle_here(const std::string& name, int options) {
   Output output;
-  if (!run_demanglers(name.c_str(), DMGL_PARAMS | DMGL_ANSI | extra_options, output)) return {};
+  if (!run_demanglers(name.c_str(), options, output)) return {};
   return std::move(output.text);
 }
 
-std::string demangle_in_child(const std::string& name) {
+std::string demangle_in_child(const std::string& name, int options) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return {};
   const Fd reader(ends[0]);
@@ -67,7 +67,8 @@ std::string demangle_in_child(const std::string& name) {
     for (const int fatal : {SIGVTALRM, SIGSEGV}) std::signal(fatal, SIG_DFL);
     const itimerval limit{{}, {0, kChildCpuLimitUs}};
     ::setitimer(ITIMER_VIRTUAL, &limit, nullptr);
-    const std::string text = demangle_here(name, DMGL_NO_RECURSE_LIMIT) + '\0';  // the NUL shows that it is whole
+    const std::string text =
+        demangle_here(name, options | DMGL_NO_RECURSE_LIMIT) + '\0';  // the NUL shows that it is whole
     ::_exit(write_all(writer.get(), as_bytes(text)) ? 0 : 1);
   }
   writer.reset();
@@ -110,12 +111,13 @@ bool could_run_away(std::string_view name) {
 
 }  // namespace
 
-std::string demangle(std::string_view symbol) {
+std::string demangle(std::string_view symbol, Parameters parameters) {
   if ((!symbol.starts_with("_Z") && !symbol.starts_with("_R")) || symbol.size() > kLongestName) {
     return std::string(symbol);
   }
   const std::string name(symbol.substr(0, symbol.find('@')));  // before "@plt" or a version
-  std::string text = could_run_away(name) ? demangle_in_child(name) : demangle_here(name);
+  const int options = parameters == Parameters::Keep ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS;
+  std::string text = could_run_away(name) ? demangle_in_child(name, options) : demangle_here(name, options);
   if (text.empty()) return std::string(symbol);
   text += symbol.substr(name.size());
   return text;

@@ -6,7 +6,10 @@
 
 namespace prof {
 
-// The whole C++ or Rust name, with parameters. Any other name comes back as it is.
-std::string demangle(std::string_view symbol);
+// Without its parameters, a name also loses its return type, qualifiers and clone suffix.
+enum class Parameters : bool { Omit, Keep };
+
+// The C++ or Rust name. Any other name comes back as it is.
+std::string demangle(std::string_view symbol, Parameters parameters = Parameters::Keep);
 
 }  // namespace prof

@@ -89,8 +89,12 @@ Status write_to(int fd, const std::function<void(Sink&)>& write) {
 
 }  // namespace
 
-void declare_output_flags(CommandLine& line, OutputOptions& options) {
+void declare_pager_flag(CommandLine& line, OutputOptions& options) {
   line.flag("--no-pager", "do not page, even on a terminal", options.page, false);
+}
+
+void declare_output_flags(CommandLine& line, OutputOptions& options) {
+  declare_pager_flag(line, options);
   line.optional("--stdio-color", "WHEN", "always, never or auto (the default)", true,
                 [&options](std::optional<std::string_view> given) -> Status {
                   const std::string_view when = given.value_or("always");

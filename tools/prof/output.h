@@ -13,6 +13,7 @@ struct OutputOptions {
   std::optional<bool> colour;  // empty: where it suits
 };
 
+void declare_pager_flag(CommandLine& line, OutputOptions& options);
 // --no-pager --stdio-color
 void declare_output_flags(CommandLine& line, OutputOptions& options);
 

@@ -36,6 +36,8 @@ Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const T
   return ranges_of(selection.slices, PROF_TRY(recording.sample_times()).value_or(TimeRange{0, 0}));
 }
 
+}  // namespace
+
 Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions& options) {
   if (recording.survey().samples == 0 || (options.times.empty() && !options.cpus)) {
     return Notice{fmt::format("{} has no samples", recording.path()),
@@ -51,9 +53,7 @@ Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions&
   return notice;
 }
 
-}  // namespace
-
-void declare_input_flags(CommandLine& line, ProfileInput& input) {
+void declare_recording_flags(CommandLine& line, ProfileInput& input) {
   line.section("Input");
   line.option("-i,--input", "FILE", "the recording (default perf.data; - is standard input)", input.path);
   line.flag("-f,--force", "accepted as in perf; prof reads a file whoever owns it", [] {});
@@ -65,12 +65,19 @@ void declare_input_flags(CommandLine& line, ProfileInput& input) {
                     std::make_shared<RootDirectory>(PROF_TRY(RootDirectory::open(std::string(text))));
                 return {};
               });
+}
+
+void declare_input_flags(CommandLine& line, ProfileInput& input) {
+  declare_recording_flags(line, input);
   line.flag("--inline", "show inlined functions, where there is debug data (the default)", input.load.symbols.inlines);
   line.flag("--no-inline", "show only real functions", input.load.symbols.inlines, false);
+  declare_choice_flags(line, input, "-d,--dsos");
+}
 
+void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag) {
   line.section("Choosing samples");
   line.option("-c,--comms", "NAMES", "only these commands", add_names(input.filter.comms));
-  line.option("-d,--dsos", "NAMES", "only samples that fell in these binaries", add_names(input.filter.dsos));
+  line.option(dsos_flag, "NAMES", "only samples that fell in these binaries", add_names(input.filter.dsos));
   line.option("-S,--symbols", "NAMES", "only samples that fell in these functions", add_names(input.filter.symbols));
   line.option("--pid", "PIDS", "only these processes", add_ids(input.filter.pids));
   line.option("--tid", "TIDS", "only these threads", add_ids(input.filter.tids));
@@ -84,10 +91,15 @@ void declare_input_flags(CommandLine& line, ProfileInput& input) {
               });
 }
 
-Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input) {
+Result<LoadOptions> resolve_load_options(const Recording& recording, const ProfileInput& input) {
   LoadOptions options = input.load;
   options.times = PROF_TRY(resolve_times(recording, input.time));
   options.symbols.debuginfod = Debuginfod::from_environment();
+  return options;
+}
+
+Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input) {
+  const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   Profile profile = PROF_TRY(load_profile(recording, options));
   if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
   const bool empty = profile.entries.empty();

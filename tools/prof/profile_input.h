@@ -20,6 +20,13 @@ struct ProfileInput {
 
 // -i -f -k --kallsyms --inline --no-inline, then a section with -c -d -S --pid --tid -C --time --max-stack.
 void declare_input_flags(CommandLine& line, ProfileInput& input);
+// The two halves of those, without --inline and --no-inline.
+void declare_recording_flags(CommandLine& line, ProfileInput& input);
+void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag);
+
+// With the times worked out, and debuginfod if the environment asks for it.
+Result<LoadOptions> resolve_load_options(const Recording& recording, const ProfileInput& input);
+Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions& options);
 
 struct SelectedProfile {
   Profile profile;

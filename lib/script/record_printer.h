@@ -1,0 +1,62 @@
+// Turns one record at a time into the lines that `script` prints for it.
+#pragma once
+
+#include "process/frame_cache.h"
+#include "script/place_text.h"
+#include "script/tracepoint_text.h"
+
+namespace prof {
+
+// What all printers share, and none changes.
+struct PrintingContext {
+  const ReadingContext& reading;
+  const ScriptOptions& options;
+  std::span<const EventLayout> layouts;
+  const SampleIndex& index;
+  const PlaceText& places;
+};
+
+// One for each thread.
+class RecordPrinter {
+ public:
+  // Without `tracepoints`, their payloads are left out.
+  RecordPrinter(const PrintingContext& context, std::optional<TracepointText> tracepoints);
+  RecordPrinter(const RecordPrinter&) = delete;
+  RecordPrinter& operator=(const RecordPrinter&) = delete;
+
+  // Whether a record's text depends on those before it, so that one printer must be given them all.
+  static bool needs_order(const PrintingContext& context);
+
+  void append(Record record, u64 position, std::string& out);
+
+ private:
+  std::optional<TracepointText::Function> kernel_function(u64 address);
+  void append_samples(Record record, u64 position, std::string& out);
+  void append_side_band(Record record, u64 position, std::string& out);
+  void append_start(Record record, const EventLayout& layout, std::string_view comm, const SampleId& id,
+                    std::string& out);
+  void append_time(u64 time_ns, std::string& out);
+  void append_fraction(u64 time_ns, std::string& out) const;
+  void append_data(size_t event, const TaskState& task, std::string& out);
+  void append_code(size_t event, const TaskState& task, std::string& out);
+  void append_machine_state(FieldSet fields, const TaskState& task, std::string& out) const;
+  void append_branches(FieldSet fields, const TaskState& task, std::string& out) const;
+
+  const PrintingContext& context_;
+  const ScriptOptions& options_ = context_.options;
+  const Recording& recording_ = context_.reading.recording();
+  std::optional<TracepointText> tracepoints_;
+  SampleReader reader_{context_.reading};
+  const Sample& sample_ = reader_.sample();
+
+  std::vector<std::string> event_labels_;
+  std::vector<size_t> cache_of_;  // by event: those that are laid out alike share one
+  std::vector<FrameCache<std::string>> caches_;
+  std::vector<ChainFrame> frames_;
+  std::map<std::pair<ImageId, u64>, std::optional<TracepointText::Function>> kernel_functions_;
+  std::string raw_comm_;
+  std::string shown_comm_;
+  u64 origin_ns_ = 0;
+};
+
+}  // namespace prof

@@ -1,0 +1,158 @@
+#include "script/script.h"
+
+#include <list>
+#include <mutex>
+
+#include "records/round_sorter.h"
+#include "script/record_printer.h"
+#include "views/ordered_output.h"
+
+namespace prof {
+namespace {
+
+// Records are printed a window at a time, and a thread takes a part of it at a time.
+constexpr size_t kWindowBytes = 4 << 20;
+constexpr size_t kPartBytes = 64 << 10;
+
+// A copy of a batch, which lives until its last record is printed.
+struct HeldBatch {
+  Buffer records;
+  u64 position = 0;
+  size_t unprinted = 0;
+};
+
+struct HeldRecord {
+  Record record;
+  std::list<HeldBatch>::iterator batch;
+};
+
+class TimeOrderedWriter {
+ public:
+  TimeOrderedWriter(const PrintingContext& context, bool decodes_payloads, Sink& out)
+      : context_(context), decodes_payloads_(decodes_payloads), out_(out) {}
+
+  void add(const Batch& batch) {
+    if (spare_.empty()) spare_.emplace_back();
+    const auto held = spare_.begin();
+    held_.splice(held_.end(), spare_, held);
+    held->records.assign(batch.records.begin(), batch.records.end());
+    held->position = batch.position;
+    const EventTable& events = context_.reading.recording().events();
+    for (const Record record : Records(held->records)) {
+      if (!is_printed(context_.options, record)) continue;
+      ++held->unprinted;
+      sorter_.add(sorts_ ? sorting_time(events, record) : 0, {record, held});
+    }
+    if (held->unprinted == 0) spare_.splice(spare_.end(), held_, held);
+    sorter_.finish_round(context_.index.horizon_after(batch.position), window_);
+    unprinted_bytes_ += batch.records.size();
+    if (unprinted_bytes_ >= kWindowBytes) print_window();
+  }
+
+  void finish() {
+    sorter_.finish(window_);
+    print_window();
+  }
+
+ private:
+  void print_window() {
+    std::vector<size_t> starts = {0};
+    size_t bytes = 0;
+    for (size_t index = 0; parallel_ && index + 1 < window_.size(); ++index) {
+      if ((bytes += window_[index].record.size()) < kPartBytes) continue;
+      starts.push_back(index + 1);
+      bytes = 0;
+    }
+    starts.push_back(window_.size());
+    write_in_order(out_, starts.size() - 1, [&](size_t index, TextPart& part) {
+      std::unique_ptr<RecordPrinter> printer = take_printer();
+      for (size_t at = starts[index]; at < starts[index + 1] && part.pace(); ++at) {
+        const auto& [record, held] = window_[at];
+        printer->append(record, Batch{held->records, held->position}.position_of(record), part.text);
+      }
+      const std::lock_guard lock(mutex_);
+      idle_.push_back(std::move(printer));
+    });
+    for (const HeldRecord& printed : window_) {
+      if (--printed.batch->unprinted == 0) spare_.splice(spare_.end(), held_, printed.batch);
+    }
+    window_.clear();
+    unprinted_bytes_ = 0;
+  }
+
+  std::unique_ptr<RecordPrinter> take_printer() {
+    const std::lock_guard lock(mutex_);
+    if (!idle_.empty()) {
+      std::unique_ptr<RecordPrinter> printer = std::move(idle_.back());
+      idle_.pop_back();
+      return printer;
+    }
+    std::optional<TracepointText> tracepoints;
+    if (decodes_payloads_) {
+      Result<TracepointText> parsed = TracepointText::parse(context_.reading.recording().metadata().tracing_data);
+      if (parsed) tracepoints.emplace(std::move(*parsed));
+    }
+    return std::make_unique<RecordPrinter>(context_, std::move(tracepoints));
+  }
+
+  const PrintingContext& context_;
+  const bool decodes_payloads_;
+  Sink& out_;
+  // The ends of rounds have no times, so as in perf they are shown among the records in the file's order.
+  const bool sorts_ = !context_.options.shown_records.contains(kRecordFinishedRound);
+  const bool parallel_ = !RecordPrinter::needs_order(context_);
+
+  std::list<HeldBatch> held_;
+  std::list<HeldBatch> spare_;
+  RoundSorter<HeldRecord> sorter_;
+  std::vector<HeldRecord> window_;
+  size_t unprinted_bytes_ = 0;
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<RecordPrinter>> idle_;
+};
+
+}  // namespace
+
+Result<Script> Script::prepare(const Recording& recording, ScriptOptions options) {
+  PROF_TRY(check_fields(recording, options.load));
+  Script script;
+  script.layouts_ = PROF_TRY(lay_out_events(recording, options));
+  SymbolOptions& symbols = options.load.symbols;
+  symbols.lines = script.prints(ScriptField::Srcline);
+  symbols.inlines = std::ranges::any_of(script.layouts_, &EventLayout::inlines) || symbols.lines;
+  script.options_ = std::move(options);
+  script.context_ = std::make_unique<ReadingContext>(recording, script.options_.load.symbols);
+  script.index_ = PROF_TRY(SampleIndex::build(*script.context_, script.options_, script.layouts_));
+  return script;
+}
+
+bool Script::prints(ScriptField field) const {
+  return std::ranges::any_of(layouts_, [&](const EventLayout& layout) { return layout.fields.has(field); });
+}
+
+Status Script::write(Sink& out) const {
+  const PlaceText places(index_, context_->model().images(), options_);
+  const PrintingContext printing{*context_, options_, layouts_, index_, places};
+  TimeOrderedWriter writer(printing, prints(ScriptField::Trace), out);
+  PROF_TRY(context_->recording().read_batches(1, [&](size_t /*worker*/, const Batch& batch) {
+    writer.add(batch);
+    return !out.failed();
+  }));
+  if (!out.failed()) writer.finish();
+  return {};
+}
+
+std::vector<Notice> Script::notices() const {
+  const Recording& recording = context_->recording();
+  std::vector<Notice> notices = explain_losses(recording.survey().lost, recording.survey().samples);
+  notices.insert(notices.end(), index_.profile().notices.begin(), index_.profile().notices.end());
+  if (prints(ScriptField::Trace)) {
+    if (const auto parsed = TracepointText::parse(recording.metadata().tracing_data); !parsed) {
+      notices.push_back({"tracepoint payloads are left out: " + parsed.error().message, parsed.error().remedy});
+    }
+  }
+  return notices;
+}
+
+}  // namespace prof

@@ -1,0 +1,41 @@
+// What `script` is asked to print, and what that comes to for each event of a recording.
+#pragma once
+
+#include <set>
+
+#include "analysis/filter.h"
+#include "analysis/load_profile.h"
+#include "script/fields.h"
+
+namespace prof {
+
+enum class TimeOrigin : u8 { Clock, FirstLine, PreviousLine };
+
+struct ScriptOptions {
+  LoadOptions load;
+  Filter filter;
+  FieldChoice fields;
+  bool stacks = true;
+  u32 max_stack = ~u32{0};
+  std::optional<bool> inlines;  // empty: as in perf, only for stacks that are unwound while reading
+  bool demangle = true;
+  bool full_source_paths = false;
+  bool nanoseconds = false;
+  TimeOrigin origin = TimeOrigin::Clock;
+  std::set<u32> shown_records;  // types other than samples
+  bool dump = false;
+};
+
+struct EventLayout {
+  FieldSet fields;
+  bool stack = false;       // its call chain is printed, a frame on each line
+  bool inlines = false;     // with the frames of inlined functions
+  bool at_calls = false;    // a user caller's address is in its call instruction, as perf's unwinder gives it
+  bool names_addr = false;  // `addr` is followed by its symbol and binary
+  bool operator==(const EventLayout&) const = default;
+};
+
+// By event.
+Result<std::vector<EventLayout>> lay_out_events(const Recording& recording, const ScriptOptions& options);
+
+}  // namespace prof

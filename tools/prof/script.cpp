@@ -1,0 +1,107 @@
+// prof script: a recording's samples as text, for people and for the tools that read perf script's output.
+#include "script/script.h"
+
+#include "prof/command.h"
+#include "prof/output.h"
+#include "prof/profile_input.h"
+#include "script/header_text.h"
+#include "symbols/debuginfod.h"
+
+namespace prof {
+namespace {
+
+class ScriptCommand : public Command {
+ public:
+  void declare(CommandLine& line) override {
+    declare_recording_flags(line, input_);
+    declare_choice_flags(line, input_, "--dsos");  // perf script's -d is something else
+    declare_text_flags(line);
+    declare_record_flags(line);
+    line.section("Output");
+    line.flag("--header", "start with how and where the recording was made", header_);
+    line.flag("--header-only", "print that, and nothing else", header_only_);
+    declare_pager_flag(line, output_);
+    line.examples(R"(  prof script                                 every sample, with its stack
+  prof script | stackcollapse-perf.pl         for a flame graph
+  prof script -F +pid > profile.txt           for the Firefox Profiler
+  prof script -G -F comm,time,ip,sym --ns     a line for each sample
+  prof script --tid 4242 --show-switch-events one thread's samples, among the context switches)");
+  }
+
+  Result<int> run(const Invocation& /*invocation*/) override {
+    if (relative_ && delta_) return fail_usage("--reltime and --deltatime exclude each other");
+    const Recording recording = PROF_TRY(Recording::open(input_.path));
+    if (header_only_) {
+      PROF_TRY(write_output(output_, [&](Sink& out) { write_perf_header(out, recording); }));
+      return finish_reading(recording.survey().damage);
+    }
+    options_.load = PROF_TRY(resolve_load_options(recording, input_));
+    options_.filter = input_.filter;
+    options_.max_stack = input_.max_stack.value_or(options_.max_stack);
+    options_.origin = relative_ ? TimeOrigin::FirstLine : delta_ ? TimeOrigin::PreviousLine : TimeOrigin::Clock;
+    const Script script = PROF_TRY(Script::prepare(recording, options_));
+    Status reading;
+    PROF_TRY(write_output(output_, [&](Sink& out) {
+      if (header_) write_perf_header(out, recording);
+      reading = script.write(out);
+    }));
+    PROF_TRY(reading);
+    if (options_.load.symbols.debuginfod) tell(options_.load.symbols.debuginfod->notices());
+    tell(script.notices());
+    if (!script.has_samples() && options_.shown_records.empty() && !options_.dump) {
+      tell(PROF_TRY(explain_no_samples(recording, options_.load)));
+    }
+    return finish_reading(script.damage());
+  }
+
+ private:
+  void declare_text_flags(CommandLine& line) {
+    line.section("The text of a sample");
+    line.option("-F,--fields", "FIELDS",
+                "a list such as comm,tid,time, or changes such as +pid,-period; after hw:, sw:,\n"
+                "trace:, raw: or break:, for those events alone. The fields are comm, pid, tid,\n"
+                "cpu, misc, tod, time, period, event, trace, addr, data_src, weight, ins_lat, ip,\n"
+                "sym, symoff, dso, srcline, iregs, uregs, brstack, brstacksym, phys_addr,\n"
+                "data_page_size and code_page_size",
+                [this](std::string_view text) { return options_.fields.apply(text); });
+    line.flag("-G,--hide-call-graph", "print the sampled address, without its callers", options_.stacks, false);
+    line.flag("--inline", "show inlined functions in every stack (default: in kept DWARF stacks)",
+              [this] { options_.inlines = true; });
+    line.flag("--no-inline", "show only real functions", [this] { options_.inlines = false; });
+    line.flag("--demangle", "show C++ and Rust names as they were written (the default)", options_.demangle);
+    line.flag("--no-demangle", "show them as the symbol table has them", options_.demangle, false);
+    line.flag("--full-source-path", "show the directory in srcline", options_.full_source_paths);
+    line.flag("--ns", "show times to the nanosecond", options_.nanoseconds);
+    line.flag("--reltime", "count time from the first line", relative_);
+    line.flag("--deltatime", "count time from the line before", delta_);
+  }
+
+  void declare_record_flags(CommandLine& line) {
+    line.section("Other records");
+    const auto shows = [&](std::string_view name, std::string_view help, const std::set<u32>& types) {
+      line.flag(name, help, [this, types] { options_.shown_records.insert(types.begin(), types.end()); });
+    };
+    shows("--show-task-events", "forks, exits and new names", {PERF_RECORD_COMM, PERF_RECORD_FORK, PERF_RECORD_EXIT});
+    shows("--show-mmap-events", "mappings", {PERF_RECORD_MMAP, PERF_RECORD_MMAP2});
+    shows("--show-switch-events", "context switches", {PERF_RECORD_SWITCH, PERF_RECORD_SWITCH_CPU_WIDE});
+    shows("--show-lost-events", "where records were lost", {PERF_RECORD_LOST});
+    shows("--show-cgroup-events", "cgroups", {PERF_RECORD_CGROUP});
+    shows("--show-namespace-events", "namespaces", {PERF_RECORD_NAMESPACES});
+    shows("--show-round-events", "the recorder's rounds; all is then in the file's order", {kRecordFinishedRound});
+    line.flag("-D,--dump-raw-trace", "every record, in hex and decoded", options_.dump);
+  }
+
+  ProfileInput input_;
+  ScriptOptions options_;
+  OutputOptions output_;
+  bool header_ = false;
+  bool header_only_ = false;
+  bool relative_ = false;
+  bool delta_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_script_command() { return std::make_unique<ScriptCommand>(); }
+
+}  // namespace prof
