@@ -2,6 +2,7 @@
 
 #include "process/replay.h"
 #include "symbols/recorded_machine.h"
+#include "symbols/simpleperf_names.h"
 #include "unwind/found_files.h"
 
 namespace prof {
@@ -50,6 +51,7 @@ bool ReadingContext::find_jit_names(std::span<const Profile::Location> sampled) 
 std::vector<Notice> ReadingContext::notices() const { return jit_ ? jit_->notices() : std::vector<Notice>(); }
 
 ImageNames ReadingContext::name(const Image& image, std::span<const u64> offsets) const {
+  if (auto stored = simpleperf_names(recording_.metadata(), image, offsets)) return std::move(*stored);
   return image.is_jit() && jit_ ? jit_->name(image.pid, offsets, options_.lines) : names_.name(image, offsets);
 }
 

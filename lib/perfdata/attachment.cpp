@@ -12,7 +12,9 @@ constexpr size_t kPieceSize = 32768;
 
 template <typename Take>
 void take_each(Cursor& in, Take take) {
-  for (u64 left = in.varint(); left > 0 && !in.overran(); --left) take();
+  const u64 count = in.varint();
+  if (count > kStoredEventLimit) in.skip(in.remaining() + 1);
+  for (u64 left = count; left > 0 && !in.overran(); --left) take();
 }
 
 }  // namespace
@@ -85,7 +87,7 @@ std::optional<Metadata> decode_metadata(Bytes content) {
   Metadata metadata;
   Cursor in(content);
   bool sound = true;
-  if (Cursor(content).varint() > kStoredEventLimit) return std::nullopt;
+  std::array<bool, kFeatureBitCount> seen{};
   take_each(in, [&] {
     RecordedEvent& event = metadata.events.emplace_back();
     event.attr = decode_attr(as_bytes(in.text()));
@@ -96,7 +98,8 @@ std::optional<Metadata> decode_metadata(Bytes content) {
   });
   take_each(in, [&] {
     const auto bit = static_cast<u32>(in.varint() % kFeatureBitCount);
-    sound &= decode_feature(bit, as_bytes(in.text()), metadata);
+    const Bytes section = as_bytes(in.text());
+    sound = sound && !std::exchange(seen[bit], true) && decode_feature(bit, section, metadata);
   });
   metadata.started_unix_s = in.varint();
   metadata.kernel_hidden = in.varint() != 0;

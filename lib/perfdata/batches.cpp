@@ -53,12 +53,14 @@ Status read_stream(const Input& input, std::span<const Extent> extents, const st
   for (const Extent& extent : extents) {
     const Bytes bytes = PROF_TRY(input.read(extent.offset, extent.size, buffer));
     const u8* plain = bytes.data();
+    if (extent.starts_file) stream = ZstdStream();
+    position = extent.position;
     for (const Record record : Records(bytes)) {
       if (!is_compressed(record)) continue;
       pass_on({plain, record.bytes().data()});
       plain = record.bytes().data() + record.size();
-      // The first pass has reported where the stream breaks.
-      if (!stream.expand(record, pass_on) || !wanted) return {};
+      // The first pass has reported where a stream breaks, and ended its file's last extent there.
+      if (!stream.expand(record, pass_on) || !wanted) break;
     }
     pass_on({plain, bytes.data() + bytes.size()});
     if (!wanted) break;

@@ -20,7 +20,9 @@ void put_text(Encoder& out, std::string_view text) {
 // Calls `take` once for each of the items that a leading count promises, while the bytes last.
 template <typename Take>
 void take_list(Cursor& in, Take take) {
-  for (u32 left = in.u32(); left > 0 && !in.overran(); --left) take();
+  const u32 count = in.u32();
+  if (count > kListLimit) in.skip(in.remaining() + 1);
+  for (u32 left = count; left > 0 && !in.overran(); --left) take();
 }
 
 template <typename Items, typename Put>
@@ -61,6 +63,7 @@ void put_event_names(Encoder& out, const Metadata& metadata) {
 
 void take_build_ids(Cursor& in, Metadata& metadata) {
   for (const Record record : Records(in.rest())) {
+    if (metadata.build_ids.size() == kListLimit) return in.skip(1);
     if (auto entry = decode_build_id(record)) metadata.build_ids.push_back(std::move(*entry));
   }
 }
@@ -214,6 +217,16 @@ bool decode_feature(u32 bit, Bytes section, Metadata& metadata) {
   }
   metadata.other_features[bit].assign(section.begin(), section.end());
   return true;
+}
+
+std::vector<u32> unknown_features(const Metadata& metadata) {
+  constexpr u32 kLastOfPerf = 31;
+  constexpr u32 kLastOfSimpleperf = 134;
+  std::vector<u32> bits;
+  for (const auto& [bit, section] : metadata.other_features) {
+    if (bit > kLastOfPerf && (bit < kFeatureSimpleperfSymbols || bit > kLastOfSimpleperf)) bits.push_back(bit);
+  }
+  return bits;
 }
 
 Attr decode_attr(Bytes bytes) {

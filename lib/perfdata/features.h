@@ -22,8 +22,11 @@ enum FeatureBit : u32 {
   kFeatureGroups = 17,
   kFeatureSampleTimes = 21,
   kFeatureClockResolution = 23,
+  kFeatureDirectory = 24,
   kFeatureCompression = 27,
   kFeatureClockReference = 29,
+  kFeatureSimpleperfSymbols = 128,
+  kFeatureSimpleperfInfo = 129,
   kFeatureBitCount = 256,
 };
 
@@ -32,6 +35,9 @@ std::map<u32, Buffer> encode_features(const Metadata& metadata);
 
 // False when the section is malformed. Event names go to the events that `metadata` has already.
 [[nodiscard]] bool decode_feature(u32 bit, Bytes section, Metadata& metadata);
+
+// The bits of the sections that neither perf 6 nor simpleperf defines.
+std::vector<u32> unknown_features(const Metadata& metadata);
 
 // An attr of any size, cut or extended to this build's.
 Attr decode_attr(Bytes bytes);

@@ -9,11 +9,27 @@ namespace prof {
 // Its size is fixed when it is opened, though the file may still be growing.
 class Input {
  public:
-  // "-" is standard input. What cannot be read twice, such as a pipe, is first copied to a temporary file.
+  // A file. Those of a directory are laid end to end, the one with the header first.
+  struct Part {
+    std::string name;  // within the directory
+    u64 start = 0;
+    u64 end = 0;
+    Fd fd;
+    u64 skipped = 0;  // messages ahead of the recording
+  };
+
+  // "-" is standard input. A pipe or a compressed file is first copied to a temporary file.
   static Result<Input> open(const std::string& path);
 
   u64 size() const { return size_; }
-  // By the wall clock.
+  // Before decompression.
+  u64 stored_size() const { return stored_size_; }
+  const std::vector<Part>& parts() const { return parts_; }
+  // How many data.N files there are, empty ones too.
+  size_t thread_files() const { return thread_files_; }
+  // To its compression, or to its directory.
+  const std::vector<Notice>& damage() const { return damage_; }
+  // By the wall clock; of the original, not of a temporary copy.
   u64 modified_ns() const { return modified_ns_; }
   // A recorder still holds it.
   bool being_written() const;
@@ -21,11 +37,16 @@ class Input {
   Result<Bytes> read(u64 offset, u64 size, Buffer& buffer) const;
 
  private:
-  Input(Fd fd, u64 size, u64 modified_ns) : fd_(std::move(fd)), size_(size), modified_ns_(modified_ns) {}
+  Input() = default;
+  Status add_directory(int directory);
+  Status add_file(Fd fd, std::string name);
 
-  Fd fd_;
-  u64 size_;
-  u64 modified_ns_;
+  std::vector<Part> parts_;
+  std::vector<Notice> damage_;
+  size_t thread_files_ = 0;
+  u64 size_ = 0;
+  u64 stored_size_ = 0;
+  u64 modified_ns_ = 0;
 };
 
 // For walking forward through an Input in large reads.

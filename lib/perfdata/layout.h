@@ -8,6 +8,7 @@
 namespace prof {
 
 inline constexpr std::string_view kFileMagic = "PERFILE2";
+inline constexpr std::string_view kLegacyMagic = "PERFFILE";
 
 struct FileSection {
   u64 offset = 0;
@@ -28,10 +29,36 @@ static_assert(sizeof(FileHeader) == 104);
 // The pipe layout has only the magic and this size; its attrs and features follow as records.
 inline constexpr u64 kPipeHeaderSize = 16;
 
+// simpleperf's own records.
+inline constexpr u32 kRecordSimpleperfEventIds = 32774;
+constexpr bool is_simpleperf_record(u32 type) { return type > 32768 && type <= 32778; }
+
 inline constexpr size_t kStoredEventLimit = 65536;
-inline constexpr size_t kIdLimit = size_t{1} << 24;
+inline constexpr size_t kIdLimit = size_t{1} << 22;
 inline constexpr size_t kFeatureSizeLimit = size_t{256} << 20;
-inline constexpr size_t kSideBandLimit = size_t{2} << 30;
+inline constexpr size_t kListLimit = size_t{1} << 20;  // items of a list in a feature section
+// The header, attrs and ids of a million counters take half of this.
+inline constexpr u64 kPreambleLimit = u64{16} << 20;
+
+// What opening keeps in memory: at most the allowance and so many times the file's size, and never above the limit.
+// Mapping records, the bulk of it, shrink about 20 times.
+inline constexpr u64 kKeptAllowance = u64{64} << 20;
+inline constexpr u64 kKeptRatioLimit = 100;
+inline constexpr u64 kKeptLimit = u64{2} << 30;
+
+// zstd's level 22 needs this, and xz -9 half of it.
+inline constexpr int kWindowLogLimit = 27;
+inline constexpr u64 kWindowLimit = u64{1} << kWindowLogLimit;
+// Of a file compressed as a whole. It is tighter than that of records since the result is written to disk, and the
+// user can get round it.
+inline constexpr u64 kFileExpansionAllowance = u64{256} << 20;
+inline constexpr u64 kFileExpansionLimit = 500;
+// Of compressed records. The most repetitive real ones, 64 KB stack copies of an idle thread, shrink about 2,000 times.
+inline constexpr u64 kRecordExpansionAllowance = u64{64} << 20;
+inline constexpr u64 kRecordExpansionLimit = 4096;
+// prof's blocks each start afresh, so they cannot shrink as far.
+inline constexpr u64 kBlockExpansionLimit = 2048;
+
 // The content of one of prof's own frames. Larger ones compress no better, and fall out of a reader's cache.
 inline constexpr size_t kFrameContentLimit = size_t{512} << 10;
 

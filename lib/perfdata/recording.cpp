@@ -1,6 +1,7 @@
 #include "perfdata/recording.h"
 
 #include "perfdata/batches.h"
+#include "perfdata/file_kind.h"
 #include "perfdata/scan.h"
 
 namespace prof {
@@ -10,15 +11,17 @@ namespace {
 // may be prof's with a damaged header, so its blocks are looked for too.
 Result<Contents> survey_input(const Input& input) {
   const Result<Container> container = read_container(input);
+  Buffer head;
+  if (!container && is_tar_archive(PROF_TRY(input.read(0, kFileHeadSize, head)))) return fail(container.error());
   const Metadata described = container ? container->metadata : Metadata();
-  Surveyor plain(described);
+  Surveyor plain(described, input.stored_size());
   bool met_block = false;
   if (container) {
     for (const Notice& damage : container->damage) plain.add_damage(damage);
     met_block = !PROF_TRY(scan_records(input, *container, plain));
-    if (!met_block && plain.saw_kernel_record()) return std::move(plain).finish(false);
+    if (plain.refused() || (!met_block && plain.saw_kernel_record())) return std::move(plain).finish(false);
   }
-  Surveyor sealed(described);
+  Surveyor sealed(described, input.stored_size());
   if (PROF_TRY(scan_blocks(input, sealed))) return std::move(sealed).finish(true);
   if (!container) return fail(container.error());
   if (met_block) plain.add_damage({"it is cut short or damaged in its first block, and no other follows"});
@@ -42,11 +45,15 @@ Result<Recording> Recording::open(const std::string& path) {
   const std::string name = path == "-" ? "standard input" : path;
   Result<Input> input = Input::open(path);
   Result<Contents> contents = input ? survey_input(*input) : fail(input.error());
+  if (!contents && input && !input->damage().empty()) {
+    return fail_in(name, fail_in(input->damage().front().message, contents.error()).value());
+  }
   if (!contents) return fail_in(name, contents.error());
   if (contents->events.size() == 0)
     return fail(fmt::format("{}: it is cut short or damaged, and lists no events", name));
 
-  contents->survey.file_bytes = input->size();
+  contents->survey.file_bytes = input->stored_size();
+  contents->survey.damage.insert(contents->survey.damage.begin(), input->damage().begin(), input->damage().end());
   contents->survey.modified_ns = input->modified_ns();
   for (Notice& damage : contents->survey.damage) damage.message = fmt::format("{}: {}", name, damage.message);
   auto state = std::make_unique<State>(State{name, std::move(*input), std::move(*contents)});

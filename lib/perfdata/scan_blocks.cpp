@@ -1,13 +1,15 @@
 #include "base/units.h"
 #include "perfdata/block.h"
+#include "perfdata/file_kind.h"
 #include "perfdata/layout.h"
 #include "perfdata/scan.h"
+#include "perfdata/zstd_stream.h"
 
 namespace prof {
 namespace {
 
-// The header, attrs and ids of a million counters take half of this.
-constexpr u64 kPreambleLimit = u64{16} << 20;
+// Testing a seal can cost a checksum of the largest block, so false ones are limited to these and one in each 64 KB.
+constexpr u64 kFalseSealAllowance = 4096;
 
 class BlockScan {
  public:
@@ -42,6 +44,9 @@ class BlockScan {
         stray_bytes_ += recording_ ? offset_ - first_tried : 0;
         return block;
       }
+      if (starts_like_block(bytes) && ++false_seals_ > kFalseSealAllowance + (input_.stored_size() >> 16)) {
+        return fail("more of its blocks are damaged than prof's limit for a file of its size");
+      }
       offset_ += distance_to_candidate(bytes);
     }
     return std::nullopt;
@@ -57,12 +62,20 @@ class BlockScan {
   void take(const Block& block) {
     const Seal& seal = block.seal;
     const bool compressed = seal.flags & Seal::kCompressed;
-    const Extent extent{compressed ? Extent::Kind::Frame : Extent::Kind::Records, seal.payload_size, seal.content_size,
-                        offset_ + block.size - seal.payload_size, surveyor_.position()};
+    const Extent extent{compressed ? Extent::Kind::Frame : Extent::Kind::Records,
+                        false,
+                        seal.payload_size,
+                        seal.content_size,
+                        offset_ + block.size - seal.payload_size,
+                        surveyor_.position()};
     missing_blocks_ += seal.sequence - sequence_;
     sequence_ = u64{seal.sequence} + 1;
     offset_ += block.size;
     blocks_end_ = offset_;
+    content_size_ += seal.content_size;
+    if (const Status allowed = check_expansion(offset_, content_size_, kBlockExpansionLimit); !allowed) {
+      return surveyor_.refuse(allowed.error());
+    }
 
     if (seal.flags & Seal::kOnlySamples) {
       surveyor_.add_unread_samples(seal.samples, seal.content_size);
@@ -99,9 +112,14 @@ class BlockScan {
   }
 
   Result<bool> outer_bytes_are_sound(const EndMark& end) const {
-    if (end.trailer_size != input_.size() - blocks_end_ || end.trailer_size > kFeatureSizeLimit) return false;
+    const u64 rest = input_.size() - blocks_end_;
+    if (rest > kFeatureSizeLimit) return false;
     Buffer preamble;
     Buffer trailer;
+    // A pipe has no trailer, but may have caught the recorder's messages.
+    const bool messages =
+        end.trailer_size == 0 && leading_text_size(PROF_TRY(input_.read(blocks_end_, rest, trailer))) == rest;
+    if (end.trailer_size != rest && !messages) return false;
     return end.checksum == outer_checksum(PROF_TRY(input_.read(0, preamble_size_, preamble)),
                                           PROF_TRY(input_.read(blocks_end_, end.trailer_size, trailer)));
   }
@@ -117,6 +135,8 @@ class BlockScan {
   u64 sequence_ = 0;  // the next one expected
   u64 missing_blocks_ = 0;
   u64 stray_bytes_ = 0;
+  u64 false_seals_ = 0;
+  u64 content_size_ = 0;
 };
 
 }  // namespace

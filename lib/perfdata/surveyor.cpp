@@ -1,17 +1,21 @@
 #include "perfdata/surveyor.h"
 
 #include "base/units.h"
+#include "perfdata/event_names.h"
 #include "perfdata/features.h"
 #include "perfdata/layout.h"
-#include "perfdata/tracing_data.h"
-#include "records/generic_events.h"
 #include "records/sideband.h"
 
 namespace prof {
 namespace {
 
 constexpr u64 kEventUpdateName = 2;
-constexpr u32 kLargestCountedType = 1023;
+constexpr u32 kRecordStatConfig = 75;
+// Beyond so many types, the others are counted together.
+constexpr size_t kMostCountedTypes = 256;
+constexpr u32 kAnyOtherType = ~u32{0};
+// What holding a record costs beyond its bytes, here and in the process model.
+constexpr u64 kKeptOverhead = 64;
 
 // A ring's LOST records miss the loss at the very end. Recorders therefore close with each event's total, as a
 // LOST_SAMPLES record without a time; one with a time comes from hardware that dropped a sample before the ring.
@@ -51,7 +55,55 @@ void apply_event_updates(Contents& contents) {
   }
 }
 
+// A new field of a sample goes after those that prof uses. A new one among the counts would move them.
+Status check_events(Metadata& metadata) {
+  size_t ids = 0;
+  u64 unknown_fields = 0;
+  for (const RecordedEvent& event : metadata.events) {
+    ids += event.ids.size();
+    unknown_fields |= event.attr.sample_type & ~kKnownSampleFields;
+    const u64 unknown_format = event.attr.read_format & ~kKnownReadFormat;
+    if (unknown_format != 0 && (event.attr.sample_type & PERF_SAMPLE_READ)) {
+      return fail(fmt::format("its samples hold counts in a format that prof does not know (read_format {:#x})",
+                              unknown_format),
+                  "read it with a later prof, or the perf that made it");
+    }
+  }
+  if (ids > kIdLimit)
+    return fail(fmt::format("it has more than {} counters, which is prof's limit", format_count(kIdLimit)));
+  if (unknown_fields != 0) {
+    metadata.notices.push_back(
+        {fmt::format("the samples have fields that prof does not know (sample_type {:#x})", unknown_fields),
+         "they are taken to follow the known ones, and are ignored"});
+  }
+  return {};
+}
+
+void note_unknown_records(Contents& contents) {
+  u64 count = 0;
+  for (const auto& [type, each] : contents.survey.record_counts) count += is_known_record_type(type) ? 0 : each;
+  if (count == 0) return;
+  contents.metadata.notices.push_back(
+      {fmt::format("{} of unknown type had to be skipped", count_of(count, "record")),
+       "a later perf may have written them, or the file is damaged; 'prof report --stats' lists them"});
+}
+
 }  // namespace
+
+Surveyor::Surveyor(Metadata metadata, u64 stored_size)
+    : kept_limit_(std::min(kKeptLimit, kKeptAllowance + std::min(stored_size, kKeptLimit) * kKeptRatioLimit)) {
+  contents_.metadata = std::move(metadata);
+}
+
+bool Surveyor::make_room(u64 size) {
+  kept_size_ += size;
+  if (kept_size_ > kept_limit_ && status_) {
+    refuse({fmt::format(
+        "its mappings, tasks, names and index take more than {}, which is prof's limit for a file of its size",
+        format_size(kept_limit_))});
+  }
+  return status_.has_value();
+}
 
 void Surveyor::add_unread_samples(u64 count, u64 bytes) {
   contents_.survey.samples += count;
@@ -63,15 +115,18 @@ void Surveyor::add_aux(Record record, u64 file_offset) {
   const AuxChunk chunk{in.u64(),   in.u64(), in.u64(), in.u32(), in.u32(), in.u32(), position_ - record.size(),
                        file_offset};
   contents_.survey.aux_bytes += chunk.size;
-  contents_.aux_chunks.push_back(chunk);
+  if (make_room(sizeof chunk)) contents_.aux_chunks.push_back(chunk);
 }
 
 void Surveyor::add_other(Record record) {
   if (is_attachment(record)) {
+    if (!make_room(record.size() + kKeptOverhead)) return;
     if (auto attachment = attachments_.add(record)) add_attachment(std::move(*attachment));
     return;
   }
-  ++contents_.survey.record_counts[std::min(record.type(), kLargestCountedType)];
+  std::map<u32, u64>& counts = contents_.survey.record_counts;
+  const bool apart = counts.size() < kMostCountedTypes || is_known_record_type(record.type());
+  ++counts[apart ? record.type() : kAnyOtherType];
   saw_side_band_ |= record.type() < kFirstToolRecord;
   switch (record.type()) {
     case PERF_RECORD_MMAP:
@@ -96,7 +151,14 @@ void Surveyor::add_other(Record record) {
       return;
     case kRecordAttr:
       return add_attr(record);
+    case kRecordEventType:
+      // There is one for each event, and each costs a search through them.
+      if (++event_types_ <= kMostCountedTypes) apply_event_type(record.body(), contents_.metadata.events);
+      return;
+    case kRecordSimpleperfEventIds:
+      return add_simpleperf_ids(record);
     case kRecordBuildId:
+      if (!make_room(record.size() + kKeptOverhead)) return;
       if (auto entry = decode_build_id(record)) contents_.metadata.build_ids.push_back(std::move(*entry));
       return;
     case kRecordFeature: {
@@ -111,7 +173,19 @@ void Surveyor::add_other(Record record) {
   }
 }
 
+void Surveyor::add_simpleperf_ids(Record record) {
+  if (!make_room(record.size() * 3)) return;
+  Cursor in(record.body());
+  const Words pairs(in.array(in.u64(), 2 * sizeof(u64)));
+  std::vector<RecordedEvent>& events = contents_.metadata.events;
+  for (size_t index = 0; index < pairs.size(); index += 2) {
+    if (pairs[index] < events.size()) events[pairs[index]].ids.push_back(pairs[index + 1]);
+  }
+  malformed_ += in.overran();
+}
+
 void Surveyor::add_attr(Record record) {
+  if (!make_room(record.size())) return;
   Cursor in(record.body());
   const u32 size = decode_attr(record.body()).size;
   RecordedEvent event{.attr = decode_attr(in.bytes(size == 0 ? PERF_ATTR_SIZE_VER0 : size))};
@@ -143,23 +217,21 @@ void Surveyor::add_attachment(Attachment attachment) {
 }
 
 void Surveyor::keep(Record record) {
-  if (contents_.kept_records.size() > kSideBandLimit) {
-    status_ = fail(fmt::format("it has more than {} of mapping and task records, which is prof's limit",
-                               format_size(kSideBandLimit)));
-    return;
-  }
+  if (!make_room(record.size() + kKeptOverhead)) return;
   Encoder(contents_.kept_records).bytes(record.bytes());
   contents_.kept_positions.push_back(position_);
 }
 
 Result<Contents> Surveyor::finish(bool sealed) && {
   if (!status_) return fail(status_.error());
+  if (contents_.survey.samples == 0 && contents_.survey.record_counts.contains(kRecordStatConfig)) {
+    return fail("it holds the counts of 'perf stat record', and no samples", "read it with 'perf stat report'");
+  }
+  PROF_TRY(check_events(contents_.metadata));
+  note_unknown_records(contents_);
   for (const auto& [bit, section] : piped_features_) malformed_ += !decode_feature(bit, section, contents_.metadata);
   apply_event_updates(contents_);
-  name_tracepoints(contents_.metadata.tracing_data, contents_.metadata.events);
-  for (RecordedEvent& event : contents_.metadata.events) {
-    if (event.name.empty()) event.name = describe_event(event.attr);
-  }
+  name_remaining_events(contents_.metadata);
   contents_.events = EventTable(contents_.metadata.events);
   if (contents_.survey.samples != 0) contents_.survey.record_counts[PERF_RECORD_SAMPLE] = contents_.survey.samples;
   count_losses(contents_, sealed);

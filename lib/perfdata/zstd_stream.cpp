@@ -1,22 +1,31 @@
 #include "perfdata/zstd_stream.h"
 
 #include <zstd.h>
+#include <zstd_errors.h>
+
+#include "base/units.h"
+#include "perfdata/layout.h"
 
 namespace prof {
 namespace {
 
 constexpr size_t kBufferSize = size_t{320} << 10;
-// The most repetitive real recordings, 64 KB stack copies of an idle thread, shrink about 2,000 times.
-constexpr u64 kRatioLimit = 8192;
-constexpr u64 kAlwaysAllowed = u64{64} << 20;
 
 }  // namespace
+
+Status check_expansion(u64 compressed_size, u64 content_size, u64 ratio_limit) {
+  if (content_size <= kRecordExpansionAllowance + compressed_size * ratio_limit) return {};
+  return fail(fmt::format("its records expand more than {} times, which is prof's limit", format_count(ratio_limit)));
+}
 
 ZstdStream::ZstdStream() : context_(nullptr, ZSTD_freeDCtx) {}
 
 Status ZstdStream::expand(Record compressed, const std::function<void(Bytes records)>& visit) {
-  if (!context_) context_.reset(ZSTD_createDCtx());
-  if (!context_) throw std::bad_alloc();
+  if (!context_) {
+    context_.reset(ZSTD_createDCtx());
+    if (!context_) throw std::bad_alloc();
+    ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, kWindowLogLimit);
+  }
   buffer_.resize(kBufferSize);
 
   Cursor body(compressed.body());
@@ -28,11 +37,18 @@ Status ZstdStream::expand(Record compressed, const std::function<void(Bytes reco
   for (bool more = true; more;) {
     ZSTD_outBuffer out{buffer_.data(), buffer_.size(), held_};
     const size_t result = ZSTD_decompressStream(context_.get(), &out, &in);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
+    if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge) {
+      passed_limit_ = true;
+      return fail(
+          fmt::format("its records need a window of more than {}, which is prof's limit", format_size(kWindowLimit)));
+    }
     if (ZSTD_isError(result)) return fail(fmt::format("zstd says: {}", ZSTD_getErrorName(result)));
     more = in.pos < in.size || out.pos == out.size;
     bytes_out_ += out.pos - held_;
-    if (bytes_out_ > kAlwaysAllowed + bytes_in_ * kRatioLimit) {
-      return fail(fmt::format("it expands more than {} times, which is prof's limit", kRatioLimit));
+    if (Status allowed = check_expansion(bytes_in_, bytes_out_, kRecordExpansionLimit); !allowed) {
+      passed_limit_ = true;
+      return allowed;
     }
 
     size_t whole = 0;

@@ -28,7 +28,12 @@ Place TaskState::entry_place(u64 address) const {
 }
 
 // The kernel's record covers only its main text, and kallsyms knows more: init code, and older BPF programs.
-Place TaskState::kernel_place(u64 address) const { return place_in(kernel->space, address, ImageTable::kKernel); }
+// A late interrupt can give a sample the kernel's mode though its address is a user's, or the kernel was not recorded.
+Place TaskState::kernel_place(u64 address) const {
+  const bool in_user_half = address >> 32 != 0 && address >> 63 == 0;
+  if (in_user_half || kernel->version == 0) return {ImageTable::kUnmapped, address};
+  return place_in(kernel->space, address, ImageTable::kKernel);
+}
 
 ProcessModel::ProcessModel() { names_[0].set(0, "swapper"); }
 

@@ -8,6 +8,13 @@ ProcessModel empty_model(const Metadata& metadata) {
     if (entry.cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL || entry.cpu_mode == PERF_RECORD_MISC_GUEST_USER) continue;
     model.images().set_build_id(entry.path, entry.id);
   }
+  // A recorder that may sample the kernel is not always allowed to learn where it is.
+  const auto samples_kernel = [](const RecordedEvent& event) {
+    return !event.attr.exclude_kernel && !is_dummy(event.attr);
+  };
+  if (std::any_of(metadata.events.begin(), metadata.events.end(), samples_kernel)) {
+    model.apply(MapRecord{.size = ~u64{0}, .path = "[kernel.kallsyms]", .cpu_mode = PERF_RECORD_MISC_KERNEL}, 0);
+  }
   return model;
 }
 

@@ -16,13 +16,19 @@ constexpr std::string_view kToolNames[] = {
     "ATTR", "EVENT_TYPE", "TRACING_DATA", "BUILD_ID", "FINISHED_ROUND", "ID_INDEX", "AUXTRACE_INFO", "AUXTRACE",
     "AUXTRACE_ERROR", "THREAD_MAP", "CPU_MAP", "STAT_CONFIG", "STAT", "STAT_ROUND", "EVENT_UPDATE", "TIME_CONV",
     "FEATURE", "COMPRESSED", "FINISHED_INIT", "COMPRESSED2", "BPF_METADATA"};
+constexpr std::string_view kSimpleperfNames[] = {
+    "KERNEL_SYMBOL", "DSO", "SYMBOL", "SPLIT", "SPLIT_END", "EVENT_ID", "CALLCHAIN", "UNWINDING_RESULT",
+    "SIMPLEPERF_TRACING_DATA", "DEBUG"};
 // clang-format on
+constexpr u32 kFirstSimpleperfRecord = 32769;
 
 std::string_view known_name(u32 type) {
   if (type < std::size(kKernelNames)) return kKernelNames[type];
   if (type >= kFirstToolRecord && type - kFirstToolRecord < std::size(kToolNames)) {
     return kToolNames[type - kFirstToolRecord];
   }
+  if (type - kFirstSimpleperfRecord < std::size(kSimpleperfNames))
+    return kSimpleperfNames[type - kFirstSimpleperfRecord];
   return {};
 }
 

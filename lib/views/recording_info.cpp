@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "perfdata/features.h"
 #include "views/share.h"
 
 namespace prof {
@@ -71,7 +72,7 @@ void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std
   out.write("#\n");
 }
 
-void write_text_stats(Sink& out, const Survey& survey) {
+void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey) {
   u64 total = 0;
   for (const auto& [type, count] : survey.record_counts) total += count;
   out.print("{:>20} events: {:>10}\n", "TOTAL", total);
@@ -82,15 +83,18 @@ void write_text_stats(Sink& out, const Survey& survey) {
   }
   out.print("\n{:>27}: {:>10}\n", "lost samples", survey.lost.samples);
   if (survey.lost.side_band > 0) out.print("{:>27}: {:>10}\n", "lost side-band records", survey.lost.side_band);
+  for (const u32 bit : unknown_features(metadata)) out.print("{:>27}: {:>10}\n", "unknown feature, bit", bit);
   if (survey.aux_bytes > 0) out.print("{:>27}: {:>10}\n", "AUX bytes", survey.aux_bytes);
 }
 
-void write_json_stats(Sink& out, const Survey& survey) {
+void write_json_stats(Sink& out, const Metadata& metadata, const Survey& survey) {
   JsonWriter json(out);
   json.begin_object().field("complete", survey.damage.empty()).field("lost", survey.lost.samples);
   json.field("samples", survey.samples).key("records").begin_object();
   for (const auto& [type, count] : survey.record_counts) json.field(record_type_name(type), count);
-  json.end_object().field("aux_bytes", survey.aux_bytes).end_object();
+  json.end_object().key("unknown_features").begin_array();
+  for (const u32 bit : unknown_features(metadata)) json.value(u64{bit});
+  json.end_array().field("aux_bytes", survey.aux_bytes).end_object();
 }
 
 }  // namespace prof

@@ -84,7 +84,7 @@ class ReportCommand : public Command {
   Result<int> describe(const Recording& recording) const {
     PROF_TRY(write_output(output_, [&](Sink& out) {
       write_header_if_asked(out, recording);
-      if (stats_) (json_ ? write_json_stats : write_text_stats)(out, recording.survey());
+      if (stats_) (json_ ? write_json_stats : write_text_stats)(out, recording.metadata(), recording.survey());
     }));
     return finish_reading(recording.survey().damage);
   }
