@@ -17,8 +17,11 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
 PACKAGES := libdw libelf libzstd liblzma zlib fmt libxxhash libtraceevent absl_flat_hash_map absl_flat_hash_set
+# libipt is optional, and only for x86. `make LIBIPT=` builds without it.
+LIBIPT ?= $(shell $(CXX) $(CPPFLAGS) -E -include intel-pt.h -x c++ /dev/null >/dev/null 2>&1 && echo yes)
+IPT_FLAGS := $(if $(LIBIPT),-DPROF_LIBIPT)
 # pkg-config would add -lunwind, whose _Unwind functions would then handle C++ exceptions in place of libgcc's.
-LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lunwind-generic -liberty -ldl -pthread
+LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(IPT_FLAGS),-lipt) -lunwind-generic -liberty -ldl -pthread
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
 # In C++20 GCC 12 inlines std::string, and then finds overflows in it that are not there (its bug 105329 and kin).
 FALSE_ALARMS := $(if $(filter 12,$(shell $(CXX) -dumpversion 2>/dev/null)),-Wno-restrict -Wno-array-bounds -Wno-stringop-overread)
@@ -52,6 +55,9 @@ $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libprof.a
 # Optimising the tests themselves would triple their build time and gain nothing.
 $(call objects,$(UNIT_SOURCES)): private FILE_FLAGS := -O0
 $(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNITY),$(UNITY_FLAGS),-include $(PRECOMPILED))
+IPT_OBJECTS := $(call objects,$(wildcard lib/pt/*.cpp))
+$(IPT_OBJECTS): private FILE_FLAGS += $(IPT_FLAGS)
+$(IPT_OBJECTS): $(BUILD)/ipt-flags
 $(BUILD)/obj/%.o: %.cpp $(BUILD)/flags $(if $(UNITY),,$(PRECOMPILED).gch)
 	@mkdir -p $(@D)
 	$(call say,CXX,$<) $(COMPILE) $(FILE_FLAGS) -MMD -MP -c -o $@ $<
@@ -72,6 +78,10 @@ $(BUILD)/flags: FORCE
 	@scripts/dependencies check build
 	@mkdir -p $(@D)
 	@echo '$(subst ',,$(COMPILE) $(LDFLAGS))' | cmp -s - $@ || echo '$(subst ',,$(COMPILE) $(LDFLAGS))' >$@
+
+$(BUILD)/ipt-flags: FORCE
+	@mkdir -p $(@D)
+	@echo '$(IPT_FLAGS)' | cmp -s - $@ || echo '$(IPT_FLAGS)' >$@
 
 -include $(patsubst %.o,%.d,$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES) $(UNIT_SOURCES)))
 
@@ -146,7 +156,7 @@ TIDY_SOURCES ?= $(call unity_files,$(shell find lib tools tests/unit -name '*.cp
 tidy: $(addprefix tidy/,$(TIDY_SOURCES))
 $(addprefix tidy/,$(TIDY_SOURCES)): tidy/%: % FORCE
 	$(call say,TIDY,$*) clang-tidy --quiet --config-file=.clang-tidy $* -- \
-	  $(if $(filter %.c,$*),-D_GNU_SOURCE,$(LANGUAGE)) -fno-caret-diagnostics
+	  $(if $(filter %.c,$*),-D_GNU_SOURCE,$(LANGUAGE) $(IPT_FLAGS)) -fno-caret-diagnostics
 
 clean:
 	rm -rf $(BUILD)

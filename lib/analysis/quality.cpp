@@ -129,7 +129,7 @@ class Assessor {
     const Attr& attr = profile_.events[entry.event].attr;
     if (!has_call_chains(attr)) return;
 
-    const bool plain_walk = attr.sample_stack_user == 0;
+    const bool plain_walk = attr.sample_stack_user == 0 && !has_lbr_call_stacks(attr);
     const StackEnd end = profile_.stacks[entry.stack].end;
     stack = credible_part(stack, traits_);
     quality_.with_stacks += samples;

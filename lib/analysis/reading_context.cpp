@@ -8,10 +8,23 @@
 namespace prof {
 namespace {
 
+// Recorders ask for all the general registers, and no two architectures that Linux samples have the same set.
+std::string architecture_by_registers(const EventTable& events) {
+  constexpr u64 kX86FlagsAndSegments = 0xe00;
+  constexpr u64 kArmVectorGranule = u64{1} << 46;
+  for (const RecordedEvent& event : events.all()) {
+    const u64 mask = event.attr.sample_regs_user;
+    if ((mask & ~kX86FlagsAndSegments) == registers_for_unwinding(Architecture::X86_64)) return "x86_64";
+    if ((mask & ~kArmVectorGranule) == registers_for_unwinding(Architecture::Aarch64)) return "aarch64";
+  }
+  return {};
+}
+
 // The kernel's build-id may have come in its mapping record.
 RecordedMachine machine_of(const Recording& recording, const ProcessModel& model) {
   RecordedMachine machine = recorded_machine(recording.metadata(), recording.survey().modified_ns);
   machine.kernel_build_id = model.images()[ImageTable::kKernel].build_id;
+  if (machine.architecture.empty()) machine.architecture = architecture_by_registers(recording.events());
   return machine;
 }
 
@@ -48,7 +61,17 @@ bool ReadingContext::find_jit_names(std::span<const Profile::Location> sampled) 
   return true;
 }
 
-std::vector<Notice> ReadingContext::notices() const { return jit_ ? jit_->notices() : std::vector<Notice>(); }
+std::vector<Notice> ReadingContext::notices() const {
+  std::vector<Notice> notices = jit_ ? jit_->notices() : std::vector<Notice>();
+  if (std::optional<Notice> notice = deferred_.notice()) notices.push_back(std::move(*notice));
+  const auto has_copies = [](const RecordedEvent& event) { return event.attr.sample_type & PERF_SAMPLE_STACK_USER; };
+  if (!unwind_tables_ && std::ranges::any_of(recording_.events().all(), has_copies)) {
+    notices.push_back({fmt::format("prof cannot unwind the stack copies of {}, so user callers are missing",
+                                   machine_.architecture.empty() ? "an unknown architecture" : machine_.architecture),
+                       "record with --call-graph fp"});
+  }
+  return notices;
+}
 
 ImageNames ReadingContext::name(const Image& image, std::span<const u64> offsets) const {
   if (auto stored = simpleperf_names(recording_.metadata(), image, offsets)) return std::move(*stored);

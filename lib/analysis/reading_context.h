@@ -1,6 +1,8 @@
 // What it takes to make sense of a recording's samples: its processes over time, its files, and its names.
 #pragma once
 
+#include "analysis/deferred_chains.h"
+#include "analysis/group_counts.h"
 #include "analysis/jit_recording.h"
 #include "symbols/stored_names.h"
 #include "unwind/unwinder.h"
@@ -16,6 +18,8 @@ class ReadingContext {
 
   const Recording& recording() const { return recording_; }
   const ProcessModel& model() const { return model_; }
+  const DeferredChains& deferred_chains() const { return deferred_; }
+  const CounterHistory& counter_history() const { return counter_history_; }
   // Null for an architecture that prof cannot unwind.
   UnwindTables* unwind_tables() const { return unwind_tables_.get(); }
 
@@ -33,6 +37,8 @@ class ReadingContext {
 
   const Recording& recording_;
   const SymbolOptions options_;
+  const DeferredChains deferred_{recording_};
+  const CounterHistory counter_history_ = read_backward_counters(recording_);
   std::optional<JitNames> jit_;
   ProcessModel model_;
   const RecordedMachine machine_;

@@ -25,7 +25,8 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& bin
                         : "build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer"};
     case StackEnd::NoFile:
       return {"no_unwind_file", "its file, which has the unwind tables, could not be read",
-              "record with prof as root, and keep the file in place until the program has started"};
+              "record with prof as root, and keep the file in place until the program has started; for perf's "
+              "recordings, point --symfs at the files that ran"};
     case StackEnd::NoStack:
       return {"no_user_stack",
               "the kernel could not read the user stack, as in execve, exit or a handler on another stack",
@@ -51,6 +52,11 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
       return {"file_missing", fmt::format("{} is missing", image.path), find_copy};
     case NameProblem::FileDiffers:
       return {"file_differs", fmt::format("{} is no longer the file that ran", image.path), find_copy};
+    case NameProblem::Unverified:
+      return {"unverified",
+              fmt::format("nothing shows that this machine's {} is the one that ran: it has no recorded build-id",
+                          image.path),
+              "point --symfs at a copy of the recorded machine's files, or give --symfs / if they are the same here"};
     case NameProblem::Unreadable:
       return {"unreadable", fmt::format("{} is closed to this user, or damaged", image.path),
               fmt::format("run as root, or {}", find_copy)};

@@ -10,7 +10,11 @@ constexpr size_t kTaskSlots = 1024;
 }  // namespace
 
 SampleReader::SampleReader(const ReadingContext& context)
-    : events_(context.recording().events()), model_(context.model()), tasks_(kTaskSlots) {
+    : events_(context.recording().events()),
+      model_(context.model()),
+      deferred_(context.deferred_chains()),
+      group_counts_(events_, context.counter_history()),
+      tasks_(kTaskSlots) {
   const auto has_copies = [](const RecordedEvent& event) { return event.attr.sample_type & PERF_SAMPLE_STACK_USER; };
   if (context.unwind_tables() != nullptr && std::any_of(events_.all().begin(), events_.all().end(), has_copies)) {
     unwinder_.emplace(*context.unwind_tables());
@@ -27,7 +31,7 @@ bool SampleReader::read(Record record, u64 position) {
   if (!event) return false;
   if (std::exchange(event_, *event) != *event) sample_ = {};
   sample_.chain = {};
-  unwound_end_.reset();
+  known_end_.reset();
   if (!parse_sample(attr(), record, sample_)) return false;
   when_ = moment_of(events_, sample_.time_ns, position);
   own_gain_ = {static_cast<u32>(event_), sample_.period};
@@ -43,15 +47,34 @@ SampleReader::Task& SampleReader::task() {
   return task;
 }
 
+void SampleReader::join_deferred_chain() {
+  const Words own = sample_.chain;
+  const std::span<const u64> user = deferred_.find(sample_.tid, own[own.size() - 1]);
+  // The cookie goes in any case, or no two such chains would be equal.
+  joined_.resize(own.size() - 1);
+  std::memcpy(joined_.data(), own.bytes().data(), joined_.size() * sizeof(u64));
+  if (!user.empty()) {
+    joined_.back() = PERF_CONTEXT_USER;
+    joined_.insert(joined_.end(), user.begin(), user.end());
+    known_end_ = StackEnd::Unchecked;  // the attr's limit on depth is not this walk's
+  }
+  sample_.chain = Words(joined_);
+}
+
 void SampleReader::complete_chain() {
-  if (!(attr().sample_type & PERF_SAMPLE_STACK_USER) || !unwinder_) return;
-  unwound_end_ = unwinder_->unwind(attr(), sample_, task().state, chain_).end;
-  sample_.chain = Words(chain_);
+  const size_t size = sample_.chain.size();
+  if (size >= 2 && sample_.chain[size - 2] == kContextUserDeferred) join_deferred_chain();
+  if ((attr().sample_type & PERF_SAMPLE_STACK_USER) && unwinder_) {
+    known_end_ = unwinder_->unwind(attr(), sample_, task().state, chain_).end;
+    sample_.chain = Words(chain_);
+  } else if (has_lbr_call_stacks(attr()) && chain_from_lbr(sample_, chain_)) {
+    sample_.chain = Words(chain_);
+  }
 }
 
 StackEnd SampleReader::frames(std::vector<ChainFrame>& frames) const {
   const StackEnd end = read_chain(attr(), sample_, frames);
-  return unwound_end_.value_or(end);
+  return known_end_.value_or(end);
 }
 
 }  // namespace prof

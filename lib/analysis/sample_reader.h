@@ -36,10 +36,13 @@ class SampleReader {
   StackEnd frames(std::vector<ChainFrame>& frames) const;
 
  private:
+  void join_deferred_chain();
+
   const EventTable& events_;
   const ProcessModel& model_;
+  const DeferredChains& deferred_;
   std::optional<Unwinder> unwinder_;
-  GroupCounts group_counts_{events_};
+  GroupCounts group_counts_;
   std::vector<Task> tasks_;
 
   Sample sample_;
@@ -47,8 +50,9 @@ class SampleReader {
   u64 when_ = 0;
   GroupCounts::Gain own_gain_;
   std::span<const GroupCounts::Gain> gains_;
+  std::vector<u64> joined_;
   std::vector<u64> chain_;
-  std::optional<StackEnd> unwound_end_;
+  std::optional<StackEnd> known_end_;
 };
 
 }  // namespace prof

@@ -87,6 +87,8 @@ void judge_walked_stacks(Profile& profile) {
     if (end != StackEnd::Unchecked || !has_call_chains(profile.events[entry.event].attr)) continue;
     if (traits.empty()) traits = traits_of_locations(profile);
     end = judge_walk(profile, entry.stack, traits);
+    // The hardware needs no rule: it stops when it has no room for more calls.
+    if (end == StackEnd::NoRule && has_lbr_call_stacks(profile.events[entry.event].attr)) end = StackEnd::TooDeep;
   }
 }
 

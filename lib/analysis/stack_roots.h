@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/profile.h"
+#include "process/chain.h"
 
 namespace prof {
 
@@ -20,7 +21,7 @@ std::vector<LocationTraits> traits_of_locations(const Profile& profile);
 std::span<const LocationId> credible_part(std::span<const LocationId> stack, std::span<const LocationTraits> traits);
 
 inline bool has_call_chains(const Attr& attr) {
-  return (attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)) != 0;
+  return (attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)) != 0 || has_lbr_call_stacks(attr);
 }
 
 // Gives each StackEnd::Unchecked stack its end, where that is evident. Those that stop in code without a name, which

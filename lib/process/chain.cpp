@@ -9,18 +9,32 @@ using Space = ChainFrame::Space;
 
 constexpr size_t kKernelDefaultDepth = 127;
 
+struct SpaceCodes {
+  Space space;
+  u16 cpu_mode;
+  u64 marker;
+};
+
+constexpr SpaceCodes kSpaceCodes[] = {{Space::User, PERF_RECORD_MISC_USER, PERF_CONTEXT_USER},
+                                      {Space::Kernel, PERF_RECORD_MISC_KERNEL, PERF_CONTEXT_KERNEL},
+                                      {Space::GuestUser, PERF_RECORD_MISC_GUEST_USER, PERF_CONTEXT_GUEST_USER},
+                                      {Space::GuestKernel, PERF_RECORD_MISC_GUEST_KERNEL, PERF_CONTEXT_GUEST_KERNEL},
+                                      {Space::Hypervisor, PERF_RECORD_MISC_HYPERVISOR, PERF_CONTEXT_HV}};
+
 }  // namespace
 
 Space space_of_mode(u16 cpu_mode) {
-  return cpu_mode == PERF_RECORD_MISC_USER     ? Space::User
-         : cpu_mode == PERF_RECORD_MISC_KERNEL ? Space::Kernel
-                                               : Space::Other;
+  for (const SpaceCodes& codes : kSpaceCodes) {
+    if (codes.cpu_mode == cpu_mode) return codes.space;
+  }
+  return Space::Other;
 }
 
 Space space_of_marker(u64 marker) {
-  return marker == static_cast<u64>(PERF_CONTEXT_USER)     ? Space::User
-         : marker == static_cast<u64>(PERF_CONTEXT_KERNEL) ? Space::Kernel
-                                                           : Space::Other;
+  for (const SpaceCodes& codes : kSpaceCodes) {
+    if (codes.marker == marker) return codes.space;
+  }
+  return Space::Other;
 }
 
 Place ChainFrame::place(const TaskState& task) const {
@@ -30,9 +44,37 @@ Place ChainFrame::place(const TaskState& task) const {
       return entered_kernel ? task.entry_place(instruction) : task.user_place(instruction);
     case Space::Kernel:
       return task.kernel_place(instruction);
+    case Space::GuestUser:
+      return {ImageTable::kGuestUser, address};
+    case Space::GuestKernel:
+      return {ImageTable::kGuestKernel, address};
+    case Space::Hypervisor:
+      return {ImageTable::kHypervisor, address};
     default:
       return {ImageTable::kUnmapped, address};
   }
+}
+
+bool chain_from_lbr(const Sample& sample, std::vector<u64>& chain) {
+  const Words branches(sample.branches);
+  if (branches.empty()) return false;
+  chain.clear();
+  size_t at = 0;
+  for (; at < sample.chain.size(); ++at) {
+    if (sample.chain[at] == PERF_CONTEXT_USER || sample.chain[at] == kContextUserDeferred) break;
+    chain.push_back(sample.chain[at]);
+  }
+  const bool in_user = sample.cpu_mode() == PERF_RECORD_MISC_USER;
+  // A kernel thread has no user frames, whatever the hardware still holds.
+  if (!in_user && !sample.chain.empty() && at == sample.chain.size()) return false;
+  // A marker goes before each address, as these are of the calls themselves and not where they return to.
+  const auto add = [&](u64 address) {
+    if (address >> 63 == 0) chain.insert(chain.end(), {PERF_CONTEXT_USER, address});
+  };
+  const bool has_entry = at + 1 < sample.chain.size() && sample.chain[at] == PERF_CONTEXT_USER;
+  add(in_user ? sample.ip : has_entry ? sample.chain[at + 1] : branches[1]);
+  for (size_t from = 0; from < branches.size(); from += kBranchEntrySize / 8) add(branches[from]);
+  return true;
 }
 
 StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames) {
@@ -46,6 +88,7 @@ StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFra
   for (size_t index = 0; index < sample.chain.size(); ++index) {
     const u64 entry = sample.chain[index];
     if (is_context_marker(entry)) {
+      if (entry == kContextUserDeferred) return StackEnd::NoStack;
       space = space_of_marker(entry);
       after_marker = true;
       ++closing_markers;

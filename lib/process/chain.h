@@ -9,7 +9,8 @@
 namespace prof {
 
 struct ChainFrame {
-  enum class Space : u8 { User, Kernel, Other };  // a hypervisor's or a guest's addresses cannot be looked up
+  // Only the first two can be looked up.
+  enum class Space : u8 { User, Kernel, GuestUser, GuestKernel, Hypervisor, Other };
   u64 address = 0;
   Space space = Space::User;
   bool is_return = false;       // so the call is the instruction before it
@@ -27,7 +28,16 @@ inline bool is_unwound(const Attr& attr) {
   return attr.sample_stack_user != 0 && !(attr.sample_type & PERF_SAMPLE_STACK_USER);
 }
 
-// Replaces `frames`.
+// Whether branch stacks hold the calls that have not yet returned, rather than the latest branches.
+inline bool has_lbr_call_stacks(const Attr& attr) {
+  return (attr.sample_type & PERF_SAMPLE_BRANCH_STACK) && (attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+}
+
+// Replaces `chain` with the sample's kernel frames, its user address, and the calls in its LBR call stack. False when
+// it has none.
+bool chain_from_lbr(const Sample& sample, std::vector<u64>& chain);
+
+// Replaces `frames`. A chain whose user frames are still deferred is cut there.
 StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames);
 
 }  // namespace prof

@@ -34,7 +34,7 @@ std::string identity_of(const Image& image) {
 std::string short_name(const Image& image) {
   switch (image.kind) {
     case Image::Kind::Unmapped:
-      return "[unknown]";
+      return image.path.empty() ? "[unknown]" : image.path;
     case Image::Kind::Anonymous:
       return image.pid == 0 ? std::string(base_name(image.path)) : fmt::format("[JIT] tid {}", image.pid);
     case Image::Kind::Module:

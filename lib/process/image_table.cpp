@@ -33,6 +33,7 @@ bool holds_generated_code(const MapRecord& record) {
 ImageTable::ImageTable() {
   images_.push_back({});
   images_.push_back({.kind = Image::Kind::Kernel, .path = std::string(kKernelName)});
+  for (const char* name : {"[guest.user]", "[guest.kernel]", "[hypervisor]"}) images_.push_back({.path = name});
 }
 
 void ImageTable::set_build_id(std::string_view path, Bytes build_id) {

@@ -18,6 +18,10 @@ class ImageTable {
  public:
   static constexpr ImageId kUnmapped = 0;
   static constexpr ImageId kKernel = 1;
+  // Of the Unmapped kind, as nothing in them can be named.
+  static constexpr ImageId kGuestUser = 2;
+  static constexpr ImageId kGuestKernel = 3;
+  static constexpr ImageId kHypervisor = 4;
 
   ImageTable();
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "symbols/build_id.h"
+#include "symbols/build_id_cache.h"
 #include "symbols/debuginfod.h"
 #include "symbols/mini_debug_info.h"
 
@@ -50,7 +51,11 @@ struct DebugSearch {
   DebugSources sources;
 
   std::optional<NamedElf> open(const std::shared_ptr<const RootDirectory>& root, const std::string& path) const {
-    Result<Fd> fd = open_in_root(root.get(), path);
+    return accept(open_in_root(root.get(), path), root, path);
+  }
+
+  std::optional<NamedElf> accept(Result<Fd> fd, const std::shared_ptr<const RootDirectory>& root,
+                                 const std::string& path) const {
     if (!fd) return std::nullopt;
     const int descriptor = fd->get();
     Result<ElfFile> file = ElfFile::from_descriptor(std::move(*fd));
@@ -70,6 +75,11 @@ struct DebugSearch {
         if (found && has_dwarf_sections(found->file)) return found;
         if (!symbols_only) symbols_only = std::move(found);
       }
+    }
+    for (const std::string& path : cached_paths(sources.build_id_caches, build_id, {"debug", "elf"})) {
+      std::optional<NamedElf> found = accept(open_regular_file(path), nullptr, path);
+      if (found && has_dwarf_sections(found->file)) return found;
+      if (!symbols_only) symbols_only = std::move(found);
     }
     return symbols_only;
   }

@@ -12,6 +12,7 @@ class Debuginfod;
 struct DebugSources {
   std::shared_ptr<const RootDirectory> symfs;    // null for this machine's files
   std::shared_ptr<const Debuginfod> debuginfod;  // null for no downloads
+  std::vector<std::string> build_id_caches;
 };
 
 struct NamedElf {

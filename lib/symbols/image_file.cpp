@@ -4,6 +4,7 @@
 
 #include "host/processes.h"
 #include "symbols/build_id.h"
+#include "symbols/build_id_cache.h"
 #include "symbols/debuginfod.h"
 
 namespace prof {
@@ -53,12 +54,24 @@ OpenedElf open_identified(const Image& image, const std::shared_ptr<const RootDi
   return file;
 }
 
-OpenedElf open_vdso(const Image& image, const Origin& origin) {
+std::optional<NamedElf> ImageFiles::open_cached(const Image& image, std::string_view entry) const {
+  for (const std::string& path : cached_paths(options_.build_id_caches, image.build_id, {entry})) {
+    OpenedElf file = open_elf(path, image.build_id);
+    if (!file) continue;
+    // Its debug link starts from where it ran.
+    file->path = without_deleted_mark(image.path);
+    return std::move(*file);
+  }
+  return std::nullopt;
+}
+
+OpenedElf ImageFiles::open_vdso(const Image& image) const {
+  if (std::optional<NamedElf> cached = open_cached(image, "vdso")) return std::move(*cached);
   // "[vdso32]" and "[vdsox32]" are other files.
-  const bool may_be_ours = !image.build_id.empty() || (origin.same_kernel && image.path == "[vdso]");
-  if (!may_be_ours) return Refusal(origin.same_kernel ? NameProblem::FileMissing : NameProblem::OtherKernel);
+  const bool may_be_ours = !image.build_id.empty() || (origin_.same_kernel && image.path == "[vdso]");
+  if (!may_be_ours) return Refusal(origin_.same_kernel ? NameProblem::FileMissing : NameProblem::OtherKernel);
   auto vdso = verified(own_vdso(), image.path, image.build_id);
-  if (!vdso && !origin.same_kernel) return Refusal(NameProblem::OtherKernel);
+  if (!vdso && !origin_.same_kernel) return Refusal(NameProblem::OtherKernel);
   return vdso;
 }
 
@@ -67,6 +80,7 @@ OpenedElf ImageFiles::open(const Image& image) const {
   if (image.build_id.empty() && image.content_hash == 0) return open_by_path_alone(image);
   OpenedElf first = open_identified(image, options_.symfs);
   if (first) return first;
+  if (std::optional<NamedElf> cached = open_cached(image, "elf")) return std::move(*cached);
   if (!options_.symfs && origin_.same_host) {
     for (const auto& root : container_roots()) {
       if (OpenedElf file = open_identified(image, root)) return file;
@@ -89,9 +103,12 @@ OpenedElf ImageFiles::open_by_path_alone(const Image& image) const {
                               image.path, {}, options_.symfs);
   if (!binary || options_.symfs) return binary;
   const FileStamp stamp = binary->file.stamp().value_or(FileStamp{});
-  if (origin_.other_architecture || (origin_.same_host && shows_replacement(stamp, image, machine_))) {
-    return Refusal(NameProblem::FileDiffers);
-  }
+  const bool replaced = shows_replacement(stamp, image, machine_);
+  if (origin_.other_architecture || (origin_.same_host && replaced)) return Refusal(NameProblem::FileDiffers);
+  // Many machines are called "localhost", and a recording that was never finished does not name its host at all.
+  const bool made_here = image.inode == 0 ? origin_.same_host && origin_.same_kernel
+                                          : !replaced && (origin_.same_host || machine_.hostname.empty());
+  if (!made_here) return Refusal(NameProblem::Unverified);
   return binary;
 }
 

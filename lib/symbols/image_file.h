@@ -20,7 +20,6 @@ std::string_view without_deleted_mark(std::string_view path);
 OpenedElf open_elf(const std::string& path, Bytes build_id);
 // The file at the image's path in `root`, if it has the image's build-id or content hash.
 OpenedElf open_identified(const Image& image, const std::shared_ptr<const RootDirectory>& root);
-OpenedElf open_vdso(const Image& image, const Origin& origin);
 
 // The search of a reader, which holds no files. Several threads may use it at once.
 class ImageFiles {
@@ -28,11 +27,14 @@ class ImageFiles {
   ImageFiles(const SymbolOptions& options, const RecordedMachine& machine, const Origin& origin)
       : options_(options), machine_(machine), origin_(origin) {}
 
-  // On this machine and in its running containers, or else in the symfs; and last from debuginfod.
+  // On this machine and in its running containers, or else in the symfs; then in the build-id caches; and last from
+  // debuginfod.
   OpenedElf open(const Image& image) const;
+  OpenedElf open_vdso(const Image& image) const;
   NameProblem why_not_held(const Image& image) const;
 
  private:
+  std::optional<NamedElf> open_cached(const Image& image, std::string_view entry) const;
   OpenedElf open_by_path_alone(const Image& image) const;
   const std::vector<std::shared_ptr<const RootDirectory>>& container_roots() const;
 

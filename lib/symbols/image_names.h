@@ -19,6 +19,7 @@ enum class NameProblem : u8 {
   OtherKernel,
   NoJitMap,
   Unmapped,
+  Unverified,  // a file is there, but the recording is from elsewhere and has no build-id for it
 };
 
 struct ImageNames {

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "symbols/build_id.h"
+#include "symbols/build_id_cache.h"
 #include "symbols/image_file.h"
 #include "symbols/source_frames.h"
 #include "symbols/symbol_table.h"
@@ -37,6 +38,16 @@ bool ends_padding(const Symbol& symbol, u64 address) {
 std::optional<Kallsyms::Match> find_code(const Kallsyms& kallsyms, u64 address) {
   const auto match = kallsyms.find(address);
   return match && ends_padding(match->symbol, address) ? kallsyms.find(address + 1) : match;
+}
+
+ImageNames names_in_listing(const Kallsyms& kallsyms, std::span<const u64> offsets, u64 shift, bool with_modules) {
+  const std::vector<u64> addresses = shifted(offsets, shift);
+  Symbols symbols(addresses.size());
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    const auto match = find_code(kallsyms, addresses[i]);
+    if (match && (with_modules || match->module.empty())) symbols[i] = match->symbol;
+  }
+  return to_image_names(offsets, addresses, symbols);
 }
 
 ImageNames from_vmlinux(const NamedElf& vmlinux, const Image& image, std::span<const u64> offsets,
@@ -101,13 +112,35 @@ ImageNames KernelNames::name_kernel(const Image& image, std::span<const u64> off
   }
   if (given_kallsyms() || is_running_kernel(image)) {
     ImageNames names = from_kallsyms(image, offsets);
+    if (!given_kallsyms() && names.problem != NameProblem::None) {
+      if (auto cached = from_cached_kallsyms(image, build_id, offsets)) names = std::move(*cached);
+    }
     if (options_.inlines || options_.lines) add_installed_debug_data(image, build_id, offsets, names);
     return names;
   }
-  if (const auto vmlinux = find_debug_file(build_id, options_.debug_directory, {options_.symfs, options_.debuginfod})) {
+  if (const auto vmlinux = find_debug_file(build_id, options_.debug_directory,
+                                           {options_.symfs, options_.debuginfod, options_.build_id_caches})) {
     return from_vmlinux(*vmlinux, image, offsets, options_);
   }
+  if (auto cached = from_cached_kallsyms(image, build_id, offsets)) return std::move(*cached);
   return without_names(offsets.size(), NameProblem::OtherKernel, kallsyms_path());
+}
+
+// perf keeps one copy for each kernel, from whichever boot it first saw, so only the kernel's own text can be trusted.
+std::optional<ImageNames> KernelNames::from_cached_kallsyms(const Image& image, Bytes build_id,
+                                                            std::span<const u64> offsets) const {
+  if (image.anchor_address == 0) return std::nullopt;
+  for (const std::string& path : cached_paths(options_.build_id_caches, build_id, {"kallsyms"})) {
+    Result<std::string> text = open_regular_file(path).and_then([](const Fd& fd) { return read_to_end(fd.get()); });
+    if (!text) continue;
+    const Kallsyms kallsyms(std::move(*text));
+    const auto anchor = kallsyms.address_of(image.anchor_symbol);
+    if (!anchor) continue;
+    ImageNames names = names_in_listing(kallsyms, offsets, *anchor - image.anchor_address, false);
+    names.source = path;
+    return names;
+  }
+  return std::nullopt;
 }
 
 void KernelNames::add_installed_debug_data(const Image& image, Bytes build_id, std::span<const u64> offsets,
@@ -138,13 +171,7 @@ ImageNames KernelNames::from_kallsyms(const Image& image, std::span<const u64> o
   // Modules and BPF programs land somewhere else in every boot.
   const bool same_boot = shift == 0 && (given_kallsyms() || (origin_.same_host && !origin_.earlier_boot));
 
-  const std::vector<u64> addresses = shifted(offsets, shift);
-  Symbols symbols(addresses.size());
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    const auto match = find_code(kallsyms, addresses[i]);
-    if (match && (same_boot || match->module.empty())) symbols[i] = match->symbol;
-  }
-  ImageNames names = to_image_names(offsets, addresses, symbols);
+  ImageNames names = names_in_listing(kallsyms, offsets, shift, same_boot);
   names.source = kallsyms_path();
   return names;
 }

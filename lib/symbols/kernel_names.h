@@ -33,6 +33,8 @@ class KernelNames {
   bool is_running_kernel(const Image& image) const;
   void add_installed_debug_data(const Image& image, Bytes build_id, std::span<const u64> offsets,
                                 ImageNames& names) const;
+  std::optional<ImageNames> from_cached_kallsyms(const Image& image, Bytes build_id,
+                                                 std::span<const u64> offsets) const;
   ImageNames from_kallsyms(const Image& image, std::span<const u64> offsets) const;
 
   const SymbolOptions& options_;

@@ -15,7 +15,7 @@ struct Symbolizer::State {
   ImageFiles files{options, machine, origin};
 
   OpenedElf locate(const Image& image) const {
-    if (image.kind == Image::Kind::Vdso) return open_vdso(image, origin);
+    if (image.kind == Image::Kind::Vdso) return files.open_vdso(image);
     if (!options.held) return files.open(image);
     std::optional<NamedElf> held = options.held(image);
     return held ? OpenedElf(std::move(*held)) : tl::unexpected(files.why_not_held(image));
@@ -23,7 +23,7 @@ struct Symbolizer::State {
 
   OpenedElf open(const Image& image) const {
     OpenedElf binary = locate(image);
-    if (binary) binary->sources = {options.symfs, options.held ? nullptr : options.debuginfod};
+    if (binary) binary->sources = {options.symfs, options.held ? nullptr : options.debuginfod, options.build_id_caches};
     return binary;
   }
 };

@@ -24,6 +24,7 @@ struct SymbolOptions {
   std::shared_ptr<const Debuginfod> debuginfod;  // null for no downloads
   bool inlines = true;                           // frames for inlined functions
   bool lines = false;                            // source files and lines
+  std::vector<std::string> build_id_caches;      // directories in perf's layout
   // The recorder's held files. When it is set, no binary is looked for anywhere else, and nothing is downloaded.
   std::function<std::optional<NamedElf>(const Image&)> held;
 };

@@ -72,7 +72,7 @@ void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std
   out.write("#\n");
 }
 
-void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey) {
+void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey, const std::optional<PacketCounts>& packets) {
   u64 total = 0;
   for (const auto& [type, count] : survey.record_counts) total += count;
   out.print("{:>20} events: {:>10}\n", "TOTAL", total);
@@ -85,16 +85,25 @@ void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey)
   if (survey.lost.side_band > 0) out.print("{:>27}: {:>10}\n", "lost side-band records", survey.lost.side_band);
   for (const u32 bit : unknown_features(metadata)) out.print("{:>27}: {:>10}\n", "unknown feature, bit", bit);
   if (survey.aux_bytes > 0) out.print("{:>27}: {:>10}\n", "AUX bytes", survey.aux_bytes);
+  if (!packets) return;
+  for (const auto& [kind, count] : packets->by_kind) out.print("{:>19} packets: {:>10}\n", kind, count);
+  out.print("{:>27}: {:>10}\n", "Intel PT errors", packets->errors);
 }
 
-void write_json_stats(Sink& out, const Metadata& metadata, const Survey& survey) {
+void write_json_stats(Sink& out, const Metadata& metadata, const Survey& survey, const std::optional<PacketCounts>& packets) {
   JsonWriter json(out);
   json.begin_object().field("complete", survey.damage.empty()).field("lost", survey.lost.samples);
   json.field("samples", survey.samples).key("records").begin_object();
   for (const auto& [type, count] : survey.record_counts) json.field(record_type_name(type), count);
   json.end_object().key("unknown_features").begin_array();
   for (const u32 bit : unknown_features(metadata)) json.value(u64{bit});
-  json.end_array().field("aux_bytes", survey.aux_bytes).end_object();
+  json.end_array().field("aux_bytes", survey.aux_bytes);
+  if (packets) {
+    json.key("pt_packets").begin_object();
+    for (const auto& [kind, count] : packets->by_kind) json.field(kind, count);
+    json.end_object().field("pt_errors", packets->errors);
+  }
+  json.end_object();
 }
 
 }  // namespace prof

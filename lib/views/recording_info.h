@@ -4,6 +4,7 @@
 #include "base/sink.h"
 #include "perfdata/metadata.h"
 #include "perfdata/survey.h"
+#include "pt/packet_counter.h"
 
 namespace prof {
 
@@ -18,7 +19,7 @@ std::vector<HeaderLine> describe_machine(const Metadata& metadata, std::string_v
 // Comment lines, which can stand before a report. What the recording does not say is left out.
 void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std::optional<TimeRange> sample_times);
 
-void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey);
-void write_json_stats(Sink& out, const Metadata& metadata, const Survey& survey);
+void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey, const std::optional<PacketCounts>& packets);
+void write_json_stats(Sink& out, const Metadata& metadata, const Survey& survey, const std::optional<PacketCounts>& packets);
 
 }  // namespace prof

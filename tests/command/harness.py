@@ -16,6 +16,8 @@ PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 # Some distributions set it for every shell, and no test may reach their servers.
 os.environ.pop("DEBUGINFOD_URLS", None)
+# Nor may one depend on what perf has left in ~/.debug.
+os.environ["PERF_BUILDID_DIR"] = os.devnull
 
 
 def perf_works():

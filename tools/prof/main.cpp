@@ -64,6 +64,11 @@ Result<const CommandEntry*> find_command(const std::string& name) {
 }
 
 Result<int> dispatch(std::vector<std::string> argv) {
+  // perf takes this one before the command.
+  if (argv.size() > 2 && argv[1] == "--buildid-dir") {
+    ::setenv("PERF_BUILDID_DIR", argv[2].c_str(), 1);
+    argv.erase(argv.begin() + 1, argv.begin() + 3);
+  }
   if (argv.size() < 2) {
     Sink(STDERR_FILENO).write(overview());
     return 2;

@@ -1,9 +1,11 @@
 #include "prof/profile_input.h"
 
+#include "analysis/hybrid_events.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/root_directory.h"
 #include "prof/command.h"
+#include "symbols/build_id_cache.h"
 #include "symbols/debuginfod.h"
 
 namespace prof {
@@ -65,12 +67,20 @@ void declare_recording_flags(CommandLine& line, ProfileInput& input) {
                     std::make_shared<RootDirectory>(PROF_TRY(RootDirectory::open(std::string(text))));
                 return {};
               });
+  input.load.symbols.build_id_caches = default_build_id_caches();
+  line.option("--buildid-dir", "DIR", "perf's build-id cache (default ~/.debug)",
+              [&input](std::string_view text) -> Status {
+                PROF_TRY(RootDirectory::open(std::string(text)));
+                input.load.symbols.build_id_caches = {std::string(text)};
+                return {};
+              });
 }
 
 void declare_input_flags(CommandLine& line, ProfileInput& input) {
   declare_recording_flags(line, input);
   line.flag("--inline", "show inlined functions, where there is debug data (the default)", input.load.symbols.inlines);
   line.flag("--no-inline", "show only real functions", input.load.symbols.inlines, false);
+  line.flag("--hybrid-merge", "show a hybrid CPU's events for each type of core as one", input.merge_hybrid);
   declare_choice_flags(line, input, "-d,--dsos");
 }
 
@@ -102,9 +112,11 @@ Result<SelectedProfile> load_selection(const Recording& recording, const Profile
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   Profile profile = PROF_TRY(load_profile(recording, options));
   if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
+  const bool merge_failed = input.merge_hybrid && !merge_hybrid_events(profile);
   const bool empty = profile.entries.empty();
   Filtered filtered = apply_filter(profile, input.filter);
   if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));
+  if (merge_failed) filtered.unmatched.push_back({"--hybrid-merge found no event recorded on several types of core"});
   Quality quality = assess_quality(profile, recording.survey().samples);
   if (input.max_stack) limit_stack_depth(profile, *input.max_stack);
   return SelectedProfile{std::move(profile), std::move(filtered.totals_before), std::move(filtered.unmatched),

@@ -16,6 +16,7 @@ struct ProfileInput {
   TimeSelection time;
   Filter filter;
   std::optional<u32> max_stack;
+  bool merge_hybrid = false;
 };
 
 // -i -f -k --kallsyms --inline --no-inline, then a section with -c -d -S --pid --tid -C --time --max-stack.

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 
+#include "analysis/hybrid_events.h"
 #include "prof/command.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
+#include "pt/recorded_packets.h"
 #include "views/recording_info.h"
 #include "views/share.h"
 
@@ -82,9 +84,17 @@ class ReportCommand : public Command {
   }
 
   Result<int> describe(const Recording& recording) const {
+    std::optional<PacketCounts> packets;
+    if (stats_ && has_intel_pt(recording)) {
+      if (Result<PacketCounter> counter = PacketCounter::create()) {
+        packets = PROF_TRY(count_recorded_packets(recording, std::move(*counter)));
+      } else {
+        tell({counter.error().message, counter.error().remedy});
+      }
+    }
     PROF_TRY(write_output(output_, [&](Sink& out) {
       write_header_if_asked(out, recording);
-      if (stats_) (json_ ? write_json_stats : write_text_stats)(out, recording.metadata(), recording.survey());
+      if (stats_) (json_ ? write_json_stats : write_text_stats)(out, recording.metadata(), recording.survey(), packets);
     }));
     return finish_reading(recording.survey().damage);
   }
@@ -110,6 +120,9 @@ class ReportCommand : public Command {
     if (input_.load.symbols.lines && !profile.entries.empty() && profile.source_files.empty()) {
       selected.notices.push_back(
           {"no sampled binary has source lines", "compile with -g, or install its debug package"});
+    }
+    if (!json_ && is_split_by_core_type(profile)) {
+      selected.notices.push_back({"each type of core has a table of its own", "--hybrid-merge shows them as one"});
     }
     const Report report{profile, selected.unfiltered, selected.quality};
     PROF_TRY(write_output(output_, [&](Sink& out) {

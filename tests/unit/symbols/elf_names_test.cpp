@@ -53,8 +53,10 @@ class ElfNames : public testing::Test {
   bool have(const std::string& program) const { return !run("command -v " + program + " || true").empty(); }
   std::string path(const std::string& file) const { return dir_.path() + "/" + file; }
   Image image_of(const std::string& file) const {
-    return {
-        .kind = Image::Kind::File, .path = path(file), .build_id = file_build_id(must(open_file(path(file))).get())};
+    const Fd fd = must(open_file(path(file)));
+    struct stat status {};
+    EXPECT_EQ(::fstat(fd.get(), &status), 0);
+    return {.kind = Image::Kind::File, .path = path(file), .build_id = file_build_id(fd.get()), .inode = status.st_ino};
   }
   ImageNames name(const Image& image, const std::vector<u64>& offsets, const RecordedMachine& machine = {}) const {
     return Symbolizer({.debug_directory = path("debug")}, machine).name(image, offsets);
@@ -214,7 +216,10 @@ TEST_F(ElfNames, RefusesAFileThatIsNotTheOneThatRan) {
   ASSERT_EQ(::stat(path("p").c_str(), &status) | ::uname(&here), 0);
   EXPECT_EQ(problem(file("p", {}, status.st_ino), {here.nodename}), NameProblem::None);
   EXPECT_EQ(problem(file("p", {}, status.st_ino + 1), {here.nodename}), NameProblem::FileDiffers);
-  EXPECT_EQ(problem(file("p", {}, status.st_ino + 1), {"elsewhere"}), NameProblem::None);
+  EXPECT_EQ(problem(file("p", {}, status.st_ino), {"elsewhere"}), NameProblem::Unverified);
+  EXPECT_EQ(problem(file("p", {}, status.st_ino)), NameProblem::None);
+  EXPECT_EQ(problem(file("p", {}, status.st_ino + 1)), NameProblem::Unverified);
+  EXPECT_EQ(problem(file("p", {}), {here.nodename, "2.6.32"}), NameProblem::Unverified);
   EXPECT_EQ(problem(file("p", {}), {.hostname = here.nodename, .ended_by_ns = 1}), NameProblem::FileDiffers);
   EXPECT_EQ(problem(file("p", {}), {.architecture = "vax"}), NameProblem::FileDiffers);
 }
@@ -240,7 +245,8 @@ TEST_F(ElfNames, SurvivesDamage) {
     std::string damaged = whole;
     for (int i = 0; i < 40; ++i) damaged[random() % damaged.size()] = static_cast<char>(i % 2 ? 0xff : random());
     if (round % 10 == 0) damaged.resize(random() % damaged.size());
-    const ImageNames names = name({.kind = Image::Kind::File, .path = dir_.write("damaged", damaged)}, offsets);
+    dir_.write("damaged", damaged);
+    const ImageNames names = name(image_of("damaged"), offsets);
     ASSERT_EQ(names.first_frame.size(), offsets.size() + 1);
     named += !names.frames.empty();
   }
@@ -258,6 +264,7 @@ TEST_F(ElfNames, NamesTheSystemsLibraryAndTheVdso) {
   Image libc{.kind = Image::Kind::File};
   for (const char* function : {"free", "malloc", "bsearch", "write", "clock_gettime"}) {
     const auto offsets = offset_in(::dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), function, libc.path);
+    libc.build_id = file_build_id(must(open_file(libc.path)).get());
     const std::string found = listed(Symbolizer({}, {}).name(libc, offsets));
     // Only a full table says which aliases are obsolete.
     EXPECT_TRUE(found == function || found == "cfree") << found;

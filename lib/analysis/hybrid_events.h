@@ -1,0 +1,15 @@
+// A hybrid CPU has a PMU for each type of core, so what was asked for as one event is recorded as several:
+// cpu_core/cycles/P and cpu_atom/cycles/P.
+#pragma once
+
+#include "analysis/profile.h"
+
+namespace prof {
+
+// Makes each such set one event, named as in "cycles:P". False when there is none.
+bool merge_hybrid_events(Profile& profile);
+
+// Whether there is such a set.
+bool is_split_by_core_type(const Profile& profile);
+
+}  // namespace prof
