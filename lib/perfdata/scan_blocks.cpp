@@ -41,7 +41,7 @@ class BlockScan {
       const Bytes bytes = PROF_TRY(window_.from(offset_, kLargestBlock));
       const std::optional<Block> block = parse_block(bytes);
       if (block && (!recording_ || (block->seal.recording == *recording_ && block->seal.sequence >= sequence_))) {
-        stray_bytes_ += recording_ ? offset_ - first_tried : 0;
+        if (recording_ && !PROF_TRY(holds_messages(first_tried, offset_))) stray_bytes_ += offset_ - first_tried;
         return block;
       }
       if (starts_like_block(bytes) && ++false_seals_ > kFalseSealAllowance + (input_.stored_size() >> 16)) {
@@ -50,6 +50,14 @@ class BlockScan {
       offset_ += distance_to_candidate(bytes);
     }
     return std::nullopt;
+  }
+
+  // A pipe may have caught what the recorder printed.
+  Result<bool> holds_messages(u64 start, u64 end) const {
+    if (end - start > kFileHeadSize) return false;
+    Buffer buffer;
+    const Bytes bytes = PROF_TRY(input_.read(start, end - start, buffer));
+    return bytes.empty() || (leading_text_size(bytes) == bytes.size() && bytes.back() == '\n');
   }
 
   // At least 1, and never past the start of a block.
@@ -112,14 +120,11 @@ class BlockScan {
   }
 
   Result<bool> outer_bytes_are_sound(const EndMark& end) const {
-    const u64 rest = input_.size() - blocks_end_;
-    if (rest > kFeatureSizeLimit) return false;
+    const bool sized_right = end.trailer_size == 0 ? PROF_TRY(holds_messages(blocks_end_, input_.size()))
+                                                   : end.trailer_size == input_.size() - blocks_end_;
+    if (!sized_right || end.trailer_size > kFeatureSizeLimit) return false;
     Buffer preamble;
     Buffer trailer;
-    // A pipe has no trailer, but may have caught the recorder's messages.
-    const bool messages =
-        end.trailer_size == 0 && leading_text_size(PROF_TRY(input_.read(blocks_end_, rest, trailer))) == rest;
-    if (end.trailer_size != rest && !messages) return false;
     return end.checksum == outer_checksum(PROF_TRY(input_.read(0, preamble_size_, preamble)),
                                           PROF_TRY(input_.read(blocks_end_, end.trailer_size, trailer)));
   }

@@ -145,6 +145,26 @@ def test_messages_caught_in_a_pipe_are_not_damage():
     assert count() == 2
 
 
+def test_messages_caught_in_our_own_pipe_are_not_damage(build):
+    save(prof("record", "-o", "-", "--", build("split.c"), "0.1", stderr=subprocess.STDOUT, text=False).stdout)
+    assert samples_by("sym")["burn"] > 0
+
+
+def endless(records):
+    """As perf writes them: in a zstd frame that has no last block. This block is stored as it is."""
+    return record(81, b"\x28\xb5\x2f\xfd\0\0" + (len(records) << 3).to_bytes(3, "little") + records)
+
+
+def test_each_file_of_a_directory_has_its_own_stream():
+    Path("perf.data").mkdir()
+    Path("perf.data/data").write_bytes(PIPE + COMM)
+    for number, data in enumerate([endless(sample() * 5), record(81, b"broken"), endless(sample() * 7)]):
+        Path(f"perf.data/data.{number}").write_bytes(data)
+    assert samples_by("comm", status=3) == {"seven": 12}
+    Path("perf.data/data.1").unlink()
+    assert "lacks 1" in prof("report", status=3).stderr
+
+
 def test_reading_resumes_after_damage():
     save(PIPE + sample() * 20 + bytes(4099) + sample() * 30)
     assert count(status=3) == 50
