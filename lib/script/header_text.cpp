@@ -79,7 +79,12 @@ void write_perf_header(Sink& out, const Recording& recording) {
   if (metadata.memory_kb != 0) out.print("# total memory : {} kB\n", metadata.memory_kb);
   if (!metadata.command_line.empty()) out.print("# cmdline : {} \n", printable(join(metadata.command_line, " ")));
   for (const RecordedEvent& event : metadata.events) write_event_line(out, event);
+  if (std::any_of(metadata.events.begin(), metadata.events.end(),
+                  [](const RecordedEvent& event) { return event.attr.sample_type & PERF_SAMPLE_BRANCH_STACK; })) {
+    out.write("# contains samples with branch stack\n");
+  }
   write_pmus_and_groups(out, metadata);
+  if (recording.survey().aux_bytes != 0) out.write("# contains AUX area data (e.g. instruction trace)\n");
   if (const auto& times = metadata.sample_times) {
     out.print("# time of first sample : {}\n# time of last sample : {}\n# sample duration : {:10.3f} ms\n",
               to_microseconds(times->first_ns), to_microseconds(times->last_ns),

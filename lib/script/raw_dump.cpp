@@ -67,6 +67,16 @@ void dump_event_update(Cursor in, std::string& out) {
   if (kind == 2) appendf(out, "\n... name:  {}", printable(in.padded_text(in.remaining())));
 }
 
+// The labels, and their spelling, are perf's.
+void dump_time_conversion(Cursor in, std::string& out) {
+  for (const std::string_view label : {"Time Shift", "Time Muliplier", "Time Zero", "Time Cycles", "Time Mask"}) {
+    if (in.remaining() >= sizeof(u64)) appendf(out, "\n... {:<15} {}", label, in.u64());
+  }
+  for (const std::string_view label : {"Cap Time Zero", "Cap Time Short"}) {
+    if (in.remaining() != 0) appendf(out, "\n... {:<15} {}", label, in.u8());
+  }
+}
+
 // What the dump shows beyond append_record_text, without a final newline.
 void dump_details(const EventTable& events, Record record, std::string& out) {
   Cursor in(record.body());
@@ -107,6 +117,8 @@ void dump_details(const EventTable& events, Record record, std::string& out) {
         appendf(out, "{}: {}", label, c_hex(in.u64()));
       for (const std::string_view label : {"idx", "tid", "cpu"}) appendf(out, "  {}: {}", label, in.i32());
       return;
+    case kRecordTimeConv:
+      return dump_time_conversion(in, out);
     case kRecordEventUpdate:
       return dump_event_update(in, out);
     default:

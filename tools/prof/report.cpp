@@ -8,6 +8,7 @@
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "pt/recorded_packets.h"
+#include "script/script.h"
 #include "views/recording_info.h"
 #include "views/share.h"
 
@@ -31,6 +32,7 @@ class ReportCommand : public Command {
     line.flag("--header", "start with how and where the recording was made", header_);
     line.flag("--header-only", "print that, and nothing else", header_only_);
     line.flag("--stats", "count the recording's records by type", stats_);
+    line.flag("-D,--dump-raw-trace", "print every record, in hex and decoded, as script -D does", dump_);
     line.flag("-q,--quiet", "leave out the quality summary, headings and warnings", options_.quiet);
     declare_output_flags(line, output_);
     line.examples(R"(  prof report                            functions by their own time, with their callers
@@ -42,8 +44,10 @@ class ReportCommand : public Command {
 
   Result<int> run(const Invocation& /*invocation*/) override {
     if (json_ && (header_ || header_only_)) return fail_usage("the header has no JSON form", "leave out --json");
+    if (dump_ && (json_ || stats_)) return fail_usage("-D goes with neither --json nor --stats");
     const Recording recording = PROF_TRY(Recording::open(input_.path));
     if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
+    if (dump_ && !header_only_) return dump(recording);
     return header_only_ || stats_ ? describe(recording) : report(recording);
   }
 
@@ -99,6 +103,18 @@ class ReportCommand : public Command {
     return finish_reading(recording.survey().damage);
   }
 
+  Result<int> dump(const Recording& recording) {
+    const Script script = PROF_TRY(Script::prepare(
+        recording, {.load = PROF_TRY(resolve_load_options(recording, input_)), .filter = input_.filter, .dump = true}));
+    Status reading;
+    PROF_TRY(write_output(output_, [&](Sink& out) {
+      write_header_if_asked(out, recording);
+      reading = script.write(out);
+    }));
+    PROF_TRY(reading);
+    return finish_reading(script.damage());
+  }
+
   bool inlines_matter() const {
     const bool draws_stacks = !json_ && options_.call_graph.style != CallGraphOptions::Style::None;
     return draws_stacks || options_.grouping.children || needs_lines(options_.grouping.keys) ||
@@ -140,6 +156,7 @@ class ReportCommand : public Command {
   bool header_ = false;
   bool header_only_ = false;
   bool stats_ = false;
+  bool dump_ = false;
   std::optional<TimeRange> sample_times_;
 };
 
