@@ -106,6 +106,6 @@ def test_stdout_is_otherwise_the_workloads():
 
 
 def test_a_reader_that_goes_away_ends_the_run(build):
-    result = run("bash", "-c", '"$@" | head -c 100 >/dev/null; exit ${PIPESTATUS[0]}', "bash", PROF, "record", "-o", "-",
-                 build("split.c"), 60, status=1, stdout=subprocess.DEVNULL)
+    result = run("bash", "-c", '"$@" | head -c 100 >/dev/null; exit ${PIPESTATUS[0]}', "bash", PROF, "record",
+                 "-o", "-", build("split.c"), 60, status=1, stdout=subprocess.DEVNULL)
     assert "cannot write standard output" in result.stderr

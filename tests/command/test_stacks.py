@@ -37,7 +37,7 @@ def record(*command, flags=()):
 
 def stacks(*flags):
     """Sample counts by stack, outermost frame first."""
-    text = prof("report", "--no-children", "--sort", "comm", "-g", "folded,0,caller,count", "--no-inline", *flags).stdout
+    text = prof("report", "--sort", "comm", "-g", "folded,0,caller,count", "--no-inline", *flags).stdout
     return Counter({stack: int(count) for count, stack in re.findall(r"^(\d+) (.+)$", text, re.M)})
 
 
