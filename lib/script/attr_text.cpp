@@ -1,5 +1,7 @@
 #include "script/attr_text.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "script/appendf.h"
 

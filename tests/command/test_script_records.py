@@ -51,13 +51,15 @@ def test_tracepoint_payloads_of_another_kernel():
 
 
 def record_many_fields():
-    perf("record", "-o", "perf.data", "--switch-events", "-d", "-W", "--code-page-size", "-I", "--call-graph", "dwarf,64", "-k", "mono",
+    perf("record", "-o", "perf.data", "--switch-events", "-d", "-W", "--code-page-size", "-I",
+         "--call-graph", "dwarf,64", "-k", "mono",
          "-e", "{cpu-clock,page-faults}:S", "--", "sh", "-c", "ls; sleep 0.01")
 
 
 def test_records_other_than_samples():
     record_many_fields()
-    flags = ("script", "-i", "perf.data", "-F", "tid,time", "--show-task-events", "--show-mmap-events", "--show-switch-events")
+    flags = ("script", "-i", "perf.data", "-F", "tid,time",
+             "--show-task-events", "--show-mmap-events", "--show-switch-events")
     ours, theirs = (Counter(re.findall("PERF_RECORD_.*", tool(*flags).stdout)) for tool in (prof, perf))
     assert {re.match(r"\w+", text)[0][12:] for text in ours} >= {"COMM", "MMAP2", "FORK", "EXIT", "SWITCH"}
     assert ours == theirs
