@@ -176,7 +176,9 @@ def test_the_corpus_takes_no_name_from_this_machine():
         for event in report("--children", "-s", "dso,sym", "-i", path, status=None)["events"]:
             # A recording holds the names of its own BPF programs.
             named = {row["sym"] for row in event["rows"] if not re.search(r"0x[0-9a-f]+|^bpf_|^\[", row["sym"])}
-            assert not named, path.name
+            # simpleperf stores the kernel's symbols too.
+            stored = path.read_bytes() if "simpleperf" in path.name else b""
+            assert not {name for name in named if name.encode() not in stored}, path.name
 
 
 @needs_corpus
