@@ -10,7 +10,8 @@ namespace prof {
 enum class CallGraph { None, FramePointer, Dwarf, Auto };
 
 struct SamplingOptions {
-  static constexpr u64 kDefaultFrequency = 999;
+  u64 default_frequency = 999;
+  bool left_running = false;  // for days, through stalls: steady costs, and rings that last a second
 
   // At most one of the two. With neither, tracepoints and breakpoints are sampled on every hit.
   std::optional<u64> frequency;

@@ -54,8 +54,7 @@ bool comes_in_bursts(const Attr& attr) {
 void set_rate(Attr& attr, const SamplingOptions& options) {
   if (attr.sample_period == 0) {
     attr.freq = options.frequency || (!options.period && !counts_hits(attr));
-    attr.sample_period =
-        attr.freq ? options.frequency.value_or(SamplingOptions::kDefaultFrequency) : options.period.value_or(1);
+    attr.sample_period = attr.freq ? options.frequency.value_or(options.default_frequency) : options.period.value_or(1);
   }
   // Asked for the period of a software event that has a fixed one, the kernel samples every hit instead
   // (perf_swevent_event).
@@ -153,24 +152,25 @@ EventSpec side_band_event(const SamplingOptions& options, const Target& target, 
   return spec;
 }
 
-u64 expected_bytes_per_second(const Attr& attr) {
-  if (attr.sample_period == 0) return 0;
-  const u64 rate = attr.freq ? attr.sample_freq : is_clock(attr) ? kNsPerSecond / attr.sample_period : kAssumedRate;
-  return std::min<u64>(rate, 1'000'000) * (kTypicalSampleBytes + attr.sample_stack_user);
-}
-
-size_t sample_ring_pages(std::span<const EventSpec> specs, const Target& target) {
+size_t sample_ring_pages(std::span<const EventSpec> specs, const SamplingOptions& options, const Target& target) {
   // A CPU runs one cgroup at a time, so copies of an event for other cgroups add nothing.
   std::map<size_t, u64> rates;
-  for (const EventSpec& spec : specs) rates[spec.typed_position] = expected_bytes_per_second(spec.attr);
+  for (const EventSpec& spec : specs)
+    rates[spec.typed_position] = expected_rate(spec.attr) * (kTypicalSampleBytes + spec.attr.sample_stack_user);
   u64 rate = 0;
   for (const auto& [position, bytes] : rates) rate += bytes;
   const size_t rings = std::max<size_t>(target.per_thread ? target.threads.size() : target.cpus.size(), 1);
   const u64 most = std::clamp(std::bit_floor(kAllRings / rings), kSmallestRing, kLargestRing);
-  return pages_in(std::clamp(std::bit_ceil(rate / 8), kSmallestRing, most));
+  return pages_in(std::clamp(std::bit_ceil(options.left_running ? rate : rate / 8), kSmallestRing, most));
 }
 
 }  // namespace
+
+u64 expected_rate(const Attr& attr) {
+  if (attr.sample_period == 0) return 0;
+  const u64 rate = attr.freq ? attr.sample_freq : is_clock(attr) ? kNsPerSecond / attr.sample_period : kAssumedRate;
+  return std::min<u64>(rate, 1'000'000);
+}
 
 SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target) {
   const bool cgroups =
@@ -181,8 +181,9 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
 
   // A ring too small for two of its samples would lose nearly all of them.
   const size_t room_for_copies = pages_in(std::bit_ceil(2 * u64{specs.front().attr.sample_stack_user} + 1));
-  const size_t pages = std::max(options.ring_pages.value_or(sample_ring_pages(specs, target)), room_for_copies);
-  if (!options.stack_copy_bytes) add_twins(specs, target);
+  const size_t pages =
+      std::max(options.ring_pages.value_or(sample_ring_pages(specs, options, target)), room_for_copies);
+  if (!options.stack_copy_bytes && !options.left_running) add_twins(specs, target);
   SamplingPlan plan{std::move(specs)};
   plan.specs.push_back(side_band_event(options, target, cgroups));
   plan.rings = {{.data_pages = pages, .least_data_pages = std::min(pages, pages_in(kLeastRing)), .wake_share = 0.25},

@@ -14,6 +14,9 @@ struct SamplingPlan {
   std::vector<RingPlan> rings;   // by RingFamily
 };
 
+// Samples per second on a busy CPU; a guess, for an event that is not sampled by time.
+u64 expected_rate(const Attr& attr);
+
 SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target);
 
 }  // namespace prof

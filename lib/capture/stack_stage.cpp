@@ -18,7 +18,7 @@ struct StackStages::Shared {
   const EventTable& opened;
   Tracker& tracker;
   CopySize& copy_size;
-  bool keep_copies;
+  Options options;
   std::vector<Attr> stored_attrs;
 
   std::mutex mutex;
@@ -65,11 +65,11 @@ class StackStages::Stage : public RecordConsumer {
     if (has_copy) {
       Encoder(out_).bytes(unchanged_);
       unchanged_ = record.bytes().last(0);
-      if (shared_.keep_copies) store_copy(attr);
+      if (shared_.options.keep_copies) store_copy(attr);
       unwind(attr, task);
-      if (!shared_.keep_copies) store_unwound(shared_.stored_attrs[*event]);
+      if (!shared_.options.keep_copies) store_unwound(shared_.stored_attrs[*event]);
     }
-    note_places(attr, task);
+    if (shared_.options.note_places) note_places(attr, task);
     return has_copy;
   }
 
@@ -135,8 +135,8 @@ class StackStages::Stage : public RecordConsumer {
   Bytes unchanged_;  // the records since the last one that was replaced
 };
 
-StackStages::StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, bool keep_copies)
-    : shared_(new Shared{opened, tracker, copy_size, keep_copies}) {
+StackStages::StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, Options options)
+    : shared_(new Shared{opened, tracker, copy_size, options}) {
   for (const RecordedEvent& event : opened.all()) shared_->stored_attrs.push_back(unwound_attr(event.attr));
 }
 

@@ -13,8 +13,13 @@ Attr unwound_attr(Attr attr);
 // What the lanes' stages share.
 class StackStages {
  public:
-  // `opened` are the events as the kernel writes their samples. With `keep_copies`, they keep that layout.
-  StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, bool keep_copies);
+  struct Options {
+    bool keep_copies = false;  // samples keep the kernel's layout
+    bool note_places = true;
+  };
+
+  // `opened` are the events as the kernel writes their samples.
+  StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, Options options);
   ~StackStages();
 
   std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);

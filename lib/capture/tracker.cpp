@@ -49,10 +49,11 @@ class Tracker::Stage : public RecordConsumer {
 Tracker::Tracker(const Metadata& metadata, const Roots& roots)
     : attr_(metadata.events.back().attr),
       roots_(roots),
+      machine_(recorded_machine(metadata, clock_ns(CLOCK_REALTIME))),
       keeper_(roots),
       jit_(keeper_, roots, attr_.use_clockid ? attr_.clockid : CLOCK_MONOTONIC),
       model_(empty_model(metadata)),
-      symbolizer_(held_files_only(keeper_, roots), recorded_machine(metadata, clock_ns(CLOCK_REALTIME))) {
+      symbolizer_(held_files_only(keeper_, roots), machine_) {
   if (const auto architecture = find_architecture(metadata.architecture)) {
     tables_.emplace(*architecture, model_.images(), files_found_by(symbolizer_));
   }
@@ -115,9 +116,10 @@ void Tracker::apply_settled() {
   waiting_.erase(waiting_.begin(), end);
 }
 
-void Tracker::finish_round() {
+void Tracker::finish_round(u64 needed_since_ns) {
   const std::lock_guard lock(mutex_);
-  const u64 before_ns = std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], settled_ns_));
+  const u64 before_ns =
+      std::min(needed_since_ns, std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], settled_ns_)));
   const std::unique_lock model_lock(model_mutex_);
   model_.keep_only_since(before_ns);
   forget_exited(before_ns);
@@ -145,10 +147,12 @@ std::vector<Attachment> Tracker::name(const UsedPlaces& used) {
     }
     jit = jit_.collect(model_.images(), used);
   }
+  // One of its own, so that the kernel's symbols are those of now, and are not held afterwards.
+  const Symbolizer symbolizer(held_files_only(keeper_, roots_), machine_);
   std::vector<Attachment> attachments(wanted.size());
   parallel_for(wanted.size(), [&](size_t index) {
     const auto& [image, offsets] = wanted[index];
-    attachments[index] = {AttachmentKind::Names, encode_names(image, offsets, symbolizer_.name(image, offsets))};
+    attachments[index] = {AttachmentKind::Names, encode_names(image, offsets, symbolizer.name(image, offsets))};
   });
   if (!jit.empty()) attachments.push_back({AttachmentKind::Jit, std::move(jit)});
   return attachments;

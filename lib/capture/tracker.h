@@ -25,6 +25,7 @@ class Tracker {
   class View {
    public:
     explicit View(const Tracker& tracker) : lock_(tracker.model_mutex_), model_(tracker.model_) {}
+    const ProcessModel& operator*() const { return model_; }
     const ProcessModel* operator->() const { return &model_; }
 
    private:
@@ -35,8 +36,9 @@ class Tracker {
   // Null on an architecture that prof cannot unwind. Use them only under a View.
   UnwindTables* unwind_tables() { return tables_ ? &*tables_ : nullptr; }
 
-  // At the end of each round. No sample older than the round before it can still come, so that past is forgotten.
-  void finish_round();
+  // At the end of each round. No sample older than the round before it can still come, so that past is forgotten,
+  // as far as `needed_since_ns`.
+  void finish_round(u64 needed_since_ns);
 
   // The attachments that name these places.
   std::vector<Attachment> name(const UsedPlaces& used);
@@ -55,6 +57,7 @@ class Tracker {
 
   const Attr attr_;
   const Roots roots_;
+  const RecordedMachine machine_;
 
   std::mutex mutex_;  // for the members from here to `model_mutex_`; taken first
   BinaryKeeper keeper_;

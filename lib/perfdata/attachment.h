@@ -10,6 +10,7 @@ enum class AttachmentKind : u32 {
   End = 2,
   Names = 3,  // of one image
   Jit = 4,
+  Episode = 5,
 };
 
 struct Attachment {

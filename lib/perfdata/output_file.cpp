@@ -58,6 +58,12 @@ Result<OutputFile> OutputFile::create(const std::string& path) {
   return OutputFile(std::move(fd), path, std::move(temporary), false);
 }
 
+Status OutputFile::sync() const {
+  if (::fdatasync(fd_.get()) == 0 || errno == EINVAL) return {};
+  const int error = errno;
+  return fail_errno(error, fmt::format("cannot write {}", path_));
+}
+
 Status OutputFile::publish() {
   if (temporary_.empty()) return {};
   std::string temporary = std::exchange(temporary_, {});

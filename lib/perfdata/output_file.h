@@ -20,6 +20,9 @@ class OutputFile {
   // Where the bytes are, or will be once published.
   const std::string& path() const { return path_; }
 
+  // Waits until the bytes are on the disk.
+  Status sync() const;
+
   // Takes the name, and keeps the file that had it as NAME.old. If that fails the recording stays under its
   // temporary name, which the error gives.
   Status publish();

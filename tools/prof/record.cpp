@@ -1,6 +1,8 @@
 #include "base/units.h"
 #include "capture/recorder.h"
+#include "flight/flight_recorder.h"
 #include "prof/command.h"
+#include "prof/flight_flags.h"
 #include "prof/measurement_flags.h"
 #include "prof/sampling_flags.h"
 #include "prof/status_line.h"
@@ -26,6 +28,8 @@ class RecordCommand : public Command {
               options_.measurement.target.per_thread);
     declare_sampling_flags(line, options_.sampling);
 
+    declare_flight_flags(line, flight_);
+
     line.section("Output");
     line.option("-o,--output", "FILE",
                 "the recording (default perf.data); the last one becomes FILE.old;\n- is standard output, and the "
@@ -44,6 +48,7 @@ class RecordCommand : public Command {
   prof record -p 1234 --duration 30       a running process, for 30 seconds
   prof record -a -G web.service           one cgroup, until Ctrl-C
   prof record -e sched:sched_switch -a -- sleep 1
+  prof record -a --trigger kmem_activity  leave a capture of each spell of memory pressure
 )");
   }
 
@@ -51,6 +56,8 @@ class RecordCommand : public Command {
     options_.command_line = invocation.argv;
     options_.measurement.target.command = invocation.operands;
     options_.measurement.run.stdout_to_stderr = options_.output == "-";
+    if (!flight_.options.triggers.empty()) return run_with_triggers();
+    if (!flight_.needs_trigger.empty()) return fail_usage(flight_.needs_trigger + " needs --trigger");
 
     StatusLine status(!invocation.operands.empty());
     RecordObserver observer{[&](const Notice& notice) {
@@ -68,7 +75,21 @@ class RecordCommand : public Command {
   }
 
  private:
+  Result<int> run_with_triggers() {
+    const auto unless_quiet = [this](const Notice& notice) {
+      if (!quiet_) tell(notice);
+    };
+    const FlightOutcome outcome =
+        PROF_TRY(run_flight_recorder(options_, flight_.options, *make_running_kernel(), Roots(),
+                                     {unless_quiet, unless_quiet, [](const Notice& notice) { tell(notice); }}));
+    const std::string failed =
+        outcome.failed_captures == 0 ? "" : fmt::format(", and lost {}", outcome.failed_captures);
+    unless_quiet({fmt::format("wrote {}{}", count_of(outcome.captures, "capture"), failed)});
+    return outcome.exit_status;
+  }
+
   RecordOptions options_;
+  FlightFlags flight_;
   bool quiet_ = false;
 };
 

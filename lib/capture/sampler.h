@@ -1,0 +1,53 @@
+// Takes a session's samples as far as finished records: unwound, counted, and with their processes known.
+#pragma once
+
+#include "capture/pipeline.h"
+#include "capture/session.h"
+#include "capture/stack_stage.h"
+#include "capture/tally.h"
+
+namespace prof {
+
+class Sampler {
+ public:
+  struct Destination {
+    // Each lane's last stage.
+    std::function<std::unique_ptr<RecordConsumer>(RingFamily family)> make_stage;
+    // Gets the records that describe what was running before.
+    std::function<Status(Bytes records)> already_running;
+    std::function<Status()> finish_round;
+    // The time of the oldest sample that it may yet look up in the process model. May be empty.
+    std::function<u64()> needs_past_since_ns;
+  };
+
+  // `session` must outlive it. Each notice is told, and added to the session's metadata.
+  Sampler(Session& session, const Roots& roots, StackStages::Options options, std::function<void(const Notice&)> tell);
+
+  // Starts the lanes, then the run.
+  Status start(Destination destination);
+  // Readable once a stage has failed.
+  int failure_descriptor() const { return pipeline_->failure_descriptor(); }
+  // Stops the events, and waits until the destination has had everything.
+  Status stop();
+
+  void warn(std::span<const Notice> notices);
+  Tracker& tracker() { return tracker_; }
+  Tally& tally() { return tally_; }
+  UsedPlaces used_places() const { return stacks_.used_places(); }
+
+ private:
+  std::unique_ptr<RecordConsumer> make_stages(RingFamily family);
+  Status finish_round();
+
+  Session& session_;
+  const Roots roots_;
+  const std::function<void(const Notice&)> tell_;
+  Destination destination_;
+  Tally tally_{session_.opened};
+  CopySize copy_size_{session_.events};
+  Tracker tracker_;
+  StackStages stacks_;
+  std::unique_ptr<Pipeline> pipeline_;
+};
+
+}  // namespace prof

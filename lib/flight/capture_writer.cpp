@@ -1,0 +1,82 @@
+#include "flight/capture_writer.h"
+
+#include "base/units.h"
+#include "flight/window.h"
+#include "perfdata/writer.h"
+
+namespace prof {
+namespace {
+
+double in_seconds(u64 duration_ns) { return static_cast<double>(duration_ns) / kNsPerSecond; }
+
+std::vector<Notice> explain_short_window(const Episode& episode) {
+  std::vector<Notice> notices;
+  if (episode.held_before_ns < episode.before_ns) {
+    notices.push_back({fmt::format("this capture holds only {:.1f} s of the {:g} s before its trigger",
+                                   in_seconds(episode.held_before_ns), in_seconds(episode.before_ns)),
+                       episode.overwritten
+                           ? "the recorder's memory was too small; give it a larger --history, or a lower -F"
+                           : "the recorder had not been running for longer"});
+  }
+  if (episode.held_after_ns < episode.after_ns) {
+    notices.push_back({fmt::format("this capture holds only {:.1f} s of the {:g} s after its trigger",
+                                   in_seconds(episode.held_after_ns), in_seconds(episode.after_ns)),
+                       "the run ended then"});
+  }
+  return notices;
+}
+
+// In pieces, so that no second copy of it all is needed.
+Status write_in_pieces(Writer& writer, Bytes records) {
+  size_t size = 0;
+  for (const Record record : Records(records)) {
+    if (size + record.size() > kFrameContentLimit)
+      PROF_TRY(writer.write_records({record.bytes().data() - size, std::exchange(size, 0)}));
+    size += record.size();
+  }
+  return writer.write_records(records.last(size));
+}
+
+}  // namespace
+
+CaptureWriter::CaptureWriter(const Session& session, const EventTable& stored, const History& history,
+                             int compression_level)
+    : session_(session), stored_(stored), history_(history), level_(compression_level), records_(history.size()) {}
+
+Result<WrittenCapture> CaptureWriter::write(const std::string& path, Episode episode, Tracker& tracker) try {
+  const u64 fired_ns = episode.firing.time_ns;
+  const u64 first_ns = fired_ns - episode.held_before_ns;
+  const u64 overwritten_ns = history_.copy({first_ns, fired_ns + episode.held_after_ns}, records_);
+  episode.overwritten = overwritten_ns != 0 && overwritten_ns >= first_ns;
+  if (episode.overwritten) episode.held_before_ns = fired_ns - std::min(fired_ns, overwritten_ns);
+  const WindowContext window = describe_window(records_, stored_, *Tracker::View(tracker));
+
+  WrittenCapture written{.samples = window.samples, .shortfalls = explain_short_window(episode)};
+  Metadata metadata = session_.metadata;
+  metadata.sample_times = window.sample_times;
+  metadata.started_unix_s = (episode.wall_ns - episode.held_before_ns) / kNsPerSecond;
+  // The wall clock may have been stepped since the recorder started.
+  if (metadata.clock_reference)
+    metadata.clock_reference = {metadata.clock_reference->clock_id, episode.wall_ns, fired_ns};
+  metadata.notices.insert(metadata.notices.end(), written.shortfalls.begin(), written.shortfalls.end());
+
+  OutputFile output = PROF_TRY(OutputFile::create(path));
+  const std::unique_ptr<Writer> writer = PROF_TRY(Writer::start(output, metadata, level_));
+  const Attachment why{AttachmentKind::Episode, encode_episode(episode)};
+  PROF_TRY(writer->attach({&why, 1}));
+  PROF_TRY(write_in_pieces(*writer, window.side_band));
+  PROF_TRY(write_in_pieces(*writer, records_));
+  PROF_TRY(writer->attach(tracker.name(window.used)));
+  PROF_TRY(writer->finish(metadata));
+  // A machine that is out of memory is often reset next.
+  PROF_TRY(output.sync());
+  if (const Status named = output.publish(); !named)
+    written.shortfalls.push_back({named.error().message, named.error().remedy});
+  written.path = output.path();
+  written.bytes = writer->size();
+  return written;
+} catch (const std::bad_alloc&) {
+  return fail(fmt::format("cannot write {}: out of memory", path));
+}
+
+}  // namespace prof

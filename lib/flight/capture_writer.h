@@ -1,0 +1,34 @@
+// Writes one capture from the history.
+#pragma once
+
+#include "capture/sampler.h"
+#include "flight/history.h"
+#include "perfdata/episode.h"
+
+namespace prof {
+
+struct WrittenCapture {
+  std::string path;
+  u64 samples = 0;
+  u64 bytes = 0;
+  std::vector<Notice> shortfalls;
+};
+
+class CaptureWriter {
+ public:
+  // It sets aside room for a copy of the whole history. The arguments must outlive it.
+  CaptureWriter(const Session& session, const EventTable& stored, const History& history, int compression_level);
+
+  // The episode's held times say what was sampled, and are narrowed here to what the history still has. The file
+  // appears under its name only when it is complete.
+  Result<WrittenCapture> write(const std::string& path, Episode episode, Tracker& tracker);
+
+ private:
+  const Session& session_;
+  const EventTable& stored_;
+  const History& history_;
+  const int level_;
+  Buffer records_;
+};
+
+}  // namespace prof

@@ -1,0 +1,63 @@
+#include "flight/history.h"
+
+namespace prof {
+namespace {
+
+class HistoryStage : public RecordConsumer {
+ public:
+  HistoryStage(History& history, bool side_band) : history_(history), side_band_(side_band) {}
+
+  Status consume(Bytes records) override {
+    if (!side_band_) history_.add(records);
+    for (const Record record : Records(side_band_ ? records : Bytes())) {
+      if (record.type() == PERF_RECORD_LOST) history_.add(record.bytes());
+    }
+    return {};
+  }
+  Status flush() override { return {}; }
+
+ private:
+  History& history_;
+  bool side_band_;
+};
+
+}  // namespace
+
+History::History(const EventTable& events, u64 bytes)
+    : events_(events),
+      memory_(std::max<u64>(bytes / kChunkSize, 2) * kChunkSize),
+      chunks_(memory_.size() / kChunkSize) {}
+
+void History::add(Bytes records) {
+  const std::lock_guard lock(mutex_);
+  for (const Record record : Records(records)) {
+    if (chunks_[filling_].used + record.size() > kChunkSize) {
+      filling_ = (filling_ + 1) % chunks_.size();
+      overwritten_ns_ = std::max(overwritten_ns_, std::exchange(chunks_[filling_], {}).newest_ns);
+    }
+    Chunk& chunk = chunks_[filling_];
+    std::memcpy(&memory_[filling_ * kChunkSize + chunk.used], record.bytes().data(), record.size());
+    chunk.used += record.size();
+    chunk.newest_ns = std::max(chunk.newest_ns, events_.sample_id(record).time_ns);
+  }
+}
+
+u64 History::copy(TimeRange times, Buffer& out) const {
+  const std::lock_guard lock(mutex_);
+  // Older records may survive for some CPUs and not for others, which would skew the start.
+  if (overwritten_ns_ != 0) times.first_ns = std::max(times.first_ns, overwritten_ns_ + 1);
+  out.clear();
+  for (size_t age = 1; age <= chunks_.size(); ++age) {
+    const size_t index = (filling_ + age) % chunks_.size();
+    for (const Record record : Records(Bytes(memory_).subspan(index * kChunkSize, chunks_[index].used))) {
+      if (times.contains(events_.sample_id(record).time_ns)) Encoder(out).bytes(record.bytes());
+    }
+  }
+  return overwritten_ns_;
+}
+
+std::unique_ptr<RecordConsumer> make_history_stage(History& history, bool side_band) {
+  return std::make_unique<HistoryStage>(history, side_band);
+}
+
+}  // namespace prof

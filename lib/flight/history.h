@@ -1,0 +1,42 @@
+// The latest records, in memory of a fixed size.
+#pragma once
+
+#include <mutex>
+
+#include "capture/consumer.h"
+#include "perfdata/metadata.h"
+
+namespace prof {
+
+// Any thread may use it. It allocates and touches all of its memory when it is made.
+class History {
+ public:
+  static constexpr size_t kChunkSize = size_t{64} << 10;
+
+  // It has at least two chunks.
+  History(const EventTable& events, u64 bytes);
+
+  void add(Bytes records);
+
+  // Replaces `out` with the records in `times`. Gives the time of the newest record that has been overwritten, or 0.
+  u64 copy(TimeRange times, Buffer& out) const;
+  u64 size() const { return memory_.size(); }
+
+ private:
+  struct Chunk {
+    size_t used = 0;
+    u64 newest_ns = 0;
+  };
+
+  const EventTable& events_;
+  mutable std::mutex mutex_;
+  Buffer memory_;
+  std::vector<Chunk> chunks_;
+  size_t filling_ = 0;
+  u64 overwritten_ns_ = 0;
+};
+
+// A lane's last stage. Of the side band it keeps only the losses, as the process model remembers the rest.
+std::unique_ptr<RecordConsumer> make_history_stage(History& history, bool side_band);
+
+}  // namespace prof

@@ -1,0 +1,45 @@
+#include "flight/residence.h"
+
+#include <linux/capability.h>
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/file.h"
+
+namespace prof {
+namespace {
+
+Status set_oom_score(const std::string& process, std::string_view score) {
+  const Fd file = PROF_TRY(open_file(fmt::format("/proc/{}/oom_score_adj", process), O_WRONLY));
+  return write_all(file.get(), as_bytes(score));
+}
+
+// Under a limit, locking future memory would make allocations fail once it was reached.
+bool may_lock_without_limit() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return ::syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective & 1U << CAP_IPC_LOCK) != 0;
+}
+
+}  // namespace
+
+std::vector<Notice> stay_resident() {
+  std::vector<Notice> notices;
+  if (::mlockall(MCL_CURRENT) != 0 || !may_lock_without_limit() || ::mlockall(MCL_FUTURE | MCL_ONFAULT) != 0) {
+    notices.push_back({"prof cannot lock all of its memory, so it may stall along with everything else",
+                       "run it as root, or with CAP_IPC_LOCK"});
+  }
+  // Without CAP_SYS_RESOURCE this fails, and prof is too small to be the OOM killer's likely choice.
+  static_cast<void>(set_oom_score("self", "-1000"));
+  return notices;
+}
+
+void expose_to_oom_killer(int pid) { static_cast<void>(set_oom_score(std::to_string(pid), "0")); }
+
+void release_free_memory() { ::malloc_trim(0); }
+
+}  // namespace prof

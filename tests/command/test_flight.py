@@ -1,0 +1,150 @@
+"""The flight recorder, fired by SIGUSR2. Memory pressure is tested in a guest, under tests/vm."""
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import PROF, needs_perf, needs_root, perf_samples_by, prof, report, run, samples_by, wait_until
+
+
+class Recorder:
+    def __init__(self, spawn, *flags, prefix=()):
+        self.process = spawn(*prefix, PROF, "record", "-e", "cpu-clock", "--trigger", "signal", *flags,
+                             stderr=subprocess.PIPE, text=True)
+        self.wait_for("armed")
+
+    def wait_for(self, pattern):
+        for line in self.process.stderr:
+            if match := re.search(pattern, line):
+                return match
+        raise AssertionError(f"it exited {self.process.wait()} without saying {pattern}")
+
+    def fire(self):
+        self.process.send_signal(signal.SIGUSR2)
+        self.wait_for("signal fired")
+
+    def capture(self):
+        self.fire()
+        return self.wait_for(r"wrote (\S+):")[1]
+
+
+def cpu_seconds(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def let_run(process, seconds):
+    start = cpu_seconds(process.pid)
+    wait_until(lambda: cpu_seconds(process.pid) > start + seconds)
+
+
+@needs_root
+@needs_perf
+def test_a_capture_has_old_and_dead_processes_with_their_stacks(build, spawn):
+    shutil.copy(build("split.c"), "elder")
+    shutil.copy(build("split.c"), "departed")
+    elder = spawn("./elder", 60)
+    recorder = Recorder(spawn, "-a", "-F", 499, "--after", 0.2, "-o", "stem")
+    run("./departed", 0.3)
+    os.remove("departed")
+    let_run(elder, 1.5)
+    assert os.listdir() == ["elder"]
+
+    path = recorder.capture()
+    assert re.fullmatch(r"stem\.\d{8}T\d{6}\.\d{3}Z", path) and sorted(os.listdir()) == ["elder", path]
+    assert report("-i", path)["complete"]
+    comms = samples_by("comm", "-i", path)
+    assert comms["departed"] == pytest.approx(150, rel=0.25) and comms["elder"] > 600
+    for comm in ["elder", "departed"]:
+        text = prof("report", "-i", path, "--comms", comm, "-g", "folded,0,caller").stdout
+        assert "main;heavy;burn" in text and "main;light;burn" in text
+    assert perf_samples_by("comm", "-i", path)["departed"] == comms["departed"]
+    assert "the recorder had not been running for longer" in prof("report", "-i", path).stdout
+
+
+def span_of(path):
+    times = [float(line.strip().rstrip(":")) for line in prof("script", "-i", path, "-G", "-F", "time").stdout.splitlines()]
+    return min(times), max(times)
+
+
+def test_a_capture_covers_before_and_after_and_no_more(build, spawn):
+    workload = spawn(build("split.c"), 60)
+    recorder = Recorder(spawn, "-p", workload.pid, "-F", 999, "--before", 0.6, "--after", 0.5)
+    let_run(workload, 1)
+    earliest = time.monotonic()
+    recorder.fire()
+    latest = time.monotonic()
+    path = recorder.wait_for(r"wrote (\S+):")[1]
+    first, last = span_of(path)
+    assert earliest - 0.6 <= first < earliest and latest < last <= latest + 0.5
+    assert "holds only" not in prof("report", "-i", path).stdout
+
+
+def test_a_history_that_is_too_small_is_told_of(build, spawn):
+    workload = spawn(build("split.c"), 60)
+    recorder = Recorder(spawn, "-p", workload.pid, "-F", 4000, "--after", 0, "--history", "1M")
+    let_run(workload, 2.6)
+    assert re.search(r"holds only [\d.]+ s of the 10 s before.*\n.*--history", prof("report", "-i", recorder.capture()).stdout)
+
+
+def test_the_cooldown_holds_and_stopping_writes_what_has_fired(spawn):
+    recorder = Recorder(spawn, "-p", os.getpid(), "--after", 0)
+    recorder.capture()
+    recorder.process.send_signal(signal.SIGUSR2)
+    recorder.wait_for("ignored until the cooldown")
+    assert len(os.listdir()) == 1
+
+    other = Recorder(spawn, "-p", os.getpid(), "--after", "1h", "-o", "cut")
+    other.fire()
+    other.process.terminate()
+    assert "of the 3600 s after its trigger" in prof("report", "-i", other.wait_for(r"wrote (\S+):")[1]).stdout
+
+
+def test_captures_are_counted_pruned_and_handed_on(spawn):
+    stem = "a b;$(touch hacked)"
+    Path(f"{stem}.20200101T000000.000Z").write_text("another run's")
+    recorder = Recorder(spawn, "-p", os.getpid(), "--after", 0, "--cooldown", 0, "-o", stem, "--max-captures", 3,
+                        "--keep", 2, "--on-capture", "ls >>seen")
+    paths = []
+    for count in range(1, 4):
+        recorder.fire()
+        paths.append(recorder.wait_for(r"wrote (.+Z):")[1])
+        wait_until(lambda: Path("seen").exists() and len(Path("seen").read_text().splitlines()) == count)
+    assert recorder.process.wait(timeout=60) == 0
+    assert Path("seen").read_text().splitlines() == paths
+    assert sorted(os.listdir()) == [f"{stem}.20200101T000000.000Z", *paths[1:], "seen"]
+
+
+@needs_root
+def test_a_full_disk_costs_one_capture(spawn):
+    os.mkdir("small")
+    prefix = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs -o size=256k none small && exec "$@"', "sh"]
+    recorder = Recorder(spawn, "-p", os.getpid(), "--after", 0, "--cooldown", 0, "-o", "small/x", prefix=prefix)
+    inside = Path(f"/proc/{recorder.process.pid}/cwd/small")
+    (inside / "filler").write_bytes(bytes(256 << 10))
+    recorder.fire()
+    recorder.wait_for("cannot write small/x.*no space")
+    assert os.listdir(inside) == ["filler"]
+    (inside / "filler").unlink()
+    assert report("-i", inside.parent / recorder.capture())["complete"]
+
+
+@needs_root
+@pytest.mark.unsanitized
+def test_its_memory_is_locked(spawn):
+    status = Path(f"/proc/{Recorder(spawn, '-p', os.getpid()).process.pid}/smaps_rollup").read_text()
+    sizes = {name: int(size) for name, size in re.findall(r"^(\w+): +(\d+) kB", status, re.M)}
+    assert sizes["Anonymous"] <= sizes["Locked"]
+
+
+@pytest.mark.parametrize("flags, status, said", [
+    ("--before 5", 2, "--before needs --trigger"), ("--trigger signal -o -", 2, "standard output"),
+    ("--trigger signal -o missing/x", 1, "missing/x"), ("--trigger signal --keep 0", 2, "--keep"),
+    ("--trigger signal --history 1K", 2, "--history")])
+def test_a_mistake_is_found_at_the_start(flags, status, said):
+    assert said in prof("record", *flags.split(), "touch", "ran", status=status).stderr
+    assert os.listdir() == []
