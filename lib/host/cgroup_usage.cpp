@@ -17,8 +17,7 @@ bool is_unified(const Mount& mount) { return mount.type == "cgroup2"; }
 std::optional<std::string> directory_of(const std::string& path, std::span<const Mount> mounts,
                                         bool (*in_hierarchy)(const Mount&)) {
   for (const Mount& mount : mounts) {
-    const std::string root = mount.root == "/" ? "" : mount.root;
-    if (in_hierarchy(mount) && (path + "/").starts_with(root + "/")) return mount.directory + path.substr(root.size());
+    if (auto directory = in_hierarchy(mount) ? directory_in(mount, path) : std::nullopt) return directory;
   }
   return std::nullopt;
 }

@@ -173,13 +173,20 @@ Result<Cgroup> CgroupTree::resolve(std::string_view name) const {
   return std::move(found.front());
 }
 
-std::vector<Cgroup> CgroupTree::all() const {
+std::optional<std::string> directory_in(const Mount& mount, const std::string& path) {
+  const auto relative = beneath(tidy(mount.root), path);
+  return relative ? std::optional(mount.directory + *relative) : std::nullopt;
+}
+
+std::vector<Cgroup> CgroupTree::all() const { return cgroups_in(mount_); }
+
+std::vector<Cgroup> cgroups_in(const Mount& mount) {
   std::vector<Cgroup> cgroups;
   std::vector<std::string> pending{""};
   while (!pending.empty()) {
     const std::string relative = std::move(pending.back());
     pending.pop_back();
-    auto cgroup = cgroup_in(mount_, relative);
+    auto cgroup = cgroup_in(mount, relative);
     if (!cgroup) continue;
     const auto children = subdirectories(cgroup->directory);
     for (auto child = children.rbegin(); child != children.rend(); ++child) pending.push_back(relative + "/" + *child);

@@ -42,6 +42,11 @@ class CgroupTree {
   mutable std::optional<std::vector<Cgroup>> listing_;  // read once, for all the names that need a search
 };
 
+// Every cgroup under a mount of any hierarchy, parents first.
+std::vector<Cgroup> cgroups_in(const Mount& mount);
+// Where the mount would have the cgroup at `path`, if it reaches that far up.
+std::optional<std::string> directory_in(const Mount& mount, const std::string& path);
+
 // False once it has been removed, even if another has been made under its name.
 bool still_exists(const Cgroup& cgroup);
 
