@@ -40,7 +40,7 @@ objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1
 PRECOMPILED := $(BUILD)/obj/precompiled.h
 MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
 
-.PHONY: all clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test tidy uninstall FORCE
+.PHONY: all bench-flight clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test tidy uninstall FORCE
 all: $(BUILD)/prof
 
 $(BUILD)/prof: $(call objects,$(TOOL_SOURCES)) $(BUILD)/libprof.a
@@ -126,6 +126,10 @@ sanitize:
 	@$(MAKE) test UNITY=1 BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
 	  CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
+SOAK_SECONDS ?= 600
+bench-flight: $(BUILD)/prof
+	$(PYTHON) -B scripts/bench_flight.py $(BUILD)/prof $(SOAK_SECONDS)
+
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.cpp)))
 fuzz:
@@ -133,7 +137,7 @@ fuzz:
 	@$(MAKE) $(BUILD)/prof
 	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
 	@$(MAKE) run-fuzzers UNITY=1 BUILD=$(BUILD)/fuzz CXX=clang++ \
-	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/%,$(LIB_SOURCES))' \
+	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/flight/%,$(LIB_SOURCES))' \
 	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))

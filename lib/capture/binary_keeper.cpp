@@ -91,6 +91,10 @@ struct BinaryKeeper::State {
     return file;
   }
 
+  HeldFiles::File file_of(const Image& image) const {
+    return files.find(FileIdentity{image.build_id, image.build_id.empty() ? image.content_hash : 0}, image.path);
+  }
+
   void make_room() {
     if (most_files == 0) most_files = affordable_files(roots);
     processes.expire(std::max<size_t>(most_files / 4, 2));
@@ -140,10 +144,17 @@ std::shared_ptr<const RootDirectory> BinaryKeeper::root_of(u32 pid) {
   return roots.empty() ? nullptr : roots[0]->directory;
 }
 
+void BinaryKeeper::keep_only(std::span<const Image* const> images) {
+  std::set<const HeldFile*> wanted;
+  for (const Image* image : images) wanted.insert(state_->file_of(*image).get());
+  state_->latest.reset();
+  state_->files.release_idle(wanted);
+  state_->make_room();
+}
+
 std::optional<NamedElf> BinaryKeeper::open(const Image& image) const {
   if (image.build_id.empty() && image.content_hash == 0) return std::nullopt;
-  const FileIdentity identity{image.build_id, image.build_id.empty() ? image.content_hash : 0};
-  const HeldFiles::File file = state_->files.find(identity, image.path);
+  const HeldFiles::File file = state_->file_of(image);
   if (auto held = file ? open_held(*file, std::string(without_deleted_mark(image.path))) : std::nullopt) return held;
   // It was released, never found, or overwritten. The same content may be at its path all the same.
   OpenedElf found = open_identified(image, file ? file->root : nullptr);

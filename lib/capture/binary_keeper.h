@@ -28,6 +28,9 @@ class BinaryKeeper {
   // and lasts while the caller holds it. Null if unknown.
   std::shared_ptr<const RootDirectory> root_of(u32 pid);
 
+  // Closes the files of all other images, unless they have been mapped since the last call.
+  void keep_only(std::span<const Image* const> images);
+
   // The held file, if it still has the content that ran.
   std::optional<NamedElf> open(const Image& image) const;
 

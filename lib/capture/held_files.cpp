@@ -95,6 +95,17 @@ void HeldFiles::release(size_t keep, const std::set<const HeldFile*>& mapped) {
   if (by_source_.size() > keep) by_source_.clear();
 }
 
+void HeldFiles::release_idle(const std::set<const HeldFile*>& wanted) {
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(by_name_, [&](const auto& entry) {
+      return entry.second.serial <= serial_at_release_ && !wanted.contains(entry.second.file.get());
+    });
+  }
+  serial_at_release_ = serial_;
+  forget_unnamed();
+}
+
 void HeldFiles::forget_unnamed() {
   std::set<const HeldFile*> named;
   copied_bytes_ = 0;

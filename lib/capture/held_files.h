@@ -63,6 +63,8 @@ class HeldFiles {
   size_t entries() const { return std::max({by_name_.size(), by_source_.size(), by_inode_.size()}); }
   // Forgets entries until at most `keep` remain: first those of files not in `mapped`, and the oldest first.
   void release(size_t keep, const std::set<const HeldFile*>& mapped);
+  // Forgets those that are not `wanted`, unless they have been remembered since the last call.
+  void release_idle(const std::set<const HeldFile*>& wanted);
 
  private:
   // A stripped binary and its original have one build-id, hence the path.
@@ -78,6 +80,7 @@ class HeldFiles {
   std::map<Source, File> by_source_;
   std::map<std::pair<u64, u64>, File> by_inode_;
   u64 serial_ = 0;
+  u64 serial_at_release_ = 0;
   u64 copied_bytes_ = 0;
 };
 

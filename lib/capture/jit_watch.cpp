@@ -30,6 +30,8 @@ void JitWatch::observe(const Sideband& record) { state_->finder.observe(record);
 
 void JitWatch::poll() { state_->finder.poll(); }
 
+void JitWatch::keep_only(const std::function<bool(u32 pid)>& wanted) { state_->finder.keep_only(wanted); }
+
 Buffer JitWatch::collect(const ImageTable& images, const UsedPlaces& used) {
   JitAddresses sampled;
   for (const auto& [id, addresses] : used) {

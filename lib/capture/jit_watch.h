@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ctime>
+#include <functional>
 #include <map>
 
 #include "capture/binary_keeper.h"
@@ -23,6 +24,7 @@ class JitWatch {
   void observe(const Sideband& record);
   // A few times a second.
   void poll();
+  void keep_only(const std::function<bool(u32 pid)>& wanted);
 
   // The content of a Jit attachment: what the files say of the code at the anonymous addresses in `used`. Empty if
   // there is nothing to store.

@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
+#include "host/cgroups.h"
 #include "process/replay.h"
 #include "symbols/recorded_machine.h"
 #include "symbols/stored_names.h"
@@ -19,6 +20,8 @@ SymbolOptions held_files_only(const BinaryKeeper& keeper, const Roots& roots) {
   options.held = [&keeper](const Image& image) { return keeper.open(image); };
   return options;
 }
+
+bool has_gone(u32 task) { return task != 0 && ::kill(static_cast<pid_t>(task), 0) != 0 && errno == ESRCH; }
 
 }  // namespace
 
@@ -89,6 +92,7 @@ void Tracker::take(Bytes records, bool already_running, Buffer& out) {
       Encoder(out).bytes(record.bytes());
     }
     jit_.observe(parsed);
+    lost_records_ |= std::holds_alternative<LostRecord>(parsed);
     newest_ns_ = std::max(newest_ns_, id.time_ns);
     waiting_.push_back({id.time_ns, Buffer(out.begin() + static_cast<long>(start), out.end())});
   }
@@ -123,6 +127,7 @@ void Tracker::finish_round(u64 needed_since_ns) {
   const std::unique_lock model_lock(model_mutex_);
   model_.keep_only_since(before_ns);
   forget_exited(before_ns);
+  forgotten_before_ns_ = before_ns;
 }
 
 void Tracker::forget_exited(u64 before_ns) {
@@ -131,8 +136,49 @@ void Tracker::forget_exited(u64 before_ns) {
     exits_.pop_front();
     model_.forget_thread(exit.tid, exit.time_ns);
     // The process ends with whichever of its threads is last, and the records do not say which that is.
-    if (::kill(static_cast<pid_t>(exit.pid), 0) != 0 && errno == ESRCH) model_.forget_process(exit.pid, exit.time_ns);
+    if (has_gone(exit.pid)) model_.forget_process(exit.pid, exit.time_ns);
   }
+}
+
+void Tracker::sweep() {
+  const std::lock_guard lock(mutex_);
+  const std::unique_lock model_lock(model_mutex_);
+  if (std::exchange(lost_records_, false)) find_unreported_exits();
+  forget_removed_cgroups();
+
+  const std::unordered_set<ImageId> in_use = model_.trim();
+  for (const ImageId id : model_.images().remove_unused(in_use)) {
+    if (tables_) tables_->forget(id);
+  }
+  std::vector<const Image*> images;
+  images.reserve(in_use.size());
+  for (const ImageId id : in_use) images.push_back(&model_.images()[id]);
+  keeper_.keep_only(images);
+  // A process whose records are still waiting is not in the model yet.
+  if (waiting_.empty()) jit_.keep_only([&](u32 pid) { return model_.knows_process(pid); });
+}
+
+void Tracker::find_unreported_exits() {
+  for (const u32 id : model_.task_ids()) {
+    if (has_gone(id)) exits_.push_back({.exit = true, .pid = id, .tid = id, .time_ns = newest_ns_});
+  }
+}
+
+// The kernel has no record for it, so the hierarchy is looked at whenever their number has doubled.
+void Tracker::forget_removed_cgroups() {
+  std::erase_if(removed_cgroups_, [&](const auto& removed) {
+    if (removed.second < forgotten_before_ns_) model_.forget_cgroup(removed.first);
+    return removed.second < forgotten_before_ns_;
+  });
+  if (model_.cgroups().size() - removed_cgroups_.size() <= 2 * cgroups_at_last_look_) return;
+  const Result<CgroupTree> tree = CgroupTree::find(roots_);
+  if (!tree) return;
+  std::unordered_set<u64> existing;
+  for (const Cgroup& cgroup : tree->all()) existing.insert(cgroup.id);
+  for (const auto& [id, path] : model_.cgroups()) {
+    if (!existing.contains(id)) removed_cgroups_.emplace(id, newest_ns_);
+  }
+  cgroups_at_last_look_ = existing.size();
 }
 
 std::vector<Attachment> Tracker::name(const UsedPlaces& used) {

@@ -40,6 +40,10 @@ class Tracker {
   // as far as `needed_since_ns`.
   void finish_round(u64 needed_since_ns);
 
+  // For a recorder that never names the forgotten past: lets go of the files, images and cgroups that only it needed.
+  // No image id from before the call may be used after it.
+  void sweep();
+
   // The attachments that name these places.
   std::vector<Attachment> name(const UsedPlaces& used);
 
@@ -54,6 +58,8 @@ class Tracker {
   void finish_pass();
   void apply_settled();
   void forget_exited(u64 before_ns);
+  void find_unreported_exits();
+  void forget_removed_cgroups();
 
   const Attr attr_;
   const Roots roots_;
@@ -68,7 +74,11 @@ class Tracker {
   u64 newest_of_last_pass_ns_ = 0;
   u64 settled_ns_ = 0;  // every record up to this time has come
   std::array<u64, 2> round_ends_ns_{};
+  u64 forgotten_before_ns_ = 0;
   std::deque<TaskRecord> exits_;
+  bool lost_records_ = false;
+  size_t cgroups_at_last_look_ = 0;
+  std::map<u64, u64> removed_cgroups_;  // by id, the time when that was seen
 
   mutable std::shared_mutex model_mutex_;
   ProcessModel model_;

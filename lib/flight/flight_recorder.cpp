@@ -14,6 +14,7 @@ namespace {
 constexpr u64 kNoDeadline = ~u64{0};
 // A firing may be seen late on a stalled machine, and its samples take a moment to arrive.
 constexpr u64 kLatenessNs = 3 * kNsPerSecond;
+constexpr u64 kSweepIntervalNs = 5 * kNsPerSecond;
 constexpr u64 kCommandCheckNs = 100 * kNsPerMs;
 // A sample with a chain of 60 frames.
 constexpr u64 kRoomPerSample = 544;
@@ -121,6 +122,12 @@ class FlightRecorder {
 
   Status do_what_is_due() {
     if (monotonic_ns() >= memory_.next_update_ns()) memory_.update();
+    if (const u64 start_ns = monotonic_ns(); start_ns >= sweep_at_ns_) {
+      sampler_.tracker().sweep();
+      release_free_memory();
+      // On a machine with so many processes that it is slow, it gets a thousandth of the time.
+      sweep_at_ns_ = start_ns + std::clamp(1000 * (monotonic_ns() - start_ns), kSweepIntervalNs, 12 * kSweepIntervalNs);
+    }
     if (may_arm() && monotonic_ns() >= rearm_at_ns_) {
       PROF_TRY(triggers_.arm());
       armed_ = true;
@@ -133,7 +140,7 @@ class FlightRecorder {
   }
 
   u64 next_deadline_ns() const {
-    return std::min({memory_.next_update_ns(), may_arm() ? rearm_at_ns_ : kNoDeadline,
+    return std::min({memory_.next_update_ns(), sweep_at_ns_, may_arm() ? rearm_at_ns_ : kNoDeadline,
                      files_.has_running_commands() ? monotonic_ns() + kCommandCheckNs : kNoDeadline});
   }
 
@@ -214,6 +221,7 @@ class FlightRecorder {
   bool armed_ = false;
   bool told_of_cooldown_ = false;
   u64 rearm_at_ns_ = kNoDeadline;
+  u64 sweep_at_ns_ = monotonic_ns() + kSweepIntervalNs;
   std::optional<Episode> episode_;  // fired, and not yet written
   std::atomic<u64> fired_ns_ = 0;   // its time, for the lanes
   u64 window_end_ns_ = 0;

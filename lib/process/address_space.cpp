@@ -50,7 +50,16 @@ Tree wholly_above(const Tree& tree, u64 address) {
   return below == tree->below ? tree : copy_with(*tree, std::move(below), tree->above);
 }
 
+void add_images(const Tree& tree, std::unordered_set<ImageId>& images) {
+  if (!tree) return;
+  images.insert(tree->mapping.image);
+  add_images(tree->below, images);
+  add_images(tree->above, images);
+}
+
 }  // namespace
+
+void AddressSpace::add_images_to(std::unordered_set<ImageId>& images) const { add_images(root_, images); }
 
 AddressSpace AddressSpace::with(const Mapping& mapping) const {
   if (mapping.end <= mapping.start) return *this;

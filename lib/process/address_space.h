@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <unordered_set>
 
 #include "process/image.h"
 
@@ -26,6 +27,7 @@ class AddressSpace {
   [[nodiscard]] AddressSpace with(const Mapping& mapping) const;
   const Mapping* find(u64 address) const;
 
+  void add_images_to(std::unordered_set<ImageId>& images) const;
   bool empty() const { return !root_; }
 
   struct Node;

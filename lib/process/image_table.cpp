@@ -31,14 +31,15 @@ bool holds_generated_code(const MapRecord& record) {
 }
 
 ImageTable::ImageTable() {
-  images_.push_back({});
-  images_.push_back({.kind = Image::Kind::Kernel, .path = std::string(kKernelName)});
-  for (const char* name : {"[guest.user]", "[guest.kernel]", "[hypervisor]"}) images_.push_back({.path = name});
+  images_.push_back(std::make_unique<Image>());
+  images_.push_back(std::make_unique<Image>(Image{.kind = Image::Kind::Kernel, .path = std::string(kKernelName)}));
+  for (const char* name : {"[guest.user]", "[guest.kernel]", "[hypervisor]"})
+    images_.push_back(std::make_unique<Image>(Image{.path = name}));
 }
 
 void ImageTable::set_build_id(std::string_view path, Bytes build_id) {
   build_ids_[std::string(path)].assign(build_id.begin(), build_id.end());
-  if (path == kKernelName) images_[kKernel].build_id.assign(build_id.begin(), build_id.end());
+  if (path == kKernelName) images_[kKernel]->build_id.assign(build_id.begin(), build_id.end());
 }
 
 Mapping ImageTable::add(const MapRecord& record) {
@@ -64,7 +65,7 @@ Mapping ImageTable::add(const MapRecord& record) {
     image.kind = Image::Kind::Vdso;
     // A 32-bit process on a 64-bit kernel has another one, under the same name. An ordinary user's recording does not
     // say where the kernel is.
-    const u64 anchor = images_[kKernel].anchor_address;
+    const u64 anchor = images_[kKernel]->anchor_address;
     const bool wide_kernel = anchor == 0 ? sizeof(void*) == 8 : anchor >> 32 != 0;
     if (wide_kernel && record.start >> 32 == 0) image.path = "[vdso32]";
     mapping.offset = 0;
@@ -84,7 +85,7 @@ Mapping ImageTable::add(const MapRecord& record) {
 
 // The path ends with a symbol's name, and the file offset is that symbol's address.
 Mapping ImageTable::add_kernel(const MapRecord& record, Mapping mapping) {
-  Image& kernel = images_[kKernel];
+  Image& kernel = *images_[kKernel];
   kernel.anchor_symbol = record.path.substr(std::min(record.path.size(), kKernelName.size()));
   kernel.anchor_address = record.file_offset;
   if (!record.build_id.empty()) kernel.build_id.assign(record.build_id.begin(), record.build_id.end());
@@ -102,9 +103,20 @@ Mapping ImageTable::add(const KernelSymbolRecord& record) {
 
 ImageId ImageTable::add_jit(u32 pid) { return intern({.kind = Image::Kind::Anonymous, .path = "//anon", .pid = pid}); }
 
+std::vector<ImageId> ImageTable::remove_unused(const std::unordered_set<ImageId>& in_use) {
+  std::vector<ImageId> removed;
+  std::erase_if(by_identity_, [&](const auto& entry) {
+    if (in_use.contains(entry.second)) return false;
+    removed.push_back(entry.second);
+    images_[entry.second].reset();
+    return true;
+  });
+  return removed;
+}
+
 ImageId ImageTable::intern(Image image) {
   const auto [entry, added] = by_identity_.try_emplace(identity_of(image), images_.size());
-  if (added) images_.push_back(std::move(image));
+  if (added) images_.push_back(std::make_unique<Image>(std::move(image)));
   return entry->second;
 }
 

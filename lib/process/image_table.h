@@ -1,8 +1,8 @@
 // The distinct images that mapping records speak of.
 #pragma once
 
-#include <deque>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "process/address_space.h"
 #include "records/sideband.h"
@@ -33,14 +33,16 @@ class ImageTable {
   ImageId add_jit(u32 pid);
 
   // References stay valid as images are added.
-  const Image& operator[](ImageId id) const { return images_[id]; }
+  const Image& operator[](ImageId id) const { return *images_[id]; }
+  // Removes those whose ids are not `in_use`, and gives them. No id is ever used again.
+  std::vector<ImageId> remove_unused(const std::unordered_set<ImageId>& in_use);
   size_t size() const { return images_.size(); }
 
  private:
   ImageId intern(Image image);
   Mapping add_kernel(const MapRecord& record, Mapping mapping);
 
-  std::deque<Image> images_;
+  std::vector<std::unique_ptr<Image>> images_;
   std::unordered_map<std::string, ImageId> by_identity_;
   std::unordered_map<std::string, Buffer> build_ids_;
 };

@@ -116,6 +116,30 @@ void ProcessModel::forget_process(u32 pid, u64 exited) {
   if (!processes_[pid].changed_after(exited)) processes_.erase(pid);
 }
 
+std::unordered_set<ImageId> ProcessModel::trim() {
+  std::unordered_set<ImageId> in_use;
+  const auto trim_one = [&](Timeline<Memory>& timeline) {
+    timeline.keep_only_since(horizon_);
+    timeline.for_each([&](const Memory& memory) {
+      memory.space.add_images_to(in_use);
+      memory.before_exec.add_images_to(in_use);
+      in_use.insert(memory.jit_image);
+    });
+  };
+  trim_one(kernel_);
+  for (auto& [pid, timeline] : processes_) trim_one(timeline);
+  return in_use;
+}
+
+std::vector<u32> ProcessModel::task_ids() const {
+  std::vector<u32> ids;
+  for (const auto& [tid, names] : names_) ids.push_back(tid);
+  for (const auto& [pid, memory] : processes_) {
+    if (!names_.contains(pid)) ids.push_back(pid);
+  }
+  return ids;
+}
+
 TaskState ProcessModel::at(u32 pid, u32 tid, u64 when) const {
   TaskState task;
   if (const auto names = names_.find(tid); names != names_.end()) {

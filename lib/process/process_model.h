@@ -60,6 +60,15 @@ class ProcessModel {
   void forget_thread(u32 tid, u64 exited);
   void forget_process(u32 pid, u64 exited);
 
+  void forget_cgroup(u64 id) { cgroups_.erase(id); }
+  // Drops every task's states from before that time, and gives the images that the remaining ones map.
+  std::unordered_set<ImageId> trim();
+
+  bool knows_process(u32 pid) const { return processes_.contains(pid); }
+  // Of threads and processes.
+  std::vector<u32> task_ids() const;
+  const std::unordered_map<u64, std::string>& cgroups() const { return cgroups_; }
+
   TaskState at(u32 pid, u32 tid, u64 when) const;
   // Empty when no record names it.
   std::string_view cgroup_path(u64 id) const;

@@ -32,6 +32,11 @@ class Timeline {
     if (const auto next = first_after(when); next != changes_.begin()) changes_.erase(changes_.begin(), next - 1);
   }
 
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (const Change& change : changes_) visit(change.value);
+  }
+
   bool changed_after(u64 when) const { return !changes_.empty() && changes_.back().when > when; }
   const T* latest() const { return changes_.empty() ? nullptr : &changes_.back().value; }
 

@@ -335,6 +335,25 @@ void JitFinder::poll() {
   });
 }
 
+void JitFinder::keep_only(const std::function<bool(u32 pid)>& wanted) {
+  std::set<u32> kept;
+  for (const auto& [pid, task] : state_->tasks) {
+    if (!wanted(pid)) continue;
+    kept.insert(pid);
+    const JitTask* parent = state_->code_parent_of(task);
+    while (parent != nullptr && kept.insert(parent->pid).second) parent = state_->code_parent_of(*parent);
+  }
+  const auto release = [&](const auto& entry) {
+    if (kept.contains(entry.first)) return false;
+    state_->polled.erase(entry.first);
+    state_->descriptors_left += static_cast<bool>(entry.second.map.fd);
+    for (const HeldJitFile& dump : entry.second.dumps) state_->descriptors_left += static_cast<bool>(dump.fd);
+    return true;
+  };
+  std::erase_if(state_->tasks, release);
+  std::erase_if(state_->earlier, release);
+}
+
 JitCode JitFinder::collect(const JitAddresses& sampled) {
   poll();
   JitCode code;

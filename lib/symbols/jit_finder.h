@@ -32,6 +32,8 @@ class JitFinder {
   void observe(const Sideband& record);
   // Looks for maps that have appeared or been replaced.
   void poll();
+  // Forgets the processes that are not `wanted`, unless one that is runs their code.
+  void keep_only(const std::function<bool(u32 pid)>& wanted);
   JitCode collect(const JitAddresses& sampled);
 
  private:

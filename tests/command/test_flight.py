@@ -134,6 +134,20 @@ def test_a_full_disk_costs_one_capture(spawn):
 
 
 @needs_root
+def test_a_binary_is_let_go_once_its_process_has_left_the_window(build, spawn):
+    recorder = Recorder(spawn, "-a", "--before", 0.1)
+    shutil.copy(build("split.c"), "passing")
+    run("./passing", 0.2)
+
+    def holds_it():
+        listing = run("ls", "-l", f"/proc/{recorder.process.pid}/fd", status=None).stdout
+        return str(Path("passing").resolve()) in listing
+
+    wait_until(holds_it)
+    wait_until(lambda: not holds_it(), seconds=200)
+
+
+@needs_root
 @pytest.mark.unsanitized
 def test_its_memory_is_locked(spawn):
     status = Path(f"/proc/{Recorder(spawn, '-p', os.getpid()).process.pid}/smaps_rollup").read_text()

@@ -1,0 +1,99 @@
+"""Measures an armed flight recorder: its cost on busy CPUs, then its growth under process churn. Run it as root.
+
+Usage: bench_flight.py PROF SOAK_SECONDS
+"""
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator, NamedTuple
+
+SPLIT = Path(__file__).resolve().parents[1] / "tests" / "workloads" / "split.c"
+ARMED_SECONDS = 30
+MOST_CPU_PERCENT = 0.5
+MOST_MB = 64
+# Each turn runs a binary that has never been seen, in a mount namespace of its own, and a few known ones.
+CHURN = """i=0; while :; do i=$((i + 1)); { cat unique; echo $i; } >new$i; chmod +x new$i
+           unshare -m ./new$i 0.002; rm new$i; echo $i >turns.new; mv turns.new turns; sleep 0.05; done"""
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float
+    resident_mb: float
+    descriptors: int
+
+
+def usage_of(pid: int) -> Usage:
+    process = Path(f"/proc/{pid}")
+    cpu_ns = sum(int((task / "schedstat").read_text().split()[0]) for task in (process / "task").iterdir())
+    resident_pages = int((process / "statm").read_text().split()[1])
+    return Usage(cpu_ns / 1e9, resident_pages * os.sysconf("SC_PAGESIZE") / 2**20, len(os.listdir(process / "fd")))
+
+
+@contextmanager
+def running(*command: str) -> Iterator["subprocess.Popen[str]"]:
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    try:
+        yield process
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def wait_for(recorder: "subprocess.Popen[str]", pattern: str) -> None:
+    assert recorder.stderr is not None
+    if not any(re.search(pattern, line) for line in recorder.stderr):
+        sys.exit(f"the recorder ended without saying '{pattern}'")
+
+
+def measure_armed(recorder: "subprocess.Popen[str]") -> bool:
+    with running("sh", "-c", f"for cpu in $(seq {os.cpu_count()}); do ./split 1000 & done; wait"):
+        time.sleep(2)
+        start = usage_of(recorder.pid)
+        time.sleep(ARMED_SECONDS)
+        end = usage_of(recorder.pid)
+    percent = 100 * (end.cpu_seconds - start.cpu_seconds) / ARMED_SECONDS
+    print(f"armed at 99 Hz, {os.cpu_count()} busy CPUs: {percent:.2f}% of one core, {end.resident_mb:.1f} MB")
+    return percent < MOST_CPU_PERCENT and end.resident_mb < MOST_MB
+
+
+def soak(recorder: "subprocess.Popen[str]", seconds: int) -> bool:
+    readings = []
+    print("seconds  turns  resident MB  descriptors  CPU %")
+    with running("sh", "-c", CHURN):
+        for tenth in range(1, 11):
+            before = usage_of(recorder.pid)
+            time.sleep(seconds / 10)
+            readings.append(usage_of(recorder.pid))
+            now = readings[-1]
+            print(f"{tenth * seconds // 10:7}  {int(Path('turns').read_text()):5}  {now.resident_mb:11.1f}  "
+                  f"{now.descriptors:11}  {1000 * (now.cpu_seconds - before.cpu_seconds) / seconds:5.2f}", flush=True)
+            recorder.send_signal(signal.SIGUSR2)
+            wait_for(recorder, "wrote")
+    # Both rise and fall with each sweep, so peaks are compared.
+    early, late = readings[:5], readings[5:]
+    return (max(usage.resident_mb for usage in late) < 1.15 * max(usage.resident_mb for usage in early)
+            and max(usage.descriptors for usage in late) < 1.5 * max(usage.descriptors for usage in early))
+
+
+def main() -> None:
+    prof, seconds = os.path.abspath(sys.argv[1]), int(sys.argv[2])
+    with tempfile.TemporaryDirectory() as directory:
+        os.chdir(directory)
+        subprocess.run(["cc", "-O2", "-g", str(SPLIT), "-o", "split"], check=True)
+        subprocess.run(["cc", "-O2", "-Wl,--build-id=none", str(SPLIT), "-o", "unique"], check=True)
+        with running(prof, "record", "-a", "-F", "99", "--trigger", "kmem_activity", "--trigger", "signal",
+                     "--cooldown", "1", "--keep", "1") as recorder:
+            wait_for(recorder, "armed")
+            results = {"cost": measure_armed(recorder), "flatness": soak(recorder, seconds)}
+    missed = [name for name, held in results.items() if not held]
+    sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
