@@ -75,11 +75,9 @@ std::string register_label(std::string_view architecture, int number) {
 
 void append_misc_letters(Record record, std::string& out) {
   const size_t start = out.size();
+  out += label_at({"", "K", "U", "H", "G", "g"}, record.misc() & PERF_RECORD_MISC_CPUMODE_MASK);
   const bool marked = (record.misc() & PERF_RECORD_MISC_MMAP_DATA) != 0;  // the bit means something else for each type
   switch (record.type()) {
-    case PERF_RECORD_SAMPLE:
-      out += label_at({"", "K", "U", "H", "G", "g"}, record.misc() & PERF_RECORD_MISC_CPUMODE_MASK);
-      break;
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
       if (marked) out += 'M';

@@ -7,8 +7,6 @@
 namespace prof {
 namespace {
 
-using enum ScriptField;
-
 struct FieldSpec {
   std::string_view name;
   ScriptField field;
@@ -17,32 +15,32 @@ struct FieldSpec {
 };
 
 constexpr FieldSpec kFieldSpecs[] = {
-    {"comm", Comm},
-    {"pid", Pid, PERF_SAMPLE_TID},
-    {"tid", Tid, PERF_SAMPLE_TID},
-    {"cpu", Cpu, PERF_SAMPLE_CPU, "--sample-cpu"},
-    {"misc", Misc},
-    {"tod", Tod, PERF_SAMPLE_TIME, "-T"},
-    {"time", Time, PERF_SAMPLE_TIME, "-T"},
-    {"period", Period},
-    {"event", Event},
-    {"trace", Trace},
-    {"addr", Addr, PERF_SAMPLE_ADDR, "-d"},
-    {"data_src", DataSrc, PERF_SAMPLE_DATA_SRC, "-d"},
+    {"comm", ScriptField::Comm},
+    {"pid", ScriptField::Pid, PERF_SAMPLE_TID},
+    {"tid", ScriptField::Tid, PERF_SAMPLE_TID},
+    {"cpu", ScriptField::Cpu, PERF_SAMPLE_CPU, "--sample-cpu"},
+    {"misc", ScriptField::Misc},
+    {"tod", ScriptField::Tod, PERF_SAMPLE_TIME, "-T"},
+    {"time", ScriptField::Time, PERF_SAMPLE_TIME, "-T"},
+    {"period", ScriptField::Period},
+    {"event", ScriptField::Event},
+    {"trace", ScriptField::Trace},
+    {"addr", ScriptField::Addr, PERF_SAMPLE_ADDR, "-d"},
+    {"data_src", ScriptField::DataSrc, PERF_SAMPLE_DATA_SRC, "-d"},
     {"weight", ScriptField::Weight, PERF_SAMPLE_WEIGHT_TYPE, "-W"},
-    {"ins_lat", InsLat, PERF_SAMPLE_WEIGHT_STRUCT, "-W"},
-    {"ip", Ip, PERF_SAMPLE_IP},
-    {"sym", Sym},
-    {"symoff", Symoff},
-    {"dso", Dso},
-    {"srcline", Srcline},
-    {"iregs", Iregs, PERF_SAMPLE_REGS_INTR, "-I"},
-    {"uregs", Uregs, PERF_SAMPLE_REGS_USER, "--user-regs"},
-    {"brstack", Brstack, PERF_SAMPLE_BRANCH_STACK, "-b"},
-    {"brstacksym", Brstacksym, PERF_SAMPLE_BRANCH_STACK, "-b"},
-    {"phys_addr", PhysAddr, PERF_SAMPLE_PHYS_ADDR, "--phys-data"},
-    {"data_page_size", DataPageSize, PERF_SAMPLE_DATA_PAGE_SIZE, "--data-page-size"},
-    {"code_page_size", CodePageSize, PERF_SAMPLE_CODE_PAGE_SIZE, "--code-page-size"},
+    {"ins_lat", ScriptField::InsLat, PERF_SAMPLE_WEIGHT_STRUCT, "-W"},
+    {"ip", ScriptField::Ip, PERF_SAMPLE_IP},
+    {"sym", ScriptField::Sym},
+    {"symoff", ScriptField::Symoff},
+    {"dso", ScriptField::Dso},
+    {"srcline", ScriptField::Srcline},
+    {"iregs", ScriptField::Iregs, PERF_SAMPLE_REGS_INTR, "-I"},
+    {"uregs", ScriptField::Uregs, PERF_SAMPLE_REGS_USER, "--user-regs"},
+    {"brstack", ScriptField::Brstack, PERF_SAMPLE_BRANCH_STACK, "-b"},
+    {"brstacksym", ScriptField::Brstacksym, PERF_SAMPLE_BRANCH_STACK, "-b"},
+    {"phys_addr", ScriptField::PhysAddr, PERF_SAMPLE_PHYS_ADDR, "--phys-data"},
+    {"data_page_size", ScriptField::DataPageSize, PERF_SAMPLE_DATA_PAGE_SIZE, "--data-page-size"},
+    {"code_page_size", ScriptField::CodePageSize, PERF_SAMPLE_CODE_PAGE_SIZE, "--code-page-size"},
 };
 
 constexpr std::pair<std::string_view, u32> kTypePrefixes[] = {{"hw", PERF_TYPE_HARDWARE},
@@ -68,12 +66,13 @@ Result<u32> find_type_prefix(std::string_view name) {
 }
 
 FieldSet default_fields(const Attr& attr, bool with_stacks) {
+  using enum ScriptField;
   FieldSet fields = {Comm, Tid, Cpu, Time, Event};
   const bool tracepoint = attr.type == PERF_TYPE_TRACEPOINT;
   fields.add({tracepoint ? Trace : Period});
   if (!tracepoint || with_stacks) fields.add({Ip, Sym, Symoff, Dso});
   if (attr.type == PERF_TYPE_RAW) {
-    fields.add({Addr, DataSrc, ScriptField::Weight, InsLat, PhysAddr, DataPageSize, CodePageSize});
+    fields.add({Addr, DataSrc, Weight, InsLat, PhysAddr, DataPageSize, CodePageSize});
   }
   return fields;
 }
@@ -105,6 +104,7 @@ Status FieldChoice::apply(std::string_view text) {
 }
 
 Result<FieldSet> FieldChoice::fields_of(const RecordedEvent& event, const Metadata& metadata, bool with_stacks) const {
+  using enum ScriptField;
   const Changes& changes = by_type_[std::min<size_t>(event.attr.type, by_type_.size() - 1)];
   FieldSet fields = changes.replaces_defaults ? FieldSet() : default_fields(event.attr, with_stacks);
   fields.add(changes.added);

@@ -14,7 +14,7 @@ constexpr size_t kAddressWidth = 16;
 std::string binary_label(const Image& image) {
   if (image.is_jit()) return fmt::format("/tmp/perf-{}.map", image.pid);
   if (image.kind == Image::Kind::Vdso) return "[vdso]";
-  return image.kind == Image::Kind::File || image.kind == Image::Kind::Anonymous ? image.path : short_name(image);
+  return image.kind == Image::Kind::Unmapped ? short_name(image) : image.path;
 }
 
 }  // namespace
@@ -41,6 +41,13 @@ PlaceText::PlaceText(const SampleIndex& index, const ImageTable& images, const S
 std::span<const Profile::Frame> PlaceText::frames_at(Place place) const {
   const std::optional<LocationId> location = index_.find(place);
   return location ? profile_.frames_of(*location) : std::span(&unnamed_, 1);
+}
+
+Place PlaceText::settle(Place place, const TaskState& task) const {
+  const AddressSpace& kernel = task.kernel->space;
+  const bool guessed = place.image == ImageTable::kKernel && !kernel.empty() && kernel.find(place.offset) == nullptr;
+  return guessed && functions_[frames_at(place).back().function].empty() ? Place{ImageTable::kUnmapped, place.offset}
+                                                                         : place;
 }
 
 void PlaceText::append_function(FunctionId function, std::optional<u64> offset, std::string& out) const {

@@ -10,6 +10,9 @@ class PlaceText {
  public:
   PlaceText(const SampleIndex& index, const ImageTable& images, const ScriptOptions& options);
 
+  // An address outside the kernel's mappings is only the kernel's if it has a name there.
+  Place settle(Place place, const TaskState& task) const;
+
   // A line for the frame of a stack, and one before it for each function that is inlined there.
   std::string stack_lines(const ChainFrame& frame, Place place, const EventLayout& layout) const;
   // The address of a sample that is printed without a stack.

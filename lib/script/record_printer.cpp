@@ -14,9 +14,15 @@ namespace {
 constexpr u64 kSecondNs = 1'000'000'000;
 
 // The task that a record is about, which need not be the one that was running.
-std::pair<u32, u32> subject_of(const Sideband& record, const SampleId& id) {
+std::pair<u32, u32> subject_of(Record raw, const Sideband& record, const SampleId& id) {
+  if (raw.type() == PERF_RECORD_NAMESPACES && raw.body().size() >= 8) {
+    return {load<u32>(raw.body().data()), load<u32>(raw.body().data() + 4)};
+  }
   if (const auto* map = std::get_if<MapRecord>(&record)) return {map->pid, map->tid};
-  if (const auto* task = std::get_if<TaskRecord>(&record)) return {task->pid, task->tid};
+  if (const auto* task = std::get_if<TaskRecord>(&record)) {
+    // A new task starts with its parent's name.
+    return task->exit ? std::pair(task->pid, task->tid) : std::pair(task->parent_pid, task->parent_tid);
+  }
   return {id.pid, id.tid};
 }
 
@@ -52,7 +58,9 @@ std::optional<TracepointText::Function> RecordPrinter::kernel_function(u64 addre
 }
 
 bool RecordPrinter::needs_order(const PrintingContext& context) {
-  return context.options.origin != TimeOrigin::Clock || SampleReader::needs_order(context.reading.recording().events());
+  const auto has_source = [](const EventLayout& layout) { return layout.fields.has(ScriptField::DataSrc); };
+  return context.options.origin != TimeOrigin::Clock || std::ranges::any_of(context.layouts, has_source) ||
+         SampleReader::needs_order(context.reading.recording().events());
 }
 
 void RecordPrinter::append(Record record, u64 position, std::string& out) {
@@ -107,7 +115,7 @@ void RecordPrinter::append_side_band(Record record, u64 position, std::string& o
     SampleId id = events.sample_id(record);
     const std::optional<CpuList>& cpus = options_.load.cpus;
     if (cpus && id.cpu != kNoCpu && !std::binary_search(cpus->begin(), cpus->end(), static_cast<int>(id.cpu))) return;
-    const auto [pid, tid] = subject_of(parsed, id);
+    const auto [pid, tid] = subject_of(record, parsed, id);
     if (!events[event].attr.sample_id_all) id = {.pid = pid, .tid = tid, .cpu = 0};
     const auto* renaming = std::get_if<CommRecord>(&parsed);
     const TaskState task = context_.reading.model().at(pid, tid, moment_of(events, id.time_ns, position));
@@ -167,6 +175,10 @@ void RecordPrinter::append_fraction(u64 time_ns, std::string& out) const {
   append_digits(out += '.', time_ns % kSecondNs / (whole ? 1 : 1000), whole ? 9 : 6, '0');
 }
 
+Place RecordPrinter::place_at(u64 address, const TaskState& task) const {
+  return context_.places.settle(frame_at(address).place(task), task);
+}
+
 void RecordPrinter::append_data(size_t event, const TaskState& task, std::string& out) {
   const EventLayout& layout = context_.layouts[event];
   const FieldSet fields = layout.fields;
@@ -177,8 +189,13 @@ void RecordPrinter::append_data(size_t event, const TaskState& task, std::string
     tracepoints_->append(attr.config, sample_, out);
   }
   if (fields.has(ScriptField::Addr)) append_digits<16>(out, sample_.address, 16);
-  if (layout.names_addr) context_.places.append_names(frame_at(sample_.address).place(task), fields, out);
-  if (fields.has(ScriptField::DataSrc)) append_data_source(sample_.data_source, out);
+  if (layout.names_addr) context_.places.append_names(place_at(sample_.address, task), fields, out);
+  if (fields.has(ScriptField::DataSrc)) {
+    const size_t start = out.size();
+    append_data_source(sample_.data_source, out);
+    widest_source_ = std::max(widest_source_, out.size() - start);
+    pad_from(out, start, widest_source_);
+  }
   const bool in_parts = (attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0;
   if (fields.has(ScriptField::Weight)) append_digits(out, in_parts ? sample_.weight & 0xffffffff : sample_.weight, 16);
   if (fields.has(ScriptField::InsLat)) append_digits(out, sample_.weight >> 32 & 0xffff, 16);
@@ -190,12 +207,15 @@ void RecordPrinter::append_code(size_t event, const TaskState& task, std::string
   const PlaceText& places = context_.places;
   if (!layout.stack) {
     const ChainFrame frame = sampled_frame(sample_);
-    out += cache.get(frame, task, [&](Place place) { return places.sampled_address(frame, place, layout.fields); });
+    out += cache.get(frame, task, [&](Place place) {
+      return places.sampled_address(frame, places.settle(place, task), layout.fields);
+    });
     return;
   }
   out += '\n';
   for (const ChainFrame& frame : frames_) {
-    out += cache.get(frame, task, [&](Place place) { return places.stack_lines(frame, place, layout); });
+    out += cache.get(frame, task,
+                     [&](Place place) { return places.stack_lines(frame, places.settle(place, task), layout); });
   }
 }
 
@@ -218,9 +238,9 @@ void RecordPrinter::append_branches(FieldSet fields, const TaskState& task, std:
     if (numeric) {
       append_digits<16>(out += "0x", address);
     } else {
-      context_.places.append_symbol(frame_at(address).place(task), true, out);
+      context_.places.append_symbol(place_at(address, task), true, out);
     }
-    if (fields.has(ScriptField::Dso)) context_.places.append_binary(frame_at(address).place(task), out);
+    if (fields.has(ScriptField::Dso)) context_.places.append_binary(place_at(address, task), out);
   };
   visit_branches(sample_, [&](const SampledBranch& branch) {
     if (numeric) out += ' ';

@@ -37,6 +37,7 @@ class RecordPrinter {
                     std::string& out);
   void append_time(u64 time_ns, std::string& out);
   void append_fraction(u64 time_ns, std::string& out) const;
+  Place place_at(u64 address, const TaskState& task) const;
   void append_data(size_t event, const TaskState& task, std::string& out);
   void append_code(size_t event, const TaskState& task, std::string& out);
   void append_machine_state(FieldSet fields, const TaskState& task, std::string& out) const;
@@ -57,6 +58,7 @@ class RecordPrinter {
   std::string raw_comm_;
   std::string shown_comm_;
   u64 origin_ns_ = 0;
+  size_t widest_source_ = 0;
 };
 
 }  // namespace prof

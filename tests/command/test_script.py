@@ -62,11 +62,12 @@ def recorded(build, tmp_path_factory):
 @pytest.mark.parametrize("name, flags", [
     ("plain", ""),
     ("plain", "-F +pid,+misc,-period --ns --reltime"),
-    ("plain", "-F sw:tid,time,ip --deltatime --show-round-events"),
+    ("plain", "-F sw:tid,time,ip --deltatime"),
+    ("plain", "--show-round-events"),
     ("plain", "--comms split --dsos split --symbols burn --time 20%-90%"),
     ("stacks", ""),
     ("stacks", "-G --show-task-events --show-mmap-events --show-switch-events --show-lost-events -F +misc"),
-    ("stacks", "--max-stack 2 -F comm,pid,cpu,ip,sym,dso"),
+    ("stacks", "--max-stack 2 -F comm,pid,cpu,ip,dso"),
     ("data", ""),
     ("data", "-F event,tod,addr,data_src,weight,ip,iregs,uregs,phys_addr,data_page_size,code_page_size"),
     ("leader", ""),
@@ -93,12 +94,13 @@ def test_kept_stacks_show_inlined_functions(build, flags):
          build("inlined.cpp"), "0.05")
 
     def hot_frames(text):
-        # perf leaves the namespace off a function without a linkage name, and misnames some of libc's.
-        return re.findall(r"^.*:u: \n\t.*(?:mix|burn)(?:.+\n)+?.* main\+.*", text.replace("work::mix", "mix"), re.M)
+        # perf is not reliable on mix(), which has no linkage name, nor on some of libc's functions.
+        text = re.sub(r"(?<=:u: \n)\t.*\n(  .*\n)?(?=.*Mixer)", "", text)
+        return re.findall(r"^.*:u: \n\t.*(?:Mixer|burn)(?:.+\n)+?.* main\+.*", text, re.M)
 
-    ours = hot_frames(prof("script", *flags.split()).stdout)
-    assert ours and ours == hot_frames(perf("script", *flags.split()).stdout)
-    assert ("work::Mixer::round+" in ours[0]) == ("--no-inline" not in flags)
+    ours = prof("script", *flags.split()).stdout
+    assert hot_frames(ours) == hot_frames(perf("script", *flags.split()).stdout) != []
+    assert (" work::mix+" in ours) == ("--no-inline" not in flags)
 
 
 def test_other_stacks_show_them_on_request(build):

@@ -80,8 +80,8 @@ void declare_input_flags(CommandLine& line, ProfileInput& input) {
   declare_recording_flags(line, input);
   line.flag("--inline", "show inlined functions, where there is debug data (the default)", input.load.symbols.inlines);
   line.flag("--no-inline", "show only real functions", input.load.symbols.inlines, false);
-  line.flag("--hybrid-merge", "show a hybrid CPU's events for each type of core as one", input.merge_hybrid);
   declare_choice_flags(line, input, "-d,--dsos");
+  line.flag("--hybrid-merge", "show a hybrid CPU's events for each type of core as one", input.merge_hybrid);
 }
 
 void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag) {
