@@ -63,7 +63,7 @@ def recorded(build, tmp_path_factory):
     ("plain", ""),
     ("plain", "-F +pid,+misc,-period --ns --reltime"),
     ("plain", "-F sw:tid,time,ip --deltatime"),
-    ("plain", "--show-round-events"),
+    ("plain", "--show-round-events -F tid,time,ip"),
     ("plain", "--comms split --dsos split --symbols burn --time 20%-90%"),
     ("stacks", ""),
     ("stacks", "-G --show-task-events --show-mmap-events --show-switch-events --show-lost-events -F +misc"),
