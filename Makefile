@@ -133,7 +133,7 @@ fuzz:
 	@$(MAKE) $(BUILD)/prof
 	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
 	@$(MAKE) run-fuzzers UNITY=1 BUILD=$(BUILD)/fuzz CXX=clang++ \
-	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/%,$(LIB_SOURCES))' \
+	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/script/%,$(LIB_SOURCES))' \
 	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))

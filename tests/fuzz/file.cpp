@@ -73,7 +73,7 @@ void fuzz_one(Bytes input) {
   if (!recording) return require(!recording.error().message.empty(), "a refusal says why");
   Sink out;
   write_header(out, recording->metadata(), recording->survey(), recording->sample_times().value_or(std::nullopt));
-  write_text_stats(out, recording->survey());
+  write_text_stats(out, recording->metadata(), recording->survey(), std::nullopt);
   write_report(*recording, choices >> 2, out);
   require(out.text().find_first_of(std::string_view("\x1b\r\0", 3)) == std::string::npos, "names stay text");
 }

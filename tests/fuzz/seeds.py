@@ -5,6 +5,7 @@ The binaries that ran are copied to their own paths under DIRECTORY/root.
 """
 
 import gzip
+import lzma
 import os
 import platform
 import shutil
@@ -101,7 +102,8 @@ class Seeds:
         command = (stacks, 0.02, "two_callers", "thread")
         for flags in ("", "-g", "--call-graph fp --sample-cpu -e faults:u", "--call-graph dwarf,512 --keep-stacks"):
             self.add_records(self.record("prof", "-F 200 --no-compress " + flags, *command))
-        self.add("file", AS_IT_IS + gzip.compress(self.record("prof", "-F 200 -g", *command)))
+        for compress in (gzip.compress, lzma.compress):
+            self.add("file", AS_IT_IS + compress(self.record("prof", "-F 200 -g", *command)))
         for flags in ("", "-g -s -d -W --sample-cpu -I --switch-events", "-e {cpu-clock,faults}:Su --running-time",
                       "-R --call-graph dwarf,256 --buildid-mmap --data-page-size --code-page-size --transaction"):
             self.add_records(self.record("perf", "-F 200 " + flags, *command))
