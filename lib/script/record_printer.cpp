@@ -1,7 +1,6 @@
 #include "script/record_printer.h"
 
 #include "base/text.h"
-#include "process/replay.h"
 #include "script/columns.h"
 #include "script/field_text.h"
 #include "script/printed_frames.h"
@@ -19,10 +18,7 @@ std::pair<u32, u32> subject_of(Record raw, const Sideband& record, const SampleI
     return {load<u32>(raw.body().data()), load<u32>(raw.body().data() + 4)};
   }
   if (const auto* map = std::get_if<MapRecord>(&record)) return {map->pid, map->tid};
-  if (const auto* task = std::get_if<TaskRecord>(&record)) {
-    // A new task starts with its parent's name.
-    return task->exit ? std::pair(task->pid, task->tid) : std::pair(task->parent_pid, task->parent_tid);
-  }
+  if (const auto* task = std::get_if<TaskRecord>(&record)) return {task->pid, task->tid};
   return {id.pid, id.tid};
 }
 
@@ -118,7 +114,14 @@ void RecordPrinter::append_side_band(Record record, u64 position, std::string& o
     const auto [pid, tid] = subject_of(record, parsed, id);
     if (!events[event].attr.sample_id_all) id = {.pid = pid, .tid = tid, .cpu = 0};
     const auto* renaming = std::get_if<CommRecord>(&parsed);
-    const TaskState task = context_.reading.model().at(pid, tid, moment_of(events, id.time_ns, position));
+    const auto* lifetime = std::get_if<TaskRecord>(&parsed);
+    const ProcessModel& model = context_.reading.model();
+    // Records of what ran before the recording have no time, and come first.
+    const u64 when = events.timed() ? sorting_time(events, record) : position;
+    // A new task starts with its parent's name.
+    const bool as_parent = lifetime != nullptr && !lifetime->exit;
+    const TaskState task =
+        as_parent ? model.at(lifetime->parent_pid, lifetime->parent_tid, when) : model.at(pid, tid, when);
     append_start(record, context_.layouts[event], renaming ? std::string(renaming->name) : comm_of(task, tid), id, out);
   }
   append_record_text(record, out);

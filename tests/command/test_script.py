@@ -73,6 +73,7 @@ def recorded(build, tmp_path_factory):
     ("leader", ""),
     ("ours", "--force --no-inline"),
     ("ours", "-F +pid"),
+    ("ours", "-G --show-task-events --show-mmap-events"),
 ])
 def test_the_text_is_perfs(recorded, name, flags):
     assert_same_text("-i", recorded(name), *flags.split())

@@ -43,6 +43,13 @@ def test_tracepoint_payloads(recorder, output):
     assert lines(ours) == lines(theirs)
 
 
+@needs_root
+def test_adding_a_field_keeps_the_stacks_of_a_tracepoint():
+    prof("record", "-g", "-e", "sched:sched_switch", "--", "sleep", "0.01")
+    plain, with_pid = (re.findall(r"^\t.*", prof("script", *flags).stdout, re.M) for flags in ((), ("-F", "+pid")))
+    assert plain and with_pid == plain
+
+
 @needs_corpus
 def test_tracepoint_payloads_of_another_kernel():
     arguments = ("script", "-i", CORPUS / "pipe-tracepoint-4.9.data", "-F", "trace:trace")
