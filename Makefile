@@ -2,6 +2,7 @@
 # make demo       record and report          make lint      formatters, linters and the include order
 # make install    honours PREFIX, DESTDIR    make sanitize  the tests under ASan and UBSan
 # make fuzz       honours FUZZ_SECONDS, FUZZ_TARGETS
+# make test-vm    tests in QEMU guests
 
 VERSION := 0.1.0
 PREFIX ?= /usr/local
@@ -40,7 +41,7 @@ objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1
 PRECOMPILED := $(BUILD)/obj/precompiled.h
 MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
 
-.PHONY: all clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test tidy uninstall FORCE
+.PHONY: all clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
 all: $(BUILD)/prof
 
 $(BUILD)/prof: $(call objects,$(TOOL_SOURCES)) $(BUILD)/libprof.a
@@ -121,6 +122,13 @@ run-unit-tests: $(BUILD)/unit-tests
 
 run-command-tests: $(BUILD)/prof
 	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider tests/command $(PYTEST_FLAGS)
+
+test-vm:
+	@scripts/dependencies install build vm
+	@$(MAKE) $(BUILD)/prof
+	@$(PYTHON) -B scripts/guest_image.py $(BUILD)/vm
+	PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider \
+	  tests/vm --ignore tests/vm/test_arm64.py $(PYTEST_FLAGS)
 
 sanitize:
 	@$(MAKE) test UNITY=1 BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
