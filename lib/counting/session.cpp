@@ -125,6 +125,7 @@ class Session {
     Run run = PROF_TRY(Run::prepare(request, options_.measurement.run, roots_));
     Counters counters = PROF_TRY(open_counters(request, run.workload_pid()));
     cgroups_.begin_period();
+    run.watch_machine([this](std::span<const Notice> notices) { say_all(notices); });
     PROF_TRY(run.start(counters.set));
     const Result<Watched> watched = watch(run, counters);
     Finished finished{run.finish()};

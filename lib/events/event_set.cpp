@@ -1,7 +1,9 @@
 #include "events/event_set.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -13,6 +15,15 @@ constexpr size_t kLargestGroupRead = size_t{16} << 10;
 constexpr size_t kLargestSingleRead = 5 * sizeof(u64);
 // A group cannot be read (ECHILD) in the moment that a task is inheriting it or taking its copy apart.
 constexpr int kGroupReadAttempts = 100;
+
+// Records with an earlier id than these have long left the rings.
+constexpr size_t kIdsKeptPerCounter = 64;
+
+void forget_oldest_id(FormerCounters& former, u64 id) {
+  const auto same = [id](const auto& entry) { return entry.second.id == id; };
+  if (static_cast<size_t>(std::count_if(former.begin(), former.end(), same)) > kIdsKeptPerCounter)
+    former.erase(std::find_if(former.begin(), former.end(), same));
+}
 
 // Renames the calling thread to the name that it has, while it runs on `cpu`.
 Status emit_comm_record(int cpu) {
@@ -47,6 +58,8 @@ Status EventSet::switch_events(unsigned long request, bool (*chosen)(const Event
     if (event.spec.in_group || !chosen(event.spec)) continue;
     if (request == PERF_EVENT_IOC_ENABLE && switches_->resting[index]) continue;
     for (const Counter& counter : event.counters) {
+      // Enabled again, a dropped counter would look starved, and its count would be scaled up.
+      if (counter.retired) continue;
       const Status status = kernel_->control(counter.fd.get(), request, 0);
       if (status || !first_failure) continue;
       first_failure =
@@ -58,6 +71,7 @@ Status EventSet::switch_events(unsigned long request, bool (*chosen)(const Event
 }
 
 Status EventSet::start_tracking() {
+  switches_->tracking = true;
   return switch_events(PERF_EVENT_IOC_ENABLE,
                        [](const EventSpec& spec) { return spec.tracking && !spec.attr.enable_on_exec; });
 }
@@ -95,7 +109,8 @@ void EventSet::use_twins(bool twins) {
     const std::vector<Counter>& starting = events_[to].counters;
     for (size_t at = 0; at < std::max(stopping.size(), starting.size()); ++at) {
       if (at < stopping.size()) static_cast<void>(kernel_->control(stopping[at].fd.get(), PERF_EVENT_IOC_DISABLE, 0));
-      if (at < starting.size()) static_cast<void>(kernel_->control(starting[at].fd.get(), PERF_EVENT_IOC_ENABLE, 0));
+      if (at < starting.size() && !starting[at].retired)
+        static_cast<void>(kernel_->control(starting[at].fd.get(), PERF_EVENT_IOC_ENABLE, 0));
     }
   }
 }
@@ -103,10 +118,55 @@ void EventSet::use_twins(bool twins) {
 void EventSet::stop() {
   // Tracking goes last, so that no sample lacks its mappings. Disabling fails only for an event whose PMU has gone.
   static_cast<void>(disable());
+  switches_->tracking = false;
   static_cast<void>(switch_events(PERF_EVENT_IOC_DISABLE, [](const EventSpec& spec) { return spec.tracking; }));
 }
 
+void EventSet::retire(const OpenEvent& event, Counter& counter) {
+  if (counter.retired) return;
+  if (!event.spec.in_group) static_cast<void>(kernel_->control(counter.fd.get(), PERF_EVENT_IOC_DISABLE, 0));
+  counter.carried = read(event, counter).value_or(counter.carried);
+  counter.retired = true;
+}
+
+void EventSet::retire_cpu(int cpu) {
+  const std::lock_guard lock(switches_->mutex);
+  for (OpenEvent& event : events_) {
+    // The kernel moves an uncore event to another CPU of the package.
+    if (event.spec.cpu_wide_only) continue;
+    for (Counter& counter : event.counters) {
+      if (counter.scope == Scope(OfCpu{cpu})) retire(event, counter);
+    }
+  }
+}
+
+Status EventSet::replace(std::span<const Replacement> group) {
+  const std::lock_guard lock(switches_->mutex);
+  FormerCounters former = switches_->former ? *switches_->former : FormerCounters();
+  for (const auto& [event, old, fresh] : group) retire(events_[event], *old);
+  for (const auto& [event, old, fresh] : group) {
+    // Under the old number, which other threads may be polling. A ring's mapping keeps its first counter alive.
+    if (::dup3(fresh.fd.get(), old->fd.get(), O_CLOEXEC) < 0) return fail_errno(errno, "cannot replace a counter");
+    old->retired = false;
+    if (!events_[event].spec.ring) continue;
+    former[fresh.id] = {old->id, old->carried};
+    forget_oldest_id(former, old->id);
+  }
+  if (!former.empty()) switches_->former = std::make_shared<const FormerCounters>(std::move(former));
+
+  const Replacement& leader = group.front();
+  const bool wanted = events_[leader.event].spec.tracking ? switches_->tracking
+                                                          : switches_->enabled && !switches_->resting[leader.event];
+  return wanted ? kernel_->control(leader.old->fd.get(), PERF_EVENT_IOC_ENABLE, 0) : Status();
+}
+
+std::shared_ptr<const FormerCounters> EventSet::former_counters() const {
+  const std::lock_guard lock(switches_->mutex);
+  return switches_->former;
+}
+
 Result<CounterValue> EventSet::read(const OpenEvent& event, const Counter& counter) const {
+  if (counter.retired) return counter.carried;
   const u64 format = event.spec.attr.read_format;
   const bool whole_group = (format & PERF_FORMAT_GROUP) != 0;
   Buffer bytes(whole_group ? kLargestGroupRead : kLargestSingleRead);
@@ -116,14 +176,19 @@ Result<CounterValue> EventSet::read(const OpenEvent& event, const Counter& count
     size = kernel_->read(counter.fd.get(), bytes);
   }
   if (!size) return fail_errno(size.error().errno_value, fmt::format("cannot read {}", event.spec.name));
-  if (*size == 0) return CounterValue{};
+  if (*size == 0) return counter.carried;
 
   std::vector<CounterValue> values;
   if (!parse_counts(format, Bytes(bytes).first(*size), values) || values.empty()) {
     return fail(fmt::format("cannot read {}: the kernel gave only {} bytes", event.spec.name, *size));
   }
   // The kernel dissolves a group when its task exits, and each member then reads as a group of one.
-  return values[event.group_position < values.size() ? event.group_position : 0];
+  CounterValue value = values[event.group_position < values.size() ? event.group_position : 0];
+  value.value += counter.carried.value;
+  value.enabled_ns += counter.carried.enabled_ns;
+  value.running_ns += counter.carried.running_ns;
+  value.lost += counter.carried.lost;
+  return value;
 }
 
 Status EventSet::provoke_lost_record(OpenRing& ring) {

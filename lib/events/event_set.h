@@ -1,6 +1,7 @@
 // Open events and their rings.
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "events/kernel.h"
@@ -13,8 +14,17 @@ namespace prof {
 struct Counter {
   Scope scope;
   Fd fd;
-  u64 id = 0;  // known only for an event that has a ring
+  u64 id = 0;  // known only for an event that has a ring; reopening changes neither this nor the descriptor's number
+  CounterValue carried{};  // what it had counted when its CPU last went offline
+  bool retired = false;    // its CPU has gone offline, and it has not been reopened
 };
+
+// The kernel gives a reopened counter a new id, and starts its count again.
+struct FormerCounter {
+  u64 id = 0;
+  CounterValue carried;
+};
+using FormerCounters = std::map<u64, FormerCounter>;  // by the new id
 
 struct OpenEvent {
   EventSpec spec;                 // the name and attr that opened, after any fallback
@@ -57,6 +67,11 @@ class EventSet {
   // Disables everything. Afterwards the rings get nothing more.
   void stop();
 
+  // For a CPU that has gone offline: its counters keep what they have counted, and are left alone until reopen_cpu.
+  void retire_cpu(int cpu);
+  // Null until a counter that has a ring is reopened. It covers every record written so far. Any thread may call it.
+  std::shared_ptr<const FormerCounters> former_counters() const;
+
   // A pinned event that could not be scheduled reads as never having run.
   Result<CounterValue> read(const OpenEvent& event, const Counter& counter) const;
 
@@ -67,11 +82,22 @@ class EventSet {
   Status provoke_lost_record(OpenRing& ring);
 
  private:
+  friend Status reopen_cpu(EventSet& set, int cpu);
+  struct Replacement {
+    size_t event = 0;
+    Counter* old = nullptr;
+    Counter fresh;
+  };
+  // Of one group, with its leader first.
+  Status replace(std::span<const Replacement> group);
+  void retire(const OpenEvent& event, Counter& counter);
   Status switch_events(unsigned long request, bool (*chosen)(const EventSpec&));
 
   struct Switches {
     std::mutex mutex;
     bool enabled = false;
+    bool tracking = false;
+    std::shared_ptr<const FormerCounters> former;
     std::vector<bool> resting;  // by event: it or its twin is out of use
   };
 

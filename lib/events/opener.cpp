@@ -21,6 +21,39 @@ void set_wakeup(Attr& attr, const RingPlan& ring) {
   attr.wakeup_watermark = static_cast<u32>(std::clamp(bytes, 1.0, double{INT32_MAX}));
 }
 
+Result<Fd> open_cgroup_of(const EventSpec& spec) {
+  if (!spec.cgroup) return Fd();
+  return open_file(spec.cgroup->directory, O_RDONLY | O_DIRECTORY);
+}
+
+Result<Fd> open_in_scope(Kernel& kernel, Attr attr, const Scope& scope, const Fd& cgroup, int leader) {
+  const std::optional<TargetThread> thread = thread_of(scope);
+  const unsigned long flags = PERF_FLAG_FD_CLOEXEC | (cgroup ? PERF_FLAG_PID_CGROUP : 0);
+  return kernel.open(attr, thread ? thread->tid : cgroup.get(), cpu_of(scope).value_or(-1), leader, flags);
+}
+
+Status apply_filter(Kernel& kernel, const EventSpec& spec, const Counter& counter) {
+  if (spec.filter.empty()) return {};
+  const Status set =
+      kernel.control(counter.fd.get(), PERF_EVENT_IOC_SET_FILTER, reinterpret_cast<unsigned long>(spec.filter.c_str()));
+  if (!set) return explain_bad_filter(spec, set.error().errno_value);
+  return {};
+}
+
+Status learn_id(Kernel& kernel, Counter& counter) {
+  return kernel.control(counter.fd.get(), PERF_EVENT_IOC_ID, reinterpret_cast<unsigned long>(&counter.id));
+}
+
+Result<Counter> open_again(Kernel& kernel, const EventSpec& spec, const Counter& old, int leader) {
+  const Fd cgroup = PROF_TRY(open_cgroup_of(spec));
+  Counter fresh{old.scope, PROF_TRY(open_in_scope(kernel, spec.attr, old.scope, cgroup, leader))};
+  PROF_TRY(apply_filter(kernel, spec, fresh));
+  if (!spec.ring) return fresh;
+  PROF_TRY(learn_id(kernel, fresh));
+  PROF_TRY(kernel.control(fresh.fd.get(), PERF_EVENT_IOC_SET_OUTPUT, old.fd.get()));
+  return fresh;
+}
+
 // One pass over a plan. Destroying it closes whatever it has opened and not given away.
 class Pass {
  public:
@@ -81,8 +114,7 @@ class Pass {
     fallbacks_.prepare(spec);
     if (spec.ring) set_wakeup(spec.attr, plan_.rings[*spec.ring]);
 
-    Fd cgroup;
-    if (spec.cgroup) cgroup = PROF_TRY(open_file(spec.cgroup->directory, O_RDONLY | O_DIRECTORY));
+    const Fd cgroup = PROF_TRY(open_cgroup_of(spec));
     event.counters.reserve(planned.scopes.size());
     for (size_t index = 0; index < planned.scopes.size() && event.supported; ++index) {
       const int leader = leads ? -1 : group_.leaders[index];
@@ -100,10 +132,8 @@ class Pass {
   // No descriptor for a thread that has gone, or for an event that is now marked as unsupported.
   Result<Fd> open_counter(OpenEvent& event, const Scope& scope, const Fd& cgroup, int leader) {
     const std::optional<TargetThread> thread = thread_of(scope);
-    const int pid = thread ? thread->tid : cgroup.get();
-    const unsigned long flags = PERF_FLAG_FD_CLOEXEC | (cgroup ? PERF_FLAG_PID_CGROUP : 0);
-    const auto open_under = [&](Attr attr, int group) {
-      return kernel_.open(attr, pid, cpu_of(scope).value_or(-1), group, flags);
+    const auto open_under = [&](const Attr& attr, int group) {
+      return open_in_scope(kernel_, attr, scope, cgroup, group);
     };
     // Some refusals look like those of an unsupported event, which must not be reported in their place.
     const auto attempt = [&](const Attr& attr) -> Result<Fd> {
@@ -143,14 +173,9 @@ class Pass {
   }
 
   Status set_up(const EventSpec& spec, Counter& counter) {
-    const int fd = counter.fd.get();
-    if (!spec.filter.empty()) {
-      const Status set =
-          kernel_.control(fd, PERF_EVENT_IOC_SET_FILTER, reinterpret_cast<unsigned long>(spec.filter.c_str()));
-      if (!set) return explain_bad_filter(spec, set.error().errno_value);
-    }
+    PROF_TRY(apply_filter(kernel_, spec, counter));
     if (!spec.ring) return {};
-    Status status = kernel_.control(fd, PERF_EVENT_IOC_ID, reinterpret_cast<unsigned long>(&counter.id));
+    Status status = learn_id(kernel_, counter);
     if (status) status = join_ring(*spec.ring, counter);
     if (status) return {};
     return fail_errno(status.error().errno_value, describe_failure(spec, counter.scope) + ": it gets no ring buffer");
@@ -256,6 +281,26 @@ Result<EventSet> open_events(const EventPlan& plan, Kernel& kernel, const Roots&
       notices.push_back(explain_shrinking(plan, current, shrunk_by));
     return pass->take(std::move(notices));
   }
+}
+
+Status reopen_cpu(EventSet& set, int cpu) {
+  std::vector<OpenEvent>& events = set.events_;
+  std::vector<EventSet::Replacement> group;
+  // From the last group to the first, so that the side band is back before there are samples.
+  for (size_t end = events.size(), first = end; end > 0; end = first) {
+    for (--first; events[first].spec.in_group;) --first;
+    if (events[first].spec.cgroup && !still_exists(*events[first].spec.cgroup)) continue;
+    group.clear();
+    for (size_t index = first; index < end; ++index) {
+      for (Counter& old : events[index].counters) {
+        if (old.scope != Scope(OfCpu{cpu})) continue;
+        const int leader = group.empty() ? -1 : group.front().fresh.fd.get();
+        group.push_back({index, &old, PROF_TRY(open_again(*set.kernel_, events[index].spec, old, leader))});
+      }
+    }
+    if (!group.empty()) PROF_TRY(set.replace(group));
+  }
+  return {};
 }
 
 }  // namespace prof

@@ -8,4 +8,8 @@ namespace prof {
 // Everything is left disabled. `kernel` must outlive the set; `roots` serves to explain a refusal.
 Result<EventSet> open_events(const EventPlan& plan, Kernel& kernel, const Roots& roots);
 
+// Opens the set's CPU-wide and cgroup counters on `cpu` anew, as they were: they write to the same rings, their counts
+// go on, and they are enabled if the set is. Those of a removed cgroup are left out. CpuFollower knows when to call it.
+Status reopen_cpu(EventSet& set, int cpu);
+
 }  // namespace prof

@@ -6,9 +6,11 @@
 
 #include "base/units.h"
 #include "events/control.h"
+#include "events/cpu_follower.h"
 #include "events/signals.h"
 #include "events/task_watch.h"
 #include "events/workload.h"
+#include "host/machine_watch.h"
 
 namespace prof {
 namespace {
@@ -36,6 +38,9 @@ Status poll_until(std::span<pollfd> descriptors, u64 deadline_ns) {
 struct Run::State {
   RunOptions options;
   SignalQueue signals;
+  CpuFollower cpus;
+  MachineWatch machine;
+  std::function<void(std::span<const Notice>)> looked;
   std::optional<Workload> workload;
   std::optional<TaskWatch> tasks;
   std::optional<ControlChannel> control;
@@ -89,6 +94,12 @@ struct Run::State {
                     "the commands are enable, disable, ping and stop"});
     }
     return {};
+  }
+
+  void look_at_machine() {
+    if (events == nullptr) return;
+    const std::vector<Notice> notices = cpus.follow(*events);
+    if (looked) looked(notices);
   }
 
   void check_tasks() {
@@ -147,7 +158,8 @@ Result<Run> Run::prepare(const TargetRequest& target, const RunOptions& options,
   }
   std::optional<ControlChannel> control;
   if (!options.control.empty()) control = PROF_TRY(ControlChannel::open(options.control));
-  auto state = std::make_unique<State>(State{options, PROF_TRY(SignalQueue::open(options.catch_sigusr2))});
+  auto state =
+      std::make_unique<State>(State{options, PROF_TRY(SignalQueue::open(options.catch_sigusr2)), CpuFollower(roots)});
   state->control = std::move(control);
   if (!target.command.empty())
     state->workload.emplace(PROF_TRY(Workload::hold(target.command, options.stdout_to_stderr)));
@@ -180,6 +192,8 @@ Status Run::start(EventSet& events) {
 
 std::optional<u64> Run::started_ns() const { return state_->started_ns; }
 
+void Run::watch_machine(std::function<void(std::span<const Notice>)> looked) { state_->looked = std::move(looked); }
+
 Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> others) {
   State& run = *state_;
   for (pollfd& other : others) other.revents = 0;
@@ -200,11 +214,13 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
 
     run.polled.assign({{run.signals.fd(), POLLIN, 0},
                        {run.tasks ? run.tasks->fd() : -1, POLLIN, 0},
-                       {run.control ? run.control->fd() : -1, POLLIN, 0}});
+                       {run.control ? run.control->fd() : -1, POLLIN, 0},
+                       {run.machine.fd(), POLLIN, 0}});
     run.polled.insert(run.polled.end(), others.begin(), others.end());
-    PROF_TRY(poll_until(
-        run.polled, std::min({deadline_ns.value_or(kNever), run.enable_at_ns, run.end_at_ns, run.check_tasks_at_ns})));
-    std::copy(run.polled.begin() + 3, run.polled.end(), others.begin());
+    PROF_TRY(poll_until(run.polled, std::min({deadline_ns.value_or(kNever), run.enable_at_ns, run.end_at_ns,
+                                              run.check_tasks_at_ns, run.machine.next_look_ns()})));
+    std::copy(run.polled.begin() + 4, run.polled.end(), others.begin());
+    if (run.machine.look_is_due(run.polled[3].revents != 0)) run.look_at_machine();
     if (run.polled[0].revents != 0) run.take_signals();
     if (run.polled[1].revents != 0 || monotonic_ns() >= run.check_tasks_at_ns) run.check_tasks();
     if (run.polled[2].revents != 0)
@@ -212,11 +228,15 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
   }
 }
 
+void Run::look_at_machine() { state_->look_at_machine(); }
+
 RunOutcome Run::finish() {
   State& run = *state_;
   RunOutcome outcome;
   if (run.started_ns) outcome.measured_ns = monotonic_ns() - *run.started_ns;
-  if (EventSet* events = std::exchange(run.events, nullptr)) events->stop();
+  if (run.events != nullptr) run.events->stop();
+  run.look_at_machine();
+  run.events = nullptr;
   run.ended = true;
   run.take_signals();
   if (run.interruption) outcome.interrupted_by = run.interruption->number;

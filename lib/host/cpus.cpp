@@ -1,5 +1,7 @@
 #include "host/cpus.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "base/file.h"
@@ -42,6 +44,13 @@ Result<CpuList> online_cpus(const Roots& roots) {
   Result<CpuList> cpus = parse_cpu_list(text.value_or(""));
   if (!cpus || cpus->empty()) return fail(fmt::format("cannot read the online CPUs from {}", path), "mount sysfs");
   return cpus;
+}
+
+// The kernel removes this directory with the CPU, and sysfs gives the next one a new inode number.
+u64 online_stint(const Roots& roots, int cpu) {
+  struct stat status {};
+  const std::string path = fmt::format("{}/devices/system/cpu/cpu{}/topology", roots.sys, cpu);
+  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 1;
 }
 
 CpuPlace cpu_place(const Roots& roots, int cpu) {

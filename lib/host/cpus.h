@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "base/types.h"
 #include "host/roots.h"
 
 namespace prof {
@@ -17,6 +18,9 @@ Result<CpuList> parse_cpu_list(std::string_view text);
 std::string format_cpu_list(const CpuList& cpus);
 
 Result<CpuList> online_cpus(const Roots& roots);
+
+// For an online CPU: a number other than 0 that changes whenever it has been offline.
+u64 online_stint(const Roots& roots, int cpu);
 
 struct CpuPlace {
   int socket = 0;
