@@ -125,6 +125,11 @@ std::unique_ptr<CfiTable> CfiTable::from_eh_frame(const ElfFile& file, const Cal
   } else {
     return nullptr;
   }
+  // Before room is made for the sizes that the file claims.
+  for (const TablePart& part : parts) {
+    u8 last = 0;
+    if (part.offset + part.size <= part.offset || !file.read(part.offset + part.size - 1, {&last, 1})) return nullptr;
+  }
   auto sections = file_of_parts(
       file, parts, [&](const TablePart& part, std::span<u8> into) { return file.read(part.offset, into); });
   return sections ? std::make_unique<CfiTable>(std::move(*sections), convention) : nullptr;

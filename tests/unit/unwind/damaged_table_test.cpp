@@ -1,4 +1,6 @@
 // Tables that would make libdw allocate without bound. Their functions get no rule, and the others keep theirs.
+#include <sys/resource.h>
+
 #include "unit/unwind/unwinding.h"
 #include "unwind/cfi_table.h"
 
@@ -54,6 +56,22 @@ TEST(DamagedTable, AnIndexThatLeadsElsewhereIsNotUsed) {
   const u64 index = must(ElfFile::from_memory(binary)).section_named(".eh_frame_hdr")->header.sh_offset;
   binary.at(index + 16) += 4;  // the first function's FDE
   EXPECT_EQ(described_in(binary, ".eh_frame"), std::pair(true, true));
+}
+
+TEST(DamagedTable, NoRoomIsMadeForASizeThatIsOnlyClaimed) {
+  Buffer binary = binary_with(".eh_frame", "");
+  const ElfFile sound = must(ElfFile::from_memory(binary));
+  const u64 header = sound.header().e_shoff + elf_ndxscn(sound.section_named(".eh_frame")->handle) * sizeof(Elf64_Shdr);
+  store(&binary.at(header + offsetof(Elf64_Shdr, sh_size)), u64{250} << 20);
+  const ElfFile damaged = must(ElfFile::from_memory(binary));
+  const auto page_faults = [] {
+    rusage usage{};
+    ::getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_minflt;
+  };
+  const long before = page_faults();
+  EXPECT_EQ(CfiTable::from_eh_frame(damaged, convention_of(Architecture::X86_64)), nullptr);
+  EXPECT_LT(page_faults() - before, 100);  // it would be 125 even in huge pages
 }
 
 #endif
