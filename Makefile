@@ -2,6 +2,7 @@
 # make demo       record and report          make lint      formatters, linters and the include order
 # make install    honours PREFIX, DESTDIR    make sanitize  the tests under ASan and UBSan
 # make fuzz       honours FUZZ_SECONDS, FUZZ_TARGETS
+# make test-vm    tests in QEMU guests
 
 VERSION := 0.1.0
 PREFIX ?= /usr/local
@@ -40,7 +41,7 @@ objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1
 PRECOMPILED := $(BUILD)/obj/precompiled.h
 MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
 
-.PHONY: all bench-flight clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test tidy uninstall FORCE
+.PHONY: all bench-flight clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
 all: $(BUILD)/prof
 
 $(BUILD)/prof: $(call objects,$(TOOL_SOURCES)) $(BUILD)/libprof.a
@@ -122,6 +123,13 @@ run-unit-tests: $(BUILD)/unit-tests
 run-command-tests: $(BUILD)/prof
 	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider tests/command $(PYTEST_FLAGS)
 
+test-vm:
+	@scripts/dependencies install build vm
+	@$(MAKE) $(BUILD)/prof
+	@$(PYTHON) -B scripts/guest_image.py $(BUILD)/vm
+	PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider \
+	  tests/vm --ignore tests/vm/test_arm64.py $(PYTEST_FLAGS)
+
 sanitize:
 	@$(MAKE) test UNITY=1 BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
 	  CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
@@ -137,7 +145,7 @@ fuzz:
 	@$(MAKE) $(BUILD)/prof
 	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
 	@$(MAKE) run-fuzzers UNITY=1 BUILD=$(BUILD)/fuzz CXX=clang++ \
-	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/flight/%,$(LIB_SOURCES))' \
+	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/flight/% lib/script/%,$(LIB_SOURCES))' \
 	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))
