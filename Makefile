@@ -2,7 +2,7 @@
 # make demo       record and report          make lint      formatters, linters and the include order
 # make install    honours PREFIX, DESTDIR    make sanitize  the tests under ASan and UBSan
 # make fuzz       honours FUZZ_SECONDS, FUZZ_TARGETS
-# make test-vm    tests in QEMU guests
+# make test-vm    tests in QEMU guests       make test-vm-arm64  cross-builds, and tests on an emulated PMU
 
 VERSION := 0.1.0
 PREFIX ?= /usr/local
@@ -123,12 +123,29 @@ run-unit-tests: $(BUILD)/unit-tests
 run-command-tests: $(BUILD)/prof
 	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider tests/command $(PYTEST_FLAGS)
 
+GUEST_TESTS = PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider
 test-vm:
 	@scripts/dependencies install build vm
 	@$(MAKE) $(BUILD)/prof
 	@$(PYTHON) -B scripts/guest_image.py $(BUILD)/vm
-	PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider \
-	  tests/vm --ignore tests/vm/test_arm64.py $(PYTEST_FLAGS)
+	$(GUEST_TESTS) tests/vm --ignore tests/vm/test_arm64.py $(PYTEST_FLAGS)
+
+.PHONY: cross-arm64 test-vm-arm64
+ARM64 := $(BUILD)/arm64
+SYSROOT := $(abspath $(ARM64)/sysroot)
+test-vm-arm64:
+	@scripts/dependencies install build vm arm64
+	@$(MAKE) $(BUILD)/prof cross-arm64
+	@$(PYTHON) -B scripts/guest_image.py $(BUILD)/vm arm64
+	$(GUEST_TESTS) tests/vm/test_arm64.py $(PYTEST_FLAGS)
+
+cross-arm64: | $(SYSROOT)
+	@PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \
+	  $(MAKE) BUILD=$(ARM64) UNITY=1 LIBIPT= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
+	  CPPFLAGS=--sysroot=$(SYSROOT) CXXFLAGS=-O1 LDFLAGS=--sysroot=$(SYSROOT)
+
+$(SYSROOT):
+	$(PYTHON) -B scripts/arm64_sysroot.py $@
 
 sanitize:
 	@$(MAKE) test UNITY=1 BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \

@@ -65,6 +65,10 @@ class Pass {
     while (spare.size() < kSpareDescriptors) spare.push_back(PROF_TRY(open_file("/", O_PATH)));
     events_.reserve(plan_.events.size());
     for (const PlannedEvent& planned : plan_.events) PROF_TRY(open_event(planned));
+    for (size_t first = 0, end = 0; first < events_.size(); first = end) {
+      for (end = first + 1; end < events_.size() && events_[end].spec.in_group;) ++end;
+      PROF_TRY(check_group_fits(std::span(events_).subspan(first, end - first)));
+    }
     return {};
   }
 
@@ -142,9 +146,7 @@ class Pass {
       const int error = fd.error().errno_value;
       if (error == ENOENT || error == ENODEV) PROF_TRY(check_scope_remains(event.spec, scope));
       if (error == EINVAL && leader >= 0 && !attr.pinned && !attr.exclusive && open_under(attr, -1)) {
-        group_refused_ = true;
-        return fail(describe_failure(event.spec, scope) + ": it does not fit in its group",
-                    "a group must fit in one PMU's counters all at once; split it");
+        return refuse_member(event.spec, scope);
       }
       return fd;
     };
@@ -159,6 +161,35 @@ class Pass {
     }
     tasks_gone_ = true;
     return Fd();
+  }
+
+  // Arm's drivers leave a disabled leader out of a group's size, unless it starts at exec. A group that is one too
+  // large then opens and never runs, so a copy that does start at exec is opened to ask.
+  Status check_group_fits(std::span<const OpenEvent> group) {
+    const OpenEvent& leader = group.front();
+    if (group.size() < 2 || leader.counters.empty() || leader.spec.attr.enable_on_exec ||
+        leader.spec.attr.type == PERF_TYPE_SOFTWARE || leader.spec.attr.type == PERF_TYPE_TRACEPOINT) {
+      return {};
+    }
+    const Scope& scope = leader.counters.front().scope;
+    const Fd cgroup = PROF_TRY(open_cgroup_of(leader.spec));
+    std::vector<Fd> copies;
+    for (const OpenEvent& event : group) {
+      if (event.counters.empty()) continue;
+      Attr attr = event.spec.attr;
+      attr.enable_on_exec = copies.empty();
+      Result<Fd> fd = open_in_scope(kernel_, attr, scope, cgroup, copies.empty() ? -1 : copies.front().get());
+      if (!fd && fd.error().errno_value == EINVAL && !copies.empty()) return refuse_member(event.spec, scope);
+      if (!fd) break;
+      copies.push_back(std::move(*fd));
+    }
+    return {};
+  }
+
+  Failure refuse_member(const EventSpec& spec, const Scope& scope) {
+    group_refused_ = true;
+    return fail(describe_failure(spec, scope) + ": it does not fit in its group",
+                "a group must fit in one PMU's counters all at once; split it");
   }
 
   Status check_scope_remains(const EventSpec& spec, const Scope& scope) const {

@@ -63,6 +63,9 @@ int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* wo
     for (u64 byte = 0; byte < 8; ++byte) {
       if (position + byte < section.size()) value |= u64{section[position + byte]} << byte * 8;
     }
+  } else if (kHostMachine == EM_AARCH64 && address == remote.instruction) {
+    // It looks there for a signal trampoline, and takes a failed read for one.
+    value = 0;
   } else if (!remote.stack.read(address, value)) {
     return -UNW_EINVAL;
   }

@@ -48,8 +48,13 @@ class ArmInstructions final : public InstructionSet {
     return starts_at(0) || starts_at(-1) || starts_at(-2);
   }
 
-  // glibc's table marks it as a root.
-  bool is_context_exit(CodeAround /*code*/) const override { return false; }
+  // mov x0, x19; cbnz x0, setcontext; b exit
+  bool is_context_exit(CodeAround code) const override {
+    const i64 first = is_hint(instruction(code, 0)) ? 1 : 0;
+    const bool tests_and_goes_back = (instruction(code, first + 1) & 0xfffff01f) == 0xb5fff000;
+    return instruction(code, first) == 0xaa1303e0 && tests_and_goes_back &&
+           instruction(code, first + 2) >> 26 == 0x05 && call_before(code).kind == UnwindRule::Call::None;
+  }
 
   bool is_goroutine_exit(CodeAround code) const override {
     return instruction(code, -1) == kMoveX0ToItself && is_branch_with_link(instruction(code, 0));

@@ -328,6 +328,14 @@ TEST_F(OpenerTest, AGroupThatIsTooLargeIsNotCalledUnsupported) {
   EXPECT_TRUE(contains(error_text(open({spec, member(spec)})), "does not fit in its group"));
 }
 
+TEST_F(OpenerTest, RefusesAGroupThatFitsOnlyWithoutItsDisabledLeader) {
+  kernel.refuse = [&](const Seen& event) {
+    return event.group >= 0 && kernel.event(event.group).attr.enable_on_exec ? EINVAL : 0;
+  };
+  const EventSpec spec = counted("branches", PERF_TYPE_HARDWARE);
+  EXPECT_TRUE(contains(error_text(open({spec, member(spec)})), "does not fit in its group"));
+}
+
 TEST_F(OpenerTest, NarrowsAnOrdinaryUserToUserSpace) {
   kernel.refuse = [](const Seen& event) {
     if ((event.attr.read_format & kFormatLost) != 0) return EINVAL;

@@ -1,0 +1,212 @@
+"""The cross-built prof on an arm64 kernel, with QEMU's emulated PMU. `make test-vm-arm64` builds what this needs."""
+import json
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import PROF, WORKLOADS, needs_perf, perf_samples_by, prof, report, run, samples_by
+from test_stacks import CASES, MAIN, total
+
+CROSS = Path(PROF).parent / "arm64"
+SYSROOT = CROSS / "sysroot"
+COUNTERS = 7  # one of which counts only cycles
+CYCLES_PER_INSTRUCTION = 4  # at 1 GHz, by the guest's -icount
+LOOP = 100_000_000
+PROGRAMS = {
+    "loop": ("arm64_loop.c", "-static"),
+    "counted": ("counted.c", "-fomit-frame-pointer"),
+    "framed": ("stacks.c", "-fno-omit-frame-pointer"),
+    "frameless": ("stacks.c", "-fomit-frame-pointer"),
+}
+FOLDED = "--sort comm -g folded,0,caller,count --no-inline"
+
+
+@pytest.fixture(scope="module")
+def guest(boot, tmp_path_factory):
+    programs = tmp_path_factory.mktemp("programs")
+    shutil.copy(CROSS / "prof", programs)
+    for name, (source, flag) in PROGRAMS.items():
+        run("aarch64-linux-gnu-gcc", "-D_GNU_SOURCE", "-O2", "-g", flag, WORKLOADS / source, "-o", programs / name)
+    # With -icount, every CPU's counters would count the instructions of all.
+    return boot(architecture="arm64", cpus=1, memory_mb=512, programs=[programs],
+                library_path=[SYSROOT / "lib/aarch64-linux-gnu", SYSROOT / "usr/lib/aarch64-linux-gnu"])
+
+
+def stat(guest, flags, instructions=LOOP):
+    lines = guest.run(f"prof stat -j --log-fd 1 {flags} -- loop {instructions}").stdout.splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def count(row):
+    return float(row["counter-value"])
+
+
+def repeated(event, times):
+    return ",".join([event] * times)
+
+
+def test_instructions_are_counted_exactly(guest):
+    short, long = (count(stat(guest, "-e instructions:u", length)[0]) for length in (20_000_000, 60_000_000))
+    assert long - short == 40_000_000
+    assert 0 < short - 20_000_000 < 20_000  # libc's start and exit
+
+
+def test_user_and_kernel_counts_add_up(guest):
+    user, kernel, both = map(count, stat(guest, "-e '{instructions:u,instructions:k,instructions}'"))
+    assert kernel > 0 and user + kernel == both
+
+
+def test_an_event_is_the_same_by_any_spelling(guest):
+    pmu = guest.run("cd /sys/bus/event_source/devices; echo armv8*").stdout.strip()
+    rows = stat(guest, f"-e instructions:u,r8:u,inst_retired:u,{pmu}/inst_retired/u,{pmu}/event=0x8/u")
+    assert len(rows) == 5 and len(set(map(count, rows))) == 1
+    assert count(rows[0]) == pytest.approx(LOOP, abs=20_000)
+
+
+def test_the_default_events_give_ipc_and_frequency(guest):
+    rows = {row["event"]: row for row in stat(guest, "")}
+    assert count(rows["cycles"]) == pytest.approx(CYCLES_PER_INSTRUCTION * count(rows["instructions"]), rel=0.001)
+    assert rows["instructions"]["metric-value"] == pytest.approx(1 / CYCLES_PER_INSTRUCTION, abs=0.001)
+    assert rows["instructions"]["metric-unit"] == "insn per cycle"
+    assert (rows["cycles"]["metric-value"], rows["cycles"]["metric-unit"]) == (pytest.approx(1, abs=0.01), "GHz")
+    assert rows["branch-misses"]["counter-value"] == "<not supported>"
+
+
+@pytest.mark.parametrize("target", ["", "-a"], ids=["task", "machine"])
+def test_twelve_events_on_six_counters_are_scaled(guest, target):
+    rows = stat(guest, f"{target} -e {repeated('instructions:u', 12)}", 4 * LOOP)
+    assert [count(row) for row in rows] == pytest.approx([4 * LOOP] * 12, rel=0.01)
+    assert [row["pcnt-running"] for row in rows] == pytest.approx([50] * 12, abs=3)
+
+
+def test_no_scale_shows_what_the_counters_saw(guest):
+    rows = stat(guest, f"--no-scale -e {repeated('instructions:u', 12)}")
+    assert [count(row) for row in rows] == pytest.approx([LOOP * row["pcnt-running"] / 100 for row in rows], rel=0.02)
+    assert sum(map(count, rows)) == pytest.approx((COUNTERS - 1) * LOOP, rel=0.001)
+
+
+def test_a_pinned_event_is_not_multiplexed(guest):
+    pinned, *others = stat(guest, f"-e instructions:uD,{repeated('instructions:u', 10)}")
+    assert pinned["pcnt-running"] == 100 and count(pinned) == pytest.approx(LOOP, abs=20_000)
+    assert [row["pcnt-running"] for row in others] == pytest.approx([50] * 10, abs=5)
+
+
+@pytest.mark.parametrize("target", ["", "-a"], ids=["task", "machine"])
+def test_groups_that_fill_the_pmu_take_turns_whole(guest, target):
+    group = f"'{{cycles,{repeated('instructions', COUNTERS - 1)}}}:u'"
+    rows = stat(guest, f"{target} -e {group} -e {group}")
+    assert len(rows) == 2 * COUNTERS
+    for cycles, *members in (rows[:COUNTERS], rows[COUNTERS:]):
+        assert cycles["pcnt-running"] == pytest.approx(50, abs=3)
+        assert len({(count(row), row["event-runtime"]) for row in members}) == 1
+        assert count(members[0]) == pytest.approx(LOOP, rel=0.02)
+        assert count(cycles) == pytest.approx(CYCLES_PER_INSTRUCTION * count(members[0]), rel=1e-6)
+
+
+@pytest.mark.parametrize("command", ["stat", "stat -a", "stat -D 1", "stat -p 1", "record", "record -a"])
+def test_a_group_one_too_large_is_refused(guest, command):
+    result = guest.run(f"prof {command} -e '{{{repeated('instructions', COUNTERS)}}}' -- echo ran", status=1)
+    assert "does not fit in its group" in result.stderr and result.stdout == ""
+
+
+def test_cache_events_are_not_supported(guest):
+    events = "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,dTLB-load-misses,cache-misses,instructions:u"
+    *caches, instructions = stat(guest, f"-e {events}")
+    assert [row["counter-value"] for row in caches] == ["<not supported>"] * 5
+    assert count(instructions) == pytest.approx(LOOP, abs=20_000)
+
+
+def test_list_shows_what_this_pmu_has(guest):
+    def listed(kind):
+        return json.loads(guest.run(f"prof list --json {kind}").stdout)
+
+    hardware = {name for event in listed("hw") for name in (event["name"], event.get("alias"))}
+    assert {"cycles", "instructions"} <= hardware and not {"cache-misses", "branch-misses"} & hardware
+    assert listed("cache") == []
+    in_sysfs = guest.run("ls /sys/bus/event_source/devices/armv8*/events").stdout.split()
+    assert "inst_retired" in in_sysfs
+    assert sorted(event["name"].split("/")[1] for event in listed("pmu")) == sorted(in_sysfs)
+
+
+def stacks_in(text):
+    return Counter({stack: int(samples) for samples, stack in re.findall(r"^(\d+) (.+)$", text, re.M)})
+
+
+def record(guest, flags, command):
+    """Sample counts by stack, as the guest's prof reads them."""
+    result = guest.run(f"prof record -o cycles.data {flags} -- {command}")
+    assert "cpu-clock" not in result.stderr
+    return stacks_in(guest.run(f"prof report -i cycles.data {FOLDED}").stdout)
+
+
+def test_samples_are_cycles_over_the_period_and_libunwind_finds_their_caller(guest):
+    counts = record(guest, "-e cycles:u -c 4000000", f"loop {LOOP}")
+    expected = LOOP * CYCLES_PER_INSTRUCTION / 4_000_000
+    assert total(counts, f"^{MAIN}count_down$") == pytest.approx(expected, abs=1), counts
+    assert sum(counts.values()) == pytest.approx(expected, abs=1)
+
+
+@pytest.mark.parametrize("program", ["framed", "frameless"])
+def test_every_case_is_whole_by_default(guest, program):
+    counts = record(guest, "-e cycles -F 250", f"{program} 0.2 {' '.join(CASES)}")
+    expected = dict(CASES)
+    if program == "frameless":
+        # A frame record does not tell where its frame ends, which is where the table of jit() counts from.
+        expected["jit"] = CASES["jit"].replace(MAIN, r"\[cut\];")
+    for case, stack in expected.items():
+        assert total(counts, f"^{stack}$") >= 10, (case, counts)
+    for stack in counts:
+        if re.search(r"(^|;)(leaf|nothing|all_prologue|through_plt|copy_much|copy_little)(;[^;]+)?$", stack):
+            assert any(re.fullmatch(known, stack) for known in expected.values()), stack
+
+
+@pytest.mark.parametrize("program", ["framed", "frameless"])
+def test_a_leaf_is_shared_between_its_two_callers(guest, program):
+    # Long enough for the recorder to change to its small copy, which is a second event.
+    counts = record(guest, "-e cycles -F 250", f"{program} 4 two_callers")
+    heavy, light = (total(counts, f"^{MAIN}two_callers;{caller};leaf$") for caller in ("heavy", "light"))
+    assert heavy + light == total(counts, "leaf$") == pytest.approx(1000, rel=0.05)
+    assert heavy / (heavy + light) == pytest.approx(0.75, abs=0.06)
+
+
+def test_fp_mode_follows_frame_records(guest):
+    counts = record(guest, "-e cycles -F 250 --call-graph fp", "framed 1 recursion")
+    # A leaf makes no frame record, so the innermost descend() is missing.
+    deep = total(counts, "main;recursion;only_deep;(descend;){100}leaf$")
+    shallow = total(counts, "main;recursion;seen_shallow;(descend;){10}leaf$")
+    assert deep + shallow == total(counts, "leaf$") > 200, counts
+    assert deep / (deep + shallow) == pytest.approx(0.5, abs=0.12)
+
+
+def test_kernel_frames_lead_on_to_user_frames(guest):
+    counts = record(guest, "-e cycles:k -c 4000000", "counted faults 30000")
+    faults = total(counts, "el0_da;.*;do_page_fault")
+    assert total(counts, f"^{MAIN}(touch_pages;)?el0t_64_sync;.*;do_page_fault") >= faults - 2 > 20, counts
+
+
+@pytest.mark.parametrize("flags", ["", "--call-graph fp"], ids=["auto", "fp"])
+def test_the_host_reads_the_recording_alike(guest, flags):
+    counts = record(guest, f"-F 250 {flags}", "framed 0.3 two_callers in_handler")
+    copy = guest.copy_out("cycles.data")
+    assert [event["name"] for event in report("-i", copy)["events"]] == ["cycles"]
+    assert stacks_in(prof("report", "-i", copy, *FOLDED.split()).stdout) == counts
+    assert total(counts, "leaf$") > 100
+
+
+def test_the_host_unwinds_kept_stacks_alike_given_the_binaries(guest):
+    counts = record(guest, "-e cycles:u -F 250 --keep-stacks", "frameless 0.3 two_callers in_handler")
+    guest.run("tar cf root.tar /lib/ld-linux-aarch64.so.1 /lib/libc.so.6 /usr/local/bin/frameless")
+    run("tar", "xf", guest.copy_out("root.tar"))
+    text = prof("report", "-i", guest.copy_out("cycles.data"), "--symfs", ".", *FOLDED.split()).stdout
+    assert stacks_in(text) == counts
+    assert total(counts, f"^{MAIN}.*leaf$") > 100
+
+
+@needs_perf
+def test_stock_perf_reads_the_recording(guest):
+    record(guest, "-e cycles -F 250", "framed 0.3 two_callers")
+    copy = guest.copy_out("cycles.data")
+    assert perf_samples_by("comm", "-i", copy) == samples_by("comm", "-i", copy) != {}
