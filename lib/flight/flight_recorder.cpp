@@ -134,6 +134,7 @@ class FlightRecorder {
       told_of_cooldown_ = false;
       if (rearm_at_ns_ == 0) observer_.status({fmt::format("armed, with {} of history", format_size(history_.size()))});
     }
+    PROF_TRY(triggers_.check_any_left());
     for (const Notice& notice : triggers_.take_notices()) observer_.loss(notice);
     for (const Notice& notice : files_.reap()) observer_.loss(notice);
     return {};

@@ -37,6 +37,8 @@ class Triggers {
 
   // Whatever happened while they were disarmed is forgotten. Fails when no source is left.
   Status arm();
+  // Fails once they are armed and the last source has gone.
+  Status check_any_left();
   // The kernel then does no work for them.
   void disarm();
 

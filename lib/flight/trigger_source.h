@@ -1,0 +1,34 @@
+// Something in the kernel that a trigger waits on.
+#pragma once
+
+#include "flight/triggers.h"
+
+namespace prof {
+
+// It starts disarmed, and adds to `notices` when it loses something that it watched.
+class TriggerSource {
+ public:
+  virtual ~TriggerSource() = default;
+
+  virtual void arm(std::vector<Notice>& notices) = 0;
+  virtual void disarm() = 0;
+  // Only while it is armed. It adds none if it cannot fire.
+  virtual void add_descriptors(std::vector<pollfd>& descriptors) const = 0;
+  // `polled` may hold the descriptors of other sources too.
+  virtual std::optional<Firing> check(std::span<const pollfd> polled, std::vector<Notice>& notices) = 0;
+};
+
+using TriggerSources = std::vector<std::unique_ptr<TriggerSource>>;
+
+inline Notice source_missing(std::string_view trigger, const Error& cause) {
+  return {fmt::format("trigger {}: {}", trigger, cause.message), cause.remedy};
+}
+
+inline short events_of(int fd, std::span<const pollfd> polled) {
+  for (const pollfd& entry : polled) {
+    if (entry.fd == fd) return entry.revents;
+  }
+  return 0;
+}
+
+}  // namespace prof
