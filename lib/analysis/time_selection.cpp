@@ -55,13 +55,18 @@ std::optional<TimeSelection::Slice> parse_slice(std::string_view text) {
 Failure not_a_time(std::string_view text) {
   return fail_usage(fmt::format("'{}' is not a span of time", text),
                     "give START,STOP in seconds, as 'prof report --header-only' shows them, with the earlier first;\n"
-                    "or a slice of the recording, as in 10%/2 (the second tenth) or 30%-40%");
+                    "or a slice of the recording, as in 10%/2 (the second tenth) or 30%-40%;\n"
+                    "or before or after, for the sides of a capture's trigger");
 }
 
 }  // namespace
 
 Result<TimeSelection> parse_time_selection(std::string_view text) {
   TimeSelection selection;
+  if (text == "before" || text == "after") {
+    selection.side = text == "before" ? TimeSelection::Side::Before : TimeSelection::Side::After;
+    return selection;
+  }
   if (text.find('%') != std::string_view::npos) {
     for (const std::string_view piece : split(text, ',')) {
       const auto slice = parse_slice(trim(piece));
@@ -95,6 +100,11 @@ std::vector<TimeRange> ranges_of(std::span<const TimeSelection::Slice> slices, T
     }
   }
   return ranges;
+}
+
+TimeRange range_of(TimeSelection::Side side, u64 trigger_ns) {
+  if (side == TimeSelection::Side::After) return {.first_ns = trigger_ns};
+  return trigger_ns > 0 ? TimeRange{0, trigger_ns - 1} : TimeRange{1, 0};
 }
 
 std::string format_timestamp(u64 time_ns) {

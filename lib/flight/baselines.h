@@ -25,6 +25,8 @@ class Baselines {
 
   u64 due_ns() const { return due_ns_; }
 
+  void clear() { *this = Baselines(span_ns_); }
+
   template <typename Read>
   void update_if_due(u64 now_ns, Read read) {
     if (now_ns < due_ns_) return;

@@ -87,6 +87,7 @@ class FlightRecorder {
                         [](Bytes /*records*/) { return Status(); }, [this] { return finish_round(); },
                         [this] { return needed_since_ns(); }}));
     release_free_memory();
+    memory_.start_over();
     rearm_at_ns_ = 0;
     return {};
   }
@@ -242,6 +243,7 @@ Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOpti
     return fail_usage("--keep-stacks cannot go with --trigger", "the history holds call chains");
   sampling.default_frequency = FlightOptions::kDefaultFrequency;
   sampling.left_running = true;
+  sampling.all_cgroups |= record.measurement.target.all_cpus;  // to say which cgroup stalled
   record.measurement.run.catch_sigusr2 = wants_sigusr2(flight.triggers);
 
   const std::unique_ptr<Session> session = PROF_TRY(open_session(record, kernel, roots));

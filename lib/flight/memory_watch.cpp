@@ -209,6 +209,12 @@ void MemoryWatch::update() {
   state_->cgroups.update_if_due(now_ns, [&] { return state_->read_cgroups(); });
 }
 
+void MemoryWatch::start_over() {
+  state_->processes.clear();
+  state_->cgroups.clear();
+  update();
+}
+
 // The cheapest first, and processes before cgroups, since the guilty one may be about to be killed.
 MemoryState MemoryWatch::snapshot() {
   MemoryState state;

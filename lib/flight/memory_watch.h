@@ -17,6 +17,8 @@ class MemoryWatch {
   // When to call update() next, on the monotonic clock.
   u64 next_update_ns() const;
   void update();
+  // Replaces the baselines of processes and cgroups, so that the recorder's own start is not taken for growth.
+  void start_over();
 
   MemoryState snapshot();
 

@@ -12,14 +12,6 @@
 namespace prof {
 namespace {
 
-std::string format_date(u64 unix_s) {
-  const auto time = static_cast<std::time_t>(unix_s);
-  std::tm parts{};
-  char text[64];
-  if (unix_s == 0 || !::gmtime_r(&time, &parts)) return {};
-  return {text, std::strftime(text, sizeof text, "%F %T UTC", &parts)};
-}
-
 std::string describe(const RecordedEvent& event) {
   const Attr& attr = event.attr;
   std::string text = event.name;
@@ -36,6 +28,18 @@ std::string describe(const RecordedEvent& event) {
 
 }  // namespace
 
+std::string format_date(u64 unix_s) {
+  const auto time = static_cast<std::time_t>(unix_s);
+  std::tm parts{};
+  char text[64];
+  if (unix_s == 0 || !::gmtime_r(&time, &parts)) return {};
+  return {text, std::strftime(text, sizeof text, "%F %T UTC", &parts)};
+}
+
+void write_header_line(Sink& out, std::string_view label, std::string_view value) {
+  if (!value.empty()) out.print("# {:<20} : {}\n", label, printable(value));
+}
+
 std::vector<HeaderLine> describe_machine(const Metadata& metadata, std::string_view version_label) {
   const auto unless_zero = [](u32 number) { return number == 0 ? "" : std::to_string(number); };
   std::vector<HeaderLine> lines = {{"hostname", metadata.hostname},
@@ -51,9 +55,7 @@ std::vector<HeaderLine> describe_machine(const Metadata& metadata, std::string_v
 }
 
 void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std::optional<TimeRange> sample_times) {
-  const auto line = [&](std::string_view label, std::string_view value) {
-    if (!value.empty()) out.print("# {:<20} : {}\n", label, printable(value));
-  };
+  const auto line = [&](std::string_view label, std::string_view value) { write_header_line(out, label, value); };
   line("captured on", format_date(metadata.started_unix_s));
   for (const auto& [label, value] : describe_machine(metadata, "recorder version")) line(label, value);
   if (metadata.memory_kb > 0) line("total memory", format_size(metadata.memory_kb * 1024));
@@ -72,7 +74,8 @@ void write_header(Sink& out, const Metadata& metadata, const Survey& survey, std
   out.write("#\n");
 }
 
-void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey, const std::optional<PacketCounts>& packets) {
+void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey,
+                      const std::optional<PacketCounts>& packets) {
   u64 total = 0;
   for (const auto& [type, count] : survey.record_counts) total += count;
   out.print("{:>20} events: {:>10}\n", "TOTAL", total);
@@ -90,7 +93,8 @@ void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey,
   out.print("{:>27}: {:>10}\n", "Intel PT errors", packets->errors);
 }
 
-void write_json_stats(Sink& out, const Metadata& metadata, const Survey& survey, const std::optional<PacketCounts>& packets) {
+void write_json_stats(Sink& out, const Metadata& metadata, const Survey& survey,
+                      const std::optional<PacketCounts>& packets) {
   JsonWriter json(out);
   json.begin_object().field("complete", survey.damage.empty()).field("lost", survey.lost.samples);
   json.field("samples", survey.samples).key("records").begin_object();

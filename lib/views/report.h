@@ -5,6 +5,7 @@
 #include "analysis/table.h"
 #include "base/sink.h"
 #include "views/call_graph_options.h"
+#include "views/episode_view.h"
 
 namespace prof {
 
@@ -12,6 +13,8 @@ struct Report {
   const Profile& profile;
   std::vector<Weight> unfiltered;  // each event's total before the Filter
   Quality quality;
+  std::optional<Episode> episode;  // of a flight recorder's capture
+  Reclaim reclaim;                 // only with an episode
 };
 
 struct ReportOptions {

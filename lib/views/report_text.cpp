@@ -164,6 +164,7 @@ void write_warning(Sink& out, const Notice& notice) {
 }
 
 void write_summary(Sink& out, const Report& report) {
+  if (report.episode) write_episode_summary(out, *report.episode, report.reclaim);
   out.print("# Quality: {}\n", summarize(report.quality));
   if (!report.profile.damage.empty())
     write_warning(out, {"the recording is incomplete; this is the part that could be read"});

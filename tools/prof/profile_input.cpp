@@ -33,6 +33,12 @@ Result<CpuList> parse_some_cpus(std::string_view text) {
 }
 
 Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const TimeSelection& selection) {
+  if (selection.side) {
+    if (const auto episode = find_episode(recording))
+      return std::vector{range_of(*selection.side, episode->firing.time_ns)};
+    return fail(fmt::format("{} has no trigger to be before or after", recording.path()),
+                "only the captures of 'prof record --trigger' have one; give --time START,STOP or a slice");
+  }
   if (selection.slices.empty()) return selection.ranges;
   // Without timed samples any range will do: the loader says what is missing.
   return ranges_of(selection.slices, PROF_TRY(recording.sample_times()).value_or(TimeRange{0, 0}));
@@ -92,7 +98,8 @@ void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_vi
   line.option("--pid", "PIDS", "only these processes", add_ids(input.filter.pids));
   line.option("--tid", "TIDS", "only these threads", add_ids(input.filter.tids));
   line.option("-C,--cpu", "CPUS", "only these CPUs, as in 0,2-3", store_parsed(input.load.cpus, parse_some_cpus));
-  line.option("--time", "SPAN", "only START,STOP in seconds, or slices such as 10%/2 and 0%-25%",
+  line.option("--time", "SPAN",
+              "only START,STOP in seconds, slices such as 10%/2 and 0%-25%,\nor before or after a capture's trigger",
               store_parsed(input.time, parse_time_selection));
   line.option("--max-stack", "N", "only the innermost N addresses of each stack",
               [&input](std::string_view text) -> Status {
@@ -118,9 +125,15 @@ Result<SelectedProfile> load_selection(const Recording& recording, const Profile
   if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));
   if (merge_failed) filtered.unmatched.push_back({"--hybrid-merge found no event recorded on several types of core"});
   Quality quality = assess_quality(profile, recording.survey().samples);
+  std::optional<Episode> episode = find_episode(recording);
+  Reclaim reclaim = episode ? find_reclaim(profile) : Reclaim();
   if (input.max_stack) limit_stack_depth(profile, *input.max_stack);
-  return SelectedProfile{std::move(profile), std::move(filtered.totals_before), std::move(filtered.unmatched),
-                         std::move(quality)};
+  return SelectedProfile{std::move(profile),
+                         std::move(filtered.totals_before),
+                         std::move(filtered.unmatched),
+                         std::move(quality),
+                         std::move(episode),
+                         std::move(reclaim)};
 }
 
 int finish_reading(std::span<const Notice> damage) {

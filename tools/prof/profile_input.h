@@ -5,7 +5,9 @@
 #include "analysis/filter.h"
 #include "analysis/load_profile.h"
 #include "analysis/quality.h"
+#include "analysis/reclaim.h"
 #include "analysis/time_selection.h"
+#include "perfdata/episode.h"
 #include "prof/command_line.h"
 
 namespace prof {
@@ -34,6 +36,8 @@ struct SelectedProfile {
   std::vector<Weight> unfiltered;  // each event's total before the Filter, but within the times and CPUs
   std::vector<Notice> notices;     // why there are no samples, or which filters matched none
   Quality quality;
+  std::optional<Episode> episode;
+  Reclaim reclaim;  // only with an episode
 };
 
 Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input);

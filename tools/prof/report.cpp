@@ -29,7 +29,7 @@ class ReportCommand : public Command {
     line.section("Output");
     line.flag("--stdio", "print text (the default)", [] {});
     line.flag("--json", "print every row as JSON", json_);
-    line.flag("--header", "start with how and where the recording was made", header_);
+    line.flag("--header", "start with how and where the recording was made, and a capture's memory figures", header_);
     line.flag("--header-only", "print that, and nothing else", header_only_);
     line.flag("--stats", "count the recording's records by type", stats_);
     line.flag("-D,--dump-raw-trace", "print every record, in hex and decoded, as script -D does", dump_);
@@ -84,7 +84,9 @@ class ReportCommand : public Command {
   }
 
   void write_header_if_asked(Sink& out, const Recording& recording) const {
-    if (header_ || header_only_) write_header(out, recording.metadata(), recording.survey(), sample_times_);
+    if (!header_ && !header_only_) return;
+    write_header(out, recording.metadata(), recording.survey(), sample_times_);
+    if (const auto episode = find_episode(recording)) write_episode_details(out, *episode);
   }
 
   Result<int> describe(const Recording& recording) const {
@@ -140,7 +142,7 @@ class ReportCommand : public Command {
     if (!json_ && is_split_by_core_type(profile)) {
       selected.notices.push_back({"each type of core has a table of its own", "--hybrid-merge shows them as one"});
     }
-    const Report report{profile, selected.unfiltered, selected.quality};
+    const Report report{profile, selected.unfiltered, selected.quality, selected.episode, selected.reclaim};
     PROF_TRY(write_output(output_, [&](Sink& out) {
       write_header_if_asked(out, recording);
       (json_ ? write_json_report : write_text_report)(out, report, options_);
