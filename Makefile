@@ -121,7 +121,7 @@ run-unit-tests: $(BUILD)/unit-tests
 	$(BUILD)/unit-tests --gtest_brief=1
 
 run-command-tests: $(BUILD)/prof
-	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider tests/command $(PYTEST_FLAGS)
+	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider -n 2 --dist loadfile tests/command $(PYTEST_FLAGS)
 
 GUEST_TESTS = PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider
 test-vm:

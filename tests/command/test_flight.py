@@ -67,7 +67,7 @@ def test_a_capture_has_old_and_dead_processes_with_their_stacks(build, spawn):
 
 
 def span_of(path):
-    times = [float(line.strip().rstrip(":")) for line in prof("script", "-i", path, "-G", "-F", "time").stdout.splitlines()]
+    times = [float(word.rstrip(":")) for word in prof("script", "-i", path, "-G", "-F", "time").stdout.split()]
     return min(times), max(times)
 
 
@@ -88,7 +88,8 @@ def test_a_history_that_is_too_small_is_told_of(build, spawn):
     workload = spawn(build("split.c"), 60)
     recorder = Recorder(spawn, "-p", workload.pid, "-F", 4000, "--after", 0, "--history", "1M")
     let_run(workload, 2.6)
-    assert re.search(r"holds only [\d.]+ s of the 10 s before.*\n.*--history", prof("report", "-i", recorder.capture()).stdout)
+    text = prof("report", "-i", recorder.capture()).stdout
+    assert re.search(r"holds only [\d.]+ s of the 10 s before.*\n.*--history", text)
 
 
 def test_the_cooldown_holds_and_stopping_writes_what_has_fired(spawn):
