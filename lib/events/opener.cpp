@@ -145,6 +145,11 @@ class Pass {
       if (fd) return fd;
       const int error = fd.error().errno_value;
       if (error == ENOENT || error == ENODEV) PROF_TRY(check_scope_remains(event.spec, scope));
+      if (error == ENOENT && cgroup && open_in_scope(kernel_, attr, scope, Fd(), -1)) {
+        // Until a controller is first enabled, the kernel gives cgroup2's groups none of their implicit ones.
+        return fail(describe_failure(event.spec, scope) + ": the cgroup lacks the perf_event controller",
+                    "enable any controller at the root of cgroup2, as in 'echo +pids >cgroup.subtree_control' there");
+      }
       if (error == EINVAL && leader >= 0 && !attr.pinned && !attr.exclusive && open_under(attr, -1)) {
         return refuse_member(event.spec, scope);
       }

@@ -82,6 +82,16 @@ def test_twelve_events_on_six_counters_are_scaled(guest, target):
     assert [row["pcnt-running"] for row in rows] == pytest.approx([50] * 12, abs=3)
 
 
+def test_a_cgroups_events_are_scaled_once_cgroup2_has_a_controller(guest):
+    guest.run("mkdir /cgroup; mount -t cgroup2 none /cgroup; mkdir /cgroup/web")
+    command = (f"prof stat -j --log-fd 1 -a -e {repeated('instructions:u', 12)} -G web -- "
+               f"sh -c 'echo $$ >/cgroup/web/cgroup.procs; exec loop {4 * LOOP}'")
+    assert "echo +pids >cgroup.subtree_control" in guest.run(command, status=1).stderr
+    guest.run("echo +pids >/cgroup/cgroup.subtree_control")
+    counts = [count(json.loads(line)) for line in guest.run(command).stdout.splitlines()]
+    assert counts == pytest.approx([4 * LOOP] * 12, rel=0.01)
+
+
 def test_no_scale_shows_what_the_counters_saw(guest):
     rows = stat(guest, f"--no-scale -e {repeated('instructions:u', 12)}")
     assert [count(row) for row in rows] == pytest.approx([LOOP * row["pcnt-running"] / 100 for row in rows], rel=0.02)
