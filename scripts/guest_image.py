@@ -136,7 +136,7 @@ def libraries(programs: Iterable[Path], directories: Sequence[Path]) -> dict[str
 def write_initramfs(path: Path, files: Mapping[str, bytes]) -> None:
     """A newc cpio archive of executable files owned by root, and of the directories above them."""
     directories = sorted({str(parent) for name in files for parent in Path(name).parents} - {"/"})
-    entries = [(name, stat.S_IFDIR, b"") for name in directories]
+    entries: list[tuple[str, int, bytes]] = [(name, stat.S_IFDIR, b"") for name in directories]
     entries += [(name, stat.S_IFREG, content) for name, content in files.items()]
     with open(path, "wb") as archive:
         for inode, (name, kind, content) in enumerate([*entries, ("TRAILER!!!", 0, b"")], 1):
