@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "flight/history.h"
+#include "flight/trigger_syntax.h"
 
 namespace prof {
 namespace {
@@ -22,15 +24,31 @@ Result<u64> parse_history_size(std::string_view text) {
                           format_size(most)));
 }
 
+Status add_trigger_filter(TriggerRequest& trigger, std::string_view filter) {
+  if (trim(filter).empty()) return fail("the filter is empty");
+  trigger.filter = both_filters(trigger.filter, filter);
+  return check_trigger(trigger);
+}
+
 }  // namespace
 
-void declare_flight_flags(CommandLine& line, FlightFlags& flags) {
+std::optional<Status> claim_trigger_filter(FlightFlags& flags, const std::vector<EventRequest>& events,
+                                           std::string_view filter) {
+  if (flags.options.triggers.empty() || events.size() != flags.events_before_trigger) return std::nullopt;
+  TriggerRequest& trigger = flags.options.triggers.back();
+  const Result<ParsedTrigger> parsed = parse_trigger(trigger);
+  if (!events.empty() && parsed && parsed->kind != ParsedTrigger::Kind::Tracepoint) return std::nullopt;
+  return add_trigger_filter(trigger, filter);
+}
+
+void declare_flight_flags(CommandLine& line, FlightFlags& flags, const std::vector<EventRequest>& events) {
   FlightOptions& options = flags.options;
   line.section("Flight recorder");
   line.option("--trigger", "WHAT",
               "sample into memory, and write a capture on kmem_activity, oom, signal,\npsi:memory|cpu|io[:THRESHOLD] "
               "or a tracepoint; may be repeated",
-              [&options](std::string_view text) {
+              [&flags, &options, &events](std::string_view text) {
+                flags.events_before_trigger = events.size();
                 options.triggers.push_back({std::string(text)});
                 return check_trigger(options.triggers.back());
               });
@@ -44,8 +62,7 @@ void declare_flight_flags(CommandLine& line, FlightFlags& flags) {
   option("--trigger-filter", "FILTER", "a filter for the tracepoint of the --trigger before it",
          [&options](std::string_view text) -> Status {
            if (options.triggers.empty()) return fail("it must follow the --trigger that it applies to");
-           options.triggers.back().filter = text;
-           return check_trigger(options.triggers.back());
+           return add_trigger_filter(options.triggers.back(), text);
          });
   option("--before", "TIME", "how much to keep from before a trigger (default 10s)",
          store_parsed(options.before_ns, parse_seconds));

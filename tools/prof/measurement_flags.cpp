@@ -37,14 +37,15 @@ void append_patterns(std::string_view list, std::vector<std::string>& patterns) 
   }
 }
 
-void declare_events(CommandLine& line, std::vector<EventRequest>& events) {
+void declare_events(CommandLine& line, std::vector<EventRequest>& events, const FilterClaim& claim) {
   line.option("-e,--event", "EVENTS", "the events to measure; 'prof list' shows them",
               [&events](std::string_view text) -> Status {
                 events.push_back({std::string(text)});
                 return {};
               });
   line.option("--filter", "FILTER", "a filter for the tracepoints of the -e before it",
-              [&events](std::string_view text) -> Status {
+              [&events, claim](std::string_view text) -> Status {
+                if (std::optional<Status> claimed = claim ? claim(text) : std::nullopt) return *claimed;
                 if (events.empty()) return fail("it must follow the -e that it applies to");
                 if (trim(text).empty()) return fail("the filter is empty");
                 std::string& filter = events.back().filter;
@@ -100,11 +101,11 @@ void declare_timing(CommandLine& line, RunOptions& run) {
 
 }  // namespace
 
-void declare_measurement_flags(CommandLine& line, Measurement& measurement) {
+void declare_measurement_flags(CommandLine& line, Measurement& measurement, const FilterClaim& claim) {
   measurement.run.tell = [](const Notice& notice) { tell(notice); };
   line.operands("[--] [COMMAND [ARGUMENTS]]");
   line.section("Events");
-  declare_events(line, measurement.events);
+  declare_events(line, measurement.events, claim);
   line.section("Target");
   declare_target(line, measurement.target, measurement.cgroups);
   line.section("Timing");

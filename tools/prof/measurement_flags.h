@@ -6,8 +6,11 @@
 
 namespace prof {
 
+// Is offered each --filter first, and gives nothing for one that it leaves to the -e before it.
+using FilterClaim = std::function<std::optional<Status>(std::string_view filter)>;
+
 // -e --filter -G --for-each-cgroup -p -t -a -C -i -D --duration, and the operands as the command to run, which the
 // caller copies into `measurement.target.command`.
-void declare_measurement_flags(CommandLine& line, Measurement& measurement);
+void declare_measurement_flags(CommandLine& line, Measurement& measurement, const FilterClaim& claim = {});
 
 }  // namespace prof

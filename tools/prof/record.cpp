@@ -22,13 +22,15 @@ std::string describe(const RecordProgress& progress) {
 class RecordCommand : public Command {
  public:
   void declare(CommandLine& line) override {
-    declare_measurement_flags(line, options_.measurement);
+    declare_measurement_flags(line, options_.measurement, [this](std::string_view filter) {
+      return claim_trigger_filter(flight_, options_.measurement.events, filter);
+    });
     line.section("Target");
     line.flag("--per-thread", "one ring for each thread, not each CPU; children are not followed",
               options_.measurement.target.per_thread);
     declare_sampling_flags(line, options_.sampling);
 
-    declare_flight_flags(line, flight_);
+    declare_flight_flags(line, flight_, options_.measurement.events);
 
     line.section("Output");
     line.option("-o,--output", "FILE",
