@@ -129,6 +129,10 @@ class FlightRecorder {
       // On a machine with so many processes that it is slow, it gets a thousandth of the time.
       sweep_at_ns_ = start_ns + std::clamp(1000 * (monotonic_ns() - start_ns), kSweepIntervalNs, 12 * kSweepIntervalNs);
     }
+    if (monotonic_ns() >= follow_cpus_at_ns_) {
+      triggers_.follow_cpus();
+      follow_cpus_at_ns_ = monotonic_ns() + kNsPerSecond;
+    }
     if (may_arm() && monotonic_ns() >= rearm_at_ns_) {
       PROF_TRY(triggers_.arm());
       armed_ = true;
@@ -142,7 +146,7 @@ class FlightRecorder {
   }
 
   u64 next_deadline_ns() const {
-    return std::min({memory_.next_update_ns(), sweep_at_ns_, may_arm() ? rearm_at_ns_ : kNoDeadline,
+    return std::min({memory_.next_update_ns(), follow_cpus_at_ns_, sweep_at_ns_, may_arm() ? rearm_at_ns_ : kNoDeadline,
                      files_.has_running_commands() ? monotonic_ns() + kCommandCheckNs : kNoDeadline});
   }
 
@@ -223,6 +227,7 @@ class FlightRecorder {
   bool armed_ = false;
   bool told_of_cooldown_ = false;
   u64 rearm_at_ns_ = kNoDeadline;
+  u64 follow_cpus_at_ns_ = 0;
   u64 sweep_at_ns_ = monotonic_ns() + kSweepIntervalNs;
   std::optional<Episode> episode_;  // fired, and not yet written
   std::atomic<u64> fired_ns_ = 0;   // its time, for the lanes

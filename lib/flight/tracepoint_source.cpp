@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "events/cpu_follower.h"
 #include "events/opener.h"
 #include "flight/hit_details.h"
 #include "flight/trigger_plan.h"
@@ -12,8 +13,9 @@ namespace {
 
 class TracepointSource : public TriggerSource {
  public:
-  TracepointSource(std::span<const WatchedTracepoint> tracepoints, EventSet events, VictimLayout victims, Roots roots)
-      : events_(std::move(events)), victims_(victims), roots_(std::move(roots)) {
+  TracepointSource(std::span<const WatchedTracepoint> tracepoints, EventSet events, CpuFollower cpus,
+                   VictimLayout victims, Roots roots)
+      : events_(std::move(events)), cpus_(std::move(cpus)), victims_(victims), roots_(std::move(roots)) {
     for (const WatchedTracepoint& tracepoint : tracepoints) {
       Watch& watch = watches_.emplace_back(Watch{tracepoint.trigger});
       if (!tracepoint.victim_in.empty()) watch.kills.emplace(tracepoint.victim_in, roots_);
@@ -37,6 +39,9 @@ class TracepointSource : public TriggerSource {
   }
 
   void disarm() override { events_.stop(); }
+
+  // The sampled events tell the user of the same changes.
+  void follow_cpus() override { cpus_.follow(events_); }
 
   void add_descriptors(std::vector<pollfd>& descriptors) const override {
     // One that waits for victims in cgroups lasts only as long as those that are confined to them.
@@ -79,6 +84,7 @@ class TracepointSource : public TriggerSource {
   }
 
   std::optional<size_t> event_with_id(u64 id) const {
+    if (const auto former = events_.former_counters(); former && former->contains(id)) id = former->at(id).id;
     for (size_t index = 0; index < watches_.size(); ++index) {
       for (const Counter& counter : events_.events()[index].counters) {
         if (counter.id == id) return index;
@@ -88,6 +94,7 @@ class TracepointSource : public TriggerSource {
   }
 
   mutable EventSet events_;  // it gives its rings only to those who may change them
+  CpuFollower cpus_;
   const VictimLayout victims_;
   const Roots roots_;
   std::vector<Watch> watches_;
@@ -104,9 +111,11 @@ struct TracepointOpener {
 
   // All in one set if they will; else by halves, until those that will not are alone.
   Status open(std::span<const WatchedTracepoint> tracepoints) {
+    CpuFollower cpus(roots);
     Result<EventSet> events = open_events(PROF_TRY(plan_tracepoints(tracepoints, online)), kernel, roots);
     if (events) {
-      sources.push_back(std::make_unique<TracepointSource>(tracepoints, std::move(*events), victims, roots));
+      sources.push_back(
+          std::make_unique<TracepointSource>(tracepoints, std::move(*events), std::move(cpus), victims, roots));
       return {};
     }
     const bool bad_usage = events.error().exit_status == 2;

@@ -12,6 +12,7 @@ class TriggerSource {
 
   virtual void arm(std::vector<Notice>& notices) = 0;
   virtual void disarm() = 0;
+  virtual void follow_cpus() {}
   // Only while it is armed. It adds none if it cannot fire.
   virtual void add_descriptors(std::vector<pollfd>& descriptors) const = 0;
   // `polled` may hold the descriptors of other sources too.

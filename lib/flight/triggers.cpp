@@ -77,6 +77,10 @@ void Triggers::disarm() {
   for (const auto& source : state_->sources) source->disarm();
 }
 
+void Triggers::follow_cpus() {
+  for (const auto& source : state_->sources) source->follow_cpus();
+}
+
 std::vector<pollfd> Triggers::descriptors() const {
   std::vector<pollfd> descriptors;
   if (!state_->armed) return descriptors;

@@ -42,6 +42,9 @@ class Triggers {
   // The kernel then does no work for them.
   void disarm();
 
+  // After CPUs may have gone offline or come back. The descriptors keep their numbers.
+  void follow_cpus();
+
   // To poll; none while disarmed.
   std::vector<pollfd> descriptors() const;
   // After a poll in which one of those was ready. The earliest hit, if there was a real one.
