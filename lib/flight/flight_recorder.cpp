@@ -125,7 +125,6 @@ class FlightRecorder {
     if (monotonic_ns() >= memory_.next_update_ns()) memory_.update();
     if (const u64 start_ns = monotonic_ns(); start_ns >= sweep_at_ns_) {
       sampler_.tracker().sweep();
-      release_free_memory();
       // On a machine with so many processes that it is slow, it gets a thousandth of the time.
       sweep_at_ns_ = start_ns + std::clamp(1000 * (monotonic_ns() - start_ns), kSweepIntervalNs, 12 * kSweepIntervalNs);
     }

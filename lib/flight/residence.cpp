@@ -13,6 +13,8 @@
 namespace prof {
 namespace {
 
+constexpr int kOwnMappingFrom = 128 << 10;
+
 Status set_oom_score(const std::string& process, std::string_view score) {
   const Fd file = PROF_TRY(open_file(fmt::format("/proc/{}/oom_score_adj", process), O_WRONLY));
   return write_all(file.get(), as_bytes(score));
@@ -28,6 +30,8 @@ bool may_lock_without_limit() {
 }  // namespace
 
 std::vector<Notice> stay_resident() {
+  // Left to itself the allocator raises this threshold, and what a capture needed for a moment would stay in the heap.
+  ::mallopt(M_MMAP_THRESHOLD, kOwnMappingFrom);
   std::vector<Notice> notices;
   if (::mlockall(MCL_CURRENT) != 0 || !may_lock_without_limit() || ::mlockall(MCL_FUTURE | MCL_ONFAULT) != 0) {
     notices.push_back({"prof cannot lock all of its memory, so it may stall along with everything else",
@@ -40,6 +44,12 @@ std::vector<Notice> stay_resident() {
 
 void expose_to_oom_killer(int pid) { static_cast<void>(set_oom_score(std::to_string(pid), "0")); }
 
-void release_free_memory() { ::malloc_trim(0); }
+// Locked pages cannot be given back, so the lock is lifted for a moment.
+void release_free_memory() {
+  const bool all_locked = may_lock_without_limit();
+  if (all_locked) ::munlockall();
+  ::malloc_trim(0);
+  if (all_locked) ::mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT);
+}
 
 }  // namespace prof
