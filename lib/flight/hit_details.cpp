@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "perfdata/tracing_data.h"
 
 namespace prof {
@@ -46,7 +47,7 @@ std::string describe_hit(const SampleId& hit, const Roots& roots) {
 
 VictimLayout parse_victim_layout(std::string_view format) {
   return {payload_offset(format, "int common_pid"), payload_offset(format, "int pid"),
-          payload_offset(format, "__data_loc char[] comm")};
+          payload_offset(format, "__data_loc char[] comm"), payload_offset(format, "unsigned long anon_rss")};
 }
 
 VictimLayout read_victim_layout(const Tracefs& tracefs, u64 tracepoint_id) {
@@ -62,7 +63,11 @@ std::string describe_kill(const Sample& hit, const VictimLayout& layout, const R
   // A payload has the host's pids and a sample those of prof's namespace, where the victim's may be another task's.
   const bool same_pids = payload_word(hit.raw, layout.running_tid) == hit.tid;
   if (name.empty() && same_pids) name = current_task_name(*victim, roots);
-  return fmt::format("killing {}{}, {}", task_label(name, *victim), same_pids ? "" : " of the host",
+  const std::string size =
+      layout.anon_kb && *layout.anon_kb + sizeof(u64) <= hit.raw.size()
+          ? fmt::format(" with {} anonymous", format_size(load<u64>(&hit.raw[*layout.anon_kb]) << 10))
+          : "";
+  return fmt::format("killing {}{}{}, {}", task_label(name, *victim), same_pids ? "" : " of the host", size,
                      describe_hit(hit, roots));
 }
 

@@ -15,12 +15,14 @@ std::string describe_hit(const SampleId& hit, const Roots& roots);
 struct VictimLayout {
   std::optional<size_t> running_tid;
   std::optional<size_t> pid;
-  std::optional<size_t> comm;  // old kernels have none
+  // Old kernels have neither of these.
+  std::optional<size_t> comm;
+  std::optional<size_t> anon_kb;
 };
 VictimLayout parse_victim_layout(std::string_view format);
 VictimLayout read_victim_layout(const Tracefs& tracefs, u64 tracepoint_id);
 
-// "killing java (pid 90), in dd (pid 71) on CPU 2".
+// "killing java (pid 90) with 3.0 GB anonymous, in dd (pid 71) on CPU 2". /proc no longer shows the victim's size.
 std::string describe_kill(const Sample& hit, const VictimLayout& layout, const Roots& roots);
 
 // Counts the processes of some cgroups that any OOM killer takes. The kernel counts one before its tracepoint.

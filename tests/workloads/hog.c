@@ -1,6 +1,6 @@
 // Causes memory pressure, so it is for guests only. It first takes MEGABYTES and spends 0.4 s of CPU in prepare(),
-// and then repeats its deed until it is killed.
-// Usage: hog MEGABYTES read FILE | hog MEGABYTES compact | hog MEGABYTES grow
+// and then repeats its deed, if any, until it is killed.
+// Usage: hog MEGABYTES [read FILE | compact | grow]
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,11 +24,11 @@ __attribute__((noipa)) static void prepare(void) {
 // A block device's cache lasts only while it is open.
 __attribute__((noipa)) static void fill_page_cache(const char* path) {
   const int file = open(path, O_RDONLY);
+  const off_t size = lseek(file, 0, SEEK_END);
+  const off_t step = 128 << 10;
   char byte = 0;
-  for (off_t offset = 0;; offset += 4096) {
-    const ssize_t size = pread(file, &byte, 1, offset);
-    if (size < 0) exit(1);
-    if (size == 0) offset = 0;
+  for (off_t offset = 0; size > 0 && readahead(file, offset, step) == 0; offset = (offset + step) % size) {
+    if (pread(file, &byte, 1, offset) != 1) return;
   }
 }
 
@@ -38,9 +38,10 @@ __attribute__((noipa)) static void compact(void) {
 }
 
 int main(int argc, char** argv) {
-  if (argc < 3) return 2;
+  if (argc < 2) return 2;
   take(strtoul(argv[1], NULL, 10));
   prepare();
+  if (argc == 2) return 0;
   if (strcmp(argv[2], "read") == 0 && argc == 4) fill_page_cache(argv[3]);
   if (strcmp(argv[2], "compact") == 0) compact();
   while (strcmp(argv[2], "grow") == 0) take(1);
