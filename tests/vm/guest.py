@@ -105,7 +105,7 @@ class Guest:
         while self.run(condition, status=None).returncode != 0:
             if time.monotonic() > deadline:
                 self.fail(f"Gave up waiting for: {condition}")
-            time.sleep(0.1)
+            time.sleep(0.3)
 
     def start(self, script):
         """Runs a script in the background. The job's pid is that of its last command."""
