@@ -6,7 +6,6 @@
 
 #include "base/units.h"
 #include "host/cgroups.h"
-#include "host/kernel_layout.h"
 #include "host/processes.h"
 #include "records/sideband.h"
 
@@ -18,19 +17,21 @@ constexpr std::string_view kOutsiders = "[outside-or-idle]";
 
 class Describer {
  public:
-  Describer(const RecordedEvent& event, const Roots& roots, Buffer& out) : event_(event), roots_(roots), out_(out) {}
+  Describer(const RecordedEvent& event, const Roots& roots, Buffer& out, u64 time_ns = 0)
+      : event_(event), roots_(roots), out_(out), time_ns_(time_ns) {}
 
-  void kernel() {
+  void kernel(std::span<const KernelModule> modules) {
     const std::optional<KernelAnchor> anchor = read_kernel_anchor(roots_);
     if (!anchor) return;
-    const std::vector<KernelModule> modules = read_kernel_modules(roots_);
     const auto above = std::find_if(modules.begin(), modules.end(),
                                     [&](const KernelModule& module) { return module.start > anchor->address; });
     const u64 end = above == modules.end() ? ~u64{0} : above->start;
     kernel_mapping(anchor->address, end - anchor->address, anchor->address, "[kernel.kallsyms]" + anchor->symbol);
-    for (const KernelModule& module : modules) {
-      kernel_mapping(module.start, module.size, 0, fmt::format("[{}]", module.name));
-    }
+    for (const KernelModule& loaded : modules) kernel_module(loaded);
+  }
+
+  void kernel_module(const KernelModule& loaded) {
+    kernel_mapping(loaded.start, loaded.size, 0, fmt::format("[{}]", loaded.name));
   }
 
   // False when its mappings are closed to this user.
@@ -64,7 +65,7 @@ class Describer {
  private:
   void add(const Sideband& record, u32 pid, u32 tid) {
     const u64 id = event_.ids.empty() ? 0 : event_.ids[0];
-    encode_sideband(event_.attr, record, {.pid = pid, .tid = tid, .id = id, .cpu = 0}, out_);
+    encode_sideband(event_.attr, record, {.pid = pid, .tid = tid, .time_ns = time_ns_, .id = id, .cpu = 0}, out_);
   }
 
   void kernel_mapping(u64 start, u64 size, u64 offset, const std::string& path) {
@@ -98,6 +99,7 @@ class Describer {
   const RecordedEvent& event_;
   const Roots& roots_;
   Buffer& out_;
+  const u64 time_ns_;
 };
 
 }  // namespace
@@ -105,7 +107,8 @@ class Describer {
 AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Target& target, const Roots& roots) {
   AlreadyRunning described;
   Describer describer(side_band, roots, described.records);
-  describer.kernel();
+  described.modules = read_kernel_modules(roots);
+  describer.kernel(described.modules);
   if (side_band.attr.cgroup) describer.cgroups();
 
   std::set<int> pids;
@@ -131,6 +134,19 @@ AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Ta
          "that needs CAP_SYS_PTRACE, and a security module may refuse even root"});
   }
   return described;
+}
+
+Buffer describe_new_modules(const RecordedEvent& side_band, u64 time_ns, std::vector<KernelModule>& known,
+                            const Roots& roots) {
+  Buffer records;
+  Describer describer(side_band, roots, records, time_ns);
+  std::vector<KernelModule> modules = read_kernel_modules(roots);
+  for (const KernelModule& loaded : modules) {
+    const auto same = [&](const KernelModule& old) { return old.start == loaded.start && old.name == loaded.name; };
+    if (std::none_of(known.begin(), known.end(), same)) describer.kernel_module(loaded);
+  }
+  known = std::move(modules);
+  return records;
 }
 
 }  // namespace prof

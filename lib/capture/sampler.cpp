@@ -1,12 +1,16 @@
 #include "capture/sampler.h"
 
+#include "base/units.h"
 #include "capture/already_running.h"
+#include "capture/former_ids.h"
 
 namespace prof {
 namespace {
 
 // How long stacks may go on being cut by a small copy before the large one is back.
 constexpr u64 kCopySizeReactionNs = 40 * kNsPerMs;
+// Power management may take CPUs offline all day, and a flight recorder runs for months.
+constexpr size_t kMostStoredCpuNotices = 32;
 
 }  // namespace
 
@@ -27,13 +31,34 @@ Status Sampler::start(Destination destination) {
   const AlreadyRunning running = describe_already_running(session_.opened.all().back(), session_.target, roots_);
   PROF_TRY(destination_.already_running(tracker_.add_already_running(running.records)));
   warn(running.notices);
+  modules_ = running.modules;
+  session_.run.watch_machine([this](std::span<const Notice> notices) { follow_machine(notices); });
   pipeline_->allow_rounds();
   return session_.run.start(session_.events);
 }
 
 Status Sampler::stop() {
   session_.events.stop();
-  return pipeline_->finish();
+  session_.run.look_at_machine();
+  session_.run.watch_machine({});
+  PROF_TRY(pipeline_->finish());
+  return modules_stored_;
+}
+
+void Sampler::follow_machine(std::span<const Notice> notices) {
+  warn(notices);
+  cpu_notices_.insert(cpu_notices_.end(), notices.begin(), notices.end());
+  std::vector<Notice>& stored = session_.metadata.notices;
+  for (; cpu_notices_.size() > kMostStoredCpuNotices; cpu_notices_.pop_front())
+    stored.erase(std::find(stored.begin(), stored.end(), cpu_notices_.front()));
+
+  const RecordedEvent& side_band = session_.opened.all().back();
+  const u64 now_ns = side_band.attr.use_clockid ? clock_ns(side_band.attr.clockid)
+                                                : tally_.totals().sample_times.value_or(TimeRange{0, 0}).last_ns;
+  const Buffer records = describe_new_modules(side_band, now_ns, modules_, roots_);
+  if (records.empty()) return;
+  tracker_.add_modules(records);
+  if (modules_stored_) modules_stored_ = destination_.already_running(records);
 }
 
 void Sampler::warn(std::span<const Notice> notices) {
@@ -45,7 +70,9 @@ void Sampler::warn(std::span<const Notice> notices) {
 
 std::unique_ptr<RecordConsumer> Sampler::make_stages(RingFamily family) {
   std::unique_ptr<RecordConsumer> last = tally_.make_stage(family, destination_.make_stage(family));
-  return family == kSideBandRings ? tracker_.make_stage(std::move(last)) : stacks_.make_stage(std::move(last));
+  return make_former_ids_stage(
+      session_.events, session_.opened,
+      family == kSideBandRings ? tracker_.make_stage(std::move(last)) : stacks_.make_stage(std::move(last)));
 }
 
 Status Sampler::finish_round() {

@@ -5,6 +5,7 @@
 #include "capture/session.h"
 #include "capture/stack_stage.h"
 #include "capture/tally.h"
+#include "host/kernel_layout.h"
 
 namespace prof {
 
@@ -13,7 +14,7 @@ class Sampler {
   struct Destination {
     // Each lane's last stage.
     std::function<std::unique_ptr<RecordConsumer>(RingFamily family)> make_stage;
-    // Gets the records that describe what was running before.
+    // Gets the records that describe what was running before, and later those of each new module.
     std::function<Status(Bytes records)> already_running;
     std::function<Status()> finish_round;
     // The time of the oldest sample that it may yet look up in the process model. May be empty.
@@ -38,6 +39,7 @@ class Sampler {
  private:
   std::unique_ptr<RecordConsumer> make_stages(RingFamily family);
   Status finish_round();
+  void follow_machine(std::span<const Notice> notices);
 
   Session& session_;
   const Roots roots_;
@@ -47,6 +49,9 @@ class Sampler {
   CopySize copy_size_{session_.events};
   Tracker tracker_;
   StackStages stacks_;
+  std::vector<KernelModule> modules_;
+  std::deque<Notice> cpu_notices_;  // those that are in the metadata
+  Status modules_stored_;
   std::unique_ptr<Pipeline> pipeline_;
 };
 

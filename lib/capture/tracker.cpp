@@ -75,6 +75,12 @@ Buffer Tracker::add_already_running(Bytes records) {
   return completed;
 }
 
+void Tracker::add_modules(Bytes records) {
+  const std::unique_lock lock(model_mutex_);
+  for (const Record record : Records(records))
+    model_.apply(parse_sideband(record).value_or(OtherRecord()), parse_sample_id(attr_, record).time_ns);
+}
+
 void Tracker::take(Bytes records, bool already_running, Buffer& out) {
   for (const Record record : Records(records)) {
     // For each record, so that the lane is not kept waiting while thousands of running processes are gone through.

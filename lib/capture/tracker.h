@@ -20,6 +20,8 @@ class Tracker {
   std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);
   // The same for what was running before. Call it once; the lane's records wait for it before they take effect.
   Buffer add_already_running(Bytes records);
+  // Mappings of modules, which take effect at once.
+  void add_modules(Bytes records);
 
   // Holds the model still.
   class View {
