@@ -12,6 +12,13 @@ constexpr u64 kCopySizeReactionNs = 40 * kNsPerMs;
 // Power management may take CPUs offline all day, and a flight recorder runs for months.
 constexpr size_t kMostStoredCpuNotices = 32;
 
+std::vector<Notice> explain_hidden_addresses(const EventTable& events, const Roots& roots) {
+  const auto in_kernel = [](const RecordedEvent& event) { return !event.attr.exclude_kernel; };
+  if (std::none_of(events.all().begin(), events.all().end(), in_kernel) || read_kernel_anchor(roots)) return {};
+  return {{"the kernel's addresses are hidden, so its functions will have no names",
+           "record as root, with kernel.kptr_restrict at 1 or less"}};
+}
+
 }  // namespace
 
 Sampler::Sampler(Session& session, const Roots& roots, StackStages::Options options,
@@ -31,6 +38,7 @@ Status Sampler::start(Destination destination) {
   const AlreadyRunning running = describe_already_running(session_.opened.all().back(), session_.target, roots_);
   PROF_TRY(destination_.already_running(tracker_.add_already_running(running.records)));
   warn(running.notices);
+  warn(explain_hidden_addresses(session_.opened, roots_));
   modules_ = running.modules;
   session_.run.watch_machine([this](std::span<const Notice> notices) { follow_machine(notices); });
   pipeline_->allow_rounds();
