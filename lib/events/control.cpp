@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kLongestCommand = 256;
 // With the NUL that perf sends, as its clients read five bytes.
-constexpr std::string_view kAcknowledgement{"ack\n", 5};
+constexpr char kAcknowledgement[] = "ack\n";
 
 // For both reading and writing, so that opening does not wait and a client may come and go.
 Result<Fd> open_fifo(std::string_view name) {
@@ -67,7 +67,7 @@ Status ControlChannel::read(const std::function<Status(std::string_view command)
     PROF_TRY(obey(trim(command)));
     // A client that reads none must not be able to stall the run.
     pollfd room{acknowledgements_.get(), POLLOUT};
-    if (::poll(&room, 1, 0) == 1) static_cast<void>(write_all(room.fd, as_bytes(kAcknowledgement)));
+    if (::poll(&room, 1, 0) == 1) static_cast<void>(write_all(room.fd, bytes_of(kAcknowledgement)));
   }
   return {};
 }

@@ -123,10 +123,9 @@ class FlightRecorder {
 
   Status do_what_is_due() {
     if (monotonic_ns() >= memory_.next_update_ns()) memory_.update();
-    if (const u64 start_ns = monotonic_ns(); start_ns >= sweep_at_ns_) {
+    if (monotonic_ns() >= sweep_at_ns_) {
       sampler_.tracker().sweep();
-      // On a machine with so many processes that it is slow, it gets a thousandth of the time.
-      sweep_at_ns_ = start_ns + std::clamp(1000 * (monotonic_ns() - start_ns), kSweepIntervalNs, 12 * kSweepIntervalNs);
+      sweep_at_ns_ = monotonic_ns() + kSweepIntervalNs;
     }
     if (monotonic_ns() >= follow_cpus_at_ns_) {
       triggers_.follow_cpus();

@@ -145,7 +145,7 @@ def test_a_binary_is_let_go_once_its_process_has_left_the_window(build, spawn):
         return str(Path("passing").resolve()) in listing
 
     wait_until(holds_it)
-    wait_until(lambda: not holds_it(), seconds=200)
+    wait_until(lambda: not holds_it(), seconds=60)
 
 
 @needs_root

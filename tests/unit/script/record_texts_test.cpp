@@ -156,12 +156,13 @@ TEST(RecordText, ShowsRareAndMalformedRecords) {
 
 TEST(RawDump, ShowsAnyRecordInBoundedText) {
   std::mt19937_64 random(1);
+  const auto thinned = [&](u64 bits) { return bits & random(); };
   for (u32 round = 0; round < 4000; ++round) {
     RecordedEvent event;
-    event.attr.sample_type = random() & random() & kKnownSampleFields;
+    event.attr.sample_type = thinned(thinned(kKnownSampleFields));
     event.attr.read_format = random() & kKnownReadFormat;
     event.attr.branch_sample_type = random();
-    event.attr.sample_regs_user = random() & random() & random();
+    event.attr.sample_regs_user = thinned(thinned(random()));
     std::vector<u64> words(random() % 40);
     for (u64& word : words) word = random() % 8 ? random() % 3 : random();
     const u32 type = round % 2 ? u32{PERF_RECORD_SAMPLE} : round / 2 % 100;

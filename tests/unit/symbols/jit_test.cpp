@@ -29,7 +29,7 @@ struct DumpBuilder {
   DumpBuilder() {
     for (const u32 word : {0x4A695444, 1, 40, 0, 0, 0, 0, 0, 0, 0}) out.u32(word);
   }
-  void add(u32 type, u64 time_ns, std::vector<u64> words, std::string_view tail = {}) {
+  void add(u32 type, u64 time_ns, const std::vector<u64>& words, std::string_view tail = {}) {
     out.u32(type);
     out.u32(static_cast<u32>(16 + 8 * words.size() + tail.size()));
     out.u64(time_ns);

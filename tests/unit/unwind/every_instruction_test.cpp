@@ -219,8 +219,8 @@ TEST(MissingFile, CutsTheStackAndSkipsNoFrame) {
   if (program.stacks.empty()) GTEST_SKIP() << "needs ptrace";
   UnwoundProcess without(Architecture::X86_64);
   without.missing = "libc.so";
-  without.model = program.process.model;
   const std::vector<u64> first = program.process.unwind(program.stacks[0]).addresses;
+  without.model = std::move(program.process.model);
   for (const SteppedStack& stack : program.stacks) {
     const UnwoundStack found = without.unwind(stack, 65528, true);
     ASSERT_TRUE(without.is_true(found, SteppedProgram::truth(stack, first)));
