@@ -121,28 +121,43 @@ void Tracker::apply_settled() {
   for (auto waiting = waiting_.begin(); waiting != end; ++waiting) {
     const Sideband record = parse_sideband(Record(waiting->record)).value_or(OtherRecord());
     model_.apply(record, waiting->time_ns);
-    if (const auto* task = std::get_if<TaskRecord>(&record); task != nullptr && task->exit) exits_.push_back(*task);
+    if (const auto* task = std::get_if<TaskRecord>(&record); task != nullptr && task->exit)
+      note_exit(task->pid, task->tid, task->time_ns);
   }
   waiting_.erase(waiting_.begin(), end);
 }
 
 void Tracker::finish_round(u64 needed_since_ns) {
   const std::lock_guard lock(mutex_);
+  const u64 now_ns = attr_.use_clockid ? clock_ns(attr_.clockid) : settled_ns_;
   const u64 before_ns =
-      std::min(needed_since_ns, std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], settled_ns_)));
+      std::min(needed_since_ns, std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], now_ns)));
   const std::unique_lock model_lock(model_mutex_);
   model_.keep_only_since(before_ns);
-  forget_exited(before_ns);
+  forget_exited(before_ns, now_ns);
   forgotten_before_ns_ = before_ns;
 }
 
-void Tracker::forget_exited(u64 before_ns) {
-  for (size_t left = exits_.size(); left > 0 && exits_.front().time_ns < before_ns; --left) {
-    const TaskRecord exit = exits_.front();
+void Tracker::note_exit(u32 pid, u32 tid, u64 time_ns) {
+  exits_.push_back({pid, tid, time_ns, time_ns});
+  latest_exit_ns_[pid] = time_ns;
+}
+
+// A process ends with whichever of its threads is last, and the records do not say which that is.
+void Tracker::forget_exited(u64 before_ns, u64 now_ns) {
+  for (size_t left = exits_.size(); left > 0 && exits_.front().due_ns < before_ns; --left) {
+    const Exit exit = exits_.front();
     exits_.pop_front();
     model_.forget_thread(exit.tid, exit.time_ns);
-    // The process ends with whichever of its threads is last, and the records do not say which that is.
-    if (has_gone(exit.pid)) model_.forget_process(exit.pid, exit.time_ns);
+    const auto latest = latest_exit_ns_.find(exit.pid);
+    if (latest == latest_exit_ns_.end() || latest->second != exit.time_ns) continue;
+    if (has_gone(exit.pid)) {
+      model_.forget_process(exit.pid, exit.time_ns);
+      latest_exit_ns_.erase(latest);
+    } else {
+      // It runs on, or is a zombie that has yet to be reaped.
+      exits_.push_back({exit.pid, exit.tid, exit.time_ns, now_ns});
+    }
   }
 }
 
@@ -166,7 +181,7 @@ void Tracker::sweep() {
 
 void Tracker::find_unreported_exits() {
   for (const u32 id : model_.task_ids()) {
-    if (has_gone(id)) exits_.push_back({.exit = true, .pid = id, .tid = id, .time_ns = newest_ns_});
+    if (has_gone(id)) note_exit(id, id, newest_ns_);
   }
 }
 

@@ -56,10 +56,18 @@ class Tracker {
     Buffer record;
   };
 
+  struct Exit {
+    u32 pid = 0;
+    u32 tid = 0;
+    u64 time_ns = 0;
+    u64 due_ns = 0;  // it is looked at once the past up to here is forgotten
+  };
+
+  void note_exit(u32 pid, u32 tid, u64 time_ns);
   void take(Bytes records, bool already_running, Buffer& out);
   void finish_pass();
   void apply_settled();
-  void forget_exited(u64 before_ns);
+  void forget_exited(u64 before_ns, u64 now_ns);
   void find_unreported_exits();
   void forget_removed_cgroups();
 
@@ -77,7 +85,8 @@ class Tracker {
   u64 settled_ns_ = 0;  // every record up to this time has come
   std::array<u64, 2> round_ends_ns_{};
   u64 forgotten_before_ns_ = 0;
-  std::deque<TaskRecord> exits_;
+  std::deque<Exit> exits_;
+  std::unordered_map<u32, u64> latest_exit_ns_;  // of any thread, by pid
   bool lost_records_ = false;
   size_t cgroups_at_last_look_ = 0;
   std::map<u64, u64> removed_cgroups_;  // by id, the time when that was seen

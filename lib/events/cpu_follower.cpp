@@ -50,7 +50,7 @@ std::vector<Notice> CpuFollower::follow(EventSet& events) {
 }
 
 std::optional<Notice> CpuFollower::follow_cpu(EventSet& events, int cpu, u64 stint, Followed& followed) const {
-  if (!any_scope(events, [&](const Scope& scope) { return scope == Scope(OfCpu{cpu}); })) {
+  if (!any_scope(events, [&](const Scope& scope) { return !thread_of(scope) && cpu_of(scope) == cpu; })) {
     followed.stint = stint;
     if (std::exchange(followed.known, true) ||
         !any_scope(events, [](const Scope& scope) { return cpu_of(scope).has_value(); }) ||

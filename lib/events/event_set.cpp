@@ -135,7 +135,7 @@ void EventSet::retire_cpu(int cpu) {
     // The kernel moves an uncore event to another CPU of the package.
     if (event.spec.cpu_wide_only) continue;
     for (Counter& counter : event.counters) {
-      if (counter.scope == Scope(OfCpu{cpu})) retire(event, counter);
+      if (!thread_of(counter.scope) && cpu_of(counter.scope) == cpu) retire(event, counter);
     }
   }
 }

@@ -201,6 +201,7 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
   for (bool has_polled = false;; has_polled = true) {
     const u64 now_ns = monotonic_ns();
     if (now_ns >= run.end_at_ns) run.ended = true;
+    if (std::exchange(run.sigusr2_pending, false)) return Wake::Sigusr2;
     if (run.ended) return Wake::Ended;
     if (std::any_of(others.begin(), others.end(), [](const pollfd& other) { return other.revents != 0; }))
       return Wake::Ready;
@@ -209,7 +210,6 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
       PROF_TRY(run.events->enable());
       return Wake::Started;
     }
-    if (std::exchange(run.sigusr2_pending, false)) return Wake::Sigusr2;
     if (has_polled && now_ns >= deadline_ns.value_or(kNever)) return Wake::Deadline;
 
     run.polled.assign({{run.signals.fd(), POLLIN, 0},

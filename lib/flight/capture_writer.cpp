@@ -9,19 +9,18 @@ namespace {
 
 double in_seconds(u64 duration_ns) { return static_cast<double>(duration_ns) / kNsPerSecond; }
 
-std::vector<Notice> explain_short_window(const Episode& episode) {
+std::vector<Notice> explain_short_window(const Episode& episode, bool overflowed) {
+  constexpr const char* kTooSmall = "the recorder's memory was too small; give it a larger --history, or a lower -F";
   std::vector<Notice> notices;
   if (episode.held_before_ns < episode.before_ns) {
     notices.push_back({fmt::format("this capture holds only {:.1f} s of the {:g} s before its trigger",
                                    in_seconds(episode.held_before_ns), in_seconds(episode.before_ns)),
-                       episode.overwritten
-                           ? "the recorder's memory was too small; give it a larger --history, or a lower -F"
-                           : "the recorder had not been running for longer"});
+                       episode.overwritten ? kTooSmall : "the recorder had not been running for longer"});
   }
   if (episode.held_after_ns < episode.after_ns) {
     notices.push_back({fmt::format("this capture holds only {:.1f} s of the {:g} s after its trigger",
                                    in_seconds(episode.held_after_ns), in_seconds(episode.after_ns)),
-                       "the run ended then"});
+                       overflowed ? kTooSmall : "the run ended then"});
   }
   return notices;
 }
@@ -46,12 +45,15 @@ CaptureWriter::CaptureWriter(const Session& session, const EventTable& stored, c
 Result<WrittenCapture> CaptureWriter::write(const std::string& path, Episode episode, Tracker& tracker) try {
   const u64 fired_ns = episode.firing.time_ns;
   const u64 first_ns = fired_ns - episode.held_before_ns;
+  const u64 dropped_ns = std::max(history_.dropped_from_ns().value_or(~u64{0}), fired_ns + 1);
+  const bool overflowed = dropped_ns <= fired_ns + episode.held_after_ns;
+  if (overflowed) episode.held_after_ns = dropped_ns - 1 - fired_ns;
   const u64 overwritten_ns = history_.copy({first_ns, fired_ns + episode.held_after_ns}, records_);
   episode.overwritten = overwritten_ns != 0 && overwritten_ns >= first_ns;
   if (episode.overwritten) episode.held_before_ns = fired_ns - std::min(fired_ns, overwritten_ns);
   const WindowContext window = describe_window(records_, stored_, *Tracker::View(tracker));
 
-  WrittenCapture written{.samples = window.samples, .shortfalls = explain_short_window(episode)};
+  WrittenCapture written{.samples = window.samples, .shortfalls = explain_short_window(episode, overflowed)};
   Metadata metadata = session_.metadata;
   metadata.sample_times = window.sample_times;
   metadata.started_unix_s = (episode.wall_ns - episode.held_before_ns) / kNsPerSecond;

@@ -109,11 +109,16 @@ class FlightRecorder {
       std::vector<pollfd> polled{{sampler_.failure_descriptor(), POLLIN}, {round_finished_.get(), POLLIN}};
       for (const pollfd& source : triggers_.descriptors()) polled.push_back(source);
       const Run::Wake wake = PROF_TRY(session_.run.wait(next_deadline_ns(), polled));
-      if (wake == Run::Wake::Ended || polled[0].revents != 0) break;
+      const std::span<pollfd> sources = std::span(polled).subspan(2);
+      check_sources(sources);
       if (wake == Run::Wake::Sigusr2) take_signal();
-      if (wake != Run::Wake::Ready) continue;
       if (polled[1].revents != 0) count_round();
-      if (auto firing = armed_ ? triggers_.check(std::span(polled).subspan(2)) : std::nullopt) fire(std::move(*firing));
+      if (wake == Run::Wake::Ended || polled[0].revents != 0) {
+        // What ended the run may be what a trigger was waiting for.
+        ::poll(sources.data(), sources.size(), 0);
+        check_sources(sources);
+        break;
+      }
     }
     return {};
   }
@@ -148,13 +153,22 @@ class FlightRecorder {
                      files_.has_running_commands() ? monotonic_ns() + kCommandCheckNs : kNoDeadline});
   }
 
+  void check_sources(std::span<const pollfd> polled) {
+    const auto ready = [](const pollfd& source) { return source.revents != 0; };
+    if (!armed_ || std::none_of(polled.begin(), polled.end(), ready)) return;
+    if (std::optional<Firing> firing = triggers_.check(polled)) fire(std::move(*firing));
+  }
+
   void take_signal() {
+    if (!wants_sigusr2(flight_.triggers)) return observer_.status({"SIGUSR2 is ignored without --trigger signal"});
     if (armed_) return fire(triggers_.signalled());
-    if (!std::exchange(told_of_cooldown_, true)) observer_.status({"SIGUSR2 is ignored until the cooldown is over"});
+    if (std::exchange(told_of_cooldown_, true)) return;
+    observer_.status({"SIGUSR2 is ignored until the cooldown is over and the last capture is written"});
   }
 
   void fire(Firing firing) {
     fired_ns_ = firing.time_ns;
+    history_.hold(firing.time_ns - std::min(firing.time_ns, flight_.before_ns));
     triggers_.disarm();
     armed_ = false;
     const u64 now_ns = clock_ns(clock_);
@@ -189,6 +203,7 @@ class FlightRecorder {
     const std::string path = files_.path_for(episode_->wall_ns);
     const Result<WrittenCapture> written = writer_.write(path, std::move(*episode_), sampler_.tracker());
     episode_.reset();
+    history_.release();
     fired_ns_ = 0;
     release_free_memory();
     if (!written) {
@@ -247,7 +262,7 @@ Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOpti
   sampling.default_frequency = FlightOptions::kDefaultFrequency;
   sampling.left_running = true;
   sampling.all_cgroups |= record.measurement.target.all_cpus;  // to say which cgroup stalled
-  record.measurement.run.catch_sigusr2 = wants_sigusr2(flight.triggers);
+  record.measurement.run.catch_sigusr2 = true;
 
   const std::unique_ptr<Session> session = PROF_TRY(open_session(record, kernel, roots));
   Triggers triggers =

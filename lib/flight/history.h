@@ -18,7 +18,15 @@ class History {
 
   void add(Bytes records);
 
-  // Replaces `out` with the records in `times`. Gives the time of the newest record that has been overwritten, or 0.
+  // Until release(), records from `since_ns` on give up at most half of the memory to newer ones. After that the
+  // newer ones are dropped, so that a history which is too small keeps both sides of a trigger.
+  void hold(u64 since_ns);
+  void release();
+  // The time of the oldest record dropped since hold().
+  std::optional<u64> dropped_from_ns() const;
+
+  // Replaces `out` with the records in `times`, and the later ones that tell of a loss, which may have been in them.
+  // Gives the time of the newest record that has been overwritten, or 0.
   u64 copy(TimeRange times, Buffer& out) const;
   u64 size() const { return memory_.size(); }
 
@@ -34,6 +42,9 @@ class History {
   std::vector<Chunk> chunks_;
   size_t filling_ = 0;
   u64 overwritten_ns_ = 0;
+  std::optional<u64> held_since_ns_;
+  size_t chunks_since_hold_ = 0;
+  std::optional<TimeRange> dropped_;
 };
 
 // A lane's last stage. Of the side band it keeps only the losses, as the process model remembers the rest.

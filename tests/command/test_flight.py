@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -92,6 +93,40 @@ def test_a_history_that_is_too_small_is_told_of(build, spawn):
     assert re.search(r"holds only [\d.]+ s of the 10 s before.*\n.*--history", text)
 
 
+def test_a_history_that_overflows_after_the_trigger_keeps_its_moment(build, spawn):
+    workload = spawn(build("split.c"), 60)
+    recorder = Recorder(spawn, "-p", workload.pid, "-F", 4000, "--after", "1h", "--history", "256K")
+    let_run(workload, 1)
+    recorder.fire()
+    let_run(workload, 1)
+    recorder.process.terminate()
+    path = recorder.wait_for(r"wrote (\S+):")[1]
+    for side in ["before", "after"]:
+        assert samples_by("sym", "-i", path, "--time", side)["burn"] > 50
+    assert re.search(r"after its trigger\n.*--history", prof("report", "-i", path).stdout)
+
+
+@needs_root
+def test_a_process_whose_threads_came_and_went_keeps_its_names_after_death(spawn):
+    recorder = Recorder(spawn, "-a", "-F", 499, "--before", 2, "--after", 0)
+    script = ("import threading, time\nend = time.monotonic() + 6.5\nwhile time.monotonic() < end:\n"
+              "    threading.Thread(target=sum, args=[range(300000)]).start(); time.sleep(0.05)")
+    churner = spawn(sys.executable, "-c", script)
+    churner.wait()
+    time.sleep(0.9)  # two rounds of forgetting
+    binaries = samples_by("dso", "-i", recorder.capture(), "--pid", churner.pid)
+    assert binaries[Path(sys.executable).resolve().name] > 5 and binaries["[unknown]"] == 0
+
+
+def test_a_hit_as_the_run_ends_is_captured_and_a_stray_signal_is_harmless():
+    signal_and_exit = ["sh", "-c", "kill -STOP $PPID; kill -USR2 $PPID; (sleep 0.1; kill -CONT $PPID) &"]
+    assert "wrote 1 capture" in prof("record", "--trigger", "signal", "sh", "-c", 'sleep 0.3; exec "$@"', "sh",
+                                     *signal_and_exit).stderr
+    if os.geteuid() == 0:
+        stray = prof("record", "--trigger", "oom", "sh", "-c", "kill -USR2 $PPID; sleep 0.1").stderr
+        assert "ignored without --trigger signal" in stray and "wrote 0 captures" in stray
+
+
 def test_the_cooldown_holds_and_stopping_writes_what_has_fired(spawn):
     recorder = Recorder(spawn, "-p", os.getpid(), "--after", 0)
     recorder.capture()
@@ -138,13 +173,15 @@ def test_a_full_disk_costs_one_capture(spawn):
 def test_a_binary_is_let_go_once_its_process_has_left_the_window(build, spawn):
     recorder = Recorder(spawn, "-a", "--before", 0.1)
     shutil.copy(build("split.c"), "passing")
-    run("./passing", 0.2)
+    zombie = spawn("./passing", 0.2)
 
     def holds_it():
         listing = run("ls", "-l", f"/proc/{recorder.process.pid}/fd", status=None).stdout
         return str(Path("passing").resolve()) in listing
 
     wait_until(holds_it)
+    time.sleep(4.5)  # until its exit has left the window
+    zombie.wait()
     wait_until(lambda: not holds_it(), seconds=60)
 
 

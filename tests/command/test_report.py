@@ -106,7 +106,7 @@ class TestAgainstPerf:
                 re.findall(r"(\w+) events: +(\d+)", prof("report", "--stats").stdout)} == counts
         del counts["TOTAL"]
         assert report("--stats") == {"complete": True, "lost": 0, "samples": counts["SAMPLE"], "records": counts,
-                                     "aux_bytes": 0}
+                                     "aux_bytes": 0, "unknown_features": []}
 
     def test_header(self):
         ours, theirs = (dict(re.findall(r"^# (.+?) +: (.*)$", tool("report", "--header-only").stdout, re.MULTILINE))
