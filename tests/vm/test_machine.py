@@ -79,7 +79,8 @@ def test_cgroups_get_their_shares_across_hotplug(guest, mount):
 def test_stat_counts_groups_and_filters_across_hotplug(guest):
     work = script(guest, write(2, 100), switch(2, False), switch(2, True), seen_back(1), write(2, 20),
                   write(2, 500, size=78), switch(2, False), switch(2, True), seen_back(2), write(2, 3),
-                  switch(2, False))
+                  switch(2, False),
+                  "until grep -E 'measured again|went offline' err | tail -n1 | grep -q went; do sleep 0.05; done")
     guest.run("prof stat -a -x, -o counts -e '{cpu-clock,syscalls:sys_enter_write}' --filter 'count == 77' "
               f"-- {work} 2>err")
     assert (rows(guest)[1][0], rows(guest)[1][4]) == ("123", "100.00")
@@ -144,7 +145,9 @@ def check_module(path):
     assert samples_by("dso", "-i", path)["[brd]"] > 0
     in_module = samples_by("sym", "-i", path, "--dsos", "[brd]")
     assert all("brd" in name for name in in_module), in_module
-    assert not [name for name in samples_by("sym", "-i", path, "--dsos", "[kernel.kallsyms]") if "brd" in name]
+    # A late module's initialisation runs before prof can know of it.
+    as_kernel = samples_by("sym", "-i", path, "--dsos", "[kernel.kallsyms]")
+    assert not [name for name in as_kernel if "brd" in name and not name.startswith(("brd_init", "brd_alloc"))]
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["loaded before", "loaded meanwhile"])

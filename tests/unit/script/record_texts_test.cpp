@@ -4,6 +4,10 @@
 #include "script/tracepoint_text.h"
 #include "unit/support/testing.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace prof {
 namespace {
 
@@ -111,6 +115,9 @@ TEST(TracepointText, SurvivesDamagedFormats) {
       R"x( __print_array(__get_dynamic_array(text), 2, 1), (void *)REC->at)x");
   constexpr std::string_view kLetters = "(){}[]%*/?:,\"\\09 -";
   std::mt19937 random(1);
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler leaks_allowed;  // libtraceevent leaks a token when it gives up on a format
+#endif
   for (int round = 0; round < 100; ++round) {
     std::string format = whole;
     format[whole.size() - 1 - random() % (round % 2 ? 170 : whole.size())] = kLetters[random() % kLetters.size()];
