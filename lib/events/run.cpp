@@ -22,6 +22,8 @@ constexpr u64 kQuietWaitNs = kNsPerSecond;
 constexpr u64 kGraceNs = 10 * kNsPerSecond;
 // timeout(1) and others signal a process and then its group, which is one request and not two.
 constexpr u64 kEchoNs = 250 * kNsPerMs;
+constexpr u64 kFirstConfirmationNs = 200'000;
+constexpr u64 kLastConfirmationNs = 200 * kNsPerMs;
 
 Status poll_until(std::span<pollfd> descriptors, u64 deadline_ns) {
   const u64 left_ns = deadline_ns - std::min(deadline_ns, monotonic_ns());
@@ -50,6 +52,9 @@ struct Run::State {
   u64 end_at_ns = kNever;
   u64 check_tasks_at_ns = kNever;
   std::optional<u64> started_ns;
+  u64 confirm_at_ns = kNever;
+  u64 confirmation_gap_ns = 0;
+  bool wanted_on = false;
   bool ended = false;
   bool sigusr2_pending = false;
   std::optional<ReceivedSignal> interruption;
@@ -61,6 +66,22 @@ struct Run::State {
     started_ns = monotonic_ns();
     enable_at_ns = kNever;
     if (options.duration_ns) end_at_ns = *started_ns + *options.duration_ns;
+  }
+
+  // A task that forks while its events are being switched can give the child the old state (inherit_event reads it
+  // before the child is on the list). The kernel may then swap the two's contexts, and every later child gets the old
+  // state too. So a switch is made again a few times, at growing intervals.
+  void switched(bool on) {
+    wanted_on = on;
+    confirmation_gap_ns = kFirstConfirmationNs;
+    confirm_at_ns = monotonic_ns() + confirmation_gap_ns;
+  }
+
+  Status confirm() {
+    confirmation_gap_ns *= 4;
+    confirm_at_ns = confirmation_gap_ns > kLastConfirmationNs ? kNever : monotonic_ns() + confirmation_gap_ns;
+    PROF_TRY(events->start_tracking());
+    return wanted_on ? events->enable() : events->disable();
   }
 
   void take_signals() {
@@ -80,6 +101,7 @@ struct Run::State {
   }
 
   Status obey(std::string_view command) {
+    if (command == "enable" || command == "disable") switched(command == "enable");
     if (command == "enable") {
       if (!started_ns) mark_started();
       return events->enable();
@@ -187,6 +209,7 @@ Status Run::start(EventSet& events) {
     run.mark_started();
   }
   if (!run.options.delayed()) PROF_TRY(events.start());
+  if (run.tasks) run.switched(!run.options.delayed());
   return run.workload ? run.workload->release() : Status();
 }
 
@@ -208,8 +231,10 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
     if (now_ns >= run.enable_at_ns) {
       run.mark_started();
       PROF_TRY(run.events->enable());
+      run.switched(true);
       return Wake::Started;
     }
+    if (now_ns >= run.confirm_at_ns) PROF_TRY(run.confirm());
     if (has_polled && now_ns >= deadline_ns.value_or(kNever)) return Wake::Deadline;
 
     run.polled.assign({{run.signals.fd(), POLLIN, 0},
@@ -218,7 +243,7 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
                        {run.machine.fd(), POLLIN, 0}});
     run.polled.insert(run.polled.end(), others.begin(), others.end());
     PROF_TRY(poll_until(run.polled, std::min({deadline_ns.value_or(kNever), run.enable_at_ns, run.end_at_ns,
-                                              run.check_tasks_at_ns, run.machine.next_look_ns()})));
+                                              run.confirm_at_ns, run.check_tasks_at_ns, run.machine.next_look_ns()})));
     std::copy(run.polled.begin() + 4, run.polled.end(), others.begin());
     if (run.machine.look_is_due(run.polled[3].revents != 0)) run.look_at_machine();
     if (run.polled[0].revents != 0) run.take_signals();

@@ -113,6 +113,16 @@ def test_threads_born_while_attaching_are_counted_once_or_reported(start, thread
     assert 101 - (int(doubtful[1]) if doubtful else 0) <= faults(output) // 1000 <= 101
 
 
+def test_a_target_that_forks_as_its_events_start_is_counted(build, spawn):
+    """About one attach in thirty meets the race."""
+    target = spawn(build("thread_storm.c"))
+    wait_for_cpu_time = (f"ticks() {{ set -- $(cut -d' ' -f14,15 /proc/{target.pid}/stat); echo $(($1 + $2)); }}; "
+                         "sleep 0.01; goal=$(($(ticks) + 4)); until [ $(ticks) -ge $goal ]; do sleep 0.01; done")
+    for _ in range(50):
+        output = prof("stat", "-x,", "-e", "task-clock", "-p", target.pid, "sh", "-c", wait_for_cpu_time).stderr
+        assert float(output.splitlines()[-1].split(",")[0]) > 1, output
+
+
 def test_two_thousand_threads_from_a_low_descriptor_limit(start, threads):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     if hard < 4096:
