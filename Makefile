@@ -11,7 +11,7 @@ PYTHON ?= /usr/bin/python3
 PKG_CONFIG ?= pkg-config
 CXXFLAGS ?= -O2 -g1
 
-ifeq ($(filter -j%,$(MAKEFLAGS)),)
+ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS)),0)
 MAKEFLAGS += -j$(shell nproc)
 endif
 MAKEFLAGS += --no-builtin-rules --no-print-directory
