@@ -152,7 +152,8 @@ def check_module(path):
 
 @pytest.mark.parametrize("late", [False, True], ids=["loaded before", "loaded meanwhile"])
 def test_module_symbols_are_under_the_modules_name(guest, late):
-    work = script(guest, *([LOAD, "sleep 0.3"] if late else []), use_ram_disk())
+    """prof may take a second to notice a module, so the work waits for longer than that."""
+    work = script(guest, *([LOAD, "sleep 2.5"] if late else []), use_ram_disk())
     guest.run(f"{'rmmod brd;' if late else ''} prof record -a -e cpu-clock -F 300 -o module.data -- {work}")
     check_module(guest.copy_out("module.data"))
 
