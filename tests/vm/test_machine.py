@@ -145,15 +145,15 @@ def check_module(path):
     assert samples_by("dso", "-i", path)["[brd]"] > 0
     in_module = samples_by("sym", "-i", path, "--dsos", "[brd]")
     assert all("brd" in name for name in in_module), in_module
-    # A late module's initialisation runs before prof can know of it.
-    as_kernel = samples_by("sym", "-i", path, "--dsos", "[kernel.kallsyms]")
-    assert not [name for name in as_kernel if "brd" in name and not name.startswith(("brd_init", "brd_alloc"))]
+    # Only dd's samples: insmod runs a late module's code before prof can know of it.
+    as_kernel = samples_by("sym", "-i", path, "--comms", "dd", "--dsos", "[kernel.kallsyms]")
+    assert as_kernel and not [name for name in as_kernel if "brd" in name]
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["loaded before", "loaded meanwhile"])
 def test_module_symbols_are_under_the_modules_name(guest, late):
     """prof may take a second to notice a module, so the work waits for longer than that."""
-    work = script(guest, *([LOAD, "sleep 2.5"] if late else []), use_ram_disk())
+    work = script(guest, *([LOAD, "sleep 1.5"] if late else []), use_ram_disk())
     guest.run(f"{'rmmod brd;' if late else ''} prof record -a -e cpu-clock -F 300 -o module.data -- {work}")
     check_module(guest.copy_out("module.data"))
 
