@@ -1,0 +1,45 @@
+// A recording's Intel PT traces as one stream of items in time order, and perf's --itrace, which chooses among them.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "base/result.h"
+#include "pt/trace_item.h"
+
+namespace prof {
+
+class ReadingContext;
+
+struct ItraceOptions {
+  enum class Unit : u8 { Instructions, Nanoseconds };
+
+  bool branches = false;  // b: all of them
+  // c and r. As in perf, both keep the beginnings and ends of tracing; c has system calls and interrupts, and r the
+  // returns from them.
+  bool calls = false;
+  bool returns = false;
+  bool samples = false;  // i
+  u64 period = 100'000;
+  Unit unit = Unit::Nanoseconds;
+  bool period_given = false;
+  bool errors = false;    // e
+  bool ptwrites = false;  // w
+  u32 chain_size = 0;     // g: the most frames of a sample's call chain to show; 0 for no chain
+};
+
+// The value of --itrace, such as "be" or "i100usg32". An empty one means "ibew".
+Result<ItraceOptions> parse_itrace(std::string_view text);
+
+struct TraceSummary {
+  u64 instructions = 0;
+  std::array<u64, kTraceErrorKinds> errors{};  // by TraceError, whether or not they were asked for
+  std::vector<Notice> notices;                 // one for each kind of error, and for each file that is missing
+};
+
+// Decodes on every core, and calls `visit` on the calling thread until it returns false. Each thread's items are in
+// the order in which they happened. Fails without a PT trace (see has_intel_pt), and in a build without libipt.
+Result<TraceSummary> decode_trace(const ReadingContext& context, const ItraceOptions& options,
+                                  const std::function<bool(const TraceItem&)>& visit);
+
+}  // namespace prof
