@@ -12,6 +12,7 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[2]
 WORKLOADS = REPOSITORY / "tests" / "workloads"
 PROF = os.environ.get("PROF", str(REPOSITORY / "build" / "prof"))
+CORPUS = Path(os.environ.get("PROF_CORPUS", REPOSITORY.parent / "shared" / "corpus"))
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 # Some distributions set it for every shell, and no test may reach their servers.
@@ -26,6 +27,7 @@ def perf_works():
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 needs_perf = pytest.mark.skipif(not perf_works(), reason="needs stock perf")
+needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason=f"needs the corpus at {CORPUS}, or PROF_CORPUS")
 needs_paranoid_2 = pytest.mark.skipif(PARANOID != 2, reason="needs perf_event_paranoid=2")
 
 
@@ -69,6 +71,10 @@ def wait_until(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
+
+
+def cpu_seconds(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def cgroup_root():

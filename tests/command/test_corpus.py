@@ -1,14 +1,11 @@
 """Recordings made by many versions of perf and by simpleperf, against the values that perf gives for them."""
 import json
-import os
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, report, samples_by
+from harness import CORPUS, report, samples_by
 
-CORPUS = Path(os.environ.get("PROF_CORPUS", REPOSITORY.parent / "shared" / "corpus"))
 if not (CORPUS / "expected.json").exists():
     pytest.skip(f"needs the corpus of recordings at {CORPUS}, or where PROF_CORPUS says", allow_module_level=True)
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())

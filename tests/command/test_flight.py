@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROF, needs_perf, needs_root, perf_samples_by, prof, report, run, samples_by, wait_until
+from harness import (PROF, cpu_seconds, needs_perf, needs_root, perf_samples_by, prof, report, run, samples_by,
+                     wait_until)
 
 
 class Recorder:
@@ -32,10 +33,6 @@ class Recorder:
     def capture(self):
         self.fire()
         return self.wait_for(r"wrote (\S+):")[1]
-
-
-def cpu_seconds(pid):
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def let_run(process, seconds):

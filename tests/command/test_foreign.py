@@ -10,10 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROF, REPOSITORY, needs_perf, needs_root, perf, prof, report, run, samples_by
-
-CORPUS = Path(os.environ.get("PROF_CORPUS", REPOSITORY.parent / "shared" / "corpus"))
-needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason=f"needs the corpus at {CORPUS}, or PROF_CORPUS")
+from harness import CORPUS, PROF, needs_corpus, needs_perf, needs_root, perf, prof, report, run, samples_by
 
 IP, TID, TIME, READ, CALLCHAIN, BRANCH_STACK, WEIGHT = 1, 2, 4, 0x10, 0x20, 0x800, 0x4000
 KERNEL, USER, HYPERVISOR, GUEST_KERNEL, GUEST_USER = range(1, 6)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (PROF, needs_paranoid_2, needs_perf, needs_root, perf, perf_samples_by, prof, prof_as_user, report,
-                     run, samples_by, wait_until)
+from harness import (PROF, cpu_seconds, needs_paranoid_2, needs_perf, needs_root, perf, perf_samples_by, prof,
+                     prof_as_user, report, run, samples_by, wait_until)
 
 FORMS = pytest.mark.parametrize("form", [[], ["--no-compress"]], ids=["compressed", "plain"])
 
@@ -25,10 +25,6 @@ def stats(*arguments, **options):
 def samples_so_far():
     result = prof("report", "--stats", "--json", status=None)
     return json.loads(result.stdout)["samples"] if result.returncode == 3 else 0
-
-
-def cpu_seconds(pid):
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def test_the_default_is_999_hz_with_call_chains_in_a_private_compressed_file(build):

@@ -1,17 +1,13 @@
 """Tracepoint payloads, the text of other records, the header and the raw dump, against stock perf's."""
-import os
 import re
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, needs_perf, needs_root, perf, prof, run
+from harness import CORPUS, needs_corpus, needs_perf, needs_root, perf, prof, run
 
 pytestmark = needs_perf
-
-CORPUS = Path(os.environ.get("PROF_CORPUS", REPOSITORY.parent / "shared" / "corpus"))
-needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="needs the corpus of recordings (PROF_CORPUS)")
 
 TRACEPOINTS = ("sched:sched_switch,sched:sched_process_exec,irq:softirq_entry,syscalls:sys_enter_close,"
                "raw_syscalls:sys_exit,timer:hrtimer_start,kmem:kmalloc,block:block_bio_queue,"
