@@ -125,7 +125,10 @@ class Session {
     Run run = PROF_TRY(Run::prepare(request, options_.measurement.run, roots_));
     Counters counters = PROF_TRY(open_counters(request, run.workload_pid()));
     cgroups_.begin_period();
-    run.watch_machine([this](std::span<const Notice> notices) { say_all(notices); });
+    // Not through say(): a CPU that goes offline twice in one second does so in the same words.
+    run.watch_machine([this](std::span<const Notice> notices) {
+      for (const Notice& notice : notices) listener_.notice(notice);
+    });
     PROF_TRY(run.start(counters.set));
     const Result<Watched> watched = watch(run, counters);
     Finished finished{run.finish()};

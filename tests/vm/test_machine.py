@@ -48,6 +48,11 @@ def seen_back(times=1):
     return f"timeout 30 sh -c 'until [ $(grep -c \"measured again\" err) -ge {times} ]; do sleep 0.05; done'"
 
 
+def seen_gone():
+    return ("timeout 30 sh -c 'until grep -E \"measured again|went offline\" err | tail -n1 | grep -q went; "
+            "do sleep 0.05; done'")
+
+
 def rows(guest):
     return [line.split(",") for line in guest.read("counts").splitlines() if line and not line.startswith("#")]
 
@@ -79,12 +84,18 @@ def test_cgroups_get_their_shares_across_hotplug(guest, mount):
 def test_stat_counts_groups_and_filters_across_hotplug(guest):
     work = script(guest, write(2, 100), switch(2, False), switch(2, True), seen_back(1), write(2, 20),
                   write(2, 500, size=78), switch(2, False), switch(2, True), seen_back(2), write(2, 3),
-                  switch(2, False),
-                  "until grep -E 'measured again|went offline' err | tail -n1 | grep -q went; do sleep 0.05; done")
+                  switch(2, False), seen_gone())
     guest.run("prof stat -a -x, -o counts -e '{cpu-clock,syscalls:sys_enter_write}' --filter 'count == 77' "
               f"-- {work} 2>err")
     assert (rows(guest)[1][0], rows(guest)[1][4]) == ("123", "100.00")
     assert "CPU 2 went offline at" in guest.read("err").split("measured again")[-1]
+
+
+def test_stat_tells_of_each_time_a_cpu_goes(guest):
+    """The clock is set back each time, so that the messages are alike."""
+    cycles = [["date -s 2030-01-01", switch(2, False), seen_gone(), switch(2, True), seen_back(n)] for n in (1, 2, 3)]
+    guest.run(f"prof stat -a -o counts -e cpu-clock -- {script(guest, *sum(cycles, []))} 2>err")
+    assert guest.read("err").count("CPU 2 went offline") == 3
 
 
 def test_events_that_are_disabled_come_back_disabled(guest):
