@@ -122,8 +122,8 @@ def built(name, sources, *flags):
         output.parent.mkdir(parents=True, exist_ok=True)
         language = ["g++", "-std=c++20", "-xc++"] if sources[0].endswith(".cpp") else ["gcc", "-D_GNU_SOURCE", "-xc"]
         fresh = output.with_suffix(f".{os.getpid()}")
-        run(*language, "-O1", "-U_FORTIFY_SOURCE", "-Wall", "-Wextra", "-Wconversion", "-Wno-sign-conversion", "-Werror",
-            "-pthread", "-", "-xnone", *flags, "-o", fresh,
+        run(*language, "-O1", "-U_FORTIFY_SOURCE", "-Wall", "-Wextra", "-Wconversion", "-Wno-sign-conversion",
+            "-Werror", "-pthread", "-", "-xnone", *flags, "-o", fresh,
             input="".join(f'#include "{SOURCES / source}"\n' for source in sources))
         # Not a rename: a recording that another test is making names the first copy by its inode.
         with contextlib.suppress(FileExistsError):
@@ -207,14 +207,14 @@ class Scenario:
         self.lines.append(f"overflow {cpu}")
 
     def sample(self, pmu, ip, raw=b"", addr=0, weight=0, data_src=0, phys_addr=0, exact=True, thread=0, cpu=0, times=1):
-        """`raw` is what follows the u32 size, and is padded as the kernel would. An ip of 2^63 or more is the kernel's."""
+        """`raw` is what follows the u32 size, and is padded as the kernel would. An ip from 2^63 is the kernel's."""
         self.switch(cpu, thread)
         self.lines.append(f"sample {cpu} {times} {pmu.type} {ip} {addr} {weight} {data_src} {phys_addr} {int(exact)} "
                           + raw.hex())
 
     @contextlib.contextmanager
     def burst(self):
-        """The reader sees nothing until the end, or until a buffer is full. Then the scenario waits for it to recover."""
+        """The reader sees nothing until the end, or until a buffer is full. Then it is given time to recover."""
         self.lines.append("burst")
         yield
         self.lines.append("recover")
@@ -239,8 +239,10 @@ for _ in range(1, int(sys.argv[2])):
 with open("tids.new", "w") as tids:
     print(*sorted(os.listdir("/proc/self/task"), key=lambda tid: (int(tid) != os.getpid(), int(tid))), file=tids)
 os.rename("tids.new", "tids")
-deadline = time.monotonic() + 100
-while os.path.exists("tids") and not os.path.exists("played") and time.monotonic() < deadline:
+deadline = time.monotonic() + 60
+while os.path.exists("tids") and not os.path.exists("played"):
+    if time.monotonic() > deadline:
+        sys.exit("the scenario was not played to its end")
     time.sleep(0.005)
 """
 
