@@ -16,17 +16,20 @@ constexpr size_t kMostBuffers = 64;
 // A prompt lane pauses this long after a pass, so that a storm of records does not cost a wakeup each.
 constexpr u64 kPromptPauseNs = kNsPerMs;
 
-// On a machine with hundreds of runnable tasks, an equal share of the CPU is too little to keep up. Without the
-// privilege, the thread keeps its priority.
+// The same instants in every lane, so that they finish a round together.
+u64 next_flush_ns() { return round_up(monotonic_ns() + 1, kFlushIntervalNs); }
+
+}  // namespace
+
 void become(const char* name, int niceness) {
   ::pthread_setname_np(::pthread_self(), name);
   ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), niceness);
 }
 
-// The same instants in every lane, so that they finish a round together.
-u64 next_flush_ns() { return round_up(monotonic_ns() + 1, kFlushIntervalNs); }
-
-}  // namespace
+void follow_hangup(const OpenRing& ring, pollfd& polled, size_t& next) {
+  if (!(polled.revents & (POLLHUP | POLLERR | POLLNVAL))) return;
+  polled.fd = next < ring.descriptors.size() ? ring.descriptors[next++] : -1;
+}
 
 Lane::Lane(Setup setup, Fd wake)
     : setup_(std::move(setup)), wake_(std::move(wake)), next_descriptor_(setup_.rings.size(), 1) {
@@ -98,14 +101,8 @@ void Lane::wait_for_records(u64 deadline_ns, bool rings_too) {
   const timespec timeout{0, static_cast<long>(wait_ns)};
   if (::ppoll(polled_.data(), rings_too ? polled_.size() : 1, &timeout, nullptr) <= 0 || !rings_too) return;
   if (eventfd_t count = 0; polled_[0].revents != 0) ::eventfd_read(wake_.get(), &count);
-  // A counter hangs up for good once its task has gone, while others may still write to the ring.
-  for (size_t index = 0; index < setup_.rings.size(); ++index) {
-    pollfd& polled = polled_[index + 1];
-    if (!(polled.revents & (POLLHUP | POLLERR | POLLNVAL))) continue;
-    const std::vector<int>& descriptors = setup_.rings[index]->descriptors;
-    size_t& next = next_descriptor_[index];
-    polled.fd = next < descriptors.size() ? descriptors[next++] : -1;
-  }
+  for (size_t index = 0; index < setup_.rings.size(); ++index)
+    follow_hangup(*setup_.rings[index], polled_[index + 1], next_descriptor_[index]);
 }
 
 void Lane::drain_rings() {

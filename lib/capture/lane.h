@@ -16,6 +16,14 @@
 
 namespace prof {
 
+// Names the calling thread and sets its priority: on a machine with hundreds of runnable tasks, an equal share of the
+// CPU is too little to keep up. Without the privilege, the thread keeps its priority.
+void become(const char* name, int niceness);
+
+// A counter hangs up for good once its task has gone, while others may still write to the ring. After a poll, this
+// moves `polled` on to the ring's descriptor at `next` if need be.
+void follow_hangup(const OpenRing& ring, pollfd& polled, size_t& next);
+
 class Lane {
  public:
   struct Setup {

@@ -22,6 +22,7 @@ struct SamplingOptions {
   u16 max_stack = 0;                 // 0: the kernel's limit
   std::optional<size_t> ring_pages;  // else sized for the expected rate
   clockid_t clock = CLOCK_MONOTONIC;
+  bool clock_given = false;
   enum class Levels { Both, User, Kernel };
   Levels sampled = Levels::Both;  // for events without modifiers of their own
   Levels in_chains = Levels::Both;
@@ -29,6 +30,11 @@ struct SamplingOptions {
   bool data_addresses = false;
   bool all_cgroups = false;
   bool switch_events = false;
+
+  // For a hardware trace.
+  std::optional<u64> aux_bytes;  // a power of two
+  bool snapshot = false;
+  std::optional<u64> snapshot_bytes;  // else the whole AUX buffer
 };
 
 struct RecordOptions {

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "capture/file_stage.h"
 #include "capture/sampler.h"
+#include "capture/tracer.h"
 
 namespace prof {
 namespace {
@@ -12,33 +13,45 @@ constexpr u64 kProgressIntervalNs = 250 * kNsPerMs;
 class Recorder {
  public:
   Recorder(Session& session, OutputFile& output, Writer& writer, const RecordObserver& observer, const Roots& roots,
-           bool keep_stacks)
+           const SamplingOptions& options)
       : session_(session),
         output_(output),
         writer_(writer),
         observer_(observer),
-        sampler_(session, roots, {.keep_copies = keep_stacks}, observer.notice) {}
+        options_(options),
+        sampler_(session, roots, {.keep_copies = options.keep_stacks}, observer.notice) {}
 
   Status start() {
+    if (session_.trace) tracer_ = PROF_TRY(Tracer::start(session_, writer_, options_.snapshot_bytes));
+    if (options_.snapshot) session_.run.on_snapshot([this] { return snapshot("the control channel asked"); });
+    // A round would promise that nothing older is to come, and a trace may be written long after its time.
     PROF_TRY(sampler_.start({[this](RingFamily /*family*/) { return std::make_unique<FileStage>(writer_); },
                              [this](Bytes records) { return writer_.write_records(records); },
-                             [this] { return writer_.finish_round(); }}));
+                             [this] { return tracer_ ? Status() : writer_.finish_round(); }}));
     started_ns_ = monotonic_ns();
     if (const Status named = output_.publish(); !named) observer_.notice({named.error().message, named.error().remedy});
     return {};
   }
 
   // Until the run is over, or the file cannot be written.
-  Status wait() {
-    pollfd failure{sampler_.failure_descriptor(), POLLIN};
-    for (;;) {
-      std::optional<u64> deadline_ns;
-      if (observer_.progress) deadline_ns = monotonic_ns() + kProgressIntervalNs;
-      const Run::Wake wake = PROF_TRY(session_.run.wait(deadline_ns, {&failure, 1}));
-      if (wake == Run::Wake::Ended || wake == Run::Wake::Ready) return {};
-      if (wake == Run::Wake::Deadline)
-        observer_.progress({sampler_.tally().totals(), writer_.size(), monotonic_ns() - started_ns_});
+  Status wait(SnapshotCue* cue) {
+    while (cue == nullptr || !cue->is_spent()) {
+      std::vector<pollfd> polled{{sampler_.failure_descriptor(), POLLIN},
+                                 {tracer_ ? tracer_->failure_descriptor() : -1, POLLIN}};
+      u64 deadline_ns = observer_.progress ? monotonic_ns() + kProgressIntervalNs : ~u64{0};
+      // With -D, nothing is armed until there is a trace.
+      const bool cued = cue != nullptr && session_.run.started_ns();
+      if (cued) deadline_ns = std::min(deadline_ns, PROF_TRY(cue->prepare(polled)));
+      const Run::Wake wake = PROF_TRY(session_.run.wait(deadline_ns, polled));
+      if (wake == Run::Wake::Ended || polled[0].revents != 0 || polled[1].revents != 0) break;
+
+      const bool signalled = wake == Run::Wake::Sigusr2 && options_.snapshot;
+      std::optional<std::string> reason = cued ? cue->check(std::span(polled).subspan(2), signalled) : std::nullopt;
+      if (signalled && !reason) reason = "SIGUSR2 came";
+      if (reason) PROF_TRY(snapshot(*reason));
+      if (wake == Run::Wake::Deadline && observer_.progress) observer_.progress(progress(monotonic_ns() - started_ns_));
     }
+    return {};
   }
 
   // The file is finished before the command is waited for, which may be slow to end.
@@ -50,13 +63,29 @@ class Recorder {
       if (!output_.is_stream()) error.remedy = "recording stopped there; 'prof report' reads what was written before";
       return fail(std::move(error));
     }
-    return RecordOutcome{
-        output_.path(), {sampler_.tally().totals(), writer_.size(), outcome.measured_ns}, outcome.exit_status};
+    return RecordOutcome{output_.path(), progress(outcome.measured_ns), outcome.exit_status};
   }
 
  private:
+  RecordProgress progress(u64 elapsed_ns) {
+    RecordProgress now{sampler_.tally().totals(), writer_.size(), elapsed_ns};
+    if (!tracer_) return now;
+    now.trace_bytes = tracer_->bytes();
+    now.totals.lost.trace_gaps = tracer_->gaps();
+    return now;
+  }
+
+  Status snapshot(std::string_view reason) {
+    const u64 before = tracer_->bytes();
+    PROF_TRY(tracer_->snapshot());
+    observer_.notice({fmt::format("{}: took a snapshot of {}", reason, format_size(tracer_->bytes() - before))});
+    return {};
+  }
+
   Status close_file() {
-    PROF_TRY(sampler_.stop());
+    const Status sampled = sampler_.stop();
+    if (tracer_) PROF_TRY(tracer_->finish());
+    PROF_TRY(Status(sampled));
     PROF_TRY(writer_.write_records(sampler_.tally().close(session_.events)));
     PROF_TRY(writer_.attach(sampler_.tracker().name(sampler_.used_places())));
     sampler_.warn(vanished_cgroups(session_.events));
@@ -69,24 +98,31 @@ class Recorder {
   OutputFile& output_;
   Writer& writer_;
   const RecordObserver& observer_;
+  const SamplingOptions& options_;
   u64 started_ns_ = 0;
+  std::unique_ptr<Tracer> tracer_;
   Sampler sampler_;
 };
 
 }  // namespace
 
+Result<RecordOutcome> record(Session& session, const RecordOptions& options, const Roots& roots,
+                             const RecordObserver& observer, SnapshotCue* cue) {
+  OutputFile output = PROF_TRY(OutputFile::create(options.output));
+  const std::unique_ptr<Writer> writer = PROF_TRY(Writer::start(output, session.metadata, options.compression_level));
+  for (const Notice& notice : session.metadata.notices) observer.notice(notice);
+
+  Recorder recorder(session, output, *writer, observer, roots, options.sampling);
+  PROF_TRY(recorder.start());
+  const Status waited = recorder.wait(cue);
+  Result<RecordOutcome> outcome = recorder.finish();
+  return waited ? outcome : fail(waited.error());
+}
+
 Result<RecordOutcome> record(const RecordOptions& options, Kernel& kernel, const Roots& roots,
                              const RecordObserver& observer) {
   const std::unique_ptr<Session> session = PROF_TRY(open_session(options, kernel, roots));
-  OutputFile output = PROF_TRY(OutputFile::create(options.output));
-  const std::unique_ptr<Writer> writer = PROF_TRY(Writer::start(output, session->metadata, options.compression_level));
-  for (const Notice& notice : session->metadata.notices) observer.notice(notice);
-
-  Recorder recorder(*session, output, *writer, observer, roots, options.sampling.keep_stacks);
-  PROF_TRY(recorder.start());
-  const Status waited = recorder.wait();
-  Result<RecordOutcome> outcome = recorder.finish();
-  return waited ? outcome : fail(waited.error());
+  return record(*session, options, roots, observer, nullptr);
 }
 
 }  // namespace prof

@@ -175,12 +175,16 @@ u64 expected_rate(const Attr& attr) {
 SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target) {
   const bool cgroups =
       options.all_cgroups || std::any_of(specs.begin(), specs.end(), [](const EventSpec& spec) { return spec.cgroup; });
-  for (EventSpec& spec : specs) set_sampling(spec, options, cgroups);
+  u64 largest_copy = 0;
+  for (EventSpec& spec : specs) {
+    if (!spec.ring) set_sampling(spec, options, cgroups);
+    largest_copy = std::max<u64>(largest_copy, spec.attr.sample_stack_user);
+  }
   set_leader_sampling(specs);
   specs.front().attr.context_switch = options.switch_events;
 
   // A ring too small for two of its samples would lose nearly all of them.
-  const size_t room_for_copies = pages_in(std::bit_ceil(2 * u64{specs.front().attr.sample_stack_user} + 1));
+  const size_t room_for_copies = pages_in(std::bit_ceil(2 * largest_copy + 1));
   const size_t pages =
       std::max(options.ring_pages.value_or(sample_ring_pages(specs, options, target)), room_for_copies);
   if (!options.stack_copy_bytes && !options.left_running) add_twins(specs, target);

@@ -7,7 +7,7 @@ namespace prof {
 
 // Mapping and task records have rings of their own, so a flood of samples cannot push them out, and a sample ring's
 // loss is a loss of samples.
-enum RingFamily : size_t { kSampleRings = 0, kSideBandRings = 1 };
+enum RingFamily : size_t { kSampleRings = 0, kSideBandRings = 1, kTraceRings = 2 };
 
 struct SamplingPlan {
   std::vector<EventSpec> specs;  // the user's, then any twins of theirs, then the side band's
@@ -17,6 +17,7 @@ struct SamplingPlan {
 // Samples per second on a busy CPU; a guess, for an event that is not sampled by time.
 u64 expected_rate(const Attr& attr);
 
+// An event that already has a ring is left as it is.
 SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target);
 
 }  // namespace prof

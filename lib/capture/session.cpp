@@ -3,11 +3,27 @@
 #include <set>
 
 #include "capture/describe.h"
-#include "capture/sampling_plan.h"
 #include "capture/stack_stage.h"
+#include "capture/trace_plan.h"
+#include "capture/trace_ring.h"
 #include "events/opener.h"
 
 namespace prof {
+namespace {
+
+// With what is known only once its rings are mapped.
+void complete_trace(PtTraceInfo& info, EventSet& events, Metadata& metadata) {
+  for (RecordedEvent& event : metadata.events) {
+    if (event.attr.type == info.pmu_type) event.attr = stored_trace_attr(event.attr, metadata.events.back().attr);
+  }
+  const auto ring = std::ranges::find(events.rings(), kTraceRings, &OpenRing::family);
+  if (ring != events.rings().end()) info.clock = read_tsc_conversion(ring->ring.control());
+  if (info.clock.valid) return;
+  metadata.notices.push_back({"the kernel's clock does not follow the TSC, so the trace has no times",
+                              info.per_cpu ? "nor can it be split into threads; record with --per-thread" : ""});
+}
+
+}  // namespace
 
 Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kernel& kernel, const Roots& roots) {
   const Measurement& asked = options.measurement;
@@ -23,23 +39,39 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
                       "'prof stat' counts it; cpu-clock samples by time");
   }
 
-  Run run = PROF_TRY(Run::prepare(asked.target, asked.run, roots));
+  RunOptions run_options = asked.run;
+  run_options.catch_sigusr2 |= options.sampling.snapshot;
+  Run run = PROF_TRY(Run::prepare(asked.target, run_options, roots));
   Target target = PROF_TRY(resolve_target(asked.target, run.workload_pid(), roots));
-  SamplingPlan sampling = plan_sampling(std::move(paired.specs), options.sampling, target);
+  TracePlan tracing = PROF_TRY(plan_tracing(std::move(paired.specs), options.sampling, target, catalog));
+  SamplingPlan& sampling = tracing.sampling;
   const EventPlan plan =
       PROF_TRY(plan_events(std::move(sampling.specs), target, {sampling.rings, asked.run.delayed()}));
   EventSet events = PROF_TRY(open_events(plan, kernel, roots));
 
   Metadata metadata = PROF_TRY(describe_recording(events, options, target, catalog));
-  for (const auto* notices : {&std::as_const(paired.notices), &std::as_const(target.notices), &events.notices()}) {
+  for (const auto* notices : {&std::as_const(paired.notices), &std::as_const(target.notices),
+                              &std::as_const(tracing.notices), &events.notices()}) {
     metadata.notices.insert(metadata.notices.end(), notices->begin(), notices->end());
   }
+  if (tracing.info) complete_trace(*tracing.info, events, metadata);
   EventTable opened(metadata.events);
   for (RecordedEvent& event : metadata.events) {
     if (!options.sampling.keep_stacks) event.attr = unwound_attr(event.attr);
   }
-  return std::make_unique<Session>(
-      Session{std::move(target), std::move(events), std::move(run), std::move(opened), std::move(metadata)});
+  return std::make_unique<Session>(Session{std::move(target), std::move(events), std::move(run), std::move(opened),
+                                           std::move(metadata), std::move(tracing.info)});
+}
+
+std::vector<Cgroup> cgroups_of(const EventSet& events) {
+  std::vector<Cgroup> cgroups;
+  for (const OpenEvent& event : events.events()) {
+    if (event.spec.tracking) continue;
+    if (!event.spec.cgroup) return {};
+    if (std::find(cgroups.begin(), cgroups.end(), *event.spec.cgroup) == cgroups.end())
+      cgroups.push_back(*event.spec.cgroup);
+  }
+  return cgroups;
 }
 
 std::vector<Notice> vanished_cgroups(const EventSet& events) {

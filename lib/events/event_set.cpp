@@ -115,6 +115,12 @@ void EventSet::use_twins(bool twins) {
   }
 }
 
+void EventSet::switch_ring(const OpenRing& ring, unsigned long request) {
+  const std::lock_guard lock(switches_->mutex);
+  if (!switches_->enabled) return;
+  for (const int fd : ring.descriptors) static_cast<void>(kernel_->control(fd, request, 0));
+}
+
 void EventSet::stop() {
   // Tracking goes last, so that no sample lacks its mappings. Disabling fails only for an event whose PMU has gone.
   static_cast<void>(disable());

@@ -64,6 +64,9 @@ class EventSet {
   Status disable();
   // Puts each twin in the place of its event, or the events back. Unlike the rest, any thread may call it.
   void use_twins(bool twins);
+  // Stop and restart the counters that write to one ring. Neither overrides disable(), and any thread may call them.
+  void pause(const OpenRing& ring) { switch_ring(ring, PERF_EVENT_IOC_DISABLE); }
+  void resume(const OpenRing& ring) { switch_ring(ring, PERF_EVENT_IOC_ENABLE); }
   // Disables everything. Afterwards the rings get nothing more.
   void stop();
 
@@ -91,6 +94,7 @@ class EventSet {
   // Of one group, with its leader first.
   Status replace(std::span<const Replacement> group);
   void retire(const OpenEvent& event, Counter& counter);
+  void switch_ring(const OpenRing& ring, unsigned long request);
   Status switch_events(unsigned long request, bool (*chosen)(const EventSpec&));
 
   struct Switches {

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "events/modifiers.h"
+#include "events/pt_terms.h"
 #include "events/terms.h"
 
 namespace prof {
@@ -211,6 +212,11 @@ class Lookup {
   }
 
   Failure unknown() {
+    if (typed_.name == kIntelPtPmu) {
+      if (!named_pmus().empty()) return fail_usage("it is a PMU, and needs its slashes", "write intel_pt//u");
+      return fail("this machine has no Intel PT",
+                  "it needs an Intel processor from Broadwell on, and most virtual machines hide it");
+    }
     std::vector<std::string> names;
     for (const GenericEvent& event : list_generic_events()) {
       names.push_back(event.name);

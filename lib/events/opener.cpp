@@ -19,6 +19,8 @@ void set_wakeup(Attr& attr, const RingPlan& ring) {
   attr.watermark = 1;
   // To the kernel, 0 would mean half of the ring.
   attr.wakeup_watermark = static_cast<u32>(std::clamp(bytes, 1.0, double{INT32_MAX}));
+  // A trace can fill the rest in the time that the reader takes to wake, so it is woken early.
+  if (!ring.aux_overwrite) attr.aux_watermark = static_cast<u32>(ring.aux_pages * page_size() / 4);
 }
 
 Result<Fd> open_cgroup_of(const EventSpec& spec) {

@@ -11,6 +11,8 @@
 namespace prof {
 namespace {
 
+constexpr size_t kLeastUnaskedAuxPages = 32;
+
 size_t count_counters(const EventPlan& plan) {
   size_t count = 0;
   for (const PlannedEvent& event : plan.events) count += event.scopes.size();
@@ -102,6 +104,10 @@ Status check_ring_memory(const EventPlan& plan) {
 bool halve_rings(std::span<RingPlan> rings) {
   bool halved = false;
   for (RingPlan& ring : rings) {
+    if (ring.shrinks_quietly && ring.aux_pages > kLeastUnaskedAuxPages) {
+      ring.aux_pages /= 2;
+      halved = true;
+    }
     if (ring.data_pages < 2 || ring.data_pages / 2 < ring.least_data_pages) continue;
     ring.data_pages /= 2;
     halved = true;

@@ -43,6 +43,7 @@ struct Run::State {
   CpuFollower cpus;
   MachineWatch machine;
   std::function<void(std::span<const Notice>)> looked;
+  std::function<Status()> snapshot;
   std::optional<Workload> workload;
   std::optional<TaskWatch> tasks;
   std::optional<ControlChannel> control;
@@ -111,9 +112,10 @@ struct Run::State {
       ended = true;
       return events->disable();
     }
+    if (command == "snapshot" && snapshot) return snapshot();
     if (command != "ping") {
       options.tell({fmt::format("the control command '{}' was not carried out", command),
-                    "the commands are enable, disable, ping and stop"});
+                    "the commands are enable, disable, ping and stop, and with --snapshot also snapshot"});
     }
     return {};
   }
@@ -216,6 +218,8 @@ Status Run::start(EventSet& events) {
 std::optional<u64> Run::started_ns() const { return state_->started_ns; }
 
 void Run::watch_machine(std::function<void(std::span<const Notice>)> looked) { state_->looked = std::move(looked); }
+
+void Run::on_snapshot(std::function<Status()> take) { state_->snapshot = std::move(take); }
 
 Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> others) {
   State& run = *state_;

@@ -57,6 +57,9 @@ class Run {
   // For a caller that needs the last of those notices before finish().
   void look_at_machine();
 
+  // What the control channel's "snapshot" does, from wait(), before it is acknowledged.
+  void on_snapshot(std::function<Status()> take);
+
   enum class Wake {
     Ended,  // and so for every later call
     Deadline,

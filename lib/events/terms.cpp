@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "events/pt_terms.h"
 
 namespace prof {
 namespace {
@@ -86,6 +87,7 @@ class PmuEvent {
     core_ = std::any_of(cores.begin(), cores.end(), [&](const Pmu& core) { return core.name == pmu.name; });
     spec_.pmu = pmu.name;
     spec_.attr.type = pmu.type;
+    if (pmu.name == kIntelPtPmu) spec_.attr.config = default_pt_config(pmu);
     // Most other PMUs refuse every exclude bit.
     spec_.attr.exclude_guest = core_ || pmu.type < PERF_TYPE_MAX;
     if (core_) {
@@ -117,6 +119,7 @@ class PmuEvent {
     });
     PROF_TRY(apply(terms));
     PROF_TRY(apply(own));
+    if (pmu_.name == kIntelPtPmu) PROF_TRY(check_pt_config(pmu_, spec_.attr.config));
     return spec_;
   }
 

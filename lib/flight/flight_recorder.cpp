@@ -31,18 +31,6 @@ u64 history_bytes(const Session& session, const FlightOptions& flight) {
   return static_cast<u64>(std::clamp<double>(bytes, kSmallestHistory, kLargestDefaultHistory));
 }
 
-// None if any event is of the whole machine.
-std::vector<Cgroup> cgroups_of(const EventSet& events) {
-  std::vector<Cgroup> cgroups;
-  for (const OpenEvent& event : events.events()) {
-    if (event.spec.tracking) continue;
-    if (!event.spec.cgroup) return {};
-    if (std::find(cgroups.begin(), cgroups.end(), *event.spec.cgroup) == cgroups.end())
-      cgroups.push_back(*event.spec.cgroup);
-  }
-  return cgroups;
-}
-
 // It goes round three states: armed; fired, while the samples after the firing are taken; and cooling down.
 class FlightRecorder {
  public:
@@ -185,10 +173,7 @@ class FlightRecorder {
                 .held_before_ns = std::min(flight_.before_ns, sampled_ns),
                 .held_after_ns = flight_.after_ns,
                 .memory = memory_.snapshot()};
-    const Firing& fired = episode_->firing;
-    observer_.status({fmt::format("{} fired{}{}{}{}", fired.trigger, fired.source == fired.trigger ? "" : ": ",
-                                  fired.source == fired.trigger ? "" : fired.source, fired.detail.empty() ? "" : " ",
-                                  fired.detail)});
+    observer_.status({describe_firing(episode_->firing)});
   }
 
   // The first round seen after the window's end may have finished before it, and the second may have begun before.

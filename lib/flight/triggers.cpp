@@ -97,6 +97,11 @@ std::optional<Firing> Triggers::check(std::span<const pollfd> polled) {
   return earliest;
 }
 
+std::string describe_firing(const Firing& fired) {
+  return fmt::format("{} fired{}{}", fired.trigger, fired.source == fired.trigger ? "" : ": " + fired.source,
+                     fired.detail.empty() ? "" : " " + fired.detail);
+}
+
 Firing Triggers::signalled() const {
   return {.trigger = "signal", .source = "signal", .time_ns = clock_ns(state_->clock)};
 }

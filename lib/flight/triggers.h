@@ -22,6 +22,9 @@ struct TriggerRequest {
 Status check_trigger(const TriggerRequest& request);
 bool wants_sigusr2(std::span<const TriggerRequest> requests);
 
+// "oom fired: oom:mark_victim in dd (pid 71) on CPU 2"
+std::string describe_firing(const Firing& fired);
+
 // One thread uses it. Its descriptors are all that it has in the kernel.
 class Triggers {
  public:

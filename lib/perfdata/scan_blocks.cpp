@@ -3,6 +3,7 @@
 #include "perfdata/file_kind.h"
 #include "perfdata/layout.h"
 #include "perfdata/scan.h"
+#include "perfdata/trace_block.h"
 #include "perfdata/zstd_stream.h"
 
 namespace prof {
@@ -26,7 +27,11 @@ class BlockScan {
     recording_ = block->seal.recording;
     preamble_size_ = offset_;
     for (; block && !surveyor_.refused(); block = PROF_TRY(next_block(input_.size()))) {
-      take(*block);
+      if (const std::optional<TraceHead> head = parse_trace_block(*block)) {
+        PROF_TRY(take_trace(*block, *head));
+      } else {
+        take(*block);
+      }
       if (surveyor_.end_mark()) break;
     }
     PROF_TRY(report_damage());
@@ -67,6 +72,31 @@ class BlockScan {
     return magic > margin ? magic - margin : 1;
   }
 
+  void pass(const Block& block) {
+    missing_blocks_ += block.seal.sequence - sequence_;
+    sequence_ = u64{block.seal.sequence} + 1;
+    offset_ += block.size;
+    blocks_end_ = offset_;
+  }
+
+  // After a trace that is not sound, the next block is searched for from its start, as bytes may be missing.
+  Status take_trace(const Block& block, const TraceHead& head) {
+    pass(block);
+    if (head.stored_size() > input_.size() - offset_) return {};
+    // Failed checks may read the same bytes again, so together they get no more than the file's size.
+    if (unsound_trace_bytes_ > input_.size() || !PROF_TRY(trace_is_sound(head, input_, offset_))) {
+      unsound_trace_bytes_ += head.stored_size();
+      ++missing_blocks_;
+      return {};
+    }
+    surveyor_.add_extent(
+        {Extent::Kind::Records, false, kAuxtraceRecordSize, 0, offset_ - kAuxtraceRecordSize, surveyor_.position()});
+    surveyor_.add(head.record);
+    surveyor_.add_aux(head.record, offset_);
+    blocks_end_ = offset_ += head.stored_size();
+    return {};
+  }
+
   void take(const Block& block) {
     const Seal& seal = block.seal;
     const bool compressed = seal.flags & Seal::kCompressed;
@@ -76,10 +106,7 @@ class BlockScan {
                         seal.content_size,
                         offset_ + block.size - seal.payload_size,
                         surveyor_.position()};
-    missing_blocks_ += seal.sequence - sequence_;
-    sequence_ = u64{seal.sequence} + 1;
-    offset_ += block.size;
-    blocks_end_ = offset_;
+    pass(block);
     content_size_ += seal.content_size;
     if (const Status allowed = check_expansion(offset_, content_size_, kBlockExpansionLimit); !allowed) {
       return surveyor_.refuse(allowed.error());
@@ -141,6 +168,7 @@ class BlockScan {
   u64 missing_blocks_ = 0;
   u64 stray_bytes_ = 0;
   u64 false_seals_ = 0;
+  u64 unsound_trace_bytes_ = 0;
   u64 content_size_ = 0;
 };
 

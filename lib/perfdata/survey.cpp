@@ -23,6 +23,10 @@ std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples) {
                                  count_of(lost.throttles, "time")),
                      "record at a lower rate (-F), or raise kernel.perf_event_max_sample_rate"});
   }
+  if (lost.trace_gaps > 0) {
+    found.push_back({fmt::format("the trace was truncated {}, so it has gaps", count_of(lost.trace_gaps, "time")),
+                     "record with a larger AUX buffer (-m ,SIZE), or trace less with --filter"});
+  }
   return found;
 }
 

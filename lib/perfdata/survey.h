@@ -10,8 +10,9 @@ namespace prof {
 
 struct Losses {
   u64 samples = 0;
-  u64 side_band = 0;  // mapping and task records, where the recorder kept them apart from samples
-  u64 throttles = 0;  // times that the kernel paused an event for interrupting too often
+  u64 side_band = 0;   // mapping and task records, where the recorder kept them apart from samples
+  u64 throttles = 0;   // times that the kernel paused an event for interrupting too often
+  u64 trace_gaps = 0;  // times that the kernel stopped a hardware trace because its buffer was full
 };
 
 // One notice for each kind of loss that there was.

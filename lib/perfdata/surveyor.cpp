@@ -149,6 +149,12 @@ void Surveyor::add_other(Record record) {
     case PERF_RECORD_THROTTLE:
       ++contents_.survey.lost.throttles;
       return;
+    case PERF_RECORD_AUX: {
+      Cursor in(record.body());
+      in.skip(2 * sizeof(u64));
+      contents_.survey.lost.trace_gaps += (in.u64() & PERF_AUX_FLAG_TRUNCATED) != 0;
+      return;
+    }
     case kRecordAttr:
       return add_attr(record);
     case kRecordEventType:

@@ -6,12 +6,14 @@
 #include "base/hash.h"
 #include "base/units.h"
 #include "perfdata/features.h"
+#include "perfdata/trace_block.h"
 
 namespace prof {
 namespace {
 
 // Attachments are written once, and symbol names repay the effort.
 constexpr int kAttachmentLevel = 9;
+constexpr u32 kFeatureTraceIndex = 18;
 
 void put_feature_record(u32 bit, Bytes section, Buffer& out) {
   RecordEncoder record(out, kRecordFeature);
@@ -124,8 +126,24 @@ Status Writer::write_blocks(std::span<u8> blocks) {
   const std::lock_guard lock(mutex_);
   content_size_ += seal_blocks(blocks, recording_, sequence_);
   PROF_TRY(append(blocks));
+  return cover_appended();
+}
+
+Status Writer::write_trace(const AuxChunk& chunk, Bytes trace) {
+  Buffer block = encode_trace_block(chunk, trace);
+  const u64 zeros = 0;
+  const std::lock_guard lock(mutex_);
+  content_size_ += seal_blocks(block, recording_, sequence_) + trace.size();
+  PROF_TRY(append(block));
+  if (!output_.is_stream()) trace_index_.push_back({size_ - kAuxtraceRecordSize, kAuxtraceRecordSize});
+  PROF_TRY(append(trace));
+  PROF_TRY(append(bytes_of(zeros).first(round_up(trace.size(), 8) - trace.size())));
+  return cover_appended();
+}
+
+// Only after a write, so that the header never covers a torn block.
+Status Writer::cover_appended() {
   if (output_.is_stream()) return {};
-  // Only now, so that the header never covers a torn block.
   header_.data.size = size_ - header_.data.offset;
   return check(write_at(output_.fd(), offsetof(FileHeader, data), bytes_of(header_.data)));
 }
@@ -165,6 +183,11 @@ Status Writer::finish(Metadata metadata) {
   note_compression(metadata);
   PROF_TRY(attach_metadata(metadata));
 
+  if (!trace_index_.empty()) {
+    Encoder index(metadata.other_features[kFeatureTraceIndex]);
+    index.u64(trace_index_.size());
+    for (const FileSection& entry : trace_index_) index.bytes(bytes_of(entry));
+  }
   FileHeader header = header_;
   Buffer trailer;
   if (!output_.is_stream()) {

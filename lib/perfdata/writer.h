@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "perfdata/attachment.h"
+#include "perfdata/aux_chunk.h"
 #include "perfdata/block.h"
 #include "perfdata/layout.h"
 #include "perfdata/output_file.h"
@@ -21,6 +22,8 @@ class Writer {
   Status write_blocks(std::span<u8> blocks);
 
   Status write_records(Bytes records);
+  // A stretch of a hardware trace. The size of `chunk` and its place in the file are ignored.
+  Status write_trace(const AuxChunk& chunk, Bytes trace);
   Status attach(std::span<const Attachment> attachments);
   // Says that no record older than the previous round's newest is still to come.
   Status finish_round();
@@ -35,6 +38,7 @@ class Writer {
   void note_compression(Metadata& metadata) const;
   Status attach_metadata(const Metadata& metadata);
   Status append(Bytes bytes);
+  Status cover_appended();
   Status check(Status status);
 
   const OutputFile& output_;
@@ -48,6 +52,7 @@ class Writer {
   u64 size_ = 0;
   u64 content_size_ = 0;
   u32 sequence_at_round_[2] = {0, 0};
+  std::vector<FileSection> trace_index_;  // of the AUXTRACE records
   Status status_;
 };
 

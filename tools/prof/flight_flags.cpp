@@ -56,6 +56,7 @@ void declare_flight_flags(CommandLine& line, FlightFlags& flags, const std::vect
                           CommandLine::Handler handler) {
     line.option(name, value, help, [&flags, name, handler = std::move(handler)](std::string_view text) {
       flags.needs_trigger = name;
+      if (name != "--trigger-filter" && name != "--cooldown" && name != "--max-captures") flags.needs_history = name;
       return handler(text);
     });
   };

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "events/pt_terms.h"
 #include "prof/command.h"
 
 namespace prof {
@@ -43,12 +44,16 @@ void declare_events(CommandLine& line, std::vector<EventRequest>& events, const 
                 events.push_back({std::string(text)});
                 return {};
               });
-  line.option("--filter", "FILTER", "a filter for the tracepoints of the -e before it",
+  line.option("--filter", "FILTER", "a filter for the tracepoints, or the Intel PT addresses, of the -e before it",
               [&events, claim](std::string_view text) -> Status {
                 if (std::optional<Status> claimed = claim ? claim(text) : std::nullopt) return *claimed;
                 if (events.empty()) return fail("it must follow the -e that it applies to");
                 if (trim(text).empty()) return fail("the filter is empty");
                 std::string& filter = events.back().filter;
+                if (!filter.empty() && asks_for_trace(events.back())) {
+                  filter += fmt::format(",{}", text);
+                  return {};
+                }
                 filter = filter.empty() ? std::string(text) : fmt::format("({}) && ({})", filter, text);
                 return {};
               });

@@ -1,6 +1,8 @@
 #include "base/units.h"
 #include "capture/recorder.h"
+#include "events/pt_terms.h"
 #include "flight/flight_recorder.h"
+#include "flight/snapshot_triggers.h"
 #include "prof/command.h"
 #include "prof/flight_flags.h"
 #include "prof/measurement_flags.h"
@@ -14,8 +16,11 @@ constexpr u64 kHighestLevel = 22;
 
 std::string describe(const RecordProgress& progress) {
   const u64 lost = progress.totals.lost.samples;
-  return fmt::format("{}{} in {:.1f} s, {}", count_of(progress.totals.samples, "sample"),
-                     lost == 0 ? "" : fmt::format(" ({} lost)", format_count(lost)),
+  std::string taken = count_of(progress.totals.samples, "sample");
+  if (progress.trace_bytes)
+    taken =
+        format_size(*progress.trace_bytes) + " of trace" + (progress.totals.samples + lost == 0 ? "" : " and " + taken);
+  return fmt::format("{}{} in {:.1f} s, {}", taken, lost == 0 ? "" : fmt::format(" ({} lost)", format_count(lost)),
                      static_cast<double>(progress.elapsed_ns) / kNsPerSecond, format_size(progress.file_bytes));
 }
 
@@ -50,6 +55,7 @@ class RecordCommand : public Command {
   prof record -p 1234 --duration 30       a running process, for 30 seconds
   prof record -a -G web.service           one cgroup, until Ctrl-C
   prof record -e sched:sched_switch -a -- sleep 1
+  prof record -e intel_pt//u -- ./server  every branch, with Intel PT
   prof record -a --trigger kmem_activity  leave a capture of each spell of memory pressure
 )");
   }
@@ -58,8 +64,13 @@ class RecordCommand : public Command {
     options_.command_line = invocation.argv;
     options_.measurement.target.command = invocation.operands;
     options_.measurement.run.stdout_to_stderr = options_.output == "-";
-    if (!flight_.options.triggers.empty()) return run_with_triggers();
-    if (!flight_.needs_trigger.empty()) return fail_usage(flight_.needs_trigger + " needs --trigger");
+    const bool triggered = !flight_.options.triggers.empty();
+    if (triggered && std::ranges::none_of(options_.measurement.events, asks_for_trace)) return run_with_triggers();
+    if (!triggered && !flight_.needs_trigger.empty()) return fail_usage(flight_.needs_trigger + " needs --trigger");
+    if (!flight_.needs_history.empty()) {
+      return fail_usage(flight_.needs_history + " cannot go with Intel PT",
+                        "a trigger adds a snapshot to the one recording, and -m ,SIZE says how far back that reaches");
+    }
 
     StatusLine status(!invocation.operands.empty());
     RecordObserver observer{[&](const Notice& notice) {
@@ -69,7 +80,10 @@ class RecordCommand : public Command {
     if (!quiet_ && StatusLine::possible()) {
       observer.progress = [&](const RecordProgress& now) { status.show("prof: recording: " + describe(now)); };
     }
-    const RecordOutcome outcome = PROF_TRY(record(options_, *make_running_kernel(), Roots(), observer));
+    const std::unique_ptr<Kernel> kernel = make_running_kernel();
+    const RecordOutcome outcome =
+        PROF_TRY(triggered ? record_triggered_snapshots(options_, flight_.options, *kernel, Roots(), observer)
+                           : record(options_, *kernel, Roots(), observer));
     status.clear();
     tell(explain_losses(outcome.final.totals.lost, outcome.final.totals.samples));
     if (!quiet_) tell({fmt::format("wrote {}: {}", outcome.path, describe(outcome.final))});

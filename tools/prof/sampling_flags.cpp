@@ -30,6 +30,44 @@ Result<size_t> parse_ring_pages(std::string_view text) {
   return std::bit_ceil(pages);
 }
 
+// Pages too, as in perf; but it is not rounded, since it decides how much a snapshot holds.
+Result<u64> parse_aux_size(std::string_view text) {
+  const bool in_pages = !text.empty() && std::isdigit(static_cast<u8>(text.back()));
+  const u64 unit = in_pages ? page_size() : 1;
+  const u64 least = page_size() / unit;
+  const u64 most = kLargestRingBytes / unit;
+  const u64 value = in_pages ? PROF_TRY(parse_count(text, 0, kLargestRate)) : PROF_TRY(parse_size(text));
+  if (std::has_single_bit(value) && value >= least && value <= most) return value * unit;
+  const u64 below = std::bit_floor(std::clamp(value, least, most));
+  const u64 above = std::bit_ceil(std::clamp(value, least, most));
+  const auto show = [&](u64 valid) {
+    const u64 kib = valid * unit >> 10;
+    const std::string size = kib < 1024 ? fmt::format("{}K", kib) : fmt::format("{}M", kib >> 10);
+    return in_pages ? fmt::format("{} ({})", valid, size) : fmt::format("{} ({} bytes)", size, valid);
+  };
+  return fail(fmt::format("the AUX buffer cannot be {} ({} {}): it takes a power of two from {} bytes to {}", text,
+                          value, in_pages ? "pages" : "bytes", page_size(), format_size(kLargestRingBytes)),
+              below == above ? "the nearest is " + show(below)
+                             : fmt::format("the nearest are {} and {}", show(below), show(above)));
+}
+
+Status parse_buffer_sizes(std::string_view text, SamplingOptions& options) {
+  const size_t comma = text.find(',');
+  if (comma != 0) options.ring_pages = PROF_TRY(parse_ring_pages(text.substr(0, comma)));
+  if (comma != std::string_view::npos) options.aux_bytes = PROF_TRY(parse_aux_size(text.substr(comma + 1)));
+  return {};
+}
+
+// perf's "e" asks for a snapshot at exit, which prof always takes.
+Status parse_snapshot(std::string_view text, SamplingOptions& options) {
+  options.snapshot = true;
+  if (text.starts_with('e')) text.remove_prefix(1);
+  if (text.empty()) return {};
+  options.snapshot_bytes = PROF_TRY(parse_size(text));
+  if (options.snapshot_bytes > 0U && options.snapshot_bytes <= kLargestRingBytes) return {};
+  return fail(fmt::format("'{}' is not between one byte and {}", text, format_size(kLargestRingBytes)));
+}
+
 Result<clockid_t> parse_clock(std::string_view text) {
   static constexpr std::pair<std::string_view, clockid_t> kClocks[] = {
       {"monotonic", CLOCK_MONOTONIC}, {"mono", CLOCK_MONOTONIC},    {"monotonic_raw", CLOCK_MONOTONIC_RAW},
@@ -92,10 +130,16 @@ void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
   line.option("--call-graph", "MODE", "auto (the default), dwarf[,SIZE], fp[,DEPTH] or none",
               [&](std::string_view text) { return parse_call_graph(text, options); });
   line.flag("--keep-stacks", "store the raw copies of the stack, as perf does", options.keep_stacks);
-  line.option("-m,--mmap-pages", "PAGES", "each CPU's ring, in pages or as a size such as 4M",
-              store_parsed(options.ring_pages, parse_ring_pages));
-  line.option("-k,--clockid", "CLOCK", "the clock of the sample times (default monotonic)",
-              store_parsed(options.clock, parse_clock));
+  line.option("-m,--mmap-pages", "PAGES[,AUX]",
+              "each CPU's ring, in pages or as a size such as 4M; after a comma,\nthe AUX buffer of Intel PT",
+              [&](std::string_view text) { return parse_buffer_sizes(text, options); });
+  line.optional("-S,--snapshot", "SIZE",
+                "keep only the end of an Intel PT trace: at exit, on SIGUSR2 and on a --trigger", false,
+                [&](std::optional<std::string_view> text) { return parse_snapshot(text.value_or(""), options); });
+  line.option("-k,--clockid", "CLOCK", "the clock of the sample times (default monotonic)", [&](std::string_view text) {
+    options.clock_given = true;
+    return store_parsed(options.clock, parse_clock)(text);
+  });
   line.flag("-d,--data", "record data addresses", options.data_addresses);
   const auto field = [&](std::string_view names, std::string_view help, u64 bit) {
     line.flag(names, help, [&options, bit] { options.extra_fields |= bit; });

@@ -1,0 +1,43 @@
+// Records a session's hardware trace: all of it as it comes, or a snapshot when asked.
+#pragma once
+
+#include <deque>
+#include <thread>
+
+#include "capture/session.h"
+#include "capture/trace_ring.h"
+
+namespace prof {
+
+class Tracer {
+ public:
+  // For a session that has a trace, before its events start. Both arguments must outlive the tracer.
+  static Result<std::unique_ptr<Tracer>> start(Session& session, Writer& writer, std::optional<u64> snapshot_bytes);
+  ~Tracer() { end_threads(); }
+
+  // Readable once the trace cannot be written.
+  int failure_descriptor() const { return failure_.get(); }
+  Status snapshot();
+  // Call once the events are stopped. Takes the rest of the trace, or the last snapshot.
+  Status finish();
+
+  u64 bytes() const { return output_.bytes; }
+  u64 gaps() const { return output_.gaps; }
+
+ private:
+  Tracer(Session& session, Writer& writer, std::optional<u64> snapshot_bytes);
+  Status start_threads();
+  Status stream(size_t first, size_t end);
+  void end_threads();
+
+  const bool takes_snapshots_;
+  const u64 snapshot_bytes_;
+  const Fd stop_;
+  const Fd failure_;
+  TraceOutput output_;
+  std::deque<TraceRing> rings_;
+  std::deque<Status> statuses_;  // by thread
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace prof

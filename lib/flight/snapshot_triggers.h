@@ -1,0 +1,13 @@
+// `prof record -e intel_pt// --trigger`: each firing takes a snapshot of the trace.
+#pragma once
+
+#include "capture/recorder.h"
+#include "flight/flight_options.h"
+
+namespace prof {
+
+// Of `flight`, the triggers, the cooldown and the most captures apply. All the snapshots go into the one recording.
+Result<RecordOutcome> record_triggered_snapshots(RecordOptions options, const FlightOptions& flight, Kernel& kernel,
+                                                 const Roots& roots, const RecordObserver& observer);
+
+}  // namespace prof
