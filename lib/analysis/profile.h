@@ -22,10 +22,12 @@ using StackId = u32;
 struct Weight {
   u64 samples = 0;
   u64 period = 0;  // shares are shares of this
+  u64 calls = 0;   // in a traced event: how often the function was entered here
 
   Weight& operator+=(const Weight& other) {
     samples += other.samples;
     period += other.period;
+    calls += other.calls;
     return *this;
   }
   bool operator==(const Weight&) const = default;
@@ -37,6 +39,9 @@ struct Profile {
     std::string cgroup;  // that -G confined it to
     Attr attr{};
     Weight total;  // of its entries
+    // Decoded from a hardware trace. In an exact one, each instruction is a sample and calls are counted.
+    bool traced = false;
+    bool exact = false;
   };
   struct Binary {
     Image image;
@@ -98,6 +103,8 @@ struct Profile {
   std::vector<Entry> entries;
 
   Losses lost;
+  u64 traced_samples = 0;            // that decoding made, whatever times and CPUs were chosen
+  std::vector<Notice> trace_errors;  // each kind that left a part of a trace undecoded
   bool kernel_hidden = false;
   std::vector<Notice> notices;  // the recorder's and the reader's warnings
   std::vector<Notice> damage;   // with any, the profile is incomplete

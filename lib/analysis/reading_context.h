@@ -20,6 +20,7 @@ class ReadingContext {
   const ProcessModel& model() const { return model_; }
   const DeferredChains& deferred_chains() const { return deferred_; }
   const CounterHistory& counter_history() const { return counter_history_; }
+  const Symbolizer& symbolizer() const { return symbolizer_; }
   // Null for an architecture that prof cannot unwind.
   UnwindTables* unwind_tables() const { return unwind_tables_.get(); }
 

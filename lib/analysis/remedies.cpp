@@ -34,6 +34,9 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& bin
     case StackEnd::TooDeep:
       return {"too_deep", "the stack has more frames than the limit",
               "record with --call-graph dwarf,65528, or raise kernel.perf_event_max_stack"};
+    case StackEnd::Untraced:
+      return {"untraced_callers", "the trace began or resumed after the outer calls were made",
+              "trace the program from its start, without --snapshot or an address filter"};
     default:
       return {"bad_return_address", "the next return address is not in any code",
               "code that switches stacks or has wrong unwind tables does this; try --call-graph fp"};

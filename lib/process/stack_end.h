@@ -16,6 +16,7 @@ enum class StackEnd : u8 {
   NoStack = 5,       // the kernel could copy nothing: the thread was starting, exiting, or faulting on its stack
   TooDeep = 6,
   Unchecked = 7,  // never stored: the kernel's frame-pointer walk does not say how it ended
+  Untraced = 8,   // never stored: the outer calls were made before a hardware trace began, or resumed
 };
 
 inline bool is_cut(StackEnd end) { return end != StackEnd::Root && end != StackEnd::Unchecked; }

@@ -70,19 +70,14 @@ u8 address_encoding(const Dwarf_CIE& cie, bool wide) {
 
 }  // namespace
 
-void look_up_unwind_ranges(const ElfFile& file, std::span<const u64> addresses, Symbols& symbols) {
-  std::multimap<u64, size_t> wanted;
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    if (!symbols[i]) wanted.emplace(addresses[i], i);
-  }
-  if (wanted.empty() || !file.is_native_order()) return;
+void visit_unwind_ranges(const ElfFile& file, const std::function<bool(u64 start, u64 size)>& visit) {
+  if (!file.is_native_order()) return;
   const FrameTable table = find_frame_table(file);
   Elf_Data data{.d_buf = const_cast<u8*>(table.bytes.data()), .d_size = table.bytes.size()};
   std::map<u64, u8> encodings;  // by the offset of a CIE, which comes before its users
   Dwarf_CFI_Entry entry;
   Dwarf_Off next = 0;
-  for (Dwarf_Off offset = 0;
-       !wanted.empty() && dwarf_next_cfi(file.header().e_ident, &data, true, offset, &next, &entry) == 0;
+  for (Dwarf_Off offset = 0; dwarf_next_cfi(file.header().e_ident, &data, true, offset, &next, &entry) == 0;
        offset = next) {
     if (dwarf_cfi_cie_p(&entry)) {
       encodings[offset] = address_encoding(entry.cie, file.is_wide());
@@ -94,12 +89,22 @@ void look_up_unwind_ranges(const ElfFile& file, std::span<const u64> addresses, 
     const u64 place = table.address + (entry.fde.start - table.bytes.data());
     const auto start = read_encoded(in, encoding->second, place, file.is_wide());
     const auto size = read_encoded(in, encoding->second, 0, file.is_wide());
-    if (!start || !size || *start == 0) continue;
-    for (auto at = wanted.lower_bound(*start); at != wanted.end() && at->first - *start < *size;
-         at = wanted.erase(at)) {
-      symbols[at->second] = Symbol{{}, *start, *size};
-    }
+    if (start && size && *start != 0 && !visit(*start, *size)) return;
   }
+}
+
+void look_up_unwind_ranges(const ElfFile& file, std::span<const u64> addresses, Symbols& symbols) {
+  std::multimap<u64, size_t> wanted;
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    if (!symbols[i]) wanted.emplace(addresses[i], i);
+  }
+  if (wanted.empty()) return;
+  visit_unwind_ranges(file, [&](u64 start, u64 size) {
+    for (auto at = wanted.lower_bound(start); at != wanted.end() && at->first - start < size; at = wanted.erase(at)) {
+      symbols[at->second] = Symbol{{}, start, size};
+    }
+    return !wanted.empty();
+  });
 }
 
 }  // namespace prof
