@@ -24,7 +24,10 @@ constexpr FieldSpec kFieldSpecs[] = {
     {"time", ScriptField::Time, PERF_SAMPLE_TIME, "-T"},
     {"period", ScriptField::Period},
     {"event", ScriptField::Event},
+    {"flags", ScriptField::Flags},
+    {"callindent", ScriptField::Callindent},
     {"trace", ScriptField::Trace},
+    {"synth", ScriptField::Synth},
     {"addr", ScriptField::Addr, PERF_SAMPLE_ADDR, "-d"},
     {"data_src", ScriptField::DataSrc, PERF_SAMPLE_DATA_SRC, "-d"},
     {"weight", ScriptField::Weight, PERF_SAMPLE_WEIGHT_TYPE, "-W"},
@@ -43,11 +46,10 @@ constexpr FieldSpec kFieldSpecs[] = {
     {"code_page_size", ScriptField::CodePageSize, PERF_SAMPLE_CODE_PAGE_SIZE, "--code-page-size"},
 };
 
-constexpr std::pair<std::string_view, u32> kTypePrefixes[] = {{"hw", PERF_TYPE_HARDWARE},
-                                                              {"sw", PERF_TYPE_SOFTWARE},
-                                                              {"trace", PERF_TYPE_TRACEPOINT},
-                                                              {"raw", PERF_TYPE_RAW},
-                                                              {"break", PERF_TYPE_BREAKPOINT}};
+constexpr u32 kSynthSlot = PERF_TYPE_BREAKPOINT + 1;
+constexpr std::pair<std::string_view, u32> kTypePrefixes[] = {
+    {"hw", PERF_TYPE_HARDWARE}, {"sw", PERF_TYPE_SOFTWARE},      {"trace", PERF_TYPE_TRACEPOINT},
+    {"raw", PERF_TYPE_RAW},     {"break", PERF_TYPE_BREAKPOINT}, {"synth", kSynthSlot}};
 
 Result<ScriptField> find_field(std::string_view name) {
   std::vector<std::string> names;
@@ -62,7 +64,8 @@ Result<u32> find_type_prefix(std::string_view name) {
   for (const auto& [prefix, type] : kTypePrefixes) {
     if (prefix == name) return type;
   }
-  return fail_usage(fmt::format("prof has no event type '{}'", name), "the types are hw, sw, trace, raw and break");
+  return fail_usage(fmt::format("prof has no event type '{}'", name),
+                    "the types are hw, sw, trace, raw, break and synth");
 }
 
 FieldSet default_fields(const Attr& attr, bool with_stacks) {
@@ -71,6 +74,7 @@ FieldSet default_fields(const Attr& attr, bool with_stacks) {
   const bool tracepoint = attr.type == PERF_TYPE_TRACEPOINT;
   fields.add({tracepoint ? Trace : Period});
   if (!tracepoint || with_stacks) fields.add({Ip, Sym, Symoff, Dso});
+  if (attr.type == kSynthesizedType) fields.add({Synth});
   if (attr.type == PERF_TYPE_RAW) {
     fields.add({Addr, DataSrc, Weight, InsLat, PhysAddr, DataPageSize, CodePageSize});
   }
@@ -103,15 +107,24 @@ Status FieldChoice::apply(std::string_view text) {
   return {};
 }
 
-Result<FieldSet> FieldChoice::fields_of(const RecordedEvent& event, const Metadata& metadata, bool with_stacks) const {
+bool FieldChoice::keeps_hardware_defaults() const {
+  Changes changes = by_type_[PERF_TYPE_HARDWARE];
+  changes.added.remove({ScriptField::Flags});
+  return !changes.replaces_defaults && changes.added.empty() && changes.removed.empty();
+}
+
+Result<FieldSet> FieldChoice::fields_of(const RecordedEvent& event, const Metadata& metadata, bool with_stacks,
+                                        bool beside_trace) const {
   using enum ScriptField;
-  const Changes& changes = by_type_[std::min<size_t>(event.attr.type, by_type_.size() - 1)];
+  const u32 type = event.attr.type;
+  const Changes& changes = by_type_[type < kSynthSlot ? type : type == kSynthesizedType ? kSynthSlot : kSynthSlot + 1];
   FieldSet fields = changes.replaces_defaults ? FieldSet() : default_fields(event.attr, with_stacks);
   fields.add(changes.added);
   fields.remove(changes.removed);
   if (event.attr.type != PERF_TYPE_TRACEPOINT) fields.remove({Trace});
   for (const FieldSpec& spec : kFieldSpecs) {
     if (spec.needs == 0 || (event.attr.sample_type & spec.needs) != 0) continue;
+    if (beside_trace && changes.added.has(spec.field) && (spec.field == Addr || spec.field == Cpu)) continue;
     if (changes.added.has(spec.field) && !is_dummy(event.attr)) {
       return fail(fmt::format("cannot print the field '{}': the samples of {} do not have it", spec.name, event.name),
                   spec.record_flag.empty() ? "" : fmt::format("record with {}", spec.record_flag));

@@ -18,7 +18,10 @@ enum class ScriptField : u8 {
   Time,
   Period,
   Event,
+  Flags,
+  Callindent,
   Trace,
+  Synth,
   Addr,
   DataSrc,
   Weight,
@@ -52,13 +55,20 @@ class FieldSet {
   u64 bits_ = 0;
 };
 
+// The type of the events that perf makes up for what has no counter, such as a PTWRITE.
+inline constexpr u32 kSynthesizedType = 0x8000'0000;
+
 class FieldChoice {
  public:
-  // One -F: "comm,tid", "+pid,-period", or either after "hw:", "sw:", "trace:", "raw:" or "break:".
+  // One -F: "comm,tid", "+pid,-period", or either after "hw:", "sw:", "trace:", "raw:", "break:" or "synth:".
   Status apply(std::string_view text);
 
-  // A field that the event did not record is left out, or is an error if it was asked for by name.
-  Result<FieldSet> fields_of(const RecordedEvent& event, const Metadata& metadata, bool with_stacks) const;
+  // A field that the event did not record is left out, or is an error if it was asked for by name. `beside_trace`
+  // allows for a list that is meant for a trace's branches.
+  Result<FieldSet> fields_of(const RecordedEvent& event, const Metadata& metadata, bool with_stacks,
+                             bool beside_trace = false) const;
+  // Whether -F has left the fields of hardware events alone, but for `flags`.
+  bool keeps_hardware_defaults() const;
 
  private:
   struct Changes {
@@ -66,7 +76,7 @@ class FieldChoice {
     FieldSet added;
     FieldSet removed;
   };
-  std::array<Changes, PERF_TYPE_BREAKPOINT + 2> by_type_;  // the last is for every other PMU
+  std::array<Changes, PERF_TYPE_BREAKPOINT + 3> by_type_;  // then for `synth:`, and for every other PMU
 };
 
 }  // namespace prof

@@ -106,8 +106,12 @@ std::string PlaceText::sampled_address(const ChainFrame& frame, Place place, Fie
   std::string out = " ";
   append_digits<16>(out, frame.address, kAddressWidth);
   append_names(place, fields, out);
-  if (fields.has(ScriptField::Srcline)) append_source_line(frames_at(place).front(), place, place.offset, out);
+  if (fields.has(ScriptField::Srcline)) append_source_line(place, out);
   return out;
+}
+
+void PlaceText::append_source_line(Place place, std::string& out) const {
+  append_source_line(frames_at(place).front(), place, place.offset, out);
 }
 
 }  // namespace prof

@@ -22,6 +22,10 @@ class PlaceText {
   void append_names(Place place, FieldSet fields, std::string& out) const;
   void append_symbol(Place place, bool with_offset, std::string& out) const;
   void append_binary(Place place, std::string& out) const;
+  // After a newline.
+  void append_source_line(Place place, std::string& out) const;
+  // Empty where there is none.
+  std::string_view function_name(Place place) const { return functions_[frames_at(place).back().function]; }
 
  private:
   // Never empty.

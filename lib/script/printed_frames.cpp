@@ -1,12 +1,12 @@
 #include "script/printed_frames.h"
 
+#include "analysis/traced_task.h"
+
 namespace prof {
 
 ChainFrame sampled_frame(const Sample& sample) { return {sample.ip, space_of_mode(sample.cpu_mode())}; }
 
-ChainFrame frame_at(u64 address) {
-  return {address, address >> 63 != 0 ? ChainFrame::Space::Kernel : ChainFrame::Space::User};
-}
+ChainFrame frame_at(u64 address) { return traced_frame(address); }
 
 void read_recorded_chain(const Sample& sample, size_t most, std::vector<ChainFrame>& frames) {
   using Space = ChainFrame::Space;

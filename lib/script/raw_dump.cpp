@@ -5,6 +5,7 @@
 #include "script/appendf.h"
 #include "script/record_text.h"
 #include "script/sample_dump.h"
+#include "script/trace_text.h"
 
 namespace prof {
 namespace {
@@ -111,7 +112,8 @@ void dump_details(const EventTable& events, Record record, std::string& out) {
       return;
     }
     case kRecordAuxtraceInfo:
-      return appendf(out, " type: {}", in.u32());
+      appendf(out, " type: {}", in.u32());
+      return append_trace_info_dump(record, out);
     case kRecordAuxtrace:
       for (const std::string_view label : {" size", "  offset", "  ref"})
         appendf(out, "{}: {}", label, c_hex(in.u64()));

@@ -6,6 +6,7 @@
 #include "script/printed_frames.h"
 #include "script/raw_dump.h"
 #include "script/record_text.h"
+#include "script/trace_text.h"
 
 namespace prof {
 namespace {
@@ -26,11 +27,14 @@ std::pair<u32, u32> subject_of(Record raw, const Sideband& record, const SampleI
 
 RecordPrinter::RecordPrinter(const PrintingContext& context, std::optional<TracepointText> tracepoints)
     : context_(context), tracepoints_(std::move(tracepoints)) {
-  size_t width = 0;
-  for (const RecordedEvent& event : recording_.events().all()) width = std::max(width, event.name.size());
+  std::vector<std::string> names;
+  for (const RecordedEvent& event : recording_.events().all()) names.push_back(event.name);
+  for (const RecordedEvent& event : synthesized_events(recording_, options_)) names.push_back(event.name);
+  size_t width = options_.event_width;
+  for (const std::string& name : names) width = std::max(width, name.size());
   std::vector<EventLayout> distinct;
   for (size_t event = 0; event < context.layouts.size(); ++event) {
-    append_right(event_labels_.emplace_back(), printable(recording_.events()[event].name) + ": ", width + 2);
+    append_right(event_labels_.emplace_back(), printable(names[event]) + ": ", width + 2);
     const auto known = std::find(distinct.begin(), distinct.end(), context.layouts[event]);
     cache_of_.push_back(static_cast<size_t>(known - distinct.begin()));
     if (known == distinct.end()) distinct.push_back(context.layouts[event]);
@@ -54,8 +58,10 @@ std::optional<TracepointText::Function> RecordPrinter::kernel_function(u64 addre
 }
 
 bool RecordPrinter::needs_order(const PrintingContext& context) {
-  const auto has_source = [](const EventLayout& layout) { return layout.fields.has(ScriptField::DataSrc); };
-  return context.options.origin != TimeOrigin::Clock || std::ranges::any_of(context.layouts, has_source) ||
+  const auto widens = [](const EventLayout& layout) {
+    return layout.fields.has(ScriptField::DataSrc) || layout.fields.has(ScriptField::Callindent);
+  };
+  return context.options.origin != TimeOrigin::Clock || std::ranges::any_of(context.layouts, widens) ||
          SampleReader::needs_order(context.reading.recording().events());
 }
 
@@ -71,16 +77,27 @@ void RecordPrinter::append(Record record, u64 position, std::string& out) {
   }
 }
 
+bool RecordPrinter::is_chosen(SampleReader::Task& task, const ChainFrame& sampled) const {
+  if (!task.label) task.label = context_.index.chooses(task);
+  const Filter& filter = options_.filter;
+  return *task.label != 0 &&
+         ((filter.dsos.empty() && filter.symbols.empty()) || context_.index.chooses(sampled.place(task.state)));
+}
+
+void RecordPrinter::append_event(size_t event, u64 period, const TraceItem& traced, std::string& out) const {
+  const FieldSet fields = context_.layouts[event].fields;
+  if (fields.has(ScriptField::Period)) {
+    append_digits(out, period, 10);
+    out += ' ';
+  }
+  if (fields.has(ScriptField::Event)) out += event_labels_[event];
+  if (fields.has(ScriptField::Flags)) append_trace_flags(traced, out);
+}
+
 void RecordPrinter::append_samples(Record record, u64 position, std::string& out) {
   if (!reader_.read(record, position) || !is_within(options_.load, sample_)) return;
   SampleReader::Task& task = reader_.task();
-  if (!task.label) task.label = context_.index.chooses(task);
-  if (*task.label == 0) return;
-  const Filter& filter = options_.filter;
-  if ((!filter.dsos.empty() || !filter.symbols.empty()) &&
-      !context_.index.chooses(sampled_frame(sample_).place(task.state))) {
-    return;
-  }
+  if (!is_chosen(task, sampled_frame(sample_))) return;
   const std::string unnamed = task.state.comm == nullptr ? comm_of(task.state, task.tid) : std::string();
   bool has_frames = false;
   for (const GroupCounts::Gain& gain : reader_.gains()) {
@@ -91,13 +108,9 @@ void RecordPrinter::append_samples(Record record, u64 position, std::string& out
       read_recorded_chain(sample_, options_.max_stack, frames_);
     }
     append_start(record, layout, task.state.comm == nullptr ? unnamed : *task.state.comm, sample_, out);
-    if (layout.fields.has(ScriptField::Period)) {
-      append_digits(out, gain.count, 10);
-      out += ' ';
-    }
-    if (layout.fields.has(ScriptField::Event)) out += event_labels_[gain.event];
+    append_event(gain.event, gain.count, {}, out);
     append_data(gain.event, task.state, out);
-    if (layout.fields.has(ScriptField::Ip)) append_code(gain.event, task.state, out);
+    if (layout.fields.has(ScriptField::Ip)) append_code(gain.event, sampled_frame(sample_), task.state, out);
     append_machine_state(layout.fields, task.state, out);
     out += '\n';
   }
@@ -204,14 +217,13 @@ void RecordPrinter::append_data(size_t event, const TaskState& task, std::string
   if (fields.has(ScriptField::InsLat)) append_digits(out, sample_.weight >> 32 & 0xffff, 16);
 }
 
-void RecordPrinter::append_code(size_t event, const TaskState& task, std::string& out) {
+void RecordPrinter::append_code(size_t event, const ChainFrame& sampled, const TaskState& task, std::string& out) {
   const EventLayout& layout = context_.layouts[event];
   FrameCache<std::string>& cache = caches_[cache_of_[event]];
   const PlaceText& places = context_.places;
   if (!layout.stack) {
-    const ChainFrame frame = sampled_frame(sample_);
-    out += cache.get(frame, task, [&](Place place) {
-      return places.sampled_address(frame, places.settle(place, task), layout.fields);
+    out += cache.get(sampled, task, [&](Place place) {
+      return places.sampled_address(sampled, places.settle(place, task), layout.fields);
     });
     return;
   }

@@ -1,8 +1,10 @@
 // Turns one record at a time into the lines that `script` prints for it.
 #pragma once
 
+#include "analysis/traced_task.h"
 #include "process/frame_cache.h"
 #include "script/place_text.h"
+#include "script/trace_lines.h"
 #include "script/tracepoint_text.h"
 
 namespace prof {
@@ -28,20 +30,25 @@ class RecordPrinter {
   static bool needs_order(const PrintingContext& context);
 
   void append(Record record, u64 position, std::string& out);
+  void append(const TraceLine& line, std::string& out);
 
  private:
   std::optional<TracepointText::Function> kernel_function(u64 address);
+  bool is_chosen(SampleReader::Task& task, const ChainFrame& sampled) const;
   void append_samples(Record record, u64 position, std::string& out);
   void append_side_band(Record record, u64 position, std::string& out);
   void append_start(Record record, const EventLayout& layout, std::string_view comm, const SampleId& id,
                     std::string& out);
+  void append_event(size_t event, u64 period, const TraceItem& traced, std::string& out) const;
   void append_time(u64 time_ns, std::string& out);
   void append_fraction(u64 time_ns, std::string& out) const;
   Place place_at(u64 address, const TaskState& task) const;
   void append_data(size_t event, const TaskState& task, std::string& out);
-  void append_code(size_t event, const TaskState& task, std::string& out);
+  void append_code(size_t event, const ChainFrame& sampled, const TaskState& task, std::string& out);
   void append_machine_state(FieldSet fields, const TaskState& task, std::string& out) const;
   void append_branches(FieldSet fields, const TaskState& task, std::string& out) const;
+  void append_branch(const TraceLine& line, size_t event, const TaskState& task, std::string& out);
+  void append_call_indent(const TraceLine& line, FieldSet fields, const TaskState& task, std::string& out);
 
   const PrintingContext& context_;
   const ScriptOptions& options_ = context_.options;
@@ -49,16 +56,19 @@ class RecordPrinter {
   std::optional<TracepointText> tracepoints_;
   SampleReader reader_{context_.reading};
   const Sample& sample_ = reader_.sample();
+  TracedTask traced_task_{context_.reading.model()};
 
   std::vector<std::string> event_labels_;
   std::vector<size_t> cache_of_;  // by event: those that are laid out alike share one
   std::vector<FrameCache<std::string>> caches_;
+  FrameCache<std::string> branch_ends_;
   std::vector<ChainFrame> frames_;
   std::map<std::pair<ImageId, u64>, std::optional<TracepointText::Function>> kernel_functions_;
   std::string raw_comm_;
   std::string shown_comm_;
   u64 origin_ns_ = 0;
   size_t widest_source_ = 0;
+  size_t indent_width_ = 0;
 };
 
 }  // namespace prof

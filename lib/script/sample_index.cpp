@@ -6,10 +6,12 @@
 
 #include "analysis/name_locations.h"
 #include "analysis/profile_tables.h"
+#include "analysis/traced_task.h"
 #include "base/parallel.h"
 #include "base/units.h"
 #include "process/frame_cache.h"
 #include "script/printed_frames.h"
+#include "script/trace_lines.h"
 
 namespace prof {
 namespace {
@@ -38,7 +40,8 @@ class SampleIndex::Gatherer {
         options_(options),
         layouts_(layouts),
         tables_(tables),
-        reader_(context) {}
+        reader_(context),
+        traced_task_(context.model()) {}
 
   void add(const Batch& batch) {
     u64 earliest_ns = kNever;
@@ -55,24 +58,41 @@ class SampleIndex::Gatherer {
     batches.emplace_back(batch.position, earliest_ns);
   }
 
+  void add(const TraceItem& item) {
+    if (!is_within(options_.load, id_of(item))) return;
+    if (item.type == TraceItem::Type::Error) return;
+    SampleReader::Task& task = traced_task_.of(item);
+    count(task, traced_frame(item.from));
+    if (item.type == TraceItem::Type::Branch) {
+      locate(traced_frame(item.to), task);
+      return;
+    }
+    for (const u64 caller : TraceLine(item, options_).callers) locate(traced_frame(caller, true), task);
+  }
+
   std::vector<Horizon> batches;
   absl::flat_hash_set<std::pair<u32, LocationId>> sampled;  // by whom and where, for a filter to judge
   u64 samples = 0;
   u64 malformed = 0;
 
  private:
-  void add_sample() {
+  LocationId locate(const ChainFrame& frame, const SampleReader::Task& task) {
+    return seen_.get(frame, task.state, [&](Place place) { return tables_.location(place); });
+  }
+
+  void count(SampleReader::Task& task, const ChainFrame& frame) {
     ++samples;
+    const LocationId own = locate(frame, task);
+    if (!filtered_) return;
+    if (!task.label) task.label = tables_.thread(task.pid, task.tid, comm_of(task.state, task.tid));
+    sampled.emplace(*task.label, own);
+  }
+
+  void add_sample() {
     const Sample& sample = reader_.sample();
     SampleReader::Task& task = reader_.task();
-    const auto note = [&](const ChainFrame& frame) {
-      return seen_.get(frame, task.state, [&](Place place) { return tables_.location(place); });
-    };
-    const LocationId own = note(sampled_frame(sample));
-    if (filtered_) {
-      if (!task.label) task.label = tables_.thread(task.pid, task.tid, comm_of(task.state, task.tid));
-      sampled.emplace(*task.label, own);
-    }
+    const auto note = [&](const ChainFrame& frame) { locate(frame, task); };
+    count(task, sampled_frame(sample));
     bool stack = false;
     for (const GroupCounts::Gain& gain : reader_.gains()) {
       const EventLayout& layout = layouts_[gain.event];
@@ -96,6 +116,7 @@ class SampleIndex::Gatherer {
   std::span<const EventLayout> layouts_;
   ProfileTables& tables_;
   SampleReader reader_;
+  TracedTask traced_task_;
   FrameCache<LocationId> seen_;
   std::vector<ChainFrame> frames_;
 };
@@ -133,6 +154,13 @@ Status SampleIndex::gather(const ReadingContext& context, const ScriptOptions& o
     gatherers[worker].add(batch);
     return true;
   }));
+  if (options.itrace) {
+    const auto add = [&](const TraceItem& item) {
+      gatherers.front().add(item);
+      return true;
+    };
+    profile_.notices = PROF_TRY(decode_trace(context, *options.itrace, add)).notices;
+  }
   u64 malformed = 0;
   for (const Gatherer& gatherer : gatherers) {
     samples_ += gatherer.samples;

@@ -3,8 +3,10 @@
 #include <list>
 #include <mutex>
 
+#include "pt/recorded_packets.h"
 #include "records/round_sorter.h"
 #include "script/record_printer.h"
+#include "script/trace_text.h"
 #include "views/ordered_output.h"
 
 namespace prof {
@@ -13,6 +15,8 @@ namespace {
 // Records are printed a window at a time, and a thread takes a part of it at a time.
 constexpr size_t kWindowBytes = 4 << 20;
 constexpr size_t kPartBytes = 64 << 10;
+constexpr size_t kWindowLines = 32 << 10;
+constexpr size_t kLineBytes = 64;  // what a line of a trace counts for in a part
 
 // A copy of a batch, which lives until its last record is printed.
 struct HeldBatch {
@@ -21,15 +25,21 @@ struct HeldBatch {
   size_t unprinted = 0;
 };
 
+// A record, or else a line of the trace.
 struct HeldRecord {
   Record record;
   std::list<HeldBatch>::iterator batch;
+  const TraceLine* line = nullptr;
 };
 
 class TimeOrderedWriter {
  public:
   TimeOrderedWriter(const PrintingContext& context, bool decodes_payloads, Sink& out)
-      : context_(context), decodes_payloads_(decodes_payloads), out_(out) {}
+      : context_(context), decodes_payloads_(decodes_payloads), out_(out) {
+    if (!context.options.itrace) return;
+    trace_.emplace(context.reading, context.options);
+    lines_.reserve(kWindowLines);
+  }
 
   void add(const Batch& batch) {
     if (spare_.empty()) spare_.emplace_back();
@@ -49,17 +59,48 @@ class TimeOrderedWriter {
     if (unprinted_bytes_ >= kWindowBytes) print_window();
   }
 
-  void finish() {
+  Status finish() {
     sorter_.finish(window_);
     print_window();
+    if (!trace_) return {};
+    add_lines_before(~u64{0});
+    print_merged();
+    return trace_->finish();
   }
 
  private:
   void print_window() {
+    if (trace_) {
+      for (const HeldRecord& held : std::exchange(window_, {})) {
+        add_lines_before(sorting_time(context_.reading.recording().events(), held.record));
+        window_.push_back(held);
+      }
+    }
+    print_merged();
+    unprinted_bytes_ = 0;
+  }
+
+  void add_lines_before(u64 time_ns) {
+    while (TraceLine* line = out_.failed() ? nullptr : trace_->next_before(time_ns)) {
+      window_.push_back({.line = &lines_.emplace_back(std::move(*line))});
+      if (lines_.size() == kWindowLines) print_merged();
+    }
+  }
+
+  void print(const HeldRecord& held, RecordPrinter& printer, TextPart& part) const {
+    if (held.line != nullptr) return printer.append(*held.line, part.text);
+    const u64 position = Batch{held.batch->records, held.batch->position}.position_of(held.record);
+    printer.append(held.record, position, part.text);
+    if (dumps_packets_ && held.record.type() == kRecordAuxtrace) {
+      append_packet_dump(context_.reading.recording(), position, part);
+    }
+  }
+
+  void print_merged() {
     std::vector<size_t> starts = {0};
     size_t bytes = 0;
     for (size_t index = 0; parallel_ && index + 1 < window_.size(); ++index) {
-      if ((bytes += window_[index].record.size()) < kPartBytes) continue;
+      if ((bytes += window_[index].line ? kLineBytes : window_[index].record.size()) < kPartBytes) continue;
       starts.push_back(index + 1);
       bytes = 0;
     }
@@ -67,17 +108,16 @@ class TimeOrderedWriter {
     write_in_order(out_, starts.size() - 1, [&](size_t index, TextPart& part) {
       std::unique_ptr<RecordPrinter> printer = take_printer();
       for (size_t at = starts[index]; at < starts[index + 1] && part.pace(); ++at) {
-        const auto& [record, held] = window_[at];
-        printer->append(record, Batch{held->records, held->position}.position_of(record), part.text);
+        print(window_[at], *printer, part);
       }
       const std::lock_guard lock(mutex_);
       idle_.push_back(std::move(printer));
     });
     for (const HeldRecord& printed : window_) {
-      if (--printed.batch->unprinted == 0) spare_.splice(spare_.end(), held_, printed.batch);
+      if (!printed.line && --printed.batch->unprinted == 0) spare_.splice(spare_.end(), held_, printed.batch);
     }
     window_.clear();
-    unprinted_bytes_ = 0;
+    lines_.clear();
   }
 
   std::unique_ptr<RecordPrinter> take_printer() {
@@ -101,12 +141,15 @@ class TimeOrderedWriter {
   // The ends of rounds have no times, so as in perf they are shown among the records in the file's order.
   const bool sorts_ = !context_.options.shown_records.contains(kRecordFinishedRound);
   const bool parallel_ = !RecordPrinter::needs_order(context_);
+  const bool dumps_packets_ = context_.options.dump && has_intel_pt(context_.reading.recording());
 
   std::list<HeldBatch> held_;
   std::list<HeldBatch> spare_;
   RoundSorter<HeldRecord> sorter_;
   std::vector<HeldRecord> window_;
   size_t unprinted_bytes_ = 0;
+  std::optional<TraceFeed> trace_;
+  std::vector<TraceLine> lines_;  // those in the window; it never grows past what is reserved
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<RecordPrinter>> idle_;
@@ -139,8 +182,7 @@ Status Script::write(Sink& out) const {
     writer.add(batch);
     return !out.failed();
   }));
-  if (!out.failed()) writer.finish();
-  return {};
+  return out.failed() ? Status() : writer.finish();
 }
 
 std::vector<Notice> Script::notices() const {

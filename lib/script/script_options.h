@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "analysis/decoded_trace.h"
 #include "analysis/filter.h"
 #include "analysis/load_profile.h"
 #include "script/fields.h"
@@ -24,18 +25,26 @@ struct ScriptOptions {
   TimeOrigin origin = TimeOrigin::Clock;
   std::set<u32> shown_records;  // types other than samples
   bool dump = false;
+  std::optional<ItraceOptions> itrace;  // empty: no trace is decoded
+  size_t event_width = 0;               // the least, for names of events
+  size_t binary_width = 0;              // the least, before `callindent`
 };
 
 struct EventLayout {
   FieldSet fields;
-  bool stack = false;       // its call chain is printed, a frame on each line
-  bool inlines = false;     // with the frames of inlined functions
-  bool at_calls = false;    // a user caller's address is in its call instruction, as perf's unwinder gives it
-  bool names_addr = false;  // `addr` is followed by its symbol and binary
+  bool stack = false;           // its call chain is printed, a frame on each line
+  bool inlines = false;         // with the frames of inlined functions
+  bool at_calls = false;        // a user caller's address is in its call instruction, as perf's unwinder gives it
+  bool names_addr = false;      // `addr` is followed by its symbol and binary
+  bool exact_ptwrites = false;  // the trace gives the address of each PTWRITE
   bool operator==(const EventLayout&) const = default;
 };
 
-// By event.
+// The events that a decoded trace's branches, samples and PTWRITEs are printed as, in the order of TraceItem::Type.
+// One that was not asked for has no name. None without `itrace`.
+std::vector<RecordedEvent> synthesized_events(const Recording& recording, const ScriptOptions& options);
+
+// By event, and then by synthesized event.
 Result<std::vector<EventLayout>> lay_out_events(const Recording& recording, const ScriptOptions& options);
 
 }  // namespace prof

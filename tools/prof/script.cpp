@@ -4,6 +4,7 @@
 #include "prof/command.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
+#include "pt/recorded_packets.h"
 #include "script/header_text.h"
 #include "symbols/debuginfod.h"
 
@@ -16,6 +17,7 @@ class ScriptCommand : public Command {
     declare_recording_flags(line, input_);
     declare_choice_flags(line, input_, "--dsos");  // perf script's -d is something else
     declare_text_flags(line);
+    declare_trace_flags(line);
     declare_record_flags(line);
     line.section("Output");
     line.flag("--header", "start with how and where the recording was made", header_);
@@ -25,7 +27,8 @@ class ScriptCommand : public Command {
   prof script | stackcollapse-perf.pl         for a flame graph
   prof script -F +pid > profile.txt           for the Firefox Profiler
   prof script -G -F comm,time,ip,sym --ns     a line for each sample
-  prof script --tid 4242 --show-switch-events one thread's samples, among the context switches)");
+  prof script --tid 4242 --show-switch-events one thread's samples, among the context switches
+  prof script --call-trace                    every call in an Intel PT trace)");
   }
 
   Result<int> run(const Invocation& /*invocation*/) override {
@@ -39,6 +42,7 @@ class ScriptCommand : public Command {
     options_.filter = input_.filter;
     options_.max_stack = input_.max_stack.value_or(options_.max_stack);
     options_.origin = relative_ ? TimeOrigin::FirstLine : delta_ ? TimeOrigin::PreviousLine : TimeOrigin::Clock;
+    PROF_TRY(settle_trace(recording));
     const Script script = PROF_TRY(Script::prepare(recording, options_));
     Status reading;
     PROF_TRY(write_output(output_, [&](Sink& out) {
@@ -48,7 +52,7 @@ class ScriptCommand : public Command {
     PROF_TRY(reading);
     if (options_.load.symbols.debuginfod) tell(options_.load.symbols.debuginfod->notices());
     tell(script.notices());
-    if (!script.has_samples() && options_.shown_records.empty() && !options_.dump) {
+    if (!script.has_samples() && !options_.itrace && options_.shown_records.empty() && !options_.dump) {
       tell(PROF_TRY(explain_no_samples(recording, options_.load)));
     }
     return finish_reading(script.damage());
@@ -59,10 +63,10 @@ class ScriptCommand : public Command {
     line.section("The text of a sample");
     line.option("-F,--fields", "FIELDS",
                 "a list such as comm,tid,time, or changes such as +pid,-period; after hw:, sw:,\n"
-                "trace:, raw: or break:, for those events alone. The fields are comm, pid, tid,\n"
+                "trace:, raw:, break: or synth:, for those events alone. The fields are comm, pid, tid,\n"
                 "cpu, misc, tod, time, period, event, trace, addr, data_src, weight, ins_lat, ip,\n"
                 "sym, symoff, dso, srcline, iregs, uregs, brstack, brstacksym, phys_addr,\n"
-                "data_page_size and code_page_size",
+                "data_page_size, code_page_size and, for a trace, flags, callindent and synth",
                 [this](std::string_view text) { return options_.fields.apply(text); });
     line.flag("-G,--hide-call-graph", "print the sampled address, without its callers", options_.stacks, false);
     line.flag("--inline", "show inlined functions in every stack (default: in kept DWARF stacks)",
@@ -74,6 +78,51 @@ class ScriptCommand : public Command {
     line.flag("--ns", "show times to the nanosecond", options_.nanoseconds);
     line.flag("--reltime", "count time from the first line", relative_);
     line.flag("--deltatime", "count time from the line before", delta_);
+  }
+
+  void declare_trace_flags(CommandLine& line) {
+    line.section("Intel PT");
+    line.optional("--itrace", "WHAT",
+                  "what to decode: b branches, c calls, r returns, iPERIOD samples, as in i100us or\n"
+                  "i1000i, gN their stacks, w PTWRITE values, e errors (default cew)",
+                  false, [this](std::optional<std::string_view> text) { return choose_items(text.value_or("")); });
+    line.flag("--no-itrace", "do not decode the trace", decodes_, false);
+    const auto preset = [&](std::string_view name, std::string_view help, const char* items, const char* fields,
+                            size_t binary_width) {
+      line.flag(name, help, [=, this] {
+        (void)choose_items(items);
+        (void)options_.fields.apply(fields);
+        options_.nanoseconds = true;
+        options_.binary_width = binary_width;
+      });
+    };
+    preset("--call-trace", "every call, indented by its depth", "cew", "-ip,-addr,-event,-period,+callindent", 50);
+    preset("--call-ret-trace", "every call and return", "crew", "-ip,-addr,-event,-period,+callindent,+flags", 0);
+  }
+
+  Status choose_items(std::string_view text) {
+    // perf's default has room for the name of an event that prof does not make.
+    options_.event_width = text.empty() ? std::string_view("transactions").size() : 0;
+    options_.itrace = PROF_TRY(parse_itrace(text.empty() ? "cew" : text));
+    return {};
+  }
+
+  Status settle_trace(const Recording& recording) {
+    const bool asked = options_.itrace.has_value();
+    const bool traced = has_intel_pt(recording);
+    if (asked && !traced) {
+      tell(Notice{recording.path() + " has no Intel PT trace to decode", "record with -e intel_pt//u"});
+    }
+    if (!traced || !decodes_ || options_.dump) {
+      options_.itrace.reset();
+      options_.event_width = 0;
+      return {};
+    }
+    if (asked) return {};
+    const Result<PacketCounter> decoder = PacketCounter::create();
+    if (decoder) return choose_items("");
+    tell(Notice{"the trace is left out: " + decoder.error().message, decoder.error().remedy});
+    return {};
   }
 
   void declare_record_flags(CommandLine& line) {
@@ -94,6 +143,7 @@ class ScriptCommand : public Command {
   ProfileInput input_;
   ScriptOptions options_;
   OutputOptions output_;
+  bool decodes_ = true;
   bool header_ = false;
   bool header_only_ = false;
   bool relative_ = false;

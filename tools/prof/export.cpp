@@ -1,0 +1,113 @@
+// prof export: a recording in a format that other tools open.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "prof/command.h"
+#include "prof/output.h"
+#include "prof/profile_input.h"
+#include "symbols/debuginfod.h"
+#include "views/function_timeline.h"
+
+namespace prof {
+namespace {
+
+// Opens the output and has it written. A format calls it once it has read the recording, so that a failure to read
+// leaves an earlier output as it was.
+using ExportOutput = std::function<Status(const std::function<Status(Sink& out)>& write)>;
+
+Result<int> export_timeline(const Recording& recording, const ProfileInput& input, const ExportOutput& output) {
+  if (!input.filter.dsos.empty() || !input.filter.symbols.empty() || input.max_stack) {
+    return fail_usage("a timeline has whole threads, so it takes no --dsos, --symbols or --max-stack",
+                      "choose with --comms, --pid, --tid, --cpu or --time");
+  }
+  const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
+  FunctionTimeline timeline = PROF_TRY(FunctionTimeline::prepare(recording, options, input.filter));
+  PROF_TRY(output([&](Sink& out) { return timeline.write(out); }));
+  if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
+  tell(timeline.notices());
+  return finish_reading(timeline.damage());
+}
+
+struct ExportFormat {
+  std::string_view name;
+  std::string_view summary;
+  bool binary;
+  Result<int> (*run)(const Recording& recording, const ProfileInput& input, const ExportOutput& output);
+};
+
+constexpr ExportFormat kExportFormats[] = {
+    {"trace", "a timeline of each thread's functions, for the Perfetto UI", true, export_timeline},
+};
+
+std::string list_export_formats() {
+  std::vector<std::string> names;
+  for (const ExportFormat& format : kExportFormats) names.emplace_back(format.name);
+  return "the formats are: " + join(names, ", ");
+}
+
+Result<const ExportFormat*> find_export_format(std::string_view name) {
+  for (const ExportFormat& format : kExportFormats) {
+    if (format.name == name) return &format;
+  }
+  return fail_usage(fmt::format("prof has no format '{}'", name), list_export_formats());
+}
+
+class ExportCommand : public Command {
+ public:
+  void declare(CommandLine& line) override {
+    declare_recording_flags(line, input_);
+    declare_choice_flags(line, input_, "-d,--dsos");
+    line.section("Output");
+    std::vector<std::string> formats;
+    for (const ExportFormat& format : kExportFormats)
+      formats.push_back(fmt::format("{}: {}", format.name, format.summary));
+    line.option("--format", "FORMAT", join(formats, "\n"), store_parsed(format_, find_export_format));
+    line.option("-o,--output", "FILE", "where to write (default -, which is standard output)", path_);
+    line.examples(R"(  prof export --format trace -o app.pftrace              for ui.perfetto.dev
+  prof export --format trace --tid 4242 -o one.pftrace   only one thread)");
+  }
+
+  Result<int> run(const Invocation& /*invocation*/) override {
+    if (format_ == nullptr) return fail_usage("export needs a --format", list_export_formats());
+    if (path_ == "-" && format_->binary && ::isatty(STDOUT_FILENO) != 0) {
+      return fail_usage(fmt::format("the format {} is not for a terminal", format_->name), "name a file with -o");
+    }
+    if (would_replace_input()) return fail_usage(path_ + " is the recording itself", "name another file with -o");
+    const Recording recording = PROF_TRY(Recording::open(input_.path));
+    return format_->run(recording, input_, [this](const auto& write) { return write_export(write); });
+  }
+
+ private:
+  bool would_replace_input() const {
+    struct stat in = {};
+    struct stat out = {};
+    const int found = input_.path == "-" ? ::fstat(STDIN_FILENO, &in) : ::stat(input_.path.c_str(), &in);
+    return path_ != "-" && found == 0 && ::stat(path_.c_str(), &out) == 0 && in.st_dev == out.st_dev &&
+           in.st_ino == out.st_ino;
+  }
+
+  Status write_export(const std::function<Status(Sink&)>& write) const {
+    if (path_ == "-") {
+      Status reading;
+      PROF_TRY(write_output({.page = false}, [&](Sink& out) { reading = write(out); }));
+      return reading;
+    }
+    const Fd file = PROF_TRY(open_file(path_, O_WRONLY | O_CREAT | O_TRUNC, 0600));
+    Sink out(file.get());
+    PROF_TRY(write(out));
+    const Status written = out.flush();
+    return written ? written : fail_errno(written.error().errno_value, "cannot write " + path_);
+  }
+
+  ProfileInput input_;
+  const ExportFormat* format_ = nullptr;
+  std::string path_ = "-";
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_export_command() { return std::make_unique<ExportCommand>(); }
+
+}  // namespace prof
