@@ -128,6 +128,7 @@ void Machine::store_trace(Event& event) {
   aux.head += stored.size();
   if (stored.size() == room) {
     event.enabled = false;
+    event.truncated = true;
     event.tracer->interrupt();
     publish_trace(event, PERF_AUX_FLAG_TRUNCATED);
   }

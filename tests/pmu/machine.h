@@ -95,6 +95,7 @@ struct Event {
   u64 lost = 0;
   u64 times_enabled = 0;
   bool enabled = false;
+  bool truncated = false;  // in this burst
   std::shared_ptr<Ring> ring;
   std::vector<AddressFilter> filters;
   std::unique_ptr<Tracer> tracer;

@@ -168,6 +168,7 @@ class Player {
     wait("empty buffers and enabled tracing", [&] {
       return all_events([&](Event& event) {
         machine_.stop_trace(event);
+        event.truncated = false;
         return is_drained(event) && (event.enabled || !event.traces());
       });
     });
@@ -357,6 +358,8 @@ class Player {
         continue;
       }
       if (event == nullptr || !event->enabled || event->attr.exclude_user) return;
+      // However quick the reader is, a burst makes one gap.
+      if (machine_.in_burst && event->truncated) return;
       start_trace(*event, cpu);
       const Area& aux = event->ring->aux;
       // Few enough steps for the headroom.

@@ -1,6 +1,8 @@
 // Two threads with every kind of branch, for the stepper. Tests know how often each function is called.
 #include <pthread.h>
 #include <setjmp.h>
+#include <signal.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define FUNCTION __attribute__((noinline))
@@ -68,7 +70,16 @@ static void* second_thread(void* argument) {
   return argument;
 }
 
+// Without the stepper, an int3 does nothing, and neither does a PTWRITE that the processor lacks.
+static void carry_on(int signal_number, siginfo_t* info, void* context) {
+  (void)info;
+  if (signal_number == SIGILL) ((ucontext_t*)context)->uc_mcontext.gregs[REG_RIP] += 5;
+}
+
 int main(void) {
+  const struct sigaction action = {.sa_sigaction = carry_on, .sa_flags = SA_SIGINFO};
+  sigaction(SIGTRAP, &action, NULL);
+  sigaction(SIGILL, &action, NULL);
   TOGGLE_STEPPING();
   first_work();
   TOGGLE_STEPPING();
