@@ -18,16 +18,20 @@ class Recorder {
         output_(output),
         writer_(writer),
         observer_(observer),
+        roots_(roots),
         options_(options),
         sampler_(session, roots, {.keep_copies = options.keep_stacks}, observer.notice) {}
 
   Status start() {
     if (session_.trace) tracer_ = PROF_TRY(Tracer::start(session_, writer_, options_.snapshot_bytes));
     if (options_.snapshot) session_.run.on_snapshot([this] { return snapshot("the control channel asked"); });
-    // A round would promise that nothing older is to come, and a trace may be written long after its time.
-    PROF_TRY(sampler_.start({[this](RingFamily /*family*/) { return std::make_unique<FileStage>(writer_); },
-                             [this](Bytes records) { return writer_.write_records(records); },
-                             [this] { return tracer_ ? Status() : writer_.finish_round(); }}));
+    PROF_TRY(sampler_.start({
+        .make_stage = [this](RingFamily family) { return make_stage(family); },
+        .already_running = [this](Bytes records) { return writer_.write_records(records); },
+        // A round would promise that nothing older is to come, and a trace may be written long after its time.
+        .finish_round = [this] { return tracer_ ? Status() : writer_.finish_round(); },
+        .tracking_started = [this] { return tracer_ ? tracer_->name_running_threads(roots_) : Status(); },
+    }));
     started_ns_ = monotonic_ns();
     if (const Status named = output_.publish(); !named) observer_.notice({named.error().message, named.error().remedy});
     return {};
@@ -67,6 +71,12 @@ class Recorder {
   }
 
  private:
+  std::unique_ptr<RecordConsumer> make_stage(RingFamily family) {
+    auto file = std::make_unique<FileStage>(writer_);
+    if (tracer_ && family == kSideBandRings) return tracer_->make_stage(std::move(file));
+    return file;
+  }
+
   RecordProgress progress(u64 elapsed_ns) {
     RecordProgress now{sampler_.tally().totals(), writer_.size(), elapsed_ns};
     if (!tracer_) return now;
@@ -98,6 +108,7 @@ class Recorder {
   OutputFile& output_;
   Writer& writer_;
   const RecordObserver& observer_;
+  const Roots& roots_;
   const SamplingOptions& options_;
   u64 started_ns_ = 0;
   std::unique_ptr<Tracer> tracer_;

@@ -41,6 +41,7 @@ Status Sampler::start(Destination destination) {
   warn(explain_hidden_addresses(session_.opened, roots_));
   modules_ = running.modules;
   session_.run.watch_machine([this](std::span<const Notice> notices) { follow_machine(notices); });
+  if (destination_.tracking_started) PROF_TRY(destination_.tracking_started());
   pipeline_->allow_rounds();
   return session_.run.start(session_.events);
 }

@@ -19,6 +19,8 @@ class Sampler {
     std::function<Status()> finish_round;
     // The time of the oldest sample that it may yet look up in the process model. May be empty.
     std::function<u64()> needs_past_since_ns;
+    // Once the side band is on, and before the other events are. May be empty.
+    std::function<Status()> tracking_started;
   };
 
   // `session` must outlive it. Each notice is told, and added to the session's metadata.

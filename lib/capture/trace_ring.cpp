@@ -59,13 +59,14 @@ Status TraceRing::drain() {
   return write_pending(pending_.size() / 8 * 8);
 }
 
+Status TraceRing::name_first_thread(TargetThread thread) {
+  if (std::exchange(started_, true)) return {};
+  return write_record(PERF_RECORD_ITRACE_START, bytes_of(std::array{thread.pid, thread.tid}), 0, thread);
+}
+
 Status TraceRing::take_record(Record record) {
   Cursor in(record.body());
-  if (record.type() == PERF_RECORD_ITRACE_START && !std::exchange(started_, true)) {
-    // It names the thread that was running when the trace began. Context switches name all later ones.
-    const TargetThread thread{in.i32(), in.i32()};
-    return write_record(record.type(), record.body().first(in.offset()), 0, thread);
-  }
+  if (record.type() == PERF_RECORD_ITRACE_START) return name_first_thread({in.i32(), in.i32()});
   if (record.type() != PERF_RECORD_AUX) return {};
   const u64 start = in.u64();
   const u64 size = in.u64();

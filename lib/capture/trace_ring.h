@@ -38,6 +38,9 @@ class TraceRing {
   void copy_snapshot() { position_ = snapshots_.take(pending_); }
   Status write_snapshot(u64 most);
 
+  // The thread that was running when the trace began. Context switches name all later ones, so only one call counts.
+  Status name_first_thread(TargetThread thread);
+
   const OpenRing& open_ring() const { return ring_; }
 
  private:

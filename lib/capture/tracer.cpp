@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "capture/lane.h"
 #include "capture/sampling_plan.h"
+#include "host/processes.h"
 
 namespace prof {
 namespace {
@@ -20,8 +21,32 @@ const RecordedEvent& traced_event(const Session& session) {
 
 }  // namespace
 
+class Tracer::ExecStage : public RecordConsumer {
+ public:
+  ExecStage(Tracer& tracer, std::unique_ptr<RecordConsumer> next) : tracer_(tracer), next_(std::move(next)) {}
+
+  Status consume(Bytes records) override {
+    for (const Record record : Records(found_ ? Bytes() : records)) {
+      if (record.type() != PERF_RECORD_COMM || !(record.misc() & PERF_RECORD_MISC_COMM_EXEC)) continue;
+      const SampleId id = parse_sample_id(tracer_.output_.stored, record);
+      const TargetThread thread{static_cast<int>(id.pid), static_cast<int>(id.tid)};
+      if (thread != tracer_.target_.threads.front()) continue;
+      found_ = true;
+      PROF_TRY(tracer_.name_first_thread(static_cast<int>(id.cpu), thread));
+    }
+    return next_->consume(records);
+  }
+  Status flush() override { return next_->flush(); }
+
+ private:
+  Tracer& tracer_;
+  std::unique_ptr<RecordConsumer> next_;
+  bool found_ = false;
+};
+
 Tracer::Tracer(Session& session, Writer& writer, std::optional<u64> snapshot_bytes)
-    : takes_snapshots_(session.trace->snapshot),
+    : target_(session.target),
+      takes_snapshots_(session.trace->snapshot),
       snapshot_bytes_(snapshot_bytes.value_or(~u64{0})),
       stop_(::eventfd(0, EFD_CLOEXEC)),
       failure_(::eventfd(0, EFD_CLOEXEC)),
@@ -77,6 +102,32 @@ Status Tracer::stream(size_t first, size_t end) try {
   return {};
 } catch (const std::bad_alloc&) {
   return fail("out of memory");
+}
+
+std::unique_ptr<RecordConsumer> Tracer::make_stage(std::unique_ptr<RecordConsumer> next) {
+  if (!takes_snapshots_ || target_.kind != Target::Kind::Launched) return next;
+  return std::make_unique<ExecStage>(*this, std::move(next));
+}
+
+Status Tracer::name_running_threads(const Roots& roots) {
+  if (!takes_snapshots_ || target_.kind == Target::Kind::Launched) return {};
+  const bool everything = target_.kind == Target::Kind::CpuWide;
+  std::map<int, std::vector<TargetThread>> runnable;
+  for (const TargetThread& thread : everything ? threads_of(list_processes(roots), roots) : target_.threads) {
+    if (const std::optional<int> cpu = read_running_cpu(roots, thread.pid, thread.tid))
+      runnable[*cpu].push_back(thread);
+  }
+  // Of several, any may be the one that has the CPU; but those will soon be switched.
+  for (const auto& [cpu, threads] : runnable) {
+    if (threads.size() == 1) PROF_TRY(name_first_thread(cpu, threads.front()));
+  }
+  return {};
+}
+
+Status Tracer::name_first_thread(int cpu, TargetThread thread) {
+  const auto ring =
+      std::ranges::find(rings_, cpu, [](const TraceRing& each) { return cpu_of(each.open_ring().scope).value_or(-1); });
+  return ring == rings_.end() ? Status() : ring->name_first_thread(thread);
 }
 
 // Every ring is stopped before any is copied, so that the traces end at about the same moment.

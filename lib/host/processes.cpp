@@ -83,6 +83,16 @@ std::optional<std::string> read_task_name(const Roots& roots, int pid, int tid) 
   return std::move(*name);
 }
 
+std::optional<int> read_running_cpu(const Roots& roots, int pid, int tid) {
+  constexpr size_t kCpuAfterState = 36;
+  const std::string stat = read_file(fmt::format("{}/{}/task/{}/stat", roots.proc, pid, tid)).value_or("");
+  // The name before the state may hold anything.
+  const std::vector<std::string_view> words = split_words(std::string_view(stat).substr(stat.rfind(')') + 1));
+  const std::optional<u64> cpu =
+      words.size() > kCpuAfterState && words[0] == "R" ? parse_u64(words[kCpuAfterState]) : std::nullopt;
+  return cpu ? std::optional(static_cast<int>(*cpu)) : std::nullopt;
+}
+
 Result<std::vector<ProcessMapping>> read_mappings(const Roots& roots, int pid) {
   std::string text = PROF_TRY(read_file(fmt::format("{}/{}/maps", roots.proc, pid)));
   for (const int tid : text.empty() ? list_threads(roots, pid) : std::vector<int>()) {

@@ -26,6 +26,9 @@ struct TaskStatus {
 std::optional<TaskStatus> read_task_status(const Roots& roots, int tid);
 std::optional<std::string> read_task_name(const Roots& roots, int pid, int tid);
 
+// The CPU that a thread is running on, or waiting for; none while it sleeps.
+std::optional<int> read_running_cpu(const Roots& roots, int pid, int tid);
+
 struct ProcessMapping {
   u64 start = 0;
   u64 end = 0;

@@ -45,8 +45,9 @@ Result<u64> parse_aux_size(std::string_view text) {
     const std::string size = kib < 1024 ? fmt::format("{}K", kib) : fmt::format("{}M", kib >> 10);
     return in_pages ? fmt::format("{} ({})", valid, size) : fmt::format("{} ({} bytes)", size, valid);
   };
-  return fail(fmt::format("the AUX buffer cannot be {} ({} {}): it takes a power of two from {} bytes to {}", text,
-                          value, in_pages ? "pages" : "bytes", page_size(), format_size(kLargestRingBytes)),
+  return fail(fmt::format("the AUX buffer cannot be {}: it takes a power of two from {} bytes to {}",
+                          in_pages ? count_of(value, "page") : fmt::format("{} ({} bytes)", text, value), page_size(),
+                          format_size(kLargestRingBytes)),
               below == above ? "the nearest is " + show(below)
                              : fmt::format("the nearest are {} and {}", show(below), show(above)));
 }

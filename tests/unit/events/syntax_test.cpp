@@ -112,7 +112,7 @@ TEST_F(Syntax, PmuTermsAndAliases) {
       {"mem-loads:p", "mem-loads:p 4:1cd config1=3 precise=1"},
       {"tsc,msr/TSC/,tsc/name=t/", "tsc 9:0 guests; msr/TSC/ 9:0 guests; t 9:0 guests"},
       {"msr/event=0xffffffffffffffff/", "msr/event=0xffffffffffffffff/ 9:ffffffffffffffff guests"},
-      {"intel_pt//u", "intel_pt//u 11:0 -kernel -hv guests"},
+      {"intel_pt//u", "intel_pt//u 11:400 -kernel -hv guests"},
       {"software/config=3/", "software/config=3/ 1:3"},
       {"energy-pkg", "energy-pkg 10:2 guests uncore on 0,8"},
       {"uncore_imc_1/reads/", "uncore_imc_1/reads/ 21:4 guests uncore on 0"},
