@@ -56,7 +56,7 @@ $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libprof.a
 # Optimising the tests themselves would triple their build time and gain nothing.
 $(call objects,$(UNIT_SOURCES)): private FILE_FLAGS := -O0
 $(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNITY),$(UNITY_FLAGS),-include $(PRECOMPILED))
-IPT_OBJECTS := $(call objects,$(wildcard lib/pt/*.cpp))
+IPT_OBJECTS := $(call objects,$(wildcard lib/pt/*.cpp tests/unit/pt/*.cpp))
 $(IPT_OBJECTS): private FILE_FLAGS += $(IPT_FLAGS)
 $(IPT_OBJECTS): $(BUILD)/ipt-flags
 $(BUILD)/obj/%.o: %.cpp $(BUILD)/flags $(if $(UNITY),,$(PRECOMPILED).gch)

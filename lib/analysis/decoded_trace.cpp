@@ -203,15 +203,20 @@ Result<ItraceOptions> parse_itrace(std::string_view text) {
 Result<TraceSummary> decode_trace(const ReadingContext& context, const ItraceOptions& options,
                                   const std::function<bool(const TraceItem&)>& visit) {
   const auto runs = PROF_TRY(TraceRuns::open(context.recording(), context.model(), context.symbolizer()));
+  return decode_trace(context, *runs, options, visit);
+}
+
+Result<TraceSummary> decode_trace(const ReadingContext& context, TraceRuns& runs, const ItraceOptions& options,
+                                  const std::function<bool(const TraceItem&)>& visit) {
   TraceErrors errors;
   ItemMaker maker(options, visit);
-  PROF_TRY(runs->read(true, [&](const TraceRun& run) {
+  PROF_TRY(runs.read(true, [&](const TraceRun& run) {
     errors.add(run.mark);
     return maker.add(run);
   }));
-  TraceSummary summary = errors.summarize(context, *runs);
+  TraceSummary summary = errors.summarize(context, runs);
   summary.instructions = maker.instructions();
-  if (options.samples && options.unit == ItraceOptions::Unit::Nanoseconds && !runs->has_times()) {
+  if (options.samples && options.unit == ItraceOptions::Unit::Nanoseconds && !runs.has_times()) {
     summary.notices.push_back(
         {"the trace has no times to sample by", "give the period in instructions: --itrace=i1000i"});
   }

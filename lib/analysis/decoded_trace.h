@@ -10,6 +10,7 @@
 namespace prof {
 
 class ReadingContext;
+class TraceRuns;
 
 struct ItraceOptions {
   enum class Unit : u8 { Instructions, Nanoseconds };
@@ -40,6 +41,8 @@ struct TraceSummary {
 // Decodes on every core, and calls `visit` on the calling thread until it returns false. Each thread's items are in
 // the order in which they happened. Fails without a PT trace (see has_intel_pt), and in a build without libipt.
 Result<TraceSummary> decode_trace(const ReadingContext& context, const ItraceOptions& options,
+                                  const std::function<bool(const TraceItem&)>& visit);
+Result<TraceSummary> decode_trace(const ReadingContext& context, TraceRuns& runs, const ItraceOptions& options,
                                   const std::function<bool(const TraceItem&)>& visit);
 
 }  // namespace prof

@@ -3,8 +3,11 @@
 #include "analysis/name_locations.h"
 #include "analysis/sample_counter.h"
 #include "analysis/stack_roots.h"
+#include "analysis/trace_profile.h"
 #include "base/parallel.h"
 #include "base/units.h"
+#include "pt/packet_counter.h"
+#include "pt/trace_setting.h"
 
 namespace prof {
 namespace {
@@ -39,15 +42,35 @@ Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& 
   return profile;
 }
 
-// Renumbers the entries' events, leaving out those that only track processes.
-void list_events(const EventTable& events, Profile& profile) {
+// Those that track processes or hold a trace.
+auto takes_no_samples(const Recording& recording) {
+  return [trace = find_trace_info(recording)](const Attr& attr) {
+    return is_dummy(attr) || (trace && attr.type == trace->pmu_type);
+  };
+}
+
+// Null without a trace. A build that cannot decode one still shows the samples beside it.
+Result<std::unique_ptr<TraceProfile>> count_trace(const ReadingContext& context, const LoadOptions& options,
+                                                  Profile& profile) {
+  if (!options.itrace && !find_trace_info(context.recording())) return nullptr;
+  if (const auto decoder = PacketCounter::create(); !decoder && !options.itrace && !profile.entries.empty()) {
+    profile.notices.push_back({decoder.error().message, decoder.error().remedy});
+    return nullptr;
+  }
+  return TraceProfile::count(context, options, profile);
+}
+
+// Renumbers the entries' events, leaving out those that take no samples.
+void list_events(const Recording& recording, Profile& profile) {
+  const EventTable& events = recording.events();
+  const auto is_idle = takes_no_samples(recording);
   std::vector<Weight> totals(events.size());
   for (const Profile::Entry& entry : profile.entries) totals[entry.event] += entry.weight;
   std::vector<u32> renumbered(events.size());
   for (size_t index = 0; index < events.size(); ++index) {
     const RecordedEvent& event = events[index];
     renumbered[index] = static_cast<u32>(profile.events.size());
-    if (is_dummy(event.attr) && totals[index].samples == 0) continue;
+    if (is_idle(event.attr) && totals[index].samples == 0) continue;
     profile.events.push_back({event.name, event.cgroup, event.attr, totals[index]});
   }
   for (Profile::Entry& entry : profile.entries) entry.event = renumbered[entry.event];
@@ -56,8 +79,9 @@ void list_events(const EventTable& events, Profile& profile) {
 }  // namespace
 
 Status check_fields(const Recording& recording, const LoadOptions& options) {
+  const auto is_idle = takes_no_samples(recording);
   for (const RecordedEvent& event : recording.events().all()) {
-    if (is_dummy(event.attr)) continue;
+    if (is_idle(event.attr)) continue;
     if (!options.times.empty() && !(event.attr.sample_type & PERF_SAMPLE_TIME)) {
       return fail(fmt::format("{} does not say when {} was sampled", recording.path(), event.name), "record with -T");
     }
@@ -74,10 +98,12 @@ Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options
   Profile profile = PROF_TRY(count_samples(context, options));
   if (context.find_jit_names(profile.locations)) profile = PROF_TRY(count_samples(context, options));
   for (Notice& notice : context.notices()) profile.notices.push_back(std::move(notice));
-  list_events(context.recording().events(), profile);
+  list_events(context.recording(), profile);
+  const std::unique_ptr<TraceProfile> trace = PROF_TRY(count_trace(context, options, profile));
   name_locations(profile, context.model().images(),
                  [&](const Image& image, std::span<const u64> offsets) { return context.name(image, offsets); });
   judge_walked_stacks(profile);
+  if (trace) trace->finish();
   return profile;
 }
 

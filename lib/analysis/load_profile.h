@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analysis/decoded_trace.h"
 #include "analysis/profile.h"
 #include "host/cpus.h"
 #include "perfdata/recording.h"
@@ -16,6 +17,7 @@ struct LoadOptions {
   std::optional<CpuList> cpus;
   bool keep_cpu = false;
   SymbolOptions symbols;
+  std::optional<ItraceOptions> itrace;  // what to make of an Intel PT trace, if not exact counts
 };
 
 // Asking for times or CPUs that the recording did not store is an error that names the flag to record with.

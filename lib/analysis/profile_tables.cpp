@@ -2,7 +2,14 @@
 
 namespace prof {
 
-ProfileTables::ProfileTables(Profile& profile) : profile_(profile) { cgroup({}); }
+ProfileTables::ProfileTables(Profile& profile) : profile_(profile) {
+  for (const Profile::Location& known : profile.locations)
+    locations_.try_emplace({known.image, known.offset}, locations_.size());
+  for (const Profile::Thread& known : profile.threads)
+    threads_.try_emplace({known.pid, known.tid, known.comm}, threads_.size());
+  for (const std::string& known : profile.cgroups) cgroups_.try_emplace(known, cgroups_.size());
+  cgroup({});
+}
 
 LocationId ProfileTables::location(Place place) {
   const std::lock_guard lock(mutex_);

@@ -101,7 +101,9 @@ class Assessor {
   Assessor(const Profile& profile, u64 kept_samples)
       : profile_(profile),
         traits_(traits_of_locations(profile)),
-        quality_{.kept = kept_samples, .lost = profile.lost.samples, .kernel_hidden = profile.kernel_hidden} {}
+        quality_{.kept = kept_samples + profile.traced_samples,
+                 .lost = profile.lost.samples,
+                 .kernel_hidden = profile.kernel_hidden} {}
 
   Quality run() {
     for (const Profile::Entry& entry : profile_.entries) count(entry);
@@ -110,6 +112,9 @@ class Assessor {
     quality_.unnamed_callers = callers_.total();
     for (Notice& notice : explain_losses(profile_.lost, quality_.kept))
       quality_.shortfalls.push_back({"loss", std::move(notice)});
+    for (const Notice& notice : profile_.trace_errors) quality_.shortfalls.push_back({"trace_error", notice});
+    quality_.broken_trace = !profile_.trace_errors.empty();
+    quality_.counts_instructions = profile_.events.size() == 1 && profile_.events[0].exact;
     judge_stacks_and_names();
     sort_notices();
     judge_events();
@@ -129,7 +134,8 @@ class Assessor {
     const Attr& attr = profile_.events[entry.event].attr;
     if (!has_call_chains(attr)) return;
 
-    const bool plain_walk = attr.sample_stack_user == 0 && !has_lbr_call_stacks(attr);
+    const bool plain_walk =
+        attr.sample_stack_user == 0 && !has_lbr_call_stacks(attr) && !profile_.events[entry.event].traced;
     const StackEnd end = profile_.stacks[entry.stack].end;
     stack = credible_part(stack, traits_);
     quality_.with_stacks += samples;
@@ -229,11 +235,12 @@ std::string summarize_stacks(const Quality& quality) {
 Quality assess_quality(const Profile& profile, u64 kept_samples) { return Assessor(profile, kept_samples).run(); }
 
 std::string summarize(const Quality& quality) {
-  std::string counts = count_of(quality.kept, "sample");
+  std::string counts = count_of(quality.kept, quality.counts_instructions ? "instruction" : "sample");
   if (quality.chosen < quality.kept) counts = fmt::format("{} of {}", format_count(quality.chosen), counts);
   if (quality.margin && !quality.too_few_samples) counts += fmt::format(" (margin {:.1f} points)", *quality.margin);
   std::vector<std::string> parts{
       fmt::format("{}, {} lost", counts, quality.lost == 0 ? "none" : format_count(quality.lost))};
+  if (quality.broken_trace) parts[0] = (quality.lost == 0 ? counts : parts[0]) + ", from a trace with faults";
   if (quality.chosen > 0) {
     parts.push_back(summarize_stacks(quality));
     parts.push_back(percent_of(quality.named, quality.chosen) + " named");

@@ -6,7 +6,8 @@
 namespace prof {
 
 struct Shortfall {
-  // For scripts: "loss", "cut_stacks", "unnamed_samples", "unnamed_callers", "kernel_hidden" or "too_few_samples".
+  // For scripts: "loss", "cut_stacks", "unnamed_samples", "unnamed_callers", "kernel_hidden", "trace_error" or
+  // "too_few_samples".
   std::string_view kind;
   Notice notice;
   // These are for cut stacks and missing names.
@@ -35,6 +36,8 @@ struct Quality {
   // In percentage points, at 95% confidence, for the event with the fewest samples. Empty when nothing is estimated.
   std::optional<double> margin;
   bool too_few_samples = false;
+  bool counts_instructions = false;  // each is a sample
+  bool broken_trace = false;
 
   std::vector<Shortfall> shortfalls;
   std::vector<Notice> warnings;  // the recorder's and the reader's, without those that the above covers

@@ -126,11 +126,17 @@ class SettingReader {
 
 }  // namespace
 
+std::optional<PtTraceInfo> find_trace_info(const Recording& recording) {
+  for (const KeptRecord& kept : recording.side_band()) {
+    if (std::optional<PtTraceInfo> info = parse_trace_info(kept.record)) return info;
+  }
+  return std::nullopt;
+}
+
 Result<TraceSetting> read_trace_setting(const Recording& recording) {
-  std::optional<PtTraceInfo> info;
+  std::optional<PtTraceInfo> info = find_trace_info(recording);
   std::optional<TscConversion> clock;
   for (const KeptRecord& kept : recording.side_band()) {
-    if (!info) info = parse_trace_info(kept.record);
     if (!clock) clock = parse_time_conversion(kept.record);
   }
   if (!info) {

@@ -49,6 +49,9 @@ struct TraceSetting {
   Owner owner_of(u32 cpu, u32 tid) const { return info.per_cpu ? Owner{.cpu = cpu} : Owner{.tid = tid}; }
 };
 
+// None for a recording without an Intel PT trace.
+std::optional<PtTraceInfo> find_trace_info(const Recording& recording);
+
 Result<TraceSetting> read_trace_setting(const Recording& recording);
 
 }  // namespace prof

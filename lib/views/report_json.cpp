@@ -38,7 +38,7 @@ void write_quality(JsonWriter& json, const Quality& quality) {
   json.end_array().end_object();
 }
 
-void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping) {
+void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping, bool has_calls) {
   json.begin_object();
   for (size_t key = 0; key < grouping.keys.size(); ++key) {
     const Cell& cell = table.cell(row, key);
@@ -48,6 +48,7 @@ void write_row(JsonWriter& json, const Table& table, const Table::Row& row, cons
     if (cell.inlined) json.field("inlined", true);
   }
   json.field("samples", row.self.samples).field("period", row.self.period);
+  if (has_calls) json.field("calls", row.self.calls);
   if (grouping.children) json.field("children_samples", row.total.samples).field("children_period", row.total.period);
   json.end_object();
 }
@@ -77,7 +78,7 @@ void write_json_report(Sink& out, const Report& report, const ReportOptions& opt
     json.key("rows").begin_array();
     const Table table(profile, names, index, options.grouping);
     const u64 least = period_at(options.percent_limit, whole_period(report, index, options));
-    for (const Table::Row& row : table.rows_reaching(least)) write_row(json, table, row, options.grouping);
+    for (const Table::Row& row : table.rows_reaching(least)) write_row(json, table, row, options.grouping, event.exact);
     json.end_array().end_object();
   }
   json.end_array().end_object();

@@ -41,7 +41,7 @@ CallGraphOptions with_defaults(const ReportOptions& options) {
 
 class TableText {
  public:
-  TableText(const Table& table, const ReportOptions& options, u64 whole_period)
+  TableText(const Table& table, const ReportOptions& options, u64 whole_period, bool show_calls)
       : table_(table),
         options_(options),
         look_{with_defaults(options), whole_period, options.colour},
@@ -51,6 +51,7 @@ class TableText {
     columns_.push_back({Field::Self, options.grouping.children ? "Self" : "Overhead"});
     if (options.show_samples) columns_.push_back({Field::Samples, "Samples"});
     if (options.show_period) columns_.push_back({Field::Period, "Period"});
+    if (show_calls) columns_.push_back({Field::Calls, "Calls"});
     for (size_t key = 0; key < options.grouping.keys.size(); ++key) {
       columns_.push_back({Field::Key, options.grouping.keys[key]->heading, key});
     }
@@ -69,13 +70,18 @@ class TableText {
   }
 
  private:
-  enum class Field : u8 { Total, Self, Samples, Period, Key };
+  enum class Field : u8 { Total, Self, Samples, Period, Calls, Key };
   struct Column {
     Field field;
     std::string_view heading;
     size_t key = 0;
     size_t width = 0;
   };
+
+  static u64 number_in(const Table::Row& row, Field field) {
+    if (field == Field::Calls) return row.self.calls;
+    return field == Field::Samples ? row.self.samples : row.self.period;
+  }
 
   bool aligned() const { return options_.separator.empty(); }
   std::string_view gap() const { return aligned() ? "  " : std::string_view(options_.separator); }
@@ -88,10 +94,8 @@ class TableText {
     std::vector<size_t> widths;
     widths.reserve(rows_.size());
     for (const Table::Row& row : rows_) {
-      widths.push_back(
-          column.field == Field::Key
-              ? characters_in(table_.cell(row, column.key).shown)
-              : std::to_string(column.field == Field::Samples ? row.self.samples : row.self.period).size());
+      widths.push_back(column.field == Field::Key ? characters_in(table_.cell(row, column.key).shown)
+                                                  : std::to_string(number_in(row, column.field)).size());
     }
     column.width = std::max(options_.quiet ? 0 : column.heading.size(), common_width(std::move(widths)));
   }
@@ -141,7 +145,8 @@ class TableText {
           break;
         case Field::Samples:
         case Field::Period:
-          append_number(out, column.field == Field::Samples ? row.self.samples : row.self.period, column.width);
+        case Field::Calls:
+          append_number(out, number_in(row, column.field), column.width);
           break;
         case Field::Key:
           append_text(out, table_.cell(row, column.key).shown, column);
@@ -176,7 +181,7 @@ void write_summary(Sink& out, const Report& report) {
 void write_event_heading(Sink& out, const Profile::Event& event, Weight unfiltered, bool relative) {
   out.print("# Samples: {} of event '{}'{}\n", format_count(unfiltered.samples), printable(event.name),
             event.cgroup.empty() ? "" : " in cgroup " + printable(event.cgroup));
-  out.print("# Event count (approx.): {}\n", unfiltered.period);
+  out.print("# Event count{}: {}\n", event.exact ? "" : " (approx.)", unfiltered.period);
   if (event.total == unfiltered) return;
   std::string share;
   append_share(share, event.total.period, unfiltered.period, false);
@@ -196,7 +201,7 @@ void write_text_report(Sink& out, const Report& report, const ReportOptions& opt
     if (!options.quiet) write_event_heading(out, profile.events[event], report.unfiltered[event], options.relative);
     if (profile.events[event].total.samples == 0) continue;
     const Table table(profile, names, event, options.grouping);
-    TableText(table, options, whole_period(report, event, options)).write(out);
+    TableText(table, options, whole_period(report, event, options), profile.events[event].exact).write(out);
   }
 }
 

@@ -137,6 +137,10 @@ class Seeds:
         self.put_in_root("/proc/sys/kernel/hostname", b"another-host\n")
         for text in EVENTS:
             self.add("events", text.encode())
+        # A loop that calls a function, then a system call; PSB, MODE, TSC, PSBEND, TIP.PGE, TNT and TIP.PGD.
+        code = bytes.fromhex("e8 04000000 75f9 0f05 c3")
+        self.add("trace", bytes([len(code)]) + code + b"\x02\x82" * 8
+                 + bytes.fromhex("9901 19 01000000000000 0223 71 001000000000 3c 01"))
         programs = [self.compile("stacks.c", f"stacks{index}", "-Wl,-z,noseparate-code", *flags)
                     for index, flags in enumerate(COMPILER_FLAGS)]
         for program in programs:

@@ -40,6 +40,10 @@ Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const T
                 "only the captures of 'prof record --trigger' have one; give --time START,STOP or a slice");
   }
   if (selection.slices.empty()) return selection.ranges;
+  if (recording.survey().samples == 0 && !recording.aux_chunks().empty()) {
+    return fail_usage("a trace cannot be sliced by percentages",
+                      "give --time START,STOP, as 'prof script' shows times");
+  }
   // Without timed samples any range will do: the loader says what is missing.
   return ranges_of(selection.slices, PROF_TRY(recording.sample_times()).value_or(TimeRange{0, 0}));
 }
@@ -47,6 +51,10 @@ Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const T
 }  // namespace
 
 Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions& options) {
+  if (recording.survey().samples == 0 && !recording.aux_chunks().empty()) {
+    return Notice{options.times.empty() && !options.cpus ? "the trace gave no samples"
+                                                         : "the trace has nothing at that time or on those CPUs"};
+  }
   if (recording.survey().samples == 0 || (options.times.empty() && !options.cpus)) {
     return Notice{fmt::format("{} has no samples", recording.path()),
                   "the target may have been idle, or ended too soon: record for longer, or at a higher rate (-F)"};

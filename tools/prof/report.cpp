@@ -75,6 +75,14 @@ class ReportCommand : public Command {
                   if (options_.relative || text == "absolute") return {};
                   return fail_usage(fmt::format("'{}' is not absolute or relative", text));
                 });
+    line.optional("--itrace", "WHAT",
+                  "count an Intel PT trace's i[PERIOD] samples (g[N] frames), or its b branches,\n"
+                  "c calls or r returns, instead of every instruction",
+                  false, [this](auto text) -> Status {
+                    input_.load.itrace.reset();
+                    if (text) input_.load.itrace = PROF_TRY(parse_itrace(*text));
+                    return {};
+                  });
     line.flag("--full-names", "show C++ and Rust names whole, with parameters and template arguments",
               options_.full_names);
     line.flag("-n,--show-nr-samples", "add a column of sample counts", options_.show_samples);
