@@ -15,6 +15,8 @@ SampleReader::SampleReader(const ReadingContext& context)
       deferred_(context.deferred_chains()),
       group_counts_(events_, context.counter_history()),
       tasks_(kTaskSlots) {
+  for (const RecordedEvent& event : events_.all())
+    ibs_sources_.push_back(ibs_source(context.recording().metadata(), event.attr));
   const auto has_copies = [](const RecordedEvent& event) { return event.attr.sample_type & PERF_SAMPLE_STACK_USER; };
   if (context.unwind_tables() != nullptr && std::any_of(events_.all().begin(), events_.all().end(), has_copies)) {
     unwinder_.emplace(*context.unwind_tables());
@@ -33,6 +35,12 @@ bool SampleReader::read(Record record, u64 position) {
   sample_.chain = {};
   known_end_.reset();
   if (!parse_sample(attr(), record, sample_)) return false;
+  lacks_address_ = lacks_ibs_address(ibs_sources_[event_], sample_);
+  if (lacks_address_) {
+    sample_.ip = 0;
+    sample_.misc &= ~PERF_RECORD_MISC_CPUMODE_MASK;
+    sample_.chain = {};
+  }
   when_ = moment_of(events_, sample_.time_ns, position);
   own_gain_ = {static_cast<u32>(event_), sample_.period};
   gains_ = carries_counts(attr()) ? group_counts_.gains(attr(), sample_) : std::span(&own_gain_, 1);
@@ -62,6 +70,7 @@ void SampleReader::join_deferred_chain() {
 }
 
 void SampleReader::complete_chain() {
+  if (lacks_address_) return;
   const size_t size = sample_.chain.size();
   if (size >= 2 && sample_.chain[size - 2] == kContextUserDeferred) join_deferred_chain();
   if ((attr().sample_type & PERF_SAMPLE_STACK_USER) && unwinder_) {

@@ -3,6 +3,7 @@
 
 #include "analysis/group_counts.h"
 #include "analysis/reading_context.h"
+#include "ibs/ibs_sample.h"
 #include "process/chain.h"
 
 namespace prof {
@@ -26,6 +27,9 @@ class SampleReader {
   bool read(Record record, u64 position);
 
   const Sample& sample() const { return sample_; }
+  size_t event() const { return event_; }
+  // IBS could not tell which instruction it had sampled. The sample is then at address 0, in no mode, with no chain.
+  bool lacks_address() const { return lacks_address_; }
   const Attr& attr() const { return events_[event_].attr; }
   // The events that it counts for: its own, or each of its group that has gained something.
   std::span<const GroupCounts::Gain> gains() const { return gains_; }
@@ -44,10 +48,12 @@ class SampleReader {
   std::optional<Unwinder> unwinder_;
   GroupCounts group_counts_;
   std::vector<Task> tasks_;
+  std::vector<IbsSource> ibs_sources_;  // by event
 
   Sample sample_;
   size_t event_ = 0;
   u64 when_ = 0;
+  bool lacks_address_ = false;
   GroupCounts::Gain own_gain_;
   std::span<const GroupCounts::Gain> gains_;
   std::vector<u64> joined_;

@@ -1,8 +1,11 @@
 #include "capture/describe.h"
 
+#include "base/file.h"
 #include "base/units.h"
+#include "events/ibs_rules.h"
 #include "host/kernel_layout.h"
 #include "host/machine.h"
+#include "perfdata/features.h"
 #include "symbols/build_id.h"
 
 namespace prof {
@@ -47,6 +50,18 @@ void add_machine(const Roots& roots, Metadata& metadata) {
   }
 }
 
+// perf learns from this, and not from the samples, which encodings their registers have.
+void add_ibs_capabilities(const EventSet& events, std::span<const Pmu> pmus, Metadata& metadata) {
+  constexpr std::string_view kZen4 = "zen4_ibs_extensions";
+  const auto uses_ibs = [](const OpenEvent& event) { return is_ibs(event.spec); };
+  if (std::none_of(events.events().begin(), events.events().end(), uses_ibs)) return;
+  for (const Pmu& pmu : pmus) {
+    if (pmu.name != kIbsOp) continue;
+    if (const auto value = read_line(fmt::format("{}/caps/{}", pmu.directory, kZen4)))
+      set_pmu_capability(metadata, pmu.name, kZen4, *value);
+  }
+}
+
 }  // namespace
 
 Result<Metadata> describe_recording(const EventSet& events, const RecordOptions& options, const Target& target,
@@ -57,6 +72,7 @@ Result<Metadata> describe_recording(const EventSet& events, const RecordOptions&
   add_events(events, metadata);
   add_machine(catalog.roots(), metadata);
   for (const Pmu& pmu : catalog.pmus()) metadata.pmu_types.emplace_back(pmu.name, pmu.type);
+  add_ibs_capabilities(events, catalog.pmus(), metadata);
 
   std::vector<u64> tracepoints;
   for (const RecordedEvent& event : metadata.events) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "capture/copy_size.h"
+#include "events/ibs_rules.h"
 #include "unwind/unwinder.h"
 
 namespace prof {
@@ -84,6 +85,14 @@ void set_call_graph(Attr& attr, const SamplingOptions& options) {
   attr.exclude_callchain_user = options.call_graph == CallGraph::Dwarf || options.keep_stacks;
 }
 
+// An IBS sample has the address of the tagged instruction, but the stack and the other registers of a later one. A
+// chain may be off by a call, and unwinding a copy from that address could go anywhere.
+void set_ibs_fields(Attr& attr, SamplingOptions options) {
+  attr.sample_type |= PERF_SAMPLE_RAW;
+  if (options.call_graph == CallGraph::Auto) options.call_graph = CallGraph::FramePointer;
+  if (options.call_graph_asked) set_call_graph(attr, options);
+}
+
 // A handover may miss a hit, so an event that is sampled on every one has no twin.
 void add_twins(std::vector<EventSpec>& specs, const Target& target) {
   const size_t counters = specs.size() * target.cpus.size() * std::max<size_t>(target.threads.size(), 1);
@@ -104,7 +113,7 @@ void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups)
   Attr& attr = spec.attr;
   set_common(spec, options, kSampleRings);
   set_rate(attr, options);
-  set_call_graph(attr, options);
+  is_ibs(spec) ? set_ibs_fields(attr, options) : set_call_graph(attr, options);
   if (attr.type == PERF_TYPE_TRACEPOINT) attr.sample_type |= PERF_SAMPLE_RAW;
   if (options.data_addresses) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
   attr.sample_type |= options.extra_fields;
@@ -190,6 +199,9 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
   if (!options.stack_copy_bytes && !options.left_running) add_twins(specs, target);
   SamplingPlan plan{std::move(specs)};
   plan.specs.push_back(side_band_event(options, target, cgroups));
+  // Its samples hold data addresses. One that stands in for a precise counter is seldom wanted for those.
+  const auto samples_data = [](const EventSpec& spec) { return spec.pmu == kIbsOp && spec.attr.precise_ip == 0; };
+  if (std::any_of(plan.specs.begin(), plan.specs.end(), samples_data)) plan.specs.back().attr.mmap_data = 1;
   plan.rings = {{.data_pages = pages, .least_data_pages = std::min(pages, pages_in(kLeastRing)), .wake_share = 0.25},
                 {.data_pages = std::max(pages_in(kSideBandRing), options.ring_pages.value_or(0) / 2),
                  .least_data_pages = pages_in(kLeastSideBandRing),

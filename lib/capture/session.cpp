@@ -6,6 +6,7 @@
 #include "capture/stack_stage.h"
 #include "capture/trace_plan.h"
 #include "capture/trace_ring.h"
+#include "events/ibs_rules.h"
 #include "events/opener.h"
 
 namespace prof {
@@ -38,6 +39,8 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
     return fail_usage(fmt::format("{} cannot be sampled", spec.name),
                       "'prof stat' counts it; cpu-clock samples by time");
   }
+
+  PROF_TRY(prepare_ibs_events(paired.specs, options.sampling.period, catalog.pmus()));
 
   RunOptions run_options = asked.run;
   run_options.catch_sigusr2 |= options.sampling.snapshot;

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "events/ibs_rules.h"
 #include "records/stored_notices.h"
 
 namespace prof {
@@ -158,7 +159,7 @@ void Fallbacks::prepare(EventSpec& spec) {
   attr.size = std::any_of(beyond_stored.begin(), beyond_stored.end(), [](u8 byte) { return byte != 0; })
                   ? sizeof attr
                   : kStoredAttrSize;
-  if (spec.highest_precision) attr.precise_ip = 3;
+  if (spec.highest_precision && !is_ibs(spec)) attr.precise_ip = 3;
 
   const auto limit = [&](std::string_view name) {
     return static_cast<u64>(read_integer(fmt::format("{}/sys/kernel/{}", roots_.proc, name)).value_or(INT64_MAX));
@@ -216,12 +217,17 @@ Result<Fd> Fallbacks::negotiate(OpenEvent& event, const Attempt& attempt) {
   // Every step gives something up for good, so this ends.
   for (;;) {
     if (std::optional<Notice> slowed = respect_timer(spec)) note(std::move(*slowed));
+    ask_for_ibs_filter(spec, roots_);
     Result<Fd> fd = attempt(spec.attr);
     if (fd) return fd;
     const int error = fd.error().errno_value;
     if (error == 0) return fd;
     if (rejects_attr(error) && PROF_TRY(drop_refused_features(spec, attempt))) continue;
     if (denies(error) && narrow_to_user_space(event)) continue;
+    if (is_ibs(spec) && spec.highest_precision && rejects_attr(error)) {
+      note(sample_without_ibs(spec));
+      continue;
+    }
     const bool unsupported = is_unsupported(spec.attr, error);
     if (spec.highest_precision && spec.attr.precise_ip != 0 && (unsupported || rejects_attr(error) || denies(error))) {
       --spec.attr.precise_ip;

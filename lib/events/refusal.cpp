@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "events/ibs_rules.h"
 #include "records/stored_notices.h"
 
 namespace prof {
@@ -86,7 +87,7 @@ std::string permission_remedy(const OpenEvent& event, const Scope& scope, int er
   return join(lines, "\n");
 }
 
-std::string invalid_remedy(const OpenEvent& event, const Roots& roots) {
+std::string invalid_remedy(const OpenEvent& event, const Scope& scope, const Roots& roots) {
   const EventSpec& spec = event.spec;
   const Attr& attr = spec.attr;
   if (attr.type == PERF_TYPE_BREAKPOINT) {
@@ -95,6 +96,7 @@ std::string invalid_remedy(const OpenEvent& event, const Roots& roots) {
   if (event.kernel_hidden && !spec.pmu.empty()) {
     return needs("its PMU may be unable to leave out the kernel, and measuring that", 1, read_standing(roots));
   }
+  if (is_ibs(spec)) return join(ibs_remedies(spec, scope, roots), "\n");
   if (attr.precise_ip != 0) return "its PMU may lack that precision; give fewer p modifiers, or P for the most it has";
   if (spec.in_group && (attr.pinned || attr.exclusive)) return "only a group's leader can be pinned or exclusive";
   if (spec.levels_given && !spec.pmu.empty())
@@ -135,15 +137,18 @@ Failure explain_refusal(const OpenEvent& event, const Scope& scope, int errno_va
     case ENODEV:
     case ENXIO:
       if (event.spec.attr.precise_ip != 0)
-        return because("this machine does not support it", invalid_remedy(event, roots));
+        return because("this machine does not support it", invalid_remedy(event, scope, roots));
       return because("this machine does not support it",
                      "virtual machines often have no PMU; 'prof list' shows the events that there are");
     case EINVAL:
     case EOPNOTSUPP:
-      return because("the kernel refuses it", invalid_remedy(event, roots));
+      return because("the kernel refuses it", invalid_remedy(event, scope, roots));
     case E2BIG:
       return because("it needs a feature that this kernel lacks",
                      "use fewer options or a smaller group, or a newer kernel");
+    case ENODATA:
+      return because("this CPU gives the source of a load only with a helper event",
+                     "group them: -e '{cpu/mem-loads-aux/,cpu/mem-loads,ldlat=30/P}'");
     case EBUSY:
       return because("its PMU is busy", "another profiler or tracer has it to itself; stop that one first");
     case ENOSPC:

@@ -229,6 +229,14 @@ std::vector<u32> unknown_features(const Metadata& metadata) {
   return bits;
 }
 
+void set_pmu_capability(Metadata& metadata, std::string_view pmu, std::string_view name, std::string_view value) {
+  constexpr u32 kFeaturePmuCapabilities = 31;
+  Encoder out(metadata.other_features[kFeaturePmuCapabilities] = {});
+  out.u32(1);  // PMUs
+  out.u32(1);  // capabilities
+  for (const std::string_view text : {name, value, pmu}) put_text(out, text);
+}
+
 Attr decode_attr(Bytes bytes) {
   Attr attr{};
   std::copy_n(bytes.begin(), std::min(bytes.size(), sizeof attr), reinterpret_cast<u8*>(&attr));

@@ -46,4 +46,7 @@ void encode_attr(const Attr& attr, Encoder& out);
 // The same layout serves the feature's entries and the pipe layout's BUILD_ID records.
 std::optional<BuildIdEntry> decode_build_id(Record record);
 
+// Makes this the recording's one capability of a PMU.
+void set_pmu_capability(Metadata& metadata, std::string_view pmu, std::string_view name, std::string_view value);
+
 }  // namespace prof

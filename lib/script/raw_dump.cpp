@@ -1,6 +1,7 @@
 #include "script/raw_dump.h"
 
 #include "base/text.h"
+#include "ibs/ibs_sample.h"
 #include "records/sideband.h"
 #include "script/appendf.h"
 #include "script/record_text.h"
@@ -29,6 +30,14 @@ void dump_bytes(Bytes bytes, std::string& out) {
     out += '\n';
   }
   out += '\n';
+}
+
+void dump_ibs_registers(const EventTable& events, Record record, const Metadata& metadata, std::string& out) {
+  const std::optional<size_t> event = record.type() == PERF_RECORD_SAMPLE ? events.find(record) : std::nullopt;
+  const IbsSource source = event ? ibs_source(metadata, events[*event].attr) : IbsSource();
+  Sample sample;
+  if (source.kind != IbsKind::None && parse_sample(events[*event].attr, record, sample))
+    append_ibs_dump(source, sample.raw, out);
 }
 
 // The CPU and the time, where any event records them.
@@ -135,6 +144,7 @@ void append_raw_dump(const EventTable& events, Record record, u64 position, std:
   appendf(out, "\n{}{}{} [{:#x}]: event: {}\n", c_hex(position), source.path.empty() ? "" : "@", printable(source.path),
           record.size(), record.type());
   dump_bytes(record.bytes(), out);
+  if (source.metadata != nullptr) dump_ibs_registers(events, record, *source.metadata, out);
   dump_cpu_and_time(events, record, out);
   appendf(out, "{} [{:#x}]: ", c_hex(position), record.size());
   if (record.type() == PERF_RECORD_SAMPLE) {

@@ -5,9 +5,12 @@
 
 namespace prof {
 
+struct Metadata;
+
 struct DumpSource {
-  std::string_view path;          // shown after each position
-  std::string_view architecture;  // as Metadata has it; names the registers
+  std::string_view path;               // shown after each position
+  std::string_view architecture;       // as Metadata has it; names the registers
+  const Metadata* metadata = nullptr;  // tells which events are IBS
 };
 
 // Whole lines, the first of them blank.

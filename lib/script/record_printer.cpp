@@ -68,7 +68,7 @@ bool RecordPrinter::needs_order(const PrintingContext& context) {
 void RecordPrinter::append(Record record, u64 position, std::string& out) {
   if (options_.dump) {
     append_raw_dump(recording_.events(), record, position, out,
-                    {recording_.path(), recording_.metadata().architecture});
+                    {recording_.path(), recording_.metadata().architecture, &recording_.metadata()});
   }
   if (record.type() == PERF_RECORD_SAMPLE) {
     append_samples(record, position, out);

@@ -40,6 +40,12 @@ inline u64 whole_period(const Report& report, u32 event, const ReportOptions& op
 void write_text_report(Sink& out, const Report& report, const ReportOptions& options);
 void write_json_report(Sink& out, const Report& report, const ReportOptions& options);
 
+// Parts that other reports share.
+class JsonWriter;
+void write_warning(Sink& out, const Notice& notice);
+void write_event_heading(Sink& out, const Profile::Event& event, Weight unfiltered, bool relative);
+void write_notices(JsonWriter& json, std::string_view key, std::span<const Notice> notices);
+
 // Refuses a separator that a figure could hold.
 Result<std::string> parse_field_separator(std::string_view text);
 

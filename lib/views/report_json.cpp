@@ -4,14 +4,6 @@
 namespace prof {
 namespace {
 
-void write_notices(JsonWriter& json, std::string_view key, std::span<const Notice> notices) {
-  json.key(key).begin_array();
-  for (const Notice& notice : notices) {
-    json.begin_object().field("message", notice.message).field("remedy", notice.remedy).end_object();
-  }
-  json.end_array();
-}
-
 void write_ratio(JsonWriter& json, std::string_view key, u64 part, u64 whole) {
   json.key(key);
   whole == 0 ? json.null() : json.value(static_cast<double>(part) / static_cast<double>(whole));
@@ -54,6 +46,14 @@ void write_row(JsonWriter& json, const Table& table, const Table::Row& row, cons
 }
 
 }  // namespace
+
+void write_notices(JsonWriter& json, std::string_view key, std::span<const Notice> notices) {
+  json.key(key).begin_array();
+  for (const Notice& notice : notices) {
+    json.begin_object().field("message", notice.message).field("remedy", notice.remedy).end_object();
+  }
+  json.end_array();
+}
 
 void write_json_report(Sink& out, const Report& report, const ReportOptions& options) {
   const Profile& profile = report.profile;

@@ -162,12 +162,6 @@ class TableText {
   std::vector<Column> columns_;
 };
 
-void write_warning(Sink& out, const Notice& notice) {
-  out.print("# Warning: {}\n", printable(notice.message));
-  if (notice.remedy.empty()) return;
-  for (const std::string_view line : split(notice.remedy, '\n')) out.print("#   {}\n", printable(line));
-}
-
 void write_summary(Sink& out, const Report& report) {
   if (report.episode) write_episode_summary(out, *report.episode, report.reclaim);
   out.print("# Quality: {}\n", summarize(report.quality));
@@ -176,6 +170,14 @@ void write_summary(Sink& out, const Report& report) {
   for (const Shortfall& shortfall : report.quality.shortfalls) write_warning(out, shortfall.notice);
   for (const Notice& notice : report.quality.warnings) write_warning(out, notice);
   out.write("#\n");
+}
+
+}  // namespace
+
+void write_warning(Sink& out, const Notice& notice) {
+  out.print("# Warning: {}\n", printable(notice.message));
+  if (notice.remedy.empty()) return;
+  for (const std::string_view line : split(notice.remedy, '\n')) out.print("#   {}\n", printable(line));
 }
 
 void write_event_heading(Sink& out, const Profile::Event& event, Weight unfiltered, bool relative) {
@@ -188,8 +190,6 @@ void write_event_heading(Sink& out, const Profile::Event& event, Weight unfilter
   out.print("# The filters keep {} ({}); shares are of {}\n", count_of(event.total.samples, "sample"), share,
             relative ? "those" : "all samples");
 }
-
-}  // namespace
 
 void write_text_report(Sink& out, const Report& report, const ReportOptions& options) {
   const Profile& profile = report.profile;

@@ -5,6 +5,7 @@
 
 #include "analysis/hybrid_events.h"
 #include "prof/command.h"
+#include "prof/memory_report.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "pt/recorded_packets.h"
@@ -29,6 +30,7 @@ class ReportCommand : public Command {
     line.section("Output");
     line.flag("--stdio", "print text (the default)", [] {});
     line.flag("--json", "print every row as JSON", json_);
+    line.flag("--mem,--mem-mode", "rank code and data by load latency, from IBS or PEBS samples", memory_.wanted);
     line.flag("--header", "start with how and where the recording was made, and a capture's memory figures", header_);
     line.flag("--header-only", "print that, and nothing else", header_only_);
     line.flag("--stats", "count the recording's records by type", stats_);
@@ -39,15 +41,21 @@ class ReportCommand : public Command {
   prof report --children                 functions with all that they call
   prof report -s cgroup,comm -g none     a plain table, by cgroup and command
   prof report -c nginx --time 90%-100%   one command, in the last tenth of the recording
+  prof report --mem                      the slowest loads, from IBS or PEBS
   prof report --json -s dso              for scripts)");
   }
 
   Result<int> run(const Invocation& /*invocation*/) override {
     if (json_ && (header_ || header_only_)) return fail_usage("the header has no JSON form", "leave out --json");
     if (dump_ && (json_ || stats_)) return fail_usage("-D goes with neither --json nor --stats");
+    if (memory_.wanted && (dump_ || stats_)) return fail_usage("--mem goes with neither -D nor --stats");
     const Recording recording = PROF_TRY(Recording::open(input_.path));
     if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
     if (dump_ && !header_only_) return dump(recording);
+    if (memory_.wanted && !header_only_) {
+      return report_memory(recording, input_, options_, memory_, json_, output_,
+                           [&](Sink& out) { write_header_if_asked(out, recording); });
+    }
     return header_only_ || stats_ ? describe(recording) : report(recording);
   }
 
@@ -67,6 +75,7 @@ class ReportCommand : public Command {
     line.option("--percent-limit", "PERCENT", "leave out rows and branches under this share",
                 [this](std::string_view text) -> Status {
                   options_.call_graph.threshold_percent = options_.percent_limit = PROF_TRY(parse_percentage(text));
+                  memory_.percent_limit = options_.percent_limit;
                   return {};
                 });
     line.option("--percentage", "OF", "absolute (the default): shares of all samples; relative: of those chosen",
@@ -161,6 +170,7 @@ class ReportCommand : public Command {
 
   ProfileInput input_;
   ReportOptions options_;
+  MemoryReportFlags memory_;
   OutputOptions output_;
   bool json_ = false;
   bool header_ = false;

@@ -91,6 +91,7 @@ Status parse_call_graph(std::string_view text, SamplingOptions& options) {
       comma == std::string_view::npos ? std::nullopt : std::optional(text.substr(comma + 1));
   options.stack_copy_bytes.reset();
   options.max_stack = 0;
+  options.call_graph_asked = true;
   if (mode == "fp") {
     options.call_graph = CallGraph::FramePointer;
     if (detail) options.max_stack = static_cast<u16>(PROF_TRY(parse_count(*detail, 1, 0xffff)));
@@ -127,7 +128,7 @@ void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
   line.option("-c,--count", "N", "sample every N events",
               rate_handler(options.period, options.frequency,
                            [](std::string_view text) { return parse_count(text, 1, kLargestRate); }));
-  line.flag("-g", "record call chains (the default)", [] {});
+  line.flag("-g", "record call chains (the default, except with IBS)", options.call_graph_asked);
   line.option("--call-graph", "MODE", "auto (the default), dwarf[,SIZE], fp[,DEPTH] or none",
               [&](std::string_view text) { return parse_call_graph(text, options); });
   line.flag("--keep-stacks", "store the raw copies of the stack, as perf does", options.keep_stacks);
