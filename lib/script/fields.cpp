@@ -72,9 +72,8 @@ FieldSet default_fields(const Attr& attr, bool with_stacks) {
   using enum ScriptField;
   FieldSet fields = {Comm, Tid, Cpu, Time, Event};
   const bool tracepoint = attr.type == PERF_TYPE_TRACEPOINT;
-  fields.add({tracepoint ? Trace : Period});
+  fields.add({tracepoint ? Trace : attr.type == kSynthesizedType ? Synth : Period});
   if (!tracepoint || with_stacks) fields.add({Ip, Sym, Symoff, Dso});
-  if (attr.type == kSynthesizedType) fields.add({Synth});
   if (attr.type == PERF_TYPE_RAW) {
     fields.add({Addr, DataSrc, Weight, InsLat, PhysAddr, DataPageSize, CodePageSize});
   }

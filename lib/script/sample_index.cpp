@@ -59,8 +59,7 @@ class SampleIndex::Gatherer {
   }
 
   void add(const TraceItem& item) {
-    if (!is_within(options_.load, id_of(item))) return;
-    if (item.type == TraceItem::Type::Error) return;
+    if (!is_printed(options_, item) || item.type == TraceItem::Type::Error) return;
     SampleReader::Task& task = traced_task_.of(item);
     count(task, traced_frame(item.from));
     if (item.type == TraceItem::Type::Branch) {

@@ -1,6 +1,6 @@
 #include "script/script_options.h"
 
-#include "pt/trace_info.h"
+#include "pt/trace_setting.h"
 #include "records/generic_events.h"
 
 namespace prof {
@@ -14,12 +14,9 @@ bool counts_page_faults(const Attr& attr) {
 
 // Null in a recording without a trace.
 const RecordedEvent* find_tracing_event(const Recording& recording) {
-  for (const KeptRecord& kept : recording.side_band()) {
-    const std::optional<PtTraceInfo> info = parse_trace_info(kept.record);
-    if (!info) continue;
-    for (const RecordedEvent& event : recording.events().all()) {
-      if (event.attr.type == info->pmu_type) return &event;
-    }
+  const std::optional<PtTraceInfo> info = find_trace_info(recording);
+  for (const RecordedEvent& event : recording.events().all()) {
+    if (info && event.attr.type == info->pmu_type) return &event;
   }
   return nullptr;
 }

@@ -1,6 +1,7 @@
 #include "script/trace_lines.h"
 
 #include "analysis/traced_task.h"
+#include "script/trace_text.h"
 
 namespace prof {
 namespace {
@@ -9,6 +10,14 @@ constexpr size_t kLinesPerRun = 4096;
 constexpr size_t kRunsAhead = 8;
 
 }  // namespace
+
+bool is_printed(const ScriptOptions& options, const TraceItem& item) {
+  const ItraceOptions& asked = *options.itrace;
+  if (!is_within(options.load, id_of(item))) return false;
+  // Where tracing ends counts as a call, and where it begins as a return.
+  if (item.trace_begins) return asked.branches || asked.returns;
+  return !item.trace_ends || asked.branches || asked.calls || is_return(item);
+}
 
 TraceLine::TraceLine(const TraceItem& visited, const ScriptOptions& options)
     : item(visited), depth(static_cast<u32>(traced_depth(visited))) {
@@ -37,7 +46,7 @@ TraceFeed::~TraceFeed() { (void)finish(); }
 void TraceFeed::decode(const ReadingContext& context, const ScriptOptions& options) {
   std::optional<std::vector<TraceLine>> run(std::in_place);
   const Result<TraceSummary> summary = decode_trace(context, *options.itrace, [&](const TraceItem& item) {
-    if (!is_within(options.load, id_of(item))) return true;
+    if (!is_printed(options, item)) return true;
     run->emplace_back(item, options);
     if (run->size() < kLinesPerRun) return true;
     filled_.push(std::move(*run));

@@ -9,6 +9,9 @@
 
 namespace prof {
 
+// Whether it is within the times and CPUs, and of a kind that perf prints for these options.
+bool is_printed(const ScriptOptions& options, const TraceItem& item);
+
 // An item that outlives its visit. It has no `stack`, only what is printed of that.
 struct TraceLine {
   TraceLine(const TraceItem& visited, const ScriptOptions& options);

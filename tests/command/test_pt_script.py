@@ -39,12 +39,12 @@ def test_dump_of_rare_and_broken_packets():
     assert ours == packets(perf("script", "-D").stdout) and sum("Bad packet" in line for line in ours) >= 3
 
 
-def record(directory, play, *flags):
+def record(directory, play):
     os.chdir(directory)
     scenario = Scenario(stepped())
     play(scenario)
     machine = Simulator(scenario, intel_pt())
-    machine.prof("record", "-e", "intel_pt/ptw,fup_on_ptw/u", *flags, "--", *machine.command)
+    machine.prof("record", "-e", "intel_pt/ptw,fup_on_ptw/u", "--snapshot", "--", *machine.command)
     return machine
 
 
@@ -54,10 +54,33 @@ def migrating(tmp_path_factory):
     return record(directory, Scenario.migrate).tids, directory / "perf.data"
 
 
-def by_thread(text):
-    """Lines keep their order within a thread. Between threads, those of one timestamp have none."""
-    lines = [line for line in text.splitlines() if not re.search(r" (psb offs|cbr): ", line)]
-    return sorted(lines, key=lambda line: re.search(r"\d+(/\d+)?|$", line)[0])
+@pytest.fixture(scope="module")
+def staying(tmp_path_factory):
+    """One thread on one CPU, up to its first longjmp. perf forgets a thread's depth at either."""
+    steps = stepped().threads[0]
+    libc = next(each for each in stepped().mappings if "libc.so" in each.path)
+    last = next(index for index, step in enumerate(steps) if libc.start <= step.target < libc.end)
+    directory = tmp_path_factory.mktemp("staying")
+    return record(directory, lambda scenario: scenario.run(last=last)).tids, directory / "perf.data"
+
+
+def comparable(text):
+    """Each thread's lines without their times, and those times."""
+    text = re.sub(r".* (psb offs|cbr): .*\n", "", text)
+    # perf prefers other aliases of libc's functions, and takes the head of the PLT for the end of _init.
+    text = re.sub(r"\S+ (?=\(\S*/(libc\.so|ld-linux))|(\.plt|_init)(\+0x\w+)? ", "", text)
+    lines = sorted(text.splitlines(), key=lambda line: re.search(r"\d+|$", line)[0])
+    time = re.compile(r"\d+\.\d+(?=:)")
+    return ([time.sub(lambda found: "t" * len(found[0]), line) for line in lines],
+            [float(found) for line in lines for found in time.findall(line)])
+
+
+def check_beside_perf(*flags):
+    lines, times = comparable(prof("script", *flags).stdout)
+    their_lines, their_times = comparable(perf("script", *flags).stdout)
+    assert lines and lines == their_lines
+    # Between timing packets, perf adds an estimate to the time at which tracing starts again.
+    assert times == pytest.approx(their_times, abs=3e-6, rel=0)
 
 
 @needs_simulator
@@ -71,23 +94,23 @@ def by_thread(text):
     "--itrace=b -F +flags",
     "--itrace=b -F +pid,+misc",
     "--itrace=b -F pid,tid,cpu,time,ip,addr,flags --ns",
-    "--itrace=b -S main",
+    "--itrace=b -S fibonacci",
     "--itrace=b --dsos libstepped.so",
     "--itrace=b -C 1",
-    "--itrace=cr -F tid,flags,callindent",
-    "--call-trace",
-    "--call-ret-trace",
 ])
 def test_text_is_perfs(migrating, flags):
-    ours = by_thread(prof("script", "-i", migrating[1], *flags.split()).stdout)
-    assert ours and ours == by_thread(perf("script", "-i", migrating[1], *flags.split()).stdout)
+    check_beside_perf("-i", migrating[1], *flags.split())
 
 
 @needs_simulator
-def test_stacks_are_perfs(migrating):
-    tids, path = migrating
-    flags = ["-i", path, "--itrace=i1ig8", "-F", "tid,ip,dso", "--tid", tids[1]]
-    assert prof("script", *flags).stdout.split("\n\n") == perf("script", *flags).stdout.split("\n\n")
+@pytest.mark.parametrize("flags", [
+    "--call-trace",
+    "--call-ret-trace",
+    "--itrace=b -F +callindent,+addr",
+    "--itrace=i1ig8 -F tid,ip,sym,dso",
+])
+def test_depths_and_stacks_are_perfs(staying, flags):
+    check_beside_perf("-i", staying[1], *flags.split())
 
 
 @needs_simulator
@@ -113,10 +136,10 @@ def test_the_timeline_has_each_call(migrating):
     tracks = read_timeline("out")
     assert sorted(tracks) == sorted(tids)
     for tid in tids:
-        text = perf("script", "-i", path, "--tid", tid, "--itrace=b", "-F", "time,flags,addr,sym,dso", "--ns").stdout
-        calls = re.findall(r"(\d+)\.(\d+): +call +=> +\w+ (\w+) \(.*/(?:program|libstepped.so)\)", text)
-        expected = Counter((int(seconds + fraction), name) for seconds, fraction, name in calls)
-        assert len(calls) > 10 and not expected - Counter((each.start, each.stack[-1]) for each in tracks[tid].slices)
+        text = perf("script", "-i", path, "--tid", tid, "--itrace=b", "-F", "flags,addr,sym,dso").stdout
+        calls = Counter(re.findall(r"call +=> +\w+ (\w+) \(.*/(?:program|libstepped.so)\)", text))
+        drawn = Counter(each.stack[-1] for each in tracks[tid].slices)
+        assert drawn["fibonacci"] == calls["fibonacci"] > 10 and not calls - drawn
     prof("export", "--format", "trace", "-i", path, "-o", "out", "--tid", tids[1])
     assert {tid: track.slices for tid, track in read_timeline("out").items()} == {tids[1]: tracks[tids[1]].slices}
 
