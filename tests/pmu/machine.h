@@ -57,6 +57,7 @@ struct Ring {
   int readiness = -1;  // an eventfd
   Area data;
   Area aux;
+  std::optional<Tracer> tracer;
   u64 lost = 0;
   bool paused = false;
 };
@@ -98,8 +99,8 @@ struct Event {
   bool truncated = false;  // in this burst
   std::shared_ptr<Ring> ring;
   std::vector<AddressFilter> filters;
-  std::unique_ptr<Tracer> tracer;
-  Task traced;  // most recently
+  Tracer* tracer = nullptr;  // the ring's, once this event has started it
+  Task traced;               // most recently
   int traced_cpu = 0;
 };
 

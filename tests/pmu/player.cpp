@@ -329,7 +329,8 @@ class Player {
     event.traced = task(running_on(cpu));
     event.traced_cpu = cpu;
     if (event.tracer) return;
-    event.tracer = std::make_unique<Tracer>(event.attr.config);
+    if (!event.ring->tracer) event.ring->tracer.emplace(event.attr.config);
+    event.tracer = &*event.ring->tracer;
     std::vector<std::pair<u64, u64>> ranges;
     for (const AddressFilter& filter : event.filters) {
       ranges.emplace_back();  // A filter whose file is not mapped lets nothing through.
