@@ -10,6 +10,7 @@
 #include "events/modifiers.h"
 #include "events/pt_terms.h"
 #include "events/terms.h"
+#include "records/ibs_events.h"
 
 namespace prof {
 namespace {
@@ -212,6 +213,11 @@ class Lookup {
   }
 
   Failure unknown() {
+    if (typed_.name == kIbsOp || typed_.name == kIbsFetch) {
+      if (!named_pmus().empty()) return fail_usage("it is a PMU, and needs its slashes", "write " + typed_.name + "//");
+      return fail("this machine has no IBS",
+                  "it needs an AMD CPU; virtual machines seldom have it, and the firmware can turn it off");
+    }
     if (typed_.name == kIntelPtPmu) {
       if (!named_pmus().empty()) return fail_usage("it is a PMU, and needs its slashes", "write intel_pt//u");
       return fail("this machine has no Intel PT",

@@ -124,7 +124,8 @@ void write_memory_heading(Sink& out, const MemoryProfile& memory, const MemoryEv
     if (event.registers.kind != IbsKind::None) out.print("; {} missed the L1 TLB", format_count(counts.l1_tlb_misses));
     out.print("; {} missed every TLB\n", format_count(counts.tlb_misses));
   }
-  if (!any) out.write("# None of them describes a memory access\n");
+  if (!any && memory.profile.events[event.event].total.samples != 0)
+    out.write("# None of them describes a memory access\n");
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ def ibs(zen4=False, whole_cpus_only=False, swfilt=False):
     """ibs_op and ibs_fetch, with the kernel's rules."""
     levels = FLAGS["exclude_user"] | FLAGS["exclude_kernel"] | FLAGS["exclude_hv"]
     rules = [[any_of("flags", EXCLUSIONS - levels)], [any_of("flags", levels)] + [equals("config2", 1, 0)] * swfilt,
-             [equals("flags", FLAGS["freq"], 0), any_of("sample_period", 15)]]
+             [equals("flags", FLAGS["freq"], 0), any_of("sample_period", 15)],
+             [equals("sample_period", 2**64 - 1, 0)]]
     rules += [[any_of("scope", TASK | CGROUP)]] * whole_cpus_only
     refusals = [refuse(errno.EINVAL, *rule) for rule in rules]
     files = {"caps/zen4_ibs_extensions": 1} if zen4 else {}
@@ -39,7 +40,7 @@ def raw(caps, *registers):
 
 def record(scenario, pmus, *arguments, cpu=ZEN4, **options):
     machine = Simulator(scenario, *pmus, cpu=cpu)
-    return machine, machine.prof("record", *arguments, "--", *machine.command, **options)
+    return machine.prof("record", *arguments, "--", *machine.command, **options)
 
 
 def random_samples(scenario, op, fetch, caps, count):
@@ -99,7 +100,7 @@ def test_a_sample_is_stored_whole_or_counted_as_lost(optional):
     pmus, scenario = ibs(), Scenario()
     with scenario.burst():
         sent = random_samples(scenario, *pmus, BASIC_CAPS | optional, 1500)
-    machine, _ = record(scenario, pmus, "-e", "ibs_op//,ibs_fetch//", "-m", 2, cpu=ZEN2)
+    record(scenario, pmus, "-e", "ibs_op//,ibs_fetch//", "-m", 2, cpu=ZEN2)
     dump = perf("report", "-D").stdout
     kept = decoded(dump)
     summary = report("--mem")
@@ -162,7 +163,7 @@ def test_the_memory_report_has_what_was_sampled(build):
         ("DRAM", 10, 75), ("L2", 26, 12.5), ("L3", 5, 12.5), ("L1", 40, 0)]
     assert rows(ops["code"], "sym", "offset", "latency", "served") == [
         ("chase", 4, 3500, {"DRAM": 10, "L3": 5}), ("fill", 8, 480, {"L2": 24}),
-        (ops["code"][2]["sym"], 0, 20, {"L2": 2}), ("fill", 0, 0, {"L1": 40})]
+        ("0x0", 0, 20, {"L2": 2}), ("fill", 0, 0, {"L1": 40})]
     assert ops["code"][2]["dso"] == "[unknown]" and ops["without_code_address"] == 2
     assert rows(ops["data"], "mapping", "sym", "offset", "latency") == [
         ("chase", "table", 0x100000, 3000), ("chase", "table", 0, 500), ("[heap]", None, None, 400),
@@ -188,14 +189,18 @@ def test_the_memory_report_has_what_was_sampled(build):
 
 @needs_simulator
 @needs_perf
-def test_precise_cycles_follow_the_rules_of_ibs():
+def test_the_rules_of_ibs_are_kept_and_explained():
     def attempt(pmus, *arguments, **options):
         scenario = Scenario()
         scenario.sample(pmus[0], BASE, raw(BASIC_CAPS, OP_VALID, BASE, 0, 0, 0, 0, 0))
-        return record(scenario, pmus, *arguments, **options)[1].stderr
+        return record(scenario, pmus, *arguments, **options).stderr
 
     assert "only whole CPUs: use -a" in attempt(ibs(whole_cpus_only=True), "-e", "cycles:p", status=1)
     assert "the nearest are 992 and 1008" in attempt(ibs(), "-e", "cycles:p", "-c", 1000, status=2)
+    machine = Simulator(Scenario(), *ibs())
+    assert "IBS samples, and cannot count" in machine.prof("stat", "-e", "ibs_op//", "true", status=1).stderr
+    assert "write ibs_op//" in machine.prof("record", "-e", "ibs_op", "true", status=2).stderr
+    assert "has no IBS" in Simulator(Scenario()).prof("record", "-e", "ibs_fetch//", "true", status=1).stderr
     attempt(ibs(whole_cpus_only=True), "-e", "cycles:p", "-a")
     assert BASE in decoded(perf("report", "-D").stdout) and "CALLCHAIN" not in perf("evlist", "-v").stdout
     attempt(ibs(swfilt=True), "-e", "cycles:up", "-g")
