@@ -2,8 +2,9 @@
 
 Usage: bench_pt.py PROF [MEGABYTES]
 
-Both decode every branch and rebuild the stack. perf then counts one instruction in PERIOD; prof does the same, and
-then its default, which counts them all.
+Both decode every branch and rebuild the stack. First each takes one instruction in PERIOD, with its stack. Then prof's
+default, which counts every instruction and call, runs beside the least that gives perf those: the same samples, and
+every call.
 """
 import importlib
 import json
@@ -59,7 +60,8 @@ def record(prof: str, times: int) -> int:
 
 def rows_of(output: str) -> dict[str, int]:
     """The samples of each function, from lines of a share, a count, a mode and a name."""
-    rows = [line.split() for line in output.splitlines()]
+    [table] = [part for part in output.split("# Samples:")[1:] if "instructions" in part.splitlines()[0]]
+    rows = [line.split() for line in table.splitlines()]
     return {row[3]: int(row[1]) for row in rows if len(row) >= 4 and row[0].endswith("%") and row[2] == "[.]"}
 
 
@@ -83,17 +85,18 @@ def measure(prof: str, megabytes: float) -> bool:
     print(f"{report_json(prof, '--stats')['aux_bytes'] / 2**20:.1f} MB of trace, {instructions:,} instructions")
 
     table = ["report", "--stdio", "-n", "--no-children", "--sort", "sym"]
-    perf = timed("perf", *table, SAMPLING)
-    print(f"perf report {SAMPLING}: {perf.cpu_seconds:.2f} s of CPU in {perf.wall_seconds:.2f} s")
     fast_enough = True
-    for flags, period in (([SAMPLING], PERIOD), ([], 1)):
+    for their_flag, flags, period in ((SAMPLING, [SAMPLING], PERIOD), (SAMPLING + "c", [], 1)):
+        perf = timed("perf", *table, their_flag)
+        print(f"perf report {their_flag}: {perf.cpu_seconds:.2f} s of CPU in {perf.wall_seconds:.2f} s")
         ours = timed(prof, *table, *flags)
         rows = {row["sym"]: row["samples"] for row in report_json(prof, "-s", "sym", *flags)["events"][0]["rows"]}
         check_agreement(rows_of(perf.output), rows, period)
         if period == 1 and sum(rows.values()) != instructions:
             sys.exit(f"{instructions} instructions ran, but prof counts {sum(rows.values())}")
         print(f"prof {' '.join(['report', *flags])}: {ours.cpu_seconds:.2f} s of CPU in {ours.wall_seconds:.2f} s; "
-              f"{perf.cpu_seconds / ours.cpu_seconds:.1f}x by CPU, {perf.wall_seconds / ours.wall_seconds:.1f}x by clock")
+              f"{perf.cpu_seconds / ours.cpu_seconds:.1f}x by CPU, "
+              f"{perf.wall_seconds / ours.wall_seconds:.1f}x by clock")
         fast_enough &= perf.wall_seconds >= LEAST_RATIO * ours.wall_seconds
     return fast_enough
 

@@ -73,12 +73,21 @@ class TraceProfile::ExactCounter {
     }
     if (stack.take(mark) && chosen) ++slot(context | node_of(stack), mark.step.target).calls;
     u64 address = mark.address;
+    u64 where = chosen ? context | node_of(stack) : 0;
+    bool entered = false;
     for (const TraceStep& step : run.steps) {
-      instructions += step.block->count;
-      if (chosen) ++slot(context | node_of(stack), step.block).runs;
-      if (stack.take(step, address) && chosen) ++slot(context | node_of(stack), step.target).calls;
-      address = step.branches() ? step.to : address + step.block->size;
+      const CodeBlock& block = *step.block;
+      instructions += block.count;
+      if (chosen) {
+        Slot& counts = slot(where, &block);
+        ++counts.runs;
+        counts.calls += entered ? 1 : 0;
+      }
+      entered = stack.take(step, address);
+      if (chosen && block.last.kind != BranchKind::Conditional) where = context | node_of(stack);
+      address = step.to != 0 ? step.to : address + block.size;
     }
+    if (entered && chosen) ++slot(where, run.steps.back().target).calls;
     out_.profile_.traced_samples += instructions;
   }
 
@@ -119,12 +128,13 @@ class TraceProfile::ExactCounter {
     u32 node = 0;
   };
   static constexpr int kSlotBits = 14;
-  static size_t slot_index(u64 a, u64 b) {
-    return (a * 0x9e3779b97f4a7c15 + b * 0xc2b2ae3d27d4eb4f) >> (64 - kSlotBits);
+  // Not a good hash, on purpose: what runs together has near numbers and addresses, and so shares cache lines.
+  static size_t slot_index(u64 group, u64 node, u64 code) {
+    return (group * 2731 + node * 13 + code) % (size_t{1} << kSlotBits);
   }
 
   Slot& slot(u64 where, const CodeBlock* block) {
-    Slot& found = slots_[slot_index(where, reinterpret_cast<uintptr_t>(block))];
+    Slot& found = slots_[slot_index(where >> 32, where, reinterpret_cast<uintptr_t>(block) / sizeof *block)];
     if (found.where != where || found.block != block) [[unlikely]] {
       flush(found);
       found = {where, block};
@@ -148,7 +158,7 @@ class TraceProfile::ExactCounter {
     u32 node = known == 0 ? 0 : sites[known - 1].label;
     for (CallStack::Site& site : sites.subspan(known)) {
       const u64 from = u64{node} << 32 | site.place.image;
-      Edge& edge = edges_[slot_index(from, site.place.offset)];
+      Edge& edge = edges_[slot_index(site.place.image, node, site.place.offset)];
       if (edge.from != from || edge.offset != site.place.offset) edge = {from, site.place.offset, child(node, site)};
       node = site.label = edge.node;
     }

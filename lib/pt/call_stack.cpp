@@ -3,7 +3,6 @@
 namespace prof {
 namespace {
 
-constexpr size_t kDeepestStack = size_t{1} << 20;
 // The kernel restarts a system call by going back over its instruction.
 constexpr u64 kSyscallSize = 2;
 
@@ -17,42 +16,26 @@ CallStack::Site site_of_last(const CodeBlock& block) {
 
 }  // namespace
 
-void CallStack::push(OpenCall call, Site site) {
-  if (calls_.size() == kDeepestStack) keep(0);
-  calls_.push_back(call);
-  sites_.push_back(site);
-}
-
 void CallStack::keep(size_t depth) {
   calls_.resize(depth);
   sites_.resize(depth);
 }
 
-bool CallStack::call(const TraceStep& step, u64 address) {
-  const u64 end = address + step.block->size;
-  if (step.to == end) return false;  // it only reads its own address
-  push({end - step.block->last.size, step.to, end}, site_of_last(*step.block));
-  // A retpoline calls into its own middle.
-  return step.target != nullptr &&
-         (step.target->starts_function || step.target->function == 0 || step.target->function != step.block->function);
-}
-
-bool CallStack::come_back(const TraceStep& step) {
+bool CallStack::return_elsewhere(const TraceStep& step) {
   if (calls_.empty()) return false;
   if (sites_.back().interrupted) {
     leaving_handler_ = true;  // for the code that calls sigreturn
     return false;
   }
-  if (calls_.back().return_address == step.to || step.to == 0) {
-    calls_.pop_back();
-    sites_.pop_back();
+  if (step.to == 0) {
+    pop();
     return false;
   }
   // A retpoline returns from its own call to the address that it was to jump to.
   const CodeBlock& block = *step.block;
   if (calls_.back().to - calls_.back().from < 32 && sites_.back().function == block.function && block.count <= 2) {
-    keep(calls_.size() - 1);
-    if (!calls_.empty() && calls_.back().return_address == step.to) keep(calls_.size() - 1);
+    pop();
+    if (!calls_.empty() && calls_.back().return_address == step.to) pop();
     return enters_function(step);
   }
   unwind_to_function(step.target);
@@ -93,14 +76,14 @@ bool CallStack::resume(const TraceMark& mark) {
   if (paused && leaving_handler_ && !sites_.empty() && sites_.back().interrupted && paused_in_syscall_) {
     // After sigreturn the thread is where the signal found it, and may get another there.
     paused = {calls_.back().return_address, sites_.back()};
-    keep(calls_.size() - 1);
+    pop();
     leaving_handler_ = false;
   }
   if (paused && (mark.address == paused->first || mark.address == paused->first - kSyscallSize)) return false;
   const bool at_start = mark.step.target != nullptr && mark.step.target->starts_function;
   if (!at_start && unwind_to_address(mark.address)) return false;
   if (paused && at_start) {
-    push({paused->first, mark.address, paused->first}, paused->second);
+    push(paused->first, mark.address, paused->first, paused->second.place, paused->second.function);
     sites_.back().interrupted = true;
   } else if (!at_start) {
     unwind_to_function(paused ? nullptr : mark.step.target);

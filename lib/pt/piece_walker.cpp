@@ -12,6 +12,7 @@ namespace {
 
 // Without a packet, more than this is a loop that the CPU cannot have left.
 constexpr u32 kMostUntracedSteps = 1 << 16;
+constexpr int kStepsAtOnce = 1024;  // between checks of the limits
 constexpr size_t kMostSteps = size_t{1} << 24;
 constexpr u64 kLastMoment = ~u64{0} - 1;
 
@@ -93,7 +94,8 @@ class PieceWalker {
 
   Outcome follow() {
     while (true) {
-      if (status_ < 0 && status_ != -pte_eos) return failure();
+      if (status_ < 0 && status_ != -pte_eos)
+        return status_ == -pte_bad_query ? TraceError::Mismatch : TraceError::BadPacket;
       if (has_event_ && take_event_here()) continue;
       const bool ended = !has_event_ && (status_ < 0 || (status_ & pts_eos));
       if (ended && (!enabled_ || !end_address_ || *end_address_ == address_)) return std::nullopt;
@@ -101,39 +103,47 @@ class PieceWalker {
       if (task_.tid == kNoTask) return TraceError::UnknownThread;
       if (block_ == nullptr) return TraceError::MissingCode;
       if (++untraced_steps_ > kMostUntracedSteps || walked_.steps.size() > kMostSteps) return TraceError::Mismatch;
-      if (const Outcome error = has_event_ || ended ? step_toward_event() : step()) return error;
+      if (const Outcome error = has_event_ || ended ? step_toward_event() : run()) return error;
     }
   }
 
-  TraceError failure() const { return status_ == -pte_bad_query ? TraceError::Mismatch : TraceError::BadPacket; }
-
-  // Runs the block, and asks the trace where its branch went.
-  Outcome step() {
-    const X86Instruction& last = block_->last;
-    const u64 end = address_ + block_->size;
-    if (last.kind == BranchKind::None || (last.direct && last.kind != BranchKind::Conditional)) {
-      advance(last.direct ? end + last.displacement : 0, last.direct);
-      return std::nullopt;
+  // Runs blocks, and asks the trace where their branches went, until it has something else to say.
+  Outcome run() {
+    pt_query_decoder* const decoder = decoder_.get();
+    const bool every_time = context_.every_time;
+    for (int count = 0; count < kStepsAtOnce && block_ != nullptr; ++count) {
+      const X86Instruction& last = block_->last;
+      const u64 near = address_ + block_->size + last.displacement;
+      if (last.kind == BranchKind::None || (last.direct && last.kind != BranchKind::Conditional)) {
+        ++untraced_steps_;
+        advance(last.direct ? near : 0, last.direct);
+        continue;
+      }
+      int taken = 0;
+      u64 to = 0;
+      if (last.direct) {
+        status_ = pt_qry_cond_branch(decoder, &taken);
+        to = taken != 0 ? near : 0;
+      } else if (is_near(BranchKind::Return) && (status_ = pt_qry_cond_branch(decoder, &taken)) >= 0) {
+        if (taken == 0 || return_count_ == 0) return TraceError::Mismatch;
+        to = returns_[(return_top_ - 1) % returns_.size()].address;
+      } else {
+        u64 address = 0;
+        status_ = pt_qry_indirect_branch(decoder, &address);
+        if (status_ >= 0 && (status_ & pts_ip_suppressed)) return TraceError::Mismatch;
+        if (next_width_) set_width(*std::exchange(next_width_, std::nullopt));
+        to = address;
+        taken = 1;
+      }
+      if (status_ < 0) break;
+      untraced_steps_ = 0;
+      if (every_time && update_time()) mark(Type::Running);
+      advance(to, taken != 0);
+      if (status_ & (pts_event_pending | pts_eos)) {
+        fetch_event();
+        break;
+      }
     }
-    int taken = 0;
-    u64 to = 0;
-    if (last.direct) {
-      status_ = pt_qry_cond_branch(decoder_.get(), &taken);
-      to = taken != 0 ? end + last.displacement : 0;
-    } else if (is_near(BranchKind::Return) && (status_ = pt_qry_cond_branch(decoder_.get(), &taken)) >= 0) {
-      if (taken == 0 || return_count_ == 0) return TraceError::Mismatch;
-      to = returns_[(return_top_ - 1) % returns_.size()];
-    } else {
-      status_ = pt_qry_indirect_branch(decoder_.get(), &to);
-      if (status_ >= 0 && (status_ & pts_ip_suppressed)) return TraceError::Mismatch;
-      if (next_width_) set_width(*std::exchange(next_width_, std::nullopt));
-      taken = 1;
-    }
-    if (status_ < 0) return status_ == -pte_eos ? Outcome() : failure();
-    untraced_steps_ = 0;
-    if (context_.every_time && update_time()) mark(Type::Running);
-    advance(to, taken != 0);
-    if (status_ & pts_event_pending) fetch_event();
     return std::nullopt;
   }
 
@@ -196,28 +206,32 @@ class PieceWalker {
 
   bool is_near(BranchKind kind) const { return block_->last.kind == kind && !block_->last.far; }
 
-  // As the CPU does for compressed returns. A call of the next instruction only reads its own address.
-  void track_returns() {
+  // As the CPU does for compressed returns. A call of the next instruction only reads its own address. Gives the block
+  // that made the call, for a return that has one.
+  [[gnu::always_inline]] const CodeBlock* track_returns() {
     if (is_near(BranchKind::Call) && !(block_->last.direct && block_->last.displacement == 0)) {
-      returns_[return_top_++ % returns_.size()] = address_ + block_->size;
+      returns_[return_top_++ % returns_.size()] = {address_ + block_->size, block_};
       return_count_ = std::min<u32>(return_count_ + 1, static_cast<u32>(returns_.size()));
     } else if (is_near(BranchKind::Return) && return_count_ > 0) {
-      --return_top_;
       --return_count_;
+      return returns_[--return_top_ % returns_.size()].caller;
     }
+    return nullptr;
   }
 
-  void advance(u64 to, bool taken) {
-    track_returns();
-    const CodeBlock* block = block_;
-    address_ = taken ? to : address_ + block->size;
-    CodeBlock::Link& link = block->links[taken ? 1 : 0];
-    if (link.address != address_ || link.context != link_context_ || link.block == nullptr) {
+  [[gnu::always_inline]] void advance(u64 to, bool taken) {
+    const CodeBlock* const block = block_;
+    const CodeBlock* const caller = track_returns();
+    const u64 address = address_ = taken ? to : address_ + block->size;
+    // A function returns to many places, but each call has one.
+    CodeBlock::Link& link = caller != nullptr ? caller->links[0] : block->links[taken ? 1 : 0];
+    if (link.address != address || link.context != link_context_ || link.block == nullptr) [[unlikely]] {
       const CodeBlock* found = find_block();
-      link = {found, address_, link_context_};
+      link = {found, address, link_context_};
     }
-    block_ = link.block;
-    walked_.steps.push_back({block, block_, to});
+    const CodeBlock* const target = block_ = link.block;
+    const TraceStep step{block, target, to};
+    walked_.steps.push_back(step);
   }
 
   void leave(u64 to) {
@@ -316,7 +330,7 @@ class PieceWalker {
     mapping_ = nullptr;
   }
 
-  const CodeBlock* find_block() {
+  [[gnu::noinline]] const CodeBlock* find_block() {
     if (mapping_ == nullptr || !mapping_->contains(address_)) mapping_ = state_.user->space.find(address_);
     // The trace's clock lags until its next timing packet, so the code may have been mapped since.
     while (mapping_ == nullptr && address_ >> 63 == 0 && state_.validity.until <= std::min(end_ns_, kLastMoment)) {
@@ -393,7 +407,11 @@ class PieceWalker {
   const CodeBlock* block_ = nullptr;
   CodeWidth width_ = CodeWidth::Bits64;
   std::optional<CodeWidth> next_width_;  // from the next indirect branch on
-  std::array<u64, 64> returns_{};
+  struct Return {
+    u64 address = 0;
+    const CodeBlock* caller = nullptr;
+  };
+  std::array<Return, 64> returns_{};
   u32 return_top_ = 0;
   u32 return_count_ = 0;
   u32 untraced_steps_ = 0;

@@ -1,0 +1,76 @@
+"""report on simulated Intel PT traces, against what ptrace saw."""
+import shutil
+from collections import Counter
+
+from harness import prof, report
+from simulated_pmu import Mapping, Program, Scenario, Simulator, intel_pt, needs_simulator, stepped
+
+pytestmark = needs_simulator
+
+
+def record(scenario):
+    machine = Simulator(scenario, intel_pt())
+    machine.prof("record", "-e", "intel_pt/psb_period=0/u", "--", *machine.command)
+    return machine
+
+
+def instructions(steps):
+    return sum(step.count for step in steps)
+
+
+def callers_of(function, *flags):
+    """Each stack of a function, without its recursion, outermost first."""
+    text = prof("report", "-q", "-s", "sym", "-S", function, "-g", "folded,0,caller,count", *flags).stdout
+    stacks = [line.split(None, 1)[1].split(";") for line in text.splitlines() if ";" in line]
+    return {" ".join(dict.fromkeys(stack)) for stack in stacks}
+
+
+def test_stacks_and_choices_across_migrations():
+    program = stepped()
+    scenario = Scenario(program)
+    scenario.migrate()
+    machine = record(scenario)
+    # descend runs last, after three longjmps and many changes of CPU.
+    assert callers_of("descend") == {"main first_work descend"}
+    assert callers_of("fall") == {"main first_work jump_out fall"}
+    assert callers_of("square") == {"main first_work dispatch square",
+                                    "[cut] second_thread second_work library_fold square"}
+
+    whole = report("-s", "tid")
+    by_thread = dict(zip(machine.tids, map(instructions, program.threads)))
+    assert {row["tid"]: row["period"] for row in whole["events"][0]["rows"]} == by_thread
+    assert [shortfall["cause"] for shortfall in whole["quality"]["shortfalls"]] == ["untraced_callers"]
+    by_cpu = Counter()
+    for thread, steps in enumerate(program.threads):
+        for index, step in enumerate(steps):
+            by_cpu[(thread + index // 150) % 2] += step.count
+    assert {row["cpu"]: row["period"] for row in report("-s", "cpu")["events"][0]["rows"]} == by_cpu
+    assert report("-C", "1")["events"][0]["period"] == by_cpu[1]
+
+    switches = machine.log("switch")
+    middle = switches[len(switches) // 2]["time"]
+    spans = ["0,{}.{:09}".format(*divmod(middle, 10**9)), "{}.{:09},".format(*divmod(middle + 1, 10**9))]
+    halves = [report("--time", span)["events"][0]["period"] for span in spans]
+    assert min(halves) > 0 and sum(halves) == sum(by_thread.values())
+
+    [sampled] = report("--itrace=i100i", "-s", "tid")["events"]
+    assert {row["tid"]: row["samples"] for row in sampled["rows"]} == {tid: n // 100 for tid, n in by_thread.items()}
+    assert callers_of("descend", "--itrace=i7i") == {"main first_work descend"}
+    assert "has no 'z'" in prof("report", "--itrace=z", status=2).stderr
+
+
+def test_a_changed_file_is_not_decoded(tmp_path):
+    program = stepped()
+    copy = shutil.copy(program.library, tmp_path)
+    mappings = [Mapping(*one[:3], copy) if one.path == str(program.library) else one for one in program.mappings]
+    scenario = Scenario(Program(program.path, copy, mappings, program.threads))
+    scenario.run(times=3)
+    record(scenario)
+    assert report()["events"][0]["period"] == 3 * instructions(program.threads[0])
+
+    shutil.copy(program.path, copy)
+    changed = report("-s", "dso")
+    [error] = [one for one in changed["quality"]["shortfalls"] if one["kind"] == "trace_error"]
+    assert "missing code" in error["message"] and "no longer the file that ran" in error["message"]
+    assert "faults" in changed["quality"]["summary"]
+    assert "libstepped.so" not in {row["dso"] for row in changed["events"][0]["rows"]}
