@@ -25,6 +25,9 @@ RecordedMachine machine_of(const Recording& recording, const ProcessModel& model
   RecordedMachine machine = recorded_machine(recording.metadata(), recording.survey().modified_ns);
   machine.kernel_build_id = model.images()[ImageTable::kKernel].build_id;
   if (machine.architecture.empty()) machine.architecture = architecture_by_registers(recording.events());
+  for (const Attachment& attachment : recording.attachments()) {
+    if (attachment.kind == AttachmentKind::Vdso) machine.vdso = attachment.content;
+  }
   return machine;
 }
 

@@ -55,8 +55,7 @@ Status TraceRing::drain() {
   if (stopped_unsaid && !halted_) PROF_TRY(end_at_gap(stream_.head(), PERF_AUX_FLAG_TRUNCATED));
   stream_.drain_to(head, pending_);
   if (std::exchange(halted_, false) || may_have_dropped) output_.events.resume(ring_);
-  // A chunk is padded to 8 bytes, which perf would take for part of the trace, so the odd ones wait for more.
-  return write_pending(pending_.size() / 8 * 8);
+  return write_pending();
 }
 
 Status TraceRing::name_first_thread(TargetThread thread) {
@@ -82,7 +81,7 @@ Status TraceRing::end_at_gap(u64 end, u64 flags) {
   last_gap_ = end;
   ++output_.gaps;
   stream_.drain_to(end, pending_);
-  PROF_TRY(write_pending(pending_.size()));
+  PROF_TRY(write_pending());
   const u64 now_ns = output_.clock.valid ? output_.clock.to_ns(read_tsc()) : 0;
   return write_record(PERF_RECORD_AUX, bytes_of(body), now_ns, std::nullopt);
 }
@@ -91,23 +90,33 @@ Status TraceRing::write_snapshot(u64 most) {
   const size_t dropped = pending_.size() - std::min<u64>(pending_.size(), most);
   pending_.erase(pending_.begin(), pending_.begin() + static_cast<long>(dropped));
   position_ += dropped;
-  Status written = write_pending(pending_.size());
+  if (pending_.empty()) return {};
+  // perf joins two snapshots only if the second repeats the first from its last PSB.
+  if (position_ == snapshot_end_) {
+    pending_.insert(pending_.begin(), since_psb_.begin(), since_psb_.end());
+    position_ -= since_psb_.size();
+  }
+  snapshot_end_ = position_ + pending_.size();
+  const size_t psb = std::min(as_text(pending_).rfind(kPsbBytes), pending_.size());
+  since_psb_.assign(pending_.begin() + static_cast<long>(psb), pending_.end());
+  Status written = write_pending();
   pending_ = Buffer();
   return written;
 }
 
-Status TraceRing::write_pending(size_t size) {
-  if (size == 0) return {};
+// A chunk must end where the kernel's head was, which is between packets: perf cannot decode one that is split.
+Status TraceRing::write_pending() {
+  if (pending_.empty()) return {};
   const std::optional<int> cpu = cpu_of(ring_.scope);
   const AuxChunk chunk{.offset = position_,
                        .reference = read_tsc(),
                        .ring = index_,
                        .tid = cpu ? kNoTask : static_cast<u32>(thread_of(ring_.scope)->tid),
                        .cpu = static_cast<u32>(cpu.value_or(-1))};
-  PROF_TRY(output_.writer.write_trace(chunk, Bytes(pending_).first(size)));
-  pending_.erase(pending_.begin(), pending_.begin() + static_cast<long>(size));
-  position_ += size;
-  output_.bytes += size;
+  PROF_TRY(output_.writer.write_trace(chunk, pending_));
+  position_ += pending_.size();
+  output_.bytes += pending_.size();
+  pending_.clear();
   return {};
 }
 

@@ -31,8 +31,6 @@ class TraceRing {
 
   // Streaming: takes what is new, and starts the trace again if the kernel has stopped it.
   Status drain();
-  // Streaming: writes the last bytes, once the event is stopped and the ring drained.
-  Status finish() { return write_pending(pending_.size()); }
 
   // Snapshots: copies what no earlier one had, with the event stopped; then writes its last `most` bytes.
   void copy_snapshot() { position_ = snapshots_.take(pending_); }
@@ -46,7 +44,7 @@ class TraceRing {
  private:
   Status take_record(Record record);
   Status end_at_gap(u64 end, u64 flags);
-  Status write_pending(size_t size);
+  Status write_pending();
   Status write_record(u32 type, Bytes body, u64 time_ns, std::optional<TargetThread> thread);
 
   TraceOutput& output_;
@@ -59,6 +57,8 @@ class TraceRing {
   Buffer pending_;
   u64 position_ = 0;  // of `pending_`, in the trace
   u64 last_gap_ = 0;
+  u64 snapshot_end_ = 0;
+  Buffer since_psb_;  // the end of the last snapshot
   bool started_ = false;
   bool halted_ = false;
 };

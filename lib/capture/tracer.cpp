@@ -6,6 +6,7 @@
 #include "capture/lane.h"
 #include "capture/sampling_plan.h"
 #include "host/processes.h"
+#include "symbols/elf_file.h"
 
 namespace prof {
 namespace {
@@ -17,6 +18,16 @@ constexpr int kTracePatienceMs = 100;
 const RecordedEvent& traced_event(const Session& session) {
   return *std::ranges::find(session.metadata.events, session.trace->pmu_type,
                             [](const RecordedEvent& event) { return event.attr.type; });
+}
+
+// A decoder needs all the code that ran, and this is in no file.
+Status store_vdso(Writer& writer) {
+  const Result<ElfFile> vdso = own_vdso();
+  size_t size = 0;
+  const char* const bytes = vdso ? elf_rawfile(vdso->handle(), &size) : nullptr;
+  if (bytes == nullptr) return {};
+  const Attachment attachment{AttachmentKind::Vdso, Buffer(bytes, bytes + size)};
+  return writer.attach({&attachment, 1});
 }
 
 }  // namespace
@@ -68,6 +79,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(Session& session, Writer& writer, 
   if (session.trace->clock.valid) encode_time_conversion(session.trace->clock, records);
   encode_trace_info(*session.trace, records);
   PROF_TRY(writer.write_records(records));
+  PROF_TRY(store_vdso(writer));
   if (!tracer->takes_snapshots_) PROF_TRY(tracer->start_threads());
   return tracer;
 }
@@ -98,7 +110,6 @@ Status Tracer::stream(size_t first, size_t end) try {
       follow_hangup(rings_[index].open_ring(), polled[index - first], next_descriptor[index - first]);
     }
   }
-  for (size_t index = first; index < end; ++index) PROF_TRY(rings_[index].finish());
   return {};
 } catch (const std::bad_alloc&) {
   return fail("out of memory");

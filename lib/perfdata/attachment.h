@@ -11,6 +11,7 @@ enum class AttachmentKind : u32 {
   Names = 3,  // of one image
   Jit = 4,
   Episode = 5,
+  Vdso = 6,
 };
 
 struct Attachment {

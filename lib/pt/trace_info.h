@@ -8,6 +8,9 @@
 
 namespace prof {
 
+// The packet that decoding can start from.
+inline constexpr std::string_view kPsbBytes = "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
+
 // From the TSC to perf's clock, with the constants of a ring's first page.
 struct TscConversion {
   u64 shift = 0;  // below 64

@@ -12,7 +12,6 @@ namespace {
 
 using Part = TracePiece::Part;
 
-constexpr std::string_view kPsbBytes = "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
 // A byte of trace can become hundreds of bytes of steps, and every trace has a piece in memory at once.
 constexpr u64 kPieceGoal = u64{8} << 10;
 // CPUs write a PSB every 64 KiB at most. What follows this much without one is passed over.

@@ -67,6 +67,9 @@ std::optional<NamedElf> ImageFiles::open_cached(const Image& image, std::string_
 
 OpenedElf ImageFiles::open_vdso(const Image& image) const {
   if (std::optional<NamedElf> cached = open_cached(image, "vdso")) return std::move(*cached);
+  if (!machine_.vdso.empty() && !image.build_id.empty()) {
+    if (auto stored = verified(ElfFile::from_memory(machine_.vdso), image.path, image.build_id)) return stored;
+  }
   // "[vdso32]" and "[vdsox32]" are other files.
   const bool may_be_ours = !image.build_id.empty() || (origin_.same_kernel && image.path == "[vdso]");
   if (!may_be_ours) return Refusal(origin_.same_kernel ? NameProblem::FileMissing : NameProblem::OtherKernel);

@@ -37,6 +37,7 @@ struct RecordedMachine {
   Buffer kernel_build_id;
   // By the wall clock, a time when the recording had ended. A file written, or a boot begun, later is not the one.
   u64 ended_by_ns = 0;
+  Buffer vdso;  // the whole file, which exists nowhere else once the kernel has been upgraded
 };
 
 class Symbolizer {

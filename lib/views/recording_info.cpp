@@ -87,6 +87,7 @@ void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey,
   out.print("\n{:>27}: {:>10}\n", "lost samples", survey.lost.samples);
   if (survey.lost.side_band > 0) out.print("{:>27}: {:>10}\n", "lost side-band records", survey.lost.side_band);
   for (const u32 bit : unknown_features(metadata)) out.print("{:>27}: {:>10}\n", "unknown feature, bit", bit);
+  if (survey.lost.trace_gaps > 0) out.print("{:>27}: {:>10}\n", "trace truncations", survey.lost.trace_gaps);
   if (survey.aux_bytes > 0) out.print("{:>27}: {:>10}\n", "AUX bytes", survey.aux_bytes);
   if (!packets) return;
   for (const auto& [kind, count] : packets->by_kind) out.print("{:>19} packets: {:>10}\n", kind, count);
