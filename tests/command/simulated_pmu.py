@@ -206,11 +206,13 @@ class Scenario:
         """The CPU's internal buffer overflows. The steps that the next run() skips are the ones lost."""
         self.lines.append(f"overflow {cpu}")
 
-    def sample(self, pmu, ip, raw=b"", addr=0, weight=0, data_src=0, phys_addr=0, exact=True, thread=0, cpu=0, times=1):
-        """`raw` is what follows the u32 size, and is padded as the kernel would. An ip from 2^63 is the kernel's."""
+    def sample(self, pmu, ip, raw=b"", addr=0, weight=0, data_src=0, phys_addr=0, exact=True, thread=0, cpu=0, times=1,
+               period=0x10000):
+        """`raw` is what follows the u32 size, and is padded as the kernel would. An ip from 2^63 is the kernel's.
+        `period` is for an event that is sampled by frequency."""
         self.switch(cpu, thread)
-        self.lines.append(f"sample {cpu} {times} {pmu.type} {ip} {addr} {weight} {data_src} {phys_addr} {int(exact)} "
-                          + raw.hex())
+        self.lines.append(f"sample {cpu} {times} {pmu.type} {period} {ip} {addr} {weight} {data_src} {phys_addr} "
+                          f"{int(exact)} {raw.hex()}")
 
     @contextlib.contextmanager
     def burst(self):

@@ -213,13 +213,15 @@ def test_pebs_load_latency_is_recorded_with_perfs_flags():
     cpu = Pmu("cpu", 4, {"format/event": "config:0-7", "format/umask": "config:8-15", "format/ldlat": "config1:0-15",
                          "events/mem-loads": "event=0xcd,umask=0x1,ldlat=3"})
     scenario = Scenario()
-    scenario.sample(cpu, BASE, addr=0x7000, weight=240, data_src=0x10650100842, times=3)
+    scenario.sample(cpu, BASE, addr=0x7000, weight=240, data_src=0x10650100842, times=3, period=100)
+    scenario.sample(cpu, BASE, addr=0x8000, weight=80, data_src=0x10268100142, period=2700)
     machine = Simulator(scenario, cpu)
     machine.prof("record", "-e", "cpu/mem-loads,ldlat=30/P", "-d", "-W", "--", *machine.command)
     assert {(call["config"], call["config1"]) for call in machine.log("open") if call["type"] == 4} == {(0x1cd, 30)}
-    assert perf("script", "-F", "addr,weight").stdout.split() == ["7000", "240"] * 3
-    assert rows(report("--mem")["events"][0]["data"], "address", "latency", "tlb_misses", "served") == [
-        ("0x7000", 720, 3, {"L3": 3})]
+    assert perf("script", "-F", "addr,weight").stdout.split() == ["7000", "240"] * 3 + ["8000", "80"]
+    # The last sample stands for many more loads than the others.
+    assert rows(report("--mem")["events"][0]["data"], "address", "percent", "latency", "tlb_misses", "served") == [
+        ("0x8000", 75, 80, 0, {"L1": 1}), ("0x7000", 25, 720, 3, {"L3": 3})]
 
 
 @needs_corpus

@@ -377,6 +377,7 @@ class Player {
   void sample(int cpu, std::istream& in) {
     const u64 times = next(in);
     const u64 type = next(in);
+    const u64 adjusted_period = next(in);
     Sample sample{next(in), next(in), next(in), next(in), next(in), {}};
     const bool in_kernel = sample.ip >> 63 != 0;
     const u32 misc = (next<bool>(in) ? PERF_RECORD_MISC_EXACT_IP : 0) |
@@ -392,7 +393,7 @@ class Player {
       each_watcher(thread, cpu, [&](Event& event) {
         if (event.pmu == nullptr || event.pmu->type != type) return;
         if (in_kernel ? event.attr.exclude_kernel : event.attr.exclude_user) return;
-        const u64 period = event.attr.freq ? 0x10000 : event.attr.sample_period;
+        const u64 period = event.attr.freq ? adjusted_period : event.attr.sample_period;
         event.count += period;
         machine_.write(event, PERF_RECORD_SAMPLE, misc,
                        sample_fields(event, sample, task(thread), cpu, machine_.time_for(event), period), task(thread),
