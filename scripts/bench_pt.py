@@ -86,7 +86,8 @@ def measure(prof: str, megabytes: float) -> bool:
 
     table = ["report", "--stdio", "-n", "--no-children", "--sort", "sym"]
     fast_enough = True
-    for their_flag, flags, period in ((SAMPLING, [SAMPLING], PERIOD), (SAMPLING + "c", [], 1)):
+    cases: list[tuple[str, list[str], int]] = [(SAMPLING, [SAMPLING], PERIOD), (SAMPLING + "c", [], 1)]
+    for their_flag, flags, period in cases:
         perf = timed("perf", *table, their_flag)
         print(f"perf report {their_flag}: {perf.cpu_seconds:.2f} s of CPU in {perf.wall_seconds:.2f} s")
         ours = timed(prof, *table, *flags)

@@ -52,9 +52,15 @@ class ItemMaker {
         .cpu = run.cpu, .pid = mark.task.pid, .tid = mark.task.tid, .time_ns = mark.time_ns, .moment = mark.moment};
     add_mark(mark);
     u64 address = mark.address;
+    u64 due = 0;
     for (const TraceStep& step : run.steps) {
       if (!wanted_) break;
-      run_block(*step.block, address);
+      if (thread_->instructions + step.block->count < due) {
+        thread_->instructions += step.block->count;
+      } else {
+        run_block(*step.block, address);
+        due = next_sample();
+      }
       const u32 depth = thread_->stack.depth();
       thread_->stack.take(step, address);
       const bool branches = step.branches();
@@ -130,6 +136,12 @@ class ItemMaker {
     return item;
   }
 
+  // The count of instructions at which one is due, if no time passes.
+  u64 next_sample() const {
+    const bool counts = options_.samples && options_.unit == ItraceOptions::Unit::Instructions;
+    return counts ? thread_->sampled + options_.period : ~u64{0};
+  }
+
   // A period of time samples the first instruction that is known to be in each.
   void run_block(const CodeBlock& block, u64 address) {
     Thread& thread = *thread_;
@@ -203,14 +215,14 @@ Result<ItraceOptions> parse_itrace(std::string_view text) {
 Result<TraceSummary> decode_trace(const ReadingContext& context, const ItraceOptions& options,
                                   const std::function<bool(const TraceItem&)>& visit) {
   const auto runs = PROF_TRY(TraceRuns::open(context.recording(), context.model(), context.symbolizer()));
-  return decode_trace(context, *runs, options, visit);
+  return decode_trace(context, *runs, options, true, visit);
 }
 
 Result<TraceSummary> decode_trace(const ReadingContext& context, TraceRuns& runs, const ItraceOptions& options,
-                                  const std::function<bool(const TraceItem&)>& visit) {
+                                  bool every_time, const std::function<bool(const TraceItem&)>& visit) {
   TraceErrors errors;
   ItemMaker maker(options, visit);
-  PROF_TRY(runs.read(true, [&](const TraceRun& run) {
+  PROF_TRY(runs.read(every_time, [&](const TraceRun& run) {
     errors.add(run.mark);
     return maker.add(run);
   }));

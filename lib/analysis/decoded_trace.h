@@ -42,7 +42,8 @@ struct TraceSummary {
 // the order in which they happened. Fails without a PT trace (see has_intel_pt), and in a build without libipt.
 Result<TraceSummary> decode_trace(const ReadingContext& context, const ItraceOptions& options,
                                   const std::function<bool(const TraceItem&)>& visit);
+// Without `every_time` it is faster, and times advance only at PSBs and where tracing begins or ends.
 Result<TraceSummary> decode_trace(const ReadingContext& context, TraceRuns& runs, const ItraceOptions& options,
-                                  const std::function<bool(const TraceItem&)>& visit);
+                                  bool every_time, const std::function<bool(const TraceItem&)>& visit);
 
 }  // namespace prof

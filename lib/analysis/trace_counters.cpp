@@ -258,7 +258,9 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(const ReadingContext& 
     }
     if (out->events_.empty()) return fail_usage("--itrace asks for nothing to count", "give it i, b, c or r");
     ItemCounter counter(*out, context, options);
-    summary = PROF_TRY(decode_trace(context, *runs, *itrace, [&](const TraceItem& item) {
+    const bool every_time =
+        !options.times.empty() || (itrace->samples && itrace->unit == ItraceOptions::Unit::Nanoseconds);
+    summary = PROF_TRY(decode_trace(context, *runs, *itrace, every_time, [&](const TraceItem& item) {
       counter.add(item);
       return true;
     }));
