@@ -12,7 +12,7 @@ from traced_branches import Decoded
 pytestmark = [needs_simulator, needs_perf]
 
 TRUNCATED = 1
-OVERFLOW, LOST_TRACE = 7, 8
+MISSING_CODE, OVERFLOW, LOST_TRACE = 5, 7, 8
 
 
 def record(scenario, *flags, terms=""):
@@ -177,3 +177,28 @@ def test_report_counts_every_call():
                 "library_fold": 3 + 4}
     assert {name: calls[name] for name in expected} == expected
     assert event["period"] == sum(step.count for steps in stepped().threads for step in steps)
+
+
+def test_calls_and_returns_are_told_apart_as_in_perf():
+    machine = record(migrating())
+    for letter, word, kinds in (("c", "call", ("call", "indirect_call")), ("r", "return", ("return",))):
+        for thread, tid in enumerate(machine.tids):
+            ours, theirs = (tool("script", f"--itrace={letter}", "-F", "cpu,flags,ip,addr", "--tid", tid).stdout
+                            for tool in (prof, perf))
+            assert ours.splitlines() == theirs.splitlines()
+            assert re.findall(rf" {word} +(\w+) => +(\w+)", ours) == [
+                (f"{step.source:x}", f"{step.target:x}") for step in stepped().threads[thread] if step.kind in kinds]
+
+
+def test_code_that_is_in_no_file_is_marked_and_decoding_resumes():
+    program = stepped()
+    [library] = [mapping for mapping in program.mappings if mapping.path == str(program.library)]
+    scenario = Scenario(program)
+    scenario.map("//anon", library.start, library.end - library.start)
+    scenario.run()
+    scenario.map(library.path, library.start, library.end - library.start, library.offset)
+    scenario.run(times=4)
+    machine = record(scenario, terms="psb_period=0")
+    ours = Decoded(prof)
+    assert set(ours.errors) == {MISSING_CODE}
+    assert ours.taken(machine.tids[0])[-2 * len(program.branches(0)):] == program.branches(0) * 2
