@@ -123,7 +123,7 @@ Result<FieldSet> FieldChoice::fields_of(const RecordedEvent& event, const Metada
   if (event.attr.type != PERF_TYPE_TRACEPOINT) fields.remove({Trace});
   for (const FieldSpec& spec : kFieldSpecs) {
     if (spec.needs == 0 || (event.attr.sample_type & spec.needs) != 0) continue;
-    if (beside_trace && changes.added.has(spec.field) && (spec.field == Addr || spec.field == Cpu)) continue;
+    if (beside_trace && changes.added.has(spec.field) && FieldSet{Addr, Cpu, Time}.has(spec.field)) continue;
     if (changes.added.has(spec.field) && !is_dummy(event.attr)) {
       return fail(fmt::format("cannot print the field '{}': the samples of {} do not have it", spec.name, event.name),
                   spec.record_flag.empty() ? "" : fmt::format("record with {}", spec.record_flag));

@@ -1,7 +1,7 @@
 // Turns one record at a time into the lines that `script` prints for it.
 #pragma once
 
-#include "analysis/traced_task.h"
+#include "analysis/item_tasks.h"
 #include "process/frame_cache.h"
 #include "script/place_text.h"
 #include "script/trace_lines.h"
@@ -56,7 +56,7 @@ class RecordPrinter {
   std::optional<TracepointText> tracepoints_;
   SampleReader reader_{context_.reading};
   const Sample& sample_ = reader_.sample();
-  TracedTask traced_task_{context_.reading.model()};
+  ItemTasks item_tasks_{context_.reading.model()};
 
   std::vector<std::string> event_labels_;
   std::vector<size_t> cache_of_;  // by event: those that are laid out alike share one

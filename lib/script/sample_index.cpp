@@ -4,9 +4,9 @@
 
 #include <deque>
 
+#include "analysis/item_tasks.h"
 #include "analysis/name_locations.h"
 #include "analysis/profile_tables.h"
-#include "analysis/traced_task.h"
 #include "base/parallel.h"
 #include "base/units.h"
 #include "process/frame_cache.h"
@@ -41,7 +41,7 @@ class SampleIndex::Gatherer {
         layouts_(layouts),
         tables_(tables),
         reader_(context),
-        traced_task_(context.model()) {}
+        item_tasks_(context.model()) {}
 
   void add(const Batch& batch) {
     u64 earliest_ns = kNever;
@@ -60,7 +60,7 @@ class SampleIndex::Gatherer {
 
   void add(const TraceItem& item) {
     if (!is_printed(options_, item) || item.type == TraceItem::Type::Error) return;
-    SampleReader::Task& task = traced_task_.of(item);
+    SampleReader::Task& task = item_tasks_.of(item);
     count(task, traced_frame(item.from));
     if (item.type == TraceItem::Type::Branch) {
       locate(traced_frame(item.to), task);
@@ -115,7 +115,7 @@ class SampleIndex::Gatherer {
   std::span<const EventLayout> layouts_;
   ProfileTables& tables_;
   SampleReader reader_;
-  TracedTask traced_task_;
+  ItemTasks item_tasks_;
   FrameCache<LocationId> seen_;
   std::vector<ChainFrame> frames_;
 };

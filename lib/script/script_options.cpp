@@ -43,12 +43,15 @@ std::vector<RecordedEvent> synthesized_events(const Recording& recording, const 
   if (!options.itrace) return {};
   const RecordedEvent* tracing = find_tracing_event(recording);
   const Attr traced = tracing != nullptr ? tracing->attr : Attr{};
+  const PtTraceInfo info = find_trace_info(recording).value_or(PtTraceInfo());
+  const bool timed = info.clock.valid && (traced.config & info.tsc_mask) != 0;
   const auto make = [&](bool wanted, u32 type, u64 config) {
     RecordedEvent event;
     Attr& attr = event.attr = {};
     attr.type = type;
     attr.config = config;
-    attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_ADDR | (traced.sample_type & PERF_SAMPLE_TIME);
+    attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_ADDR;
+    if (timed) attr.sample_type |= PERF_SAMPLE_TIME;
     if (std::ranges::any_of(recording.aux_chunks(), [](const AuxChunk& chunk) { return chunk.cpu != kNoCpu; })) {
       attr.sample_type |= PERF_SAMPLE_CPU;
     }

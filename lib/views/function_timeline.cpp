@@ -1,10 +1,10 @@
 #include "views/function_timeline.h"
 
 #include "analysis/decoded_trace.h"
+#include "analysis/item_tasks.h"
 #include "analysis/name_locations.h"
 #include "analysis/profile_tables.h"
 #include "analysis/quality.h"
-#include "analysis/traced_task.h"
 #include "base/units.h"
 #include "process/frame_cache.h"
 #include "pt/recorded_packets.h"
@@ -100,7 +100,7 @@ class FunctionTimeline::State {
 
   // It names what is outside the chosen times too, as calls from there may still be open within them.
   Status gather_trace() {
-    TracedTask tasks(context_.model());
+    ItemTasks tasks(context_.model());
     const auto gather_item = [&](const TraceItem& item) {
       SampleReader::Task& task = tasks.of(item);
       if (!task.label && is_within(options_, id_of(item))) note_comm(thread_of(task));
@@ -118,7 +118,7 @@ class FunctionTimeline::State {
   }
 
   Status write_trace(SliceTracks& tracks, const Sink& out) {
-    TracedTask tasks(context_.model());
+    ItemTasks tasks(context_.model());
     PROF_TRY(decode_trace(context_, kEveryBranch, [&](const TraceItem& item) {
       SampleReader::Task& task = tasks.of(item);
       const bool within = is_within(options_, id_of(item));

@@ -39,12 +39,12 @@ def test_dump_of_rare_and_broken_packets():
     assert ours == packets(perf("script", "-D").stdout) and sum("Bad packet" in line for line in ours) >= 3
 
 
-def record(directory, play):
+def record(directory, play, terms="ptw,fup_on_ptw", scope=()):
     os.chdir(directory)
     scenario = Scenario(stepped())
     play(scenario)
     machine = Simulator(scenario, intel_pt())
-    machine.prof("record", "-e", "intel_pt/ptw,fup_on_ptw/u", "--snapshot", "--", *machine.command)
+    machine.prof("record", "-e", f"intel_pt/{terms}/u", *scope, "--snapshot", "--", *machine.command)
     return machine
 
 
@@ -84,6 +84,7 @@ def check_beside_perf(*flags):
 
 
 @needs_simulator
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("flags", [
     "",
     "--itrace=b",
@@ -111,6 +112,14 @@ def test_text_is_perfs(migrating, flags):
 ])
 def test_depths_and_stacks_are_perfs(staying, flags):
     check_beside_perf("-i", staying[1], *flags.split())
+
+
+@needs_simulator
+def test_a_trace_without_times(work):
+    tid = record(work, lambda scenario: scenario.run(last=100), "tsc=0", ["--per-thread"]).tids[0]
+    check_beside_perf()
+    assert "no timestamps" in prof("export", "--format", "trace", "-o", "out").stderr
+    assert read_timeline("out")[tid].slices[0].end == sum(step.count for step in stepped().threads[0][:100])
 
 
 @needs_simulator

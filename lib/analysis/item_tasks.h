@@ -6,9 +6,9 @@
 
 namespace prof {
 
-class TracedTask {
+class ItemTasks {
  public:
-  explicit TracedTask(const ProcessModel& model) : model_(model) {}
+  explicit ItemTasks(const ProcessModel& model) : model_(model) {}
 
   // Valid until the next call.
   SampleReader::Task& of(const TraceItem& item) {
