@@ -211,7 +211,8 @@ def test_filters_become_offsets_in_the_file():
 
 
 def test_the_vdso_is_stored():
-    start, end = (int(n, 16) for n in re.search(r"(\w+)-(\w+) .*\[vdso]", Path("/proc/self/maps").read_text()).groups())
+    mapped = re.search(r"(\w+)-(\w+) .*\[vdso]", Path("/proc/self/maps").read_text())
+    start, end = int(mapped[1], 16), int(mapped[2], 16)
     record(simulator())
     (stored_vdso,) = [body[32:][:struct.unpack_from("<I", body, 12)[0]] for _, body in stored(ATTACHMENT)
                       if body.startswith(b"PROFDATA\6")]
