@@ -1,5 +1,7 @@
 #include "capture/address_filter.h"
 
+#include <algorithm>
+#include <array>
 #include <climits>
 #include <set>
 
