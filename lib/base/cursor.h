@@ -70,6 +70,11 @@ class Cursor {
     return value;
   }
   std::string_view text() { return as_text(bytes(varint())); }
+  // The length of a list whose items each take at least a byte. One that cannot fit, or is over `most`, is an overrun.
+  size_t count(prof::u64 most = ~prof::u64{0}) {
+    const prof::u64 items = varint();
+    return has(items <= most ? items : ~prof::u64{0}) ? items : 0;
+  }
 
   size_t offset() const { return offset_; }
   size_t remaining() const { return bytes_.size() - offset_; }

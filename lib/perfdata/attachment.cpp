@@ -3,19 +3,13 @@
 #include "base/hash.h"
 #include "perfdata/features.h"
 #include "perfdata/layout.h"
+#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
 
 constexpr std::string_view kMagic = "PROFDATA";
 constexpr size_t kPieceSize = 32768;
-
-template <typename Take>
-void take_each(Cursor& in, Take take) {
-  const u64 count = in.varint();
-  if (count > kStoredEventLimit) in.skip(in.remaining() + 1);
-  for (u64 left = count; left > 0 && !in.overran(); --left) take();
-}
 
 }  // namespace
 
@@ -75,11 +69,7 @@ Buffer encode_metadata(const Metadata& metadata) {
   }
   out.varint(metadata.started_unix_s);
   out.varint(metadata.kernel_hidden);
-  out.varint(metadata.notices.size());
-  for (const Notice& notice : metadata.notices) {
-    out.text(notice.message);
-    out.text(notice.remedy);
-  }
+  encode_notices(metadata.notices, out);
   return content;
 }
 
@@ -88,22 +78,22 @@ std::optional<Metadata> decode_metadata(Bytes content) {
   Cursor in(content);
   bool sound = true;
   std::array<bool, kFeatureBitCount> seen{};
-  take_each(in, [&] {
+  for (size_t left = in.count(kStoredEventLimit); left > 0 && !in.overran(); --left) {
     RecordedEvent& event = metadata.events.emplace_back();
     event.attr = decode_attr(as_bytes(in.text()));
     const Words ids(as_bytes(in.text()));
     for (size_t index = 0; index < ids.size(); ++index) event.ids.push_back(ids[index]);
     event.name = in.text();
     event.cgroup = in.text();
-  });
-  take_each(in, [&] {
+  }
+  for (size_t left = in.count(kStoredEventLimit); left > 0 && !in.overran(); --left) {
     const auto bit = static_cast<u32>(in.varint() % kFeatureBitCount);
     const Bytes section = as_bytes(in.text());
     sound = sound && !std::exchange(seen[bit], true) && decode_feature(bit, section, metadata);
-  });
+  }
   metadata.started_unix_s = in.varint();
   metadata.kernel_hidden = in.varint() != 0;
-  take_each(in, [&] { metadata.notices.push_back({std::string(in.text()), std::string(in.text())}); });
+  metadata.notices = decode_notices(in);
   if (!sound || in.overran()) return std::nullopt;
   return metadata;
 }

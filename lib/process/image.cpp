@@ -8,18 +8,14 @@
 #include "base/text.h"
 
 namespace prof {
-namespace {
 
-// "/lib/modules/6.1/kernel/snd-hda.ko.xz" is "[snd_hda]".
-std::string module_name(std::string_view path) {
-  if (path.starts_with('[')) return std::string(path);
-  const std::string_view file = base_name(path);
-  std::string name = fmt::format("[{}]", file.substr(0, file.rfind(".ko")));
-  std::replace(name.begin(), name.end(), '-', '_');
-  return name;
+std::string module_name(const Image& image) {
+  std::string_view name = base_name(image.path);
+  if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
+  std::string spelled(name.substr(0, name.rfind(".ko")));
+  std::replace(spelled.begin(), spelled.end(), '-', '_');
+  return spelled;
 }
-
-}  // namespace
 
 std::string identity_of(const Image& image) {
   Buffer identity;
@@ -38,7 +34,7 @@ std::string short_name(const Image& image) {
     case Image::Kind::Anonymous:
       return image.pid == 0 ? std::string(base_name(image.path)) : fmt::format("[JIT] tid {}", image.pid);
     case Image::Kind::Module:
-      return module_name(image.path);
+      return image.path.starts_with('[') ? image.path : fmt::format("[{}]", module_name(image));
     case Image::Kind::File:
       return std::string(base_name(image.path));
     default:

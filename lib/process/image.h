@@ -46,5 +46,7 @@ std::string identity_of(const Image& image);
 
 // As tables show it: "libc.so.6", "[kernel.kallsyms]", "[nf_conntrack]", "[JIT] tid 42", "[unknown]".
 std::string short_name(const Image& image);
+// As the kernel spells it: "nf_nat", from "[nf-nat]" or "/lib/modules/6.1.0/nf-nat.ko.xz".
+std::string module_name(const Image& image);
 
 }  // namespace prof

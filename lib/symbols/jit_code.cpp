@@ -2,6 +2,8 @@
 
 #include "base/cursor.h"
 
+#include "records/stored_notices.h"
+
 namespace prof {
 namespace {
 
@@ -48,30 +50,24 @@ Buffer encode_jit_code(const JitCode& code) {
     }
     for (const JitFunction& function : process.functions) encode_jit_function(function, out);
   }
-  out.varint(code.notices.size());
-  for (const Notice& notice : code.notices) {
-    out.text(notice.message);
-    out.text(notice.remedy);
-  }
+  encode_notices(code.notices, out);
   return content;
 }
 
 std::optional<JitCode> decode_jit_code(Bytes content) {
   JitCode code;
   Cursor in(content);
-  for (u64 processes = in.varint(); processes > 0 && !in.overran(); --processes) {
+  for (size_t processes = in.count(); processes > 0; --processes) {
     JitProcess& process = code.processes[static_cast<u32>(in.varint())];
     process.parent = static_cast<u32>(in.varint());
     process.forked_ns = in.varint();
-    for (u64 left = in.varint(); left > 0; --left) {
+    for (size_t left = in.count(); left > 0; --left) {
       std::optional<JitFunction> function = decode_jit_function(in);
       if (!function) return std::nullopt;
       process.functions.push_back(std::move(*function));
     }
   }
-  for (u64 left = in.varint(); left > 0 && !in.overran(); --left) {
-    code.notices.push_back({std::string(in.text()), std::string(in.text())});
-  }
+  code.notices = decode_notices(in);
   return in.overran() ? std::nullopt : std::optional(std::move(code));
 }
 

@@ -19,15 +19,6 @@ std::vector<u64> shifted(std::span<const u64> offsets, u64 shift) {
   return addresses;
 }
 
-// As the kernel spells it, from "[nf-nat]" or "/lib/modules/6.1.0/nf-nat.ko.xz".
-std::string module_name(const Image& image) {
-  std::string_view name = base_name(image.path);
-  if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
-  std::string spelled(name.substr(0, name.rfind(".ko")));
-  std::replace(spelled.begin(), spelled.end(), '-', '_');
-  return spelled;
-}
-
 // The padding before a function never runs. A stack names its last byte when the function's first instruction was
 // interrupted, since that address is taken for a return address and has 1 subtracted.
 bool ends_padding(const Symbol& symbol, u64 address) {

@@ -10,14 +10,6 @@ struct StoredImage {
   ImageNames names;
 };
 
-// A count of items that each take at least a byte.
-size_t take_count(Cursor& in) {
-  const u64 count = in.varint();
-  if (count <= in.remaining()) return count;
-  in.skip(count);
-  return 0;
-}
-
 std::optional<StoredImage> decode_names(Bytes content) {
   Cursor in(content);
   StoredImage stored;
@@ -25,15 +17,15 @@ std::optional<StoredImage> decode_names(Bytes content) {
   names.problem = static_cast<NameProblem>(in.varint());
   names.from_debug_data = in.varint() != 0;
   names.source = in.text();
-  for (size_t left = take_count(in); left > 0; --left) {
+  for (size_t left = in.count(); left > 0; --left) {
     names.functions.push_back({std::string(in.text()), in.varint(), in.varint(), in.varint() != 0});
   }
-  for (size_t left = take_count(in); left > 0; --left) names.files.emplace_back(in.text());
+  for (size_t left = in.count(); left > 0; --left) names.files.emplace_back(in.text());
   u64 offset = 0;
   names.first_frame.push_back(0);
-  for (size_t left = take_count(in); left > 0; --left) {
+  for (size_t left = in.count(); left > 0; --left) {
     stored.offsets.push_back(offset += in.varint());
-    for (size_t frames = take_count(in); frames > 0; --frames) {
+    for (size_t frames = in.count(); frames > 0; --frames) {
       const u64 function = in.varint();
       const u64 line = in.varint();
       const u64 file = line == 0 ? 0 : in.varint();
