@@ -1,6 +1,7 @@
 # make            build/prof                 make test      unit and command tests
 # make demo       record and report          make lint      formatters, linters and the include order
 # make install    honours PREFIX, DESTDIR    make sanitize  the tests under ASan and UBSan
+# make bench      beside perf; honours BENCH_CASES, BENCH_RUNS
 # make fuzz       honours FUZZ_SECONDS, FUZZ_TARGETS
 # make test-vm    tests in QEMU guests       make test-vm-arm64  cross-builds, and tests on an emulated PMU
 
@@ -35,13 +36,14 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
 LIB_SOURCES := $(sort $(wildcard lib/*/*.cpp))
 TOOL_SOURCES := $(sort $(wildcard tools/prof/*.cpp))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/*/*.cpp))
-# With UNITY, each directory is compiled as one file: three times faster from scratch, and no use for editing.
+# Each directory is compiled as one file, which is three times faster from scratch. For editing, use `make UNITY=`.
+UNITY ?= 1
 unity_files = $(patsubst %/,$(BUILD)/unity/%.cpp,$(sort $(dir $(1))))
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1)),$(1)))
 PRECOMPILED := $(BUILD)/obj/precompiled.h
 MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
 
-.PHONY: all bench-flight clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
+.PHONY: all bench bench-flight clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
 all: $(BUILD)/prof
 
 $(BUILD)/prof: $(call objects,$(TOOL_SOURCES)) $(BUILD)/libprof.a
@@ -74,11 +76,12 @@ $(BUILD)/unity/%.cpp: FORCE
 	@printf '#include "%s"  // NOLINT\n' $(sort $(wildcard $*/*.cpp)) >$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
+ALL_FLAGS = $(subst ',,$(COMPILE) $(LDFLAGS))$(if $(UNITY), unity)
 # Rewritten only when the flags change, which then rebuilds everything.
 $(BUILD)/flags: FORCE
 	@scripts/dependencies check build
 	@mkdir -p $(@D)
-	@echo '$(subst ',,$(COMPILE) $(LDFLAGS))' | cmp -s - $@ || echo '$(subst ',,$(COMPILE) $(LDFLAGS))' >$@
+	@echo '$(ALL_FLAGS)' | cmp -s - $@ || echo '$(ALL_FLAGS)' >$@
 
 $(BUILD)/ipt-flags: FORCE
 	@mkdir -p $(@D)
@@ -141,15 +144,21 @@ test-vm-arm64:
 
 cross-arm64: | $(SYSROOT)
 	@PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \
-	  $(MAKE) BUILD=$(ARM64) UNITY=1 LIBIPT= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
+	  $(MAKE) BUILD=$(ARM64) LIBIPT= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
 	  CPPFLAGS=--sysroot=$(SYSROOT) CXXFLAGS=-O1 LDFLAGS=--sysroot=$(SYSROOT)
 
 $(SYSROOT):
 	$(PYTHON) -B scripts/arm64_sysroot.py $@
 
 sanitize:
-	@$(MAKE) test UNITY=1 BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
+	@$(MAKE) test BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
 	  CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+
+BENCH_RUNS ?= 3
+bench:
+	@scripts/dependencies install build test
+	@$(MAKE) $(BUILD)/prof
+	$(PYTHON) -B scripts/bench/main.py --runs $(BENCH_RUNS) $(BUILD)/prof $(BUILD)/bench $(foreach case,$(BENCH_CASES),'$(case)')
 
 SOAK_SECONDS ?= 600
 bench-flight: $(BUILD)/prof
@@ -161,7 +170,7 @@ fuzz:
 	@scripts/dependencies install build fuzz
 	@$(MAKE) $(BUILD)/prof
 	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
-	@$(MAKE) run-fuzzers UNITY=1 BUILD=$(BUILD)/fuzz CXX=clang++ \
+	@$(MAKE) run-fuzzers BUILD=$(BUILD)/fuzz CXX=clang++ \
 	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/flight/% lib/script/%,$(LIB_SOURCES))' \
 	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
