@@ -8,8 +8,28 @@ namespace prof {
 ChainFrame sampled_frame(const Sample& sample);
 // For a data address or a branch, which the sample does not put in a space.
 ChainFrame frame_at(u64 address);
-// Replaces `frames`. Unlike read_chain(), it gives the chain as it was recorded, null addresses included.
-void read_recorded_chain(const Sample& sample, size_t most, std::vector<ChainFrame>& frames);
+
+// Unlike read_chain(), it gives the chain as it was recorded, null addresses included.
+template <typename Visit>
+void visit_recorded_chain(const Sample& sample, size_t most, Visit visit) {
+  using Space = ChainFrame::Space;
+  const Words chain = sample.chain;
+  Space space = space_of_mode(sample.cpu_mode());
+  bool is_return = false;
+  bool in_kernel = space == Space::Kernel;
+  for (size_t index = 0; index < chain.size() && most != 0; ++index) {
+    const u64 entry = chain[index];
+    if (is_context_marker(entry)) {
+      space = space_of_marker(entry);
+      is_return = false;
+      continue;
+    }
+    visit(ChainFrame{entry, space, is_return && entry != 0, in_kernel && space == Space::User});
+    --most;
+    is_return = true;
+    in_kernel = space == Space::Kernel;
+  }
+}
 
 struct SampledBranch {
   u64 from = 0;

@@ -99,18 +99,17 @@ void RecordPrinter::append_samples(Record record, u64 position, std::string& out
   SampleReader::Task& task = reader_.task();
   if (!is_chosen(task, sampled_frame(sample_))) return;
   const std::string unnamed = task.state.comm == nullptr ? comm_of(task.state, task.tid) : std::string();
+  const auto visit_stack = [&](auto visit) { visit_recorded_chain(sample_, options_.max_stack, visit); };
   bool has_frames = false;
   for (const GroupCounts::Gain& gain : reader_.gains()) {
     const EventLayout& layout = context_.layouts[gain.event];
     if (layout.fields.empty()) continue;
-    if (layout.stack && !std::exchange(has_frames, true)) {
-      reader_.complete_chain();
-      read_recorded_chain(sample_, options_.max_stack, frames_);
-    }
+    if (layout.stack && !std::exchange(has_frames, true)) reader_.complete_chain();
     append_start(record, layout, task.state.comm == nullptr ? unnamed : *task.state.comm, sample_, out);
     append_event(gain.event, gain.count, {}, out);
     append_data(gain.event, task.state, out);
-    if (layout.fields.has(ScriptField::Ip)) append_code(gain.event, sampled_frame(sample_), task.state, out);
+    if (layout.fields.has(ScriptField::Ip))
+      append_code(gain.event, sampled_frame(sample_), visit_stack, task.state, out);
     append_machine_state(layout.fields, task.state, out);
     out += '\n';
   }
@@ -215,23 +214,6 @@ void RecordPrinter::append_data(size_t event, const TaskState& task, std::string
   const bool in_parts = (attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0;
   if (fields.has(ScriptField::Weight)) append_digits(out, in_parts ? sample_.weight & 0xffffffff : sample_.weight, 16);
   if (fields.has(ScriptField::InsLat)) append_digits(out, sample_.weight >> 32 & 0xffff, 16);
-}
-
-void RecordPrinter::append_code(size_t event, const ChainFrame& sampled, const TaskState& task, std::string& out) {
-  const EventLayout& layout = context_.layouts[event];
-  FrameCache<std::string>& cache = caches_[cache_of_[event]];
-  const PlaceText& places = context_.places;
-  if (!layout.stack) {
-    out += cache.get(sampled, task, [&](Place place) {
-      return places.sampled_address(sampled, places.settle(place, task), layout.fields);
-    });
-    return;
-  }
-  out += '\n';
-  for (const ChainFrame& frame : frames_) {
-    out += cache.get(frame, task,
-                     [&](Place place) { return places.stack_lines(frame, places.settle(place, task), layout); });
-  }
 }
 
 void RecordPrinter::append_machine_state(FieldSet fields, const TaskState& task, std::string& out) const {

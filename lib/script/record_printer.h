@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/item_tasks.h"
-#include "process/frame_cache.h"
+#include "script/frame_table.h"
 #include "script/place_text.h"
 #include "script/trace_lines.h"
 #include "script/tracepoint_text.h"
@@ -44,7 +44,10 @@ class RecordPrinter {
   void append_fraction(u64 time_ns, std::string& out) const;
   Place place_at(u64 address, const TaskState& task) const;
   void append_data(size_t event, const TaskState& task, std::string& out);
-  void append_code(size_t event, const ChainFrame& sampled, const TaskState& task, std::string& out);
+  // `visit_stack(visit)` passes each frame of the stack to `visit`.
+  template <typename VisitStack>
+  void append_code(size_t event, const ChainFrame& sampled, VisitStack visit_stack, const TaskState& task,
+                   std::string& out);
   void append_machine_state(FieldSet fields, const TaskState& task, std::string& out) const;
   void append_branches(FieldSet fields, const TaskState& task, std::string& out) const;
   void append_branch(const TraceLine& line, size_t event, const TaskState& task, std::string& out);
@@ -60,9 +63,8 @@ class RecordPrinter {
 
   std::vector<std::string> event_labels_;
   std::vector<size_t> cache_of_;  // by event: those that are laid out alike share one
-  std::vector<FrameCache<std::string>> caches_;
-  FrameCache<std::string> branch_ends_;
-  std::vector<ChainFrame> frames_;
+  std::vector<FrameTexts> caches_;
+  FrameTexts branch_ends_;
   std::map<std::pair<ImageId, u64>, std::optional<TracepointText::Function>> kernel_functions_;
   std::string raw_comm_;
   std::string shown_comm_;
@@ -70,5 +72,24 @@ class RecordPrinter {
   size_t widest_source_ = 0;
   size_t indent_width_ = 0;
 };
+
+template <typename VisitStack>
+void RecordPrinter::append_code(size_t event, const ChainFrame& sampled, VisitStack visit_stack, const TaskState& task,
+                                std::string& out) {
+  const EventLayout& layout = context_.layouts[event];
+  FrameTexts& cache = caches_[cache_of_[event]];
+  const PlaceText& places = context_.places;
+  if (!layout.stack) {
+    out += cache.get(sampled, task, [&](Place place) {
+      return places.sampled_address(sampled, places.settle(place, task), layout.fields);
+    });
+    return;
+  }
+  out += '\n';
+  visit_stack([&](ChainFrame frame) {
+    out += cache.get(frame, task,
+                     [&](Place place) { return places.stack_lines(frame, places.settle(place, task), layout); });
+  });
+}
 
 }  // namespace prof

@@ -25,11 +25,11 @@ void RecordPrinter::append(const TraceLine& line, std::string& out) {
     append_ptwrite(item.payload, layout.exact_ptwrites, out);
   }
   if (layout.fields.has(ScriptField::Addr)) append_digits<16>(out, item.to, 16);
-  if (layout.stack) {
-    frames_.assign(1, from);
-    for (const u64 caller : line.callers) frames_.push_back(traced_frame(caller, true));
-  }
-  if (layout.fields.has(ScriptField::Ip)) append_code(event, from, task.state, out);
+  const auto visit_stack = [&](auto visit) {
+    visit(from);
+    for (const u64 caller : line.callers) visit(traced_frame(caller, true));
+  };
+  if (layout.fields.has(ScriptField::Ip)) append_code(event, from, visit_stack, task.state, out);
   out += '\n';
 }
 

@@ -9,7 +9,7 @@
 #include "analysis/profile_tables.h"
 #include "base/parallel.h"
 #include "base/units.h"
-#include "process/frame_cache.h"
+#include "script/frame_table.h"
 #include "script/printed_frames.h"
 #include "script/trace_lines.h"
 
@@ -75,7 +75,7 @@ class SampleIndex::Gatherer {
   u64 malformed = 0;
 
  private:
-  LocationId locate(const ChainFrame& frame, const SampleReader::Task& task) {
+  LocationId locate(ChainFrame frame, const SampleReader::Task& task) {
     return seen_.get(frame, task.state, [&](Place place) { return tables_.location(place); });
   }
 
@@ -105,8 +105,7 @@ class SampleIndex::Gatherer {
     }
     if (!stack) return;
     reader_.complete_chain();
-    read_recorded_chain(sample, options_.max_stack, frames_);
-    for (const ChainFrame& frame : frames_) note(frame);
+    visit_recorded_chain(sample, options_.max_stack, note);
   }
 
   const EventTable& events_;
@@ -116,8 +115,7 @@ class SampleIndex::Gatherer {
   ProfileTables& tables_;
   SampleReader reader_;
   ItemTasks item_tasks_;
-  FrameCache<LocationId> seen_;
-  std::vector<ChainFrame> frames_;
+  FrameTable<LocationId> seen_;
 };
 
 Result<SampleIndex> SampleIndex::build(ReadingContext& context, const ScriptOptions& options,

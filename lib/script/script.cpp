@@ -1,5 +1,6 @@
 #include "script/script.h"
 
+#include <future>
 #include <list>
 #include <mutex>
 
@@ -14,7 +15,7 @@ namespace {
 
 // Records are printed a window at a time, and a thread takes a part of it at a time.
 constexpr size_t kWindowBytes = 4 << 20;
-constexpr size_t kPartBytes = 64 << 10;
+constexpr size_t kPartBytes = 32 << 10;
 constexpr size_t kWindowLines = 32 << 10;
 constexpr size_t kLineBytes = 64;  // what a line of a trace counts for in a part
 
@@ -59,9 +60,13 @@ class TimeOrderedWriter {
     if (unprinted_bytes_ >= kWindowBytes) print_window();
   }
 
+  // Whether the sink had failed when the last window was finished.
+  bool stopped() const { return stopped_; }
+
   Status finish() {
     sorter_.finish(window_);
     print_window();
+    finish_printing();
     if (!trace_) return {};
     add_lines_before(~u64{0});
     print_merged();
@@ -96,28 +101,42 @@ class TimeOrderedWriter {
     }
   }
 
+  // The next window is read and sorted meanwhile, unless there is a trace: its lines are held for one window only.
   void print_merged() {
+    finish_printing();
+    printing_.swap(window_);
+    printed_ = std::async(trace_ ? std::launch::deferred : std::launch::async | std::launch::deferred,
+                          [this] { print_in_parts(); });
+    if (trace_) finish_printing();
+  }
+
+  void finish_printing() {
+    if (printed_.valid()) printed_.get();
+    for (const HeldRecord& printed : printing_) {
+      if (!printed.line && --printed.batch->unprinted == 0) spare_.splice(spare_.end(), held_, printed.batch);
+    }
+    printing_.clear();
+    lines_.clear();
+    stopped_ = out_.failed();
+  }
+
+  void print_in_parts() {
     std::vector<size_t> starts = {0};
     size_t bytes = 0;
-    for (size_t index = 0; parallel_ && index + 1 < window_.size(); ++index) {
-      if ((bytes += window_[index].line ? kLineBytes : window_[index].record.size()) < kPartBytes) continue;
+    for (size_t index = 0; parallel_ && index + 1 < printing_.size(); ++index) {
+      if ((bytes += printing_[index].line ? kLineBytes : printing_[index].record.size()) < kPartBytes) continue;
       starts.push_back(index + 1);
       bytes = 0;
     }
-    starts.push_back(window_.size());
+    starts.push_back(printing_.size());
     write_in_order(out_, starts.size() - 1, [&](size_t index, TextPart& part) {
       std::unique_ptr<RecordPrinter> printer = take_printer();
       for (size_t at = starts[index]; at < starts[index + 1] && part.pace(); ++at) {
-        print(window_[at], *printer, part);
+        print(printing_[at], *printer, part);
       }
       const std::lock_guard lock(mutex_);
       idle_.push_back(std::move(printer));
     });
-    for (const HeldRecord& printed : window_) {
-      if (!printed.line && --printed.batch->unprinted == 0) spare_.splice(spare_.end(), held_, printed.batch);
-    }
-    window_.clear();
-    lines_.clear();
   }
 
   std::unique_ptr<RecordPrinter> take_printer() {
@@ -147,12 +166,15 @@ class TimeOrderedWriter {
   std::list<HeldBatch> spare_;
   RoundSorter<HeldRecord> sorter_;
   std::vector<HeldRecord> window_;
+  std::vector<HeldRecord> printing_;
+  bool stopped_ = false;
   size_t unprinted_bytes_ = 0;
   std::optional<TraceFeed> trace_;
   std::vector<TraceLine> lines_;  // those in the window; it never grows past what is reserved
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<RecordPrinter>> idle_;
+  std::future<void> printed_;  // last, as its destructor waits for the thread that uses the rest
 };
 
 }  // namespace
@@ -180,9 +202,9 @@ Status Script::write(Sink& out) const {
   TimeOrderedWriter writer(printing, prints(ScriptField::Trace), out);
   PROF_TRY(context_->recording().read_batches(1, [&](size_t /*worker*/, const Batch& batch) {
     writer.add(batch);
-    return !out.failed();
+    return !writer.stopped();
   }));
-  return out.failed() ? Status() : writer.finish();
+  return writer.stopped() ? Status() : writer.finish();
 }
 
 std::vector<Notice> Script::notices() const {
