@@ -100,6 +100,7 @@ JitNames::JitNames(JitCode code, bool monotonic) : notices_(std::move(code.notic
     Process& process = processes_[pid] = {stored.parent, stored.forked_ns};
     for (JitFunction& function : stored.functions) {
       process.by_start.push_back(static_cast<u32>(functions_.size()));
+      process.has_timed_code |= function.dating == Dating::Timed;
       functions_.push_back(std::move(function));
     }
     std::sort(process.by_start.begin(), process.by_start.end(),
@@ -130,10 +131,9 @@ const JitNames::Process* JitNames::find(u32 pid) const {
 }
 
 bool JitNames::inherits_timed_code(const Process& process) const {
-  const auto is_timed = [&](u32 index) { return functions_[index].dating == Dating::Timed; };
   const Process* above = find(process.parent);
   for (int depth = 0; above != nullptr && depth < kMostJitAncestors; ++depth, above = find(above->parent)) {
-    if (std::any_of(above->by_start.begin(), above->by_start.end(), is_timed)) return true;
+    if (above->has_timed_code) return true;
   }
   return false;
 }

@@ -24,6 +24,7 @@ class JitNames {
     u32 parent = 0;
     u64 forked_ns = 0;
     std::vector<u32> by_start;  // into `functions_`
+    bool has_timed_code = false;
   };
   struct Answer;
   class Cover;
