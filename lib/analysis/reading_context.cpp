@@ -77,6 +77,7 @@ std::vector<Notice> ReadingContext::notices() const {
 }
 
 ImageNames ReadingContext::name(const Image& image, std::span<const u64> offsets) const {
+  recording_.progress().enter(ReadProgress::Stage::Naming);
   if (auto stored = simpleperf_names(recording_.metadata(), image, offsets)) return std::move(*stored);
   return image.is_jit() && jit_ ? jit_->name(image.pid, offsets, options_.lines) : names_.name(image, offsets);
 }

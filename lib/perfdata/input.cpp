@@ -111,6 +111,7 @@ bool Input::being_written() const {
 
 Result<Bytes> Input::read(u64 offset, u64 size, Buffer& buffer) const {
   if (offset >= size_) return Bytes();
+  if (progress_ != nullptr) progress_->reach(offset, size_);
   size = std::min(size, size_ - offset);
   if (buffer.size() < size) buffer.resize(size);
   auto part = std::partition_point(parts_.begin(), parts_.end(), [&](const Part& each) { return each.end <= offset; });

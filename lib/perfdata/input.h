@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/fd.h"
+#include "perfdata/read_progress.h"
 
 namespace prof {
 
@@ -33,6 +34,8 @@ class Input {
   u64 modified_ns() const { return modified_ns_; }
   // A recorder still holds it.
   bool being_written() const;
+  // From now on, reads note how far they have got. `progress` must outlive them.
+  void report_to(ReadProgress& progress) { progress_ = &progress; }
   // Fills the start of `buffer`, growing it if need be. Fewer than `size` bytes come back only at the end.
   Result<Bytes> read(u64 offset, u64 size, Buffer& buffer) const;
 
@@ -47,6 +50,7 @@ class Input {
   u64 size_ = 0;
   u64 stored_size_ = 0;
   u64 modified_ns_ = 0;
+  ReadProgress* progress_ = nullptr;
 };
 
 // For walking forward through an Input in large reads.

@@ -32,6 +32,7 @@ Result<Contents> survey_input(const Input& input) {
 
 struct Recording::State {
   std::string path;
+  std::shared_ptr<ReadProgress> progress;
   Input input;
   Contents contents;
   std::vector<KeptRecord> side_band;
@@ -41,9 +42,11 @@ Recording::Recording(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Recording::Recording(Recording&& other) noexcept = default;
 Recording::~Recording() = default;
 
-Result<Recording> Recording::open(const std::string& path) {
+Result<Recording> Recording::open(const std::string& path, std::shared_ptr<ReadProgress> progress) {
   const std::string name = path == "-" ? "standard input" : path;
   Result<Input> input = Input::open(path);
+  if (input) input->report_to(*progress);
+  progress->start_pass(ReadProgress::Stage::Checking);
   Result<Contents> contents = input ? survey_input(*input) : fail(input.error());
   if (!contents && input && !input->damage().empty()) {
     return fail_in(name, fail_in(input->damage().front().message, contents.error()).value());
@@ -56,7 +59,7 @@ Result<Recording> Recording::open(const std::string& path) {
   contents->survey.damage.insert(contents->survey.damage.begin(), input->damage().begin(), input->damage().end());
   contents->survey.modified_ns = input->modified_ns();
   for (Notice& damage : contents->survey.damage) damage.message = fmt::format("{}: {}", name, damage.message);
-  auto state = std::make_unique<State>(State{name, std::move(*input), std::move(*contents)});
+  auto state = std::make_unique<State>(State{name, std::move(progress), std::move(*input), std::move(*contents)});
   for (const Record record : Records(state->contents.kept_records)) {
     state->side_band.push_back({record, state->contents.kept_positions[state->side_band.size()]});
   }
@@ -67,6 +70,7 @@ const std::string& Recording::path() const { return state_->path; }
 const Metadata& Recording::metadata() const { return state_->contents.metadata; }
 const EventTable& Recording::events() const { return state_->contents.events; }
 const Survey& Recording::survey() const { return state_->contents.survey; }
+ReadProgress& Recording::progress() const { return *state_->progress; }
 const std::vector<KeptRecord>& Recording::side_band() const { return state_->side_band; }
 const std::vector<Attachment>& Recording::attachments() const { return state_->contents.attachments; }
 
@@ -74,11 +78,13 @@ const std::vector<AuxChunk>& Recording::aux_chunks() const { return state_->cont
 
 Result<Bytes> Recording::read_aux(const AuxChunk& chunk, Buffer& buffer, u64 start, u64 size) const {
   if (start >= chunk.size) return Bytes();
+  progress().enter(ReadProgress::Stage::Reading);
   const Result<Bytes> bytes = state_->input.read(chunk.file_offset + start, std::min(size, chunk.size - start), buffer);
   return bytes ? bytes : fail_in(path(), bytes.error());
 }
 
 Status Recording::read_batches(size_t workers, const BatchVisitor& visit) const {
+  progress().start_pass(ReadProgress::Stage::Reading);
   const Status status = read_extents(state_->input, state_->contents.extents, workers, visit);
   return status ? status : fail_in(path(), status.error());
 }

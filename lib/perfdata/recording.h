@@ -9,6 +9,7 @@
 
 #include "perfdata/attachment.h"
 #include "perfdata/aux_chunk.h"
+#include "perfdata/read_progress.h"
 #include "perfdata/survey.h"
 
 namespace prof {
@@ -30,7 +31,8 @@ struct KeptRecord {
 class Recording {
  public:
   // "-" is standard input.
-  static Result<Recording> open(const std::string& path);
+  static Result<Recording> open(const std::string& path,
+                                std::shared_ptr<ReadProgress> progress = std::make_shared<ReadProgress>());
   Recording(Recording&& other) noexcept;
   ~Recording();
 
@@ -38,6 +40,7 @@ class Recording {
   const Metadata& metadata() const;
   const EventTable& events() const;
   const Survey& survey() const;
+  ReadProgress& progress() const;
   // Mapping, name, task, cgroup and kernel symbol records, and the recorder's descriptions, in the file's order.
   const std::vector<KeptRecord>& side_band() const;
   // Those that are not about the file itself.

@@ -7,6 +7,7 @@
 #include "prof/command.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
+#include "prof/progress_line.h"
 #include "symbols/debuginfod.h"
 #include "views/function_timeline.h"
 
@@ -75,7 +76,7 @@ class ExportCommand : public Command {
       return fail_usage(fmt::format("the format {} is not for a terminal", format_->name), "name a file with -o");
     }
     if (would_replace_input()) return fail_usage(path_ + " is the recording itself", "name another file with -o");
-    const Recording recording = PROF_TRY(Recording::open(input_.path));
+    const Recording recording = PROF_TRY(open_recording(input_.path));
     return format_->run(recording, input_, [this](const auto& write) { return write_export(write); });
   }
 
@@ -95,6 +96,7 @@ class ExportCommand : public Command {
       return reading;
     }
     const Fd file = PROF_TRY(open_file(path_, O_WRONLY | O_CREAT | O_TRUNC, 0600));
+    if (::isatty(file.get()) != 0) end_progress();
     Sink out(file.get());
     PROF_TRY(write(out));
     const Status written = out.flush();

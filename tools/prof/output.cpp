@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "prof/progress_line.h"
 
 namespace prof {
 namespace {
@@ -20,6 +22,13 @@ std::string_view environment(const char* name) {
 }
 
 bool on_capable_terminal() { return ::isatty(STDOUT_FILENO) != 0 && environment("TERM") != "dumb"; }
+
+// What goes down a pipe may well end up there.
+bool may_reach_terminal() {
+  struct stat status {};
+  if (::fstat(STDOUT_FILENO, &status) != 0) return false;
+  return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || ::isatty(STDOUT_FILENO) != 0;
+}
 
 // Empty for none.
 std::string pager_command() {
@@ -111,6 +120,7 @@ bool wants_colour(const OutputOptions& options) {
 }
 
 Status write_output(const OutputOptions& options, const std::function<void(Sink&)>& write) {
+  if (may_reach_terminal()) end_progress();
   const std::string command = options.page && on_capable_terminal() ? pager_command() : "";
   if (command.empty()) return write_to(STDOUT_FILENO, write);
   Pager pager = PROF_TRY(Pager::start(command));

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "host/root_directory.h"
 #include "prof/command.h"
+#include "prof/progress_line.h"
 #include "symbols/build_id_cache.h"
 #include "symbols/debuginfod.h"
 
@@ -116,6 +117,12 @@ void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_vi
               });
 }
 
+Result<Recording> open_recording(const std::string& path) {
+  const auto progress = std::make_shared<ReadProgress>();
+  show_progress(progress, path == "-");
+  return Recording::open(path, progress);
+}
+
 Result<LoadOptions> resolve_load_options(const Recording& recording, const ProfileInput& input) {
   LoadOptions options = input.load;
   options.times = PROF_TRY(resolve_times(recording, input.time));
@@ -126,6 +133,7 @@ Result<LoadOptions> resolve_load_options(const Recording& recording, const Profi
 Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input) {
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   Profile profile = PROF_TRY(load_profile(recording, options));
+  recording.progress().enter(ReadProgress::Stage::Finishing);
   if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
   const bool merge_failed = input.merge_hybrid && !merge_hybrid_events(profile);
   const bool empty = profile.entries.empty();
@@ -145,6 +153,7 @@ Result<SelectedProfile> load_selection(const Recording& recording, const Profile
 }
 
 int finish_reading(std::span<const Notice> damage) {
+  end_progress();
   tell(damage);
   return damage.empty() ? 0 : kExitDamagedInput;
 }

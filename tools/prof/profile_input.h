@@ -27,6 +27,9 @@ void declare_input_flags(CommandLine& line, ProfileInput& input);
 void declare_recording_flags(CommandLine& line, ProfileInput& input);
 void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag);
 
+// On a terminal, a long read shows its progress from here until the output starts.
+Result<Recording> open_recording(const std::string& path);
+
 // With the times worked out, and debuginfod if the environment asks for it.
 Result<LoadOptions> resolve_load_options(const Recording& recording, const ProfileInput& input);
 Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions& options);

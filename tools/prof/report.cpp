@@ -49,7 +49,7 @@ class ReportCommand : public Command {
     if (json_ && (header_ || header_only_)) return fail_usage("the header has no JSON form", "leave out --json");
     if (dump_ && (json_ || stats_)) return fail_usage("-D goes with neither --json nor --stats");
     if (memory_.wanted && (dump_ || stats_)) return fail_usage("--mem goes with neither -D nor --stats");
-    const Recording recording = PROF_TRY(Recording::open(input_.path));
+    const Recording recording = PROF_TRY(open_recording(input_.path));
     if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
     if (dump_ && !header_only_) return dump(recording);
     if (memory_.wanted && !header_only_) {

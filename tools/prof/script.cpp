@@ -33,7 +33,7 @@ class ScriptCommand : public Command {
 
   Result<int> run(const Invocation& /*invocation*/) override {
     if (relative_ && delta_) return fail_usage("--reltime and --deltatime exclude each other");
-    const Recording recording = PROF_TRY(Recording::open(input_.path));
+    const Recording recording = PROF_TRY(open_recording(input_.path));
     if (header_only_) {
       PROF_TRY(write_output(output_, [&](Sink& out) { write_perf_header(out, recording); }));
       return finish_reading(recording.survey().damage);
