@@ -99,7 +99,7 @@ class ItemMaker {
       if (options_.errors) emit(item, depth);
     } else if (mark.type == Type::Ptwrite) {
       item.type = TraceItem::Type::Ptwrite;
-      item.from = thread_->last_address;
+      item.from = thread_->stack.is_running() ? thread_->last_address : mark.address;
       item.payload = mark.value;
       item.payload_size = mark.value_size;
       if (options_.ptwrites) emit(item, depth);

@@ -82,6 +82,11 @@ std::vector<Notice> explain_weak_trace(const Pmu& pmu, const Attr& attr, const P
   if (info.per_cpu && (attr.config & info.tsc_mask) == 0) {
     notices.push_back(
         {"without timestamps, a CPU's trace cannot be split into threads", "leave out tsc=0, or add --per-thread"});
+  } else if (info.switches == PtTraceInfo::Switches::CpuWide && (attr.config & (info.mtc_mask | info.cyc_mask)) == 0) {
+    // Such a trace is not restarted at a switch, so nothing there gives the time.
+    notices.push_back(
+        {"without mtc or cyc, a CPU's trace has too few timestamps: code may be given to the wrong thread",
+         "add mtc if the processor has it, or trace a command or -p"});
   }
   const u64 psb_bytes = kShortestPsbPeriodBytes << pt_term_value(pmu, "psb_period", attr.config);
   if (info.snapshot && kept_bytes < 2 * psb_bytes) {

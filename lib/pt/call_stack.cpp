@@ -98,8 +98,8 @@ bool CallStack::take(const TraceMark& mark) {
     paused_.reset();
     leaving_handler_ = false;
   }
-  const bool was_running =
-      std::exchange(running_, mark.type == Type::Running || mark.type == Type::Diverted || mark.type == Type::Ptwrite);
+  if (mark.type == Type::Ptwrite) return false;
+  const bool was_running = std::exchange(running_, mark.type == Type::Running || mark.type == Type::Diverted);
   const CodeBlock* here = mark.step.target;
   if (mark.type == Type::Running && !was_running) return resume(mark);
   paused_in_syscall_ = mark.type == Type::Left;

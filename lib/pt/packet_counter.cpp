@@ -1,15 +1,15 @@
 #include "pt/packet_counter.h"
 
+#include "pt/trace_info.h"
+
 #ifdef PROF_LIBIPT
-#include <intel-pt.h>
+#include "pt/packet_decoder.h"
 #endif
 
 #include <memory>
 
 namespace prof {
 namespace {
-
-constexpr std::string_view kPsb = "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
 
 struct PacketRun {
   size_t size = 0;      // of its whole packets
@@ -37,15 +37,10 @@ std::string_view packet_name(const pt_packet& packet) {
 }
 
 PacketRun count_run(std::span<u8> trace, PacketCounts& counts) {
-  pt_config config;
-  pt_config_init(&config);
-  config.begin = trace.data();
-  config.end = trace.data() + trace.size();
-  const std::unique_ptr<pt_packet_decoder, void (*)(pt_packet_decoder*)> decoder(pt_pkt_alloc_decoder(&config),
-                                                                                 pt_pkt_free_decoder);
-  int status = decoder ? pt_pkt_sync_set(decoder.get(), 0) : -pte_nomem;
+  PacketDecoder decoder(trace);
+  int status = 0;
   size_t size = 0;
-  for (pt_packet packet; status >= 0 && (status = pt_pkt_next(decoder.get(), &packet, sizeof packet)) >= 0;) {
+  for (pt_packet packet; (status = decoder.next(packet)) >= 0;) {
     size += packet.size;
     if (packet.type != ppt_pad) ++counts.by_kind[packet_name(packet)];
   }
@@ -72,9 +67,9 @@ void PacketCounter::add(Bytes trace) {
   size_t at = 0;
   while (at < unread_.size()) {
     if (!synchronised_) {
-      const size_t psb = as_text(unread_).find(kPsb, at);
+      const size_t psb = as_text(unread_).find(kPsbBytes, at);
       if (psb == std::string_view::npos) {
-        at = unread_.size() - std::min(unread_.size() - at, kPsb.size() - 1);
+        at = unread_.size() - std::min(unread_.size() - at, kPsbBytes.size() - 1);
         break;
       }
       at = psb;

@@ -1,7 +1,7 @@
 #include "pt/packet_text.h"
 
 #ifdef PROF_LIBIPT
-#include <intel-pt.h>
+#include "pt/packet_decoder.h"
 #endif
 
 #include <memory>
@@ -98,19 +98,12 @@ std::string packet_text(const pt_packet& packet, Bytes bytes) {
 }  // namespace
 
 Status describe_packets(std::span<u8> trace, const PacketTextVisitor& visit) {
-  if (trace.empty()) return {};
-  pt_config config;
-  pt_config_init(&config);
-  config.begin = trace.data();
-  config.end = trace.data() + trace.size();
-  const std::unique_ptr<pt_packet_decoder, void (*)(pt_packet_decoder*)> decoder(pt_pkt_alloc_decoder(&config),
-                                                                                 pt_pkt_free_decoder);
-  if (!decoder) return fail("libipt cannot make a packet decoder");
+  PacketDecoder decoder(trace);
   for (size_t at = 0, size = 0; at < trace.size(); at += size) {
     pt_packet packet;
     std::string text = "Bad packet!";
     size = 1;
-    if (pt_pkt_sync_set(decoder.get(), at) >= 0 && pt_pkt_next(decoder.get(), &packet, sizeof packet) >= 0) {
+    if (decoder.seek(at) >= 0 && decoder.next(packet) >= 0) {
       size = packet.size;
       text = packet_text(packet, trace.subspan(at, size));
       while (size < kPaddedLineBytes && at + size < trace.size() && trace[at + size] == 0) ++size;

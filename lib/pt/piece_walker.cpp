@@ -169,12 +169,15 @@ class PieceWalker {
     const bool writes = last.ptwrite && has_event_ && event_.type == ptev_ptwrite &&
                         (event_.ip_suppressed || event_.variant.ptwrite.ip == end - last.size);
     advance(to, last.direct);
-    if (writes) {
-      take_event_time();
-      mark(Type::Ptwrite, event_.variant.ptwrite.payload).value_size = event_.variant.ptwrite.size;
-      fetch_event();
-    }
+    if (writes) take_ptwrite();
     return std::nullopt;
+  }
+
+  void take_ptwrite() {
+    update_time();  // libipt leaves it out of this event
+    if (!enabled_) find_task();
+    mark(Type::Ptwrite, event_.variant.ptwrite.payload).value_size = event_.variant.ptwrite.size;
+    fetch_event();
   }
 
   std::optional<u64> event_address() const {
@@ -258,6 +261,12 @@ class PieceWalker {
       return_count_ = 0;
     }
     take_event_time();
+    // With branch=0 there is no code to follow, but there are still values.
+    if (event.type == ptev_ptwrite) {
+      address_ = event.ip_suppressed ? 0 : variant.ptwrite.ip;
+      take_ptwrite();
+      return true;
+    }
     const bool diverts = enabled_ && event.type == ptev_async_branch && !event.ip_suppressed;
     if (enabled_ && is_async && !diverts) mark(Type::Stopped);
     enabled_ = false;

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #ifdef PROF_LIBIPT
-#include <intel-pt.h>
+#include "pt/packet_decoder.h"
 #endif
 
 namespace prof {
@@ -183,15 +183,9 @@ size_t find_psb(Bytes trace, size_t from) {
 #ifdef PROF_LIBIPT
 
 PsbHeader read_psb_header(Bytes trace) {
-  pt_config config;
-  pt_config_init(&config);
-  config.begin = const_cast<u8*>(trace.data());
-  config.end = config.begin + trace.size();
-  const std::unique_ptr<pt_packet_decoder, void (*)(pt_packet_decoder*)> decoder(pt_pkt_alloc_decoder(&config),
-                                                                                 pt_pkt_free_decoder);
+  PacketDecoder decoder(trace);
   PsbHeader header;
-  if (!decoder || pt_pkt_sync_set(decoder.get(), 0) < 0) return header;
-  for (pt_packet packet; pt_pkt_next(decoder.get(), &packet, sizeof packet) >= 0;) {
+  for (pt_packet packet; decoder.next(packet) >= 0;) {
     if (packet.type == ppt_psbend || packet.type == ppt_ovf) break;
     if (packet.type == ppt_tsc) header.tsc = packet.payload.tsc.tsc;
     if (packet.type != ppt_fup || packet.payload.ip.ipc == pt_ipc_suppressed) continue;

@@ -14,6 +14,7 @@ from typing import Callable, Iterator
 
 import reading
 import recording
+import tracing
 from measure import Bench, Disagreement, Figure, output_of
 
 CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
@@ -22,6 +23,8 @@ CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "report-inlines": reading.report_with_inlines,
     "script": reading.script,
     "report-own": reading.own_recording,
+    "pt-sampled": partial(tracing.report_on_trace, exact=False),
+    "pt-exact": partial(tracing.report_on_trace, exact=True),
     "start-up": recording.start_up,
     **{f"record-{mode}": partial(recording.recorder_cost, mode=mode) for mode in recording.GOALS},
     **{f"loss-{mode}": partial(recording.loss, mode=mode) for mode in recording.GOALS},

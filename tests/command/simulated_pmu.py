@@ -117,6 +117,7 @@ def built(name, sources, *flags):
     """Compiles files of tests/pmu as one. The result is kept until one of its kind there changes."""
     kin = ("*.cpp", "*.h") if sources[0].endswith(".cpp") else ("*.c",)
     texts = [path.read_bytes() for pattern in kin for path in sorted(SOURCES.glob(pattern))]
+    texts += [(SOURCES / source).read_bytes() for source in sources]
     output = REPOSITORY / "build" / "pmu" / hashlib.sha1(repr((texts, flags)).encode()).hexdigest()[:12] / name
     if not output.exists():
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -155,14 +156,17 @@ class Program:
 def stepped():
     """tests/pmu/program.c, as single-stepping saw its two threads run."""
     library = built("libstepped.so", ["library.c"], "-g", "-shared", "-fPIC")
-    path = built("program", ["program.c"], "-g", library)
+    return step_through(built("program", ["program.c"], "-g", library), library)
+
+
+def step_through(path, library=None):
     mappings, threads = [], {}
     for line in run(built("stepper", ["stepper.c"], "-lcapstone"), path).stdout.splitlines():
         first, rest = line.split(None, 1)
         if first != "map":
             kind, *numbers = rest.split()
             threads.setdefault(int(first), []).append(Step(kind, *map(int, numbers)))
-        elif " r-xp " in rest and "/" in rest:
+        elif " r-xp " in rest and ("/" in rest or "[vdso]" in rest):
             span, _, offset, _, _, name = rest.split(None, 5)
             mappings.append(Mapping(*(int(number, 16) for number in [*span.split("-"), offset]), name))
     return Program(path, library, mappings, [threads[index] for index in sorted(threads)])
@@ -171,15 +175,21 @@ def stepped():
 class Scenario:
     """What happens on the simulated machine, in order. Threads are numbered from 0."""
 
-    def __init__(self, program=None, threads=1, comm="program"):
+    def __init__(self, program=None, threads=1, comm="program", forks=False):
+        """With `forks`, each further thread is a child process."""
         self.program = program
         self.threads = len(program.threads) if program else threads
-        self.lines = [f"exec {comm}"]
+        self.lines = []
         for thread, steps in enumerate(program.threads if program else []):
             self.lines += [f"step {thread} " + " ".join(map(str, step)) for step in steps]
-        for mapping in program.mappings if program else []:
+        self.exec(comm, program.mappings if program else [])
+        self.lines += [f"fork {thread} {int(forks)}" for thread in range(1, self.threads)]
+
+    def exec(self, comm, mappings):
+        """By thread 0, on CPU 0."""
+        self.lines.append(f"exec {comm}")
+        for mapping in mappings:
             self.map(mapping.path, mapping.start, mapping.end - mapping.start, mapping.offset)
-        self.lines += [f"fork {thread}" for thread in range(1, self.threads)]
 
     def map(self, path, start, size=None, offset=0, executable=True):
         """By default the whole file. `path` may also be a name such as //anon or [heap]."""

@@ -167,6 +167,16 @@ def test_ptwrite(terms):
             "0x1234500", "0x1234501", "0x1234502"]
 
 
+@pytest.mark.parametrize("terms", ["branch=0,ptw", "branch=0,ptw,fup_on_ptw"])
+def test_ptwrite_without_branches(terms):
+    machine = record(migrating(), terms=terms)
+    text = prof("script", "--itrace=bwe", "-F", "tid,ip,synth").stdout
+    assert re.findall(r"(\d+) .*payload: (\w+) .* (\w+)$", text, re.M) == [
+        (str(machine.tids[0]), hex(step.payload), f"{step.source if 'fup' in terms else 0:x}")
+        for step in stepped().threads[0] if step.kind == "ptwrite"]
+    assert len(text.splitlines()) == 3
+
+
 def test_report_counts_every_call():
     record(migrating(), terms="psb_period=0")
     [event] = report("--sort", "sym")["events"]

@@ -221,3 +221,11 @@ def test_the_vdso_is_stored():
 
 def test_an_unstable_tsc_is_told():
     assert "does not follow the TSC" in record(simulator(stable_tsc=False)).stderr
+
+
+@pytest.mark.parametrize("terms, flags, warns", [("mtc=0", ["-a"], True), ("mtc=0,cyc", ["-a"], False),
+                                                 ("mtc=0", [], False)])
+def test_a_whole_cpu_needs_fine_timestamps(terms, flags, warns):
+    machine = simulator()
+    result = machine.prof("record", "-e", f"intel_pt/{terms}/u", *flags, "--", *machine.command)
+    assert ("wrong thread" in result.stderr) == warns

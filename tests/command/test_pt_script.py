@@ -66,11 +66,12 @@ def staying(tmp_path_factory):
 
 def comparable(text):
     """Each thread's lines without their times, and those times."""
-    text = re.sub(r".* (psb offs|cbr): .*\n", "", text)
+    text = re.sub(r"(?m)^.* (psb offs|cbr): .*\n", "", text)
     # perf prefers other aliases of libc's functions, and takes the head of the PLT for the end of _init.
-    text = re.sub(r"\S+ (?=\(\S*/(libc\.so|ld-linux))|(\.plt|_init)(\+0x\w+)? ", "", text)
+    text = re.sub(r" \S+(?= \(\S*/(libc\.so|ld-linux))", "", text)
+    text = re.sub(r"(\.plt|_init)(\+0x\w+)? ", "", text)
     lines = sorted(text.splitlines(), key=lambda line: re.search(r"\d+|$", line)[0])
-    time = re.compile(r"\d+\.\d+(?=:)")
+    time = re.compile(r"\b\d+\.\d+(?=:)")
     return ([time.sub(lambda found: "t" * len(found[0]), line) for line in lines],
             [float(found) for line in lines for found in time.findall(line)])
 
@@ -80,7 +81,7 @@ def check_beside_perf(*flags):
     their_lines, their_times = comparable(perf("script", *flags).stdout)
     assert lines and lines == their_lines
     # Between timing packets, perf adds an estimate to the time at which tracing starts again.
-    assert times == pytest.approx(their_times, abs=3e-6, rel=0)
+    assert max((abs(ours - theirs) for ours, theirs in zip(times, their_times)), default=0) <= 3e-6
 
 
 @needs_simulator
@@ -108,7 +109,7 @@ def test_text_is_perfs(migrating, flags):
     "--call-trace",
     "--call-ret-trace",
     "--itrace=b -F +callindent,+addr",
-    "--itrace=i1ig8 -F tid,ip,sym,dso",
+    pytest.param("--itrace=i1ig8 -F tid,ip,sym,dso", marks=pytest.mark.unsanitized),
 ])
 def test_depths_and_stacks_are_perfs(staying, flags):
     check_beside_perf("-i", staying[1], *flags.split())

@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <set>
 #include <sstream>
 
 #include "machine.h"
@@ -101,7 +102,7 @@ class Player {
     machine_.catch_up();
     if (verb == "exec") return exec(remainder(in));
     if (verb == "map") return map(in);
-    if (verb == "fork") return tell_of_task(PERF_RECORD_FORK, next<int>(in), 0, 0);
+    if (verb == "fork") return fork(in);
     if (verb == "recover") return settle();
     if (verb == "snapshot") return snapshot(next<int>(in));
     if (verb == "burst") {
@@ -204,7 +205,9 @@ class Player {
     return !tids_.empty() && all_events(started) && !all_events([](Event& event) { return event.pmu == nullptr; });
   }
 
-  Task task(int thread) const { return thread == kIdle ? Task() : Task{tids_[0], tids_.at(thread)}; }
+  Task task(int thread) const {
+    return thread == kIdle ? Task() : Task{tids_.at(processes_.contains(thread) ? thread : 0), tids_.at(thread)};
+  }
   int running_on(int cpu) { return running_.try_emplace(cpu, kIdle).first->second; }
 
   bool covers(const Event& event, int thread, int cpu) {
@@ -264,9 +267,15 @@ class Player {
     each_watcher(writer, cpu, [&](Event& event) {
       if (!event.attr.task && !event.attr.comm && !event.attr.mmap) return;
       machine_.write(event, type, 0,
-                     Fields().add(tids_[0], tids_[0], tids_.at(thread), tids_[0], machine_.time_for(event)),
+                     Fields().add(task(thread).pid, tids_[0], tids_.at(thread), tids_[0], machine_.time_for(event)),
                      task(writer), cpu);
     });
+  }
+
+  void fork(std::istream& in) {
+    const int thread = next<int>(in);
+    if (next<bool>(in)) processes_.insert(thread);
+    tell_of_task(PERF_RECORD_FORK, thread, 0, 0);
   }
 
   void end_thread(int thread) {
@@ -407,6 +416,7 @@ class Player {
   std::vector<u32> tids_;
   std::map<int, int> running_;              // threads by CPU
   std::map<int, std::vector<Step>> steps_;  // by thread
+  std::set<int> processes_;                 // threads that have a pid of their own
   std::vector<Mapping> mappings_;
   bool stalled_ = false;
 };

@@ -164,7 +164,8 @@ void Tracer::take(const Step& step, u64 tsc) {
   if (ip_ != 0 && ip_ != step.start) interrupt();
   if (since_psb_ >= u64{2048} << (config_ >> 24 & 15)) synchronize();
   keep_time();
-  if (!has(kBranch) || !in_range(step.start)) return;
+  if (!in_range(step.start)) return;
+  if (!has(kBranch)) return add_ptwrite(step);
   if (ip_ == 0) {
     add_mode();
     add_ip(ppt_tip_pge, step.start);
@@ -193,6 +194,10 @@ void Tracer::add_branch(const Step& step) {
     add_cycles();
     add_ip(ppt_tip, step.target);
   }
+  add_ptwrite(step);
+}
+
+void Tracer::add_ptwrite(const Step& step) {
   if (step.kind == Step::Ptwrite && has(kPtw)) {
     pt_packet packet = packet_of(ppt_ptw);
     packet.payload.ptw = {step.payload, 1, has(kFupOnPtw)};

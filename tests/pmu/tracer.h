@@ -50,6 +50,7 @@ class Tracer {
   void keep_time();
   void synchronize();
   void add_branch(const Step& step);
+  void add_ptwrite(const Step& step);
   void leave(u64 ip);
 
   u64 config_;

@@ -94,7 +94,8 @@ void declare_timing(CommandLine& line, RunOptions& run) {
                 return {};
               });
   line.option("--control", "CHANNEL",
-              "take enable, disable and stop from fifo:CONTROL[,ACK] or fd:CONTROL[,ACK];\nwith -D -1, start disabled",
+              "take enable, disable, stop and snapshot from fifo:CONTROL[,ACK] or\nfd:CONTROL[,ACK]; with -D -1, start "
+              "disabled",
               run.control);
   line.option("--duration", "TIME", "stop after this many seconds, or a time like 500ms or 2m",
               [&run](std::string_view text) -> Status {

@@ -1,6 +1,7 @@
 #include "prof/profile_input.h"
 
 #include "analysis/hybrid_events.h"
+#include "analysis/trace_times.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/root_directory.h"
@@ -33,7 +34,8 @@ Result<CpuList> parse_some_cpus(std::string_view text) {
   return parse_cpu_list(text);
 }
 
-Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const TimeSelection& selection) {
+Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const ProfileInput& input) {
+  const TimeSelection& selection = input.time;
   if (selection.side) {
     if (const auto episode = find_episode(recording))
       return std::vector{range_of(*selection.side, episode->firing.time_ns)};
@@ -41,12 +43,10 @@ Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const T
                 "only the captures of 'prof record --trigger' have one; give --time START,STOP or a slice");
   }
   if (selection.slices.empty()) return selection.ranges;
-  if (recording.survey().samples == 0 && !recording.aux_chunks().empty()) {
-    return fail_usage("a trace cannot be sliced by percentages",
-                      "give --time START,STOP, as 'prof script' shows times");
-  }
+  const bool only_trace = recording.survey().samples == 0 && !recording.aux_chunks().empty();
+  const auto times = PROF_TRY(only_trace ? trace_times(recording, input.load.symbols) : recording.sample_times());
   // Without timed samples any range will do: the loader says what is missing.
-  return ranges_of(selection.slices, PROF_TRY(recording.sample_times()).value_or(TimeRange{0, 0}));
+  return ranges_of(selection.slices, times.value_or(TimeRange{0, 0}));
 }
 
 }  // namespace
@@ -125,7 +125,7 @@ Result<Recording> open_recording(const std::string& path) {
 
 Result<LoadOptions> resolve_load_options(const Recording& recording, const ProfileInput& input) {
   LoadOptions options = input.load;
-  options.times = PROF_TRY(resolve_times(recording, input.time));
+  options.times = PROF_TRY(resolve_times(recording, input));
   options.symbols.debuginfod = Debuginfod::from_environment();
   return options;
 }
