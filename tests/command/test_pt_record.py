@@ -206,7 +206,8 @@ def test_filters_become_offsets_in_the_file():
     record(machine, "--filter", "filter main @ link", "--filter", f"stop 16/0x8 @ {program.library}")
     assert {entry["text"] for entry in machine.log("filter")} == {
         f"filter {offset:#x}/{size:#x}@{program.path},stop 0x10/0x8@{program.library}"}
-    for bad, why in [("filter mian @ link", "no function 'mian'"), ("filter main", "kernel, which is not being traced")]:
+    for bad, why in [("filter mian @ link", "no function 'mian'"),
+                     ("filter main", "kernel, which is not being traced")]:
         assert why in record(simulator(), "--filter", bad, status=2).stderr
 
 
