@@ -20,6 +20,7 @@ enum FeatureBit : u32 {
   kFeatureEventNames = 12,
   kFeaturePmuTypes = 16,
   kFeatureGroups = 17,
+  kFeatureTraceIndex = 18,
   kFeatureSampleTimes = 21,
   kFeatureClockResolution = 23,
   kFeatureDirectory = 24,

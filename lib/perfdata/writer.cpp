@@ -13,7 +13,6 @@ namespace {
 
 // Attachments are written once, and symbol names repay the effort.
 constexpr int kAttachmentLevel = 9;
-constexpr u32 kFeatureTraceIndex = 18;
 
 void put_feature_record(u32 bit, Bytes section, Buffer& out) {
   RecordEncoder record(out, kRecordFeature);

@@ -104,7 +104,8 @@ def own_recording(bench: Bench) -> Iterator[Figure]:
                          3000000, 2)
     require(samples_in(bench, compressed) >= 1_000_000, "the recording has under a million samples")
     plain = bench.directory / "million-plain.data"
-    decompress(compressed, plain)
+    plain.unlink(missing_ok=True)
+    run([bench.prof, "export", "--format", "perf", "-i", compressed, "-o", plain])
     report = [bench.prof, *REPORT, "--full-names", "-i"]
     require(output_of(bench.prof, "report", "--json", "-i", compressed)
             == output_of(bench.prof, "report", "--json", "-i", plain), "the two forms give different reports")

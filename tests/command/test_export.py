@@ -39,7 +39,7 @@ def test_a_sleep_is_not_drawn_as_work(build):
 
 
 @pytest.mark.parametrize("flags, status, words", [
-    ([], 2, "the formats are: trace"),
+    ([], 2, "the formats are: perf, trace"),
     (["--format", "svg"], 2, "no format 'svg'"),
     (["--format", "trace", "-S", "main"], 2, "takes no --dsos, --symbols"),
     (["--format", "trace", "-o", "./perf.data"], 2, "is the recording itself"),
@@ -50,3 +50,13 @@ def test_refusals_leave_files_alone(flags, status, words):
     before = Path("perf.data").read_bytes()
     assert words in prof("export", *flags, status=status).stderr
     assert Path("perf.data").read_bytes() == before and not Path("out").exists()
+
+
+@needs_perf
+def test_the_plain_copy_has_the_same_samples(build):
+    prof("record", "-e", "cpu-clock", "--", build("split.c"), "0.2")
+    prof("export", "--format", "perf", "-o", "plain.data")
+    assert "COMPRESSED" in perf("report", "--stats").stdout
+    assert "COMPRESSED" not in perf("report", "--stats", "-i", "plain.data").stdout
+    assert perf("script", "-i", "plain.data").stdout == perf("script").stdout != ""
+    assert prof("report", "--json", "-i", "plain.data").stdout == prof("report", "--json").stdout

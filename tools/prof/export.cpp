@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "perfdata/plain_copy.h"
 #include "prof/command.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
@@ -14,9 +15,12 @@
 namespace prof {
 namespace {
 
-// Opens the output and has it written. A format calls it once it has read the recording, so that a failure to read
-// leaves an earlier output as it was.
-using ExportOutput = std::function<Status(const std::function<Status(Sink& out)>& write)>;
+struct ExportOutput {
+  const std::string& path;
+  // Opens it and has it written. A format calls this once it has read the recording, so that a failure to read leaves
+  // an earlier output as it was.
+  std::function<Status(const std::function<Status(Sink& out)>& write)> fill;
+};
 
 Result<int> export_timeline(const Recording& recording, const ProfileInput& input, const ExportOutput& output) {
   if (!input.filter.dsos.empty() || !input.filter.symbols.empty() || input.max_stack) {
@@ -25,10 +29,24 @@ Result<int> export_timeline(const Recording& recording, const ProfileInput& inpu
   }
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   FunctionTimeline timeline = PROF_TRY(FunctionTimeline::prepare(recording, options, input.filter));
-  PROF_TRY(output([&](Sink& out) { return timeline.write(out); }));
+  PROF_TRY(output.fill([&](Sink& out) { return timeline.write(out); }));
   if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
   tell(timeline.notices());
   return finish_reading(timeline.damage());
+}
+
+bool chooses_samples(const ProfileInput& input) {
+  return input.filter != Filter() || input.max_stack || input.load.cpus || input.time.side ||
+         !input.time.slices.empty() || !input.time.ranges.empty();
+}
+
+Result<int> export_plain(const Recording& recording, const ProfileInput& input, const ExportOutput& output) {
+  if (chooses_samples(input))
+    return fail_usage("the format perf is a copy of the whole recording, and takes no filters");
+  OutputFile file = PROF_TRY(OutputFile::create(output.path));
+  PROF_TRY(write_plain_copy(recording, file));
+  PROF_TRY(file.publish());
+  return finish_reading(recording.survey().damage);
 }
 
 struct ExportFormat {
@@ -39,6 +57,7 @@ struct ExportFormat {
 };
 
 constexpr ExportFormat kExportFormats[] = {
+    {"perf", "perf.data without compression, for readers that have no zstd", true, export_plain},
     {"trace", "a timeline of each thread's functions, for the Perfetto UI", true, export_timeline},
 };
 
@@ -77,7 +96,7 @@ class ExportCommand : public Command {
     }
     if (would_replace_input()) return fail_usage(path_ + " is the recording itself", "name another file with -o");
     const Recording recording = PROF_TRY(open_recording(input_.path));
-    return format_->run(recording, input_, [this](const auto& write) { return write_export(write); });
+    return format_->run(recording, input_, {path_, [this](const auto& write) { return write_export(write); }});
   }
 
  private:
