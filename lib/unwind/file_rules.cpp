@@ -42,6 +42,14 @@ FileRules::FileRules(NamedElf binary, const CallingConvention& convention, const
       eh_frame_(CfiTable::from_eh_frame(binary_.file, convention)) {}
 
 UnwindRule FileRules::rule_at(u64 offset, bool is_return) {
+  constexpr size_t kMostRemembered = 50'000;
+  if (made_.size() == kMostRemembered) made_.clear();
+  const auto [rule, added] = made_.try_emplace({offset, is_return});
+  if (added) rule->second = make_rule(offset, is_return);
+  return rule->second;
+}
+
+UnwindRule FileRules::make_rule(u64 offset, bool is_return) {
   const auto address = binary_.file.address_of(offset - is_return);
   if (!address || !is_executable(binary_.file, offset - is_return)) return {Kind::NotCode};
   const CodeAround code = code_around(offset);
@@ -158,10 +166,18 @@ const FunctionStarts::Function* FileRules::function_at(u64 address) {
 }
 
 CodeAround FileRules::code_around(u64 offset) {
-  const u64 before = std::min<u64>(offset, around_.size() / 2);
-  const std::string_view code = read_code(binary_.file, offset - before, around_);
-  if (code.size() < before) return {};
-  return {code.substr(0, before), code.substr(before)};
+  constexpr u64 kReach = 24;
+  constexpr u64 kPieceSize = 512;
+  constexpr size_t kMostPieces = 8192;
+  const u64 first = offset / kPieceSize * kPieceSize;
+  const u64 start = first - std::min(first, kReach);
+  if (code_pieces_.size() == kMostPieces) code_pieces_.clear();
+  const auto [piece, added] = code_pieces_.try_emplace(first);
+  if (std::array<u8, kPieceSize + 2 * kReach> room{}; added) piece->second = read_code(binary_.file, start, room);
+  const std::string_view code = piece->second;
+  if (code.size() < offset - start) return {};
+  const u64 before = std::min(offset, kReach);
+  return {code.substr(offset - start - before, before), code.substr(offset - start, kReach)};
 }
 
 std::string_view FileRules::code_before(u64 offset, u64 size) {

@@ -1,6 +1,8 @@
 // Works out the rule for an address of one ELF file: from its tables, else from its code. One thread at a time.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include "unwind/cfi_table.h"
 #include "unwind/function_starts.h"
 #include "unwind/machine_code.h"
@@ -34,6 +36,7 @@ class FileRules {
     u64 instruction() const { return address - is_return; }
   };
 
+  UnwindRule make_rule(u64 offset, bool is_return);
   UnwindRule choose_rule(const Spot& spot, CodeAround code, bool follows_call);
   std::optional<UnwindRule> special_go_rule(u64 address);
   std::optional<UnwindRule> debug_frame_rule(u64 address);
@@ -54,7 +57,9 @@ class FileRules {
   std::unique_ptr<CfiTable> eh_frame_;
   std::optional<std::unique_ptr<CfiTable>> debug_frame_;
   std::optional<FunctionStarts> functions_;
-  std::array<u8, 48> around_{};
+  absl::flat_hash_map<std::pair<u64, bool>, UnwindRule> made_;  // every thread asks for much the same ones
+  // The addresses that are asked about lie close together, and each read costs a system call.
+  absl::flat_hash_map<u64, std::string> code_pieces_;
   Buffer before_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/units.h"
+
 namespace prof {
 namespace {
 
@@ -30,6 +32,17 @@ UnwindRule RuleStore::rule_at(Place place, bool is_return) {
   const auto rule =
       with_file(place.image, [&](FileRules& rules) { return std::optional(rules.rule_at(place.offset, is_return)); });
   return rule ? *rule : rule_without_file(images_[place.image]);
+}
+
+// A rule takes a few microseconds, which is less than going to sleep and being woken.
+std::unique_lock<std::mutex> RuleStore::lock_soon(std::mutex& mutex) {
+  constexpr u64 kLongestSpinNs = 20'000;
+  std::unique_lock lock(mutex, std::try_to_lock);
+  if (lock) return lock;
+  for (const u64 until_ns = monotonic_ns() + kLongestSpinNs; !lock.try_lock();) {
+    if (monotonic_ns() > until_ns) return std::unique_lock(mutex);
+  }
+  return lock;
 }
 
 RuleStore::Entry& RuleStore::entry_of(ImageId image) {

@@ -21,7 +21,7 @@ class RuleStore {
   template <typename Use>
   auto with_file(ImageId image, Use use) -> decltype(use(std::declval<FileRules&>())) {
     Entry& entry = entry_of(image);
-    const std::lock_guard lock(entry.mutex);
+    const std::unique_lock lock = lock_soon(entry.mutex);
     if (!entry.opened) open(image, entry);
     if (!entry.rules) return {};
     return use(*entry.rules);
@@ -37,6 +37,7 @@ class RuleStore {
     bool opened = false;
     std::optional<FileRules> rules;
   };
+  static std::unique_lock<std::mutex> lock_soon(std::mutex& mutex);
   Entry& entry_of(ImageId image);
   void open(ImageId image, Entry& entry);
 
