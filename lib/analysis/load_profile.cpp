@@ -15,6 +15,18 @@ namespace {
 // Each has its own table of entries, so more would cost memory and gain little.
 constexpr size_t kMostReaders = 16;
 
+std::vector<Profile::Entry> concatenate(std::vector<std::vector<Profile::Entry>> parts) {
+  size_t size = 0;
+  for (const auto& part : parts) size += part.size();
+  std::vector<Profile::Entry> all = std::move(parts[0]);
+  reserve_in_huge_pages(all, size);
+  for (auto& part : std::span(parts).subspan(1)) {
+    all.insert(all.end(), part.begin(), part.end());
+    part = std::vector<Profile::Entry>();
+  }
+  return all;
+}
+
 // Its locations have no frames yet.
 Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& options) {
   const Recording& recording = context.recording();
@@ -30,11 +42,11 @@ Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& 
     counters[worker].add(batch);
     return true;
   }));
+  std::vector<std::vector<Profile::Entry>> entries(readers);
+  parallel_for(readers, [&](size_t worker) { entries[worker] = counters[worker].take_entries(); });
+  profile.entries = concatenate(std::move(entries));
   u64 malformed = 0;
-  for (SampleCounter& counter : counters) {
-    counter.move_entries_to(profile.entries);
-    malformed += counter.malformed();
-  }
+  for (const SampleCounter& counter : counters) malformed += counter.malformed();
   if (malformed != 0) {
     profile.damage.push_back(
         {fmt::format("{}: {} had to be skipped", recording.path(), count_of(malformed, "malformed sample"))});

@@ -6,11 +6,34 @@
 
 #include <mutex>
 
+#include "analysis/digest_table.h"
 #include "analysis/profile.h"
-#include "base/hash.h"
 #include "process/process_model.h"
 
 namespace prof {
+
+// No two places have the same, as each step can be undone.
+inline Hash128 key_of_place(Place place) {
+  const u64 spread = (place.offset + (u64{place.image} << 40)) * 0x9e3779b97f4a7c15;
+  return {spread ^ spread >> 32, u64{place.image} + 1};
+}
+
+// Stacks that one thread has gathered, to be given their ids all at once.
+class StackBatch {
+ public:
+  void add(std::span<const LocationId> locations, StackEnd end);
+  size_t size() const { return stacks_.size(); }
+
+ private:
+  friend class ProfileTables;
+  struct Stack {
+    Hash128 key;
+    u32 size = 0;
+    StackEnd end = StackEnd::Unchecked;
+  };
+  std::vector<Stack> stacks_;
+  std::vector<LocationId> locations_;
+};
 
 class ProfileTables {
  public:
@@ -19,14 +42,20 @@ class ProfileTables {
 
   LocationId location(Place place);
   StackId stack(std::span<const LocationId> locations, StackEnd end);
+  // Empties `batch` into the stacks of `entries`, one for each. Unless told to wait, it does nothing while another
+  // thread is adding stacks.
+  void add_stacks(StackBatch& batch, std::span<Profile::Entry> entries, bool wait);
   u32 thread(u32 pid, u32 tid, std::string comm);
   u32 cgroup(std::string_view path);
 
  private:
+  StackId intern(Hash128 key, std::span<const LocationId> locations, StackEnd end);
+
   Profile& profile_;
-  std::mutex mutex_;
-  absl::flat_hash_map<std::pair<ImageId, u64>, LocationId> locations_;
-  absl::flat_hash_map<Hash128, StackId, Hash128::Hasher> stacks_;
+  std::mutex stacks_mutex_;
+  DigestTable<StackId> stacks_;
+  std::mutex mutex_;  // for the rest
+  DigestTable<LocationId> locations_;
   absl::flat_hash_map<std::tuple<u32, u32, std::string>, u32> threads_;
   absl::flat_hash_map<std::string, u32> cgroups_;
 };

@@ -106,7 +106,7 @@ class Assessor {
                  .kernel_hidden = profile.kernel_hidden} {}
 
   Quality run() {
-    for (const Profile::Entry& entry : profile_.entries) count(entry);
+    for (const Chains chains : {Chains::None, Chains::PlainWalk, Chains::Checked}) count_all(chains);
     quality_.named = quality_.chosen - unnamed_.total();
     quality_.cut = cut_.total();
     quality_.unnamed_callers = callers_.total();
@@ -126,17 +126,34 @@ class Assessor {
 
   ImageId image_of(LocationId id) const { return profile_.locations[id].image; }
 
-  void count(const Profile::Entry& entry) {
-    const u64 samples = entry.weight.samples;
-    std::span<const LocationId> stack = profile_.locations_of(entry.stack);
+  enum class Chains : u8 { None, PlainWalk, Checked };
+
+  static Chains chains_of(const Profile::Event& event) {
+    if (!has_call_chains(event.attr)) return Chains::None;
+    const bool checked = event.attr.sample_stack_user != 0 || has_lbr_call_stacks(event.attr) || event.traced;
+    return checked ? Chains::Checked : Chains::PlainWalk;
+  }
+
+  // Each stack is looked at once, in the order of their memory.
+  void count_all(Chains chains) {
+    if (std::ranges::count(profile_.events, chains, chains_of) == 0) return;
+    std::vector<u64> samples(profile_.stacks.size());
+    for (const Profile::Entry& entry : profile_.entries) {
+      if (chains_of(profile_.events[entry.event]) == chains) samples[entry.stack] += entry.weight.samples;
+    }
+    for (StackId id = 0; id < samples.size(); ++id) {
+      if (samples[id] != 0) count(id, samples[id], chains);
+    }
+  }
+
+  void count(StackId id, u64 samples, Chains chains) {
+    std::span<const LocationId> stack = profile_.locations_of(id);
     quality_.chosen += samples;
     if (traits_[stack[0]].unnamed) unnamed_.add(image_of(stack[0]), 0, samples);
-    const Attr& attr = profile_.events[entry.event].attr;
-    if (!has_call_chains(attr)) return;
+    if (chains == Chains::None) return;
 
-    const bool plain_walk =
-        attr.sample_stack_user == 0 && !has_lbr_call_stacks(attr) && !profile_.events[entry.event].traced;
-    const StackEnd end = profile_.stacks[entry.stack].end;
+    const bool plain_walk = chains == Chains::PlainWalk;
+    const StackEnd end = profile_.stacks[id].end;
     stack = credible_part(stack, traits_);
     quality_.with_stacks += samples;
     quality_.plain_walk |= plain_walk;
@@ -147,7 +164,7 @@ class Assessor {
     while (stack.size() > 1 && (traits_[stack.back()].root || traits_[stack.back()].in_runtime))
       stack = stack.first(stack.size() - 1);
     const auto caller =
-        std::find_if(stack.begin() + 1, stack.end(), [&](LocationId id) { return traits_[id].unnamed; });
+        std::find_if(stack.begin() + 1, stack.end(), [&](LocationId at) { return traits_[at].unnamed; });
     if (caller != stack.end()) callers_.add(image_of(*caller), 0, samples);
   }
 

@@ -1,6 +1,8 @@
 #include "analysis/reading_context.h"
 
 #include "process/replay.h"
+#include "symbols/kernel_listing.h"
+#include "symbols/origin.h"
 #include "symbols/recorded_machine.h"
 #include "symbols/simpleperf_names.h"
 #include "unwind/found_files.h"
@@ -42,6 +44,20 @@ ReadingContext::ReadingContext(const Recording& recording, SymbolOptions options
       symbolizer_(options_, machine_),
       names_(recording.attachments(), options_, symbolizer_) {
   open_unwind_tables();
+}
+
+// Only for a recording that will probably need it. Where no thread can be had, naming reads it as usual.
+std::future<void> ReadingContext::read_kernel_listing_ahead() {
+  const auto stores_names = [](const Attachment& attachment) { return attachment.kind == AttachmentKind::Names; };
+  const auto samples_kernel = [](const RecordedEvent& event) { return !event.attr.exclude_kernel; };
+  if (std::ranges::any_of(recording_.attachments(), stores_names) || !options_.vmlinux.empty() ||
+      std::ranges::none_of(recording_.events().all(), samples_kernel) ||
+      !compare_with_this_machine(recorded_machine(recording_.metadata(), 0), options_.roots).same_kernel) {
+    return {};
+  }
+  options_.kernel_listing = std::make_shared<KernelListing>(options_);
+  return std::async(std::launch::async | std::launch::deferred,
+                    [listing = options_.kernel_listing] { listing->read(); });
 }
 
 ProcessModel ReadingContext::replay() const {

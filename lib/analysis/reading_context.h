@@ -1,6 +1,8 @@
 // What it takes to make sense of a recording's samples: its processes over time, its files, and its names.
 #pragma once
 
+#include <future>
+
 #include "analysis/deferred_chains.h"
 #include "analysis/group_counts.h"
 #include "analysis/jit_recording.h"
@@ -33,11 +35,13 @@ class ReadingContext {
   ImageNames name(const Image& image, std::span<const u64> offsets) const;
 
  private:
+  std::future<void> read_kernel_listing_ahead();
   ProcessModel replay() const;
   void open_unwind_tables();
 
   const Recording& recording_;
-  const SymbolOptions options_;
+  SymbolOptions options_;
+  const std::future<void> reading_kernel_listing_ = read_kernel_listing_ahead();
   const DeferredChains deferred_{recording_};
   const CounterHistory counter_history_ = read_backward_counters(recording_);
   std::optional<JitNames> jit_;

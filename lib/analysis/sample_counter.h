@@ -1,7 +1,7 @@
 // One reading thread's share of the samples, summed by everything that a Profile tells apart.
 //
 // A sample costs one hash of its raw chain and one table lookup. Addresses are looked up only for a chain not seen
-// before in the same address space.
+// before in the same address space. The lookups of a batch are made together, as each would otherwise wait for memory.
 #pragma once
 
 #include "analysis/load_profile.h"
@@ -17,14 +17,31 @@ class SampleCounter {
 
   void add(const Batch& batch);
 
-  // Their `event` is an index into the recording's events.
-  void move_entries_to(std::vector<Profile::Entry>& entries);
+  // After the last batch. Their `event` is an index into the recording's events.
+  std::vector<Profile::Entry> take_entries();
   u64 malformed() const { return malformed_; }
 
  private:
-  void count(u32 event, u64 period);
+  struct Count {
+    u64 period = 0;
+    u32 samples = 0;  // moved to the entry before it wraps
+    u32 entry = 0;
+  };
+  struct Postponed {
+    Hash128 key;
+    u64 period = 0;
+    Record record;
+  };
+
+  void count_postponed(const Batch& batch);
+  Hash128 key_of(u32 event);
+  // True when the key is new, and the caller must add its entry.
+  bool count(Hash128 key, u64 period);
+  void add_entry(u32 event);
+  u32 find_thread();
   u32 find_cgroup(u32 event);
-  StackId find_stack(const TaskState& task);
+  LocationId find_location(Place place);
+  void name_new_stacks(bool wait);
 
   const ReadingContext& context_;
   const LoadOptions& options_;
@@ -32,8 +49,12 @@ class SampleCounter {
 
   SampleReader reader_{context_};
   const Sample& sample_ = reader_.sample();
-  absl::flat_hash_map<Hash128, Profile::Entry, Hash128::Hasher> entries_;
-  FrameCache<LocationId> locations_;
+  std::vector<Postponed> postponed_;
+  DigestTable<Count> counts_;
+  std::vector<Profile::Entry> entries_;
+  StackBatch new_stacks_;  // of the last entries
+  FrameCache<LocationId> recent_locations_;
+  DigestTable<LocationId> locations_;
   absl::flat_hash_map<std::pair<u32, u64>, u32> cgroups_;
   std::vector<ChainFrame> frames_;
   std::vector<LocationId> stack_;

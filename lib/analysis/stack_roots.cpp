@@ -64,14 +64,15 @@ std::vector<LocationTraits> traits_of_locations(const Profile& profile) {
          .not_code = image.kind == Image::Kind::Unmapped || (image.kind == Image::Kind::Anonymous && image.pid == 0),
          .in_runtime = matches_any(binary.name, kRuntimes)});
   }
-  std::vector<LocationTraits> traits(profile.locations.size());
-  for (LocationId id = 0; id < traits.size(); ++id) {
-    const Profile::Function& function = profile.functions[profile.frames_of(id).back().function];
-    traits[id] = by_image[profile.locations[id].image];
-    traits[id].unnamed = function.symbol.empty() || function.labelled;
-    traits[id].root =
+  std::vector<LocationTraits> by_function;
+  for (const Profile::Function& function : profile.functions) {
+    LocationTraits& traits = by_function.emplace_back(by_image[function.image]);
+    traits.unnamed = function.symbol.empty() || function.labelled;
+    traits.root =
         function.in_kernel ? matches_any(function.symbol, kKernelRoots) : matches_any(function.symbol, kUserRoots);
   }
+  std::vector<LocationTraits> traits(profile.locations.size());
+  for (LocationId id = 0; id < traits.size(); ++id) traits[id] = by_function[profile.frames_of(id).back().function];
   return traits;
 }
 
@@ -81,14 +82,20 @@ std::span<const LocationId> credible_part(std::span<const LocationId> stack, std
 }
 
 void judge_walked_stacks(Profile& profile) {
-  std::vector<LocationTraits> traits;
+  // The stacks are visited in their own order, which is that of their memory.
+  std::vector<const Attr*> walked_by(profile.stacks.size());
   for (const Profile::Entry& entry : profile.entries) {
-    StackEnd& end = profile.stacks[entry.stack].end;
-    if (end != StackEnd::Unchecked || !has_call_chains(profile.events[entry.event].attr)) continue;
+    const Attr& attr = profile.events[entry.event].attr;
+    if (has_call_chains(attr)) walked_by[entry.stack] = &attr;
+  }
+  std::vector<LocationTraits> traits;
+  for (StackId id = 0; id < walked_by.size(); ++id) {
+    StackEnd& end = profile.stacks[id].end;
+    if (end != StackEnd::Unchecked || walked_by[id] == nullptr) continue;
     if (traits.empty()) traits = traits_of_locations(profile);
-    end = judge_walk(profile, entry.stack, traits);
+    end = judge_walk(profile, id, traits);
     // The hardware needs no rule: it stops when it has no room for more calls.
-    if (end == StackEnd::NoRule && has_lbr_call_stacks(profile.events[entry.event].attr)) end = StackEnd::TooDeep;
+    if (end == StackEnd::NoRule && has_lbr_call_stacks(*walked_by[id])) end = StackEnd::TooDeep;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analysis/stack_roots.h"
+#include "base/hash.h"
 
 namespace prof {
 namespace {
@@ -23,6 +24,13 @@ constexpr u32 kNoSite = ~u32{0};
   __builtin_prefetch(&stack.front());
   __builtin_prefetch(&stack[stack.size() / 2]);
   __builtin_prefetch(&stack.back());
+}
+
+[[gnu::always_inline]] inline void prefetch_leaves(const Profile& profile, std::span<const Profile::Entry> coming) {
+  constexpr size_t kLead = 8;
+  if (coming.size() <= 2 * kLead) return;
+  __builtin_prefetch(&profile.stacks[coming[2 * kLead].stack]);
+  __builtin_prefetch(profile.locations_of(coming[kLead].stack).data());
 }
 
 }  // namespace
@@ -50,26 +58,29 @@ class Table::Builder {
   }
 
  private:
-  using Index = absl::flat_hash_map<std::string, u32>;
+  using Index = absl::flat_hash_map<Hash128, u32, Hash128::Hasher>;
 
-  static u32 intern(Cells cells, Index& index, std::vector<Cells>& distinct) {
-    std::string identity;
-    for (const Cell& cell : cells) {
-      identity += fmt::format("{},{},{},{},{}", cell.number.value_or(0), cell.in_kernel.value_or(false), cell.inlined,
-                              cell.name.size(), cell.name);
+  // Of the cells in `cells_`.
+  u32 intern(Index& index, std::vector<Cells>& distinct) {
+    identity_.clear();
+    for (const Cell& cell : cells_) {
+      const std::array<u64, 2> numbers = {static_cast<u64>(cell.number.value_or(0)),
+                                          cell.name.size() << 2 | cell.in_kernel.value_or(false) << 1 | cell.inlined};
+      (identity_ += as_text(bytes_of(numbers))) += cell.name;
     }
-    const auto [found, added] = index.try_emplace(std::move(identity), distinct.size());
-    if (added) distinct.push_back(std::move(cells));
+    const auto [found, added] = index.try_emplace(hash128(as_bytes(identity_)), distinct.size());
+    if (added) distinct.push_back(std::exchange(cells_, {}));
+    cells_.clear();
     return found->second;
   }
 
   u32 context_of(const Profile::Entry& entry) {
     const auto [found, added] = context_by_ids_.try_emplace({entry.thread, entry.cgroup, entry.cpu});
     if (added) {
-      Cells cells;
+      cells_.reserve(table_.grouping_.keys.size());
       for (const SortKey* key : table_.grouping_.keys)
-        cells.push_back(key->of_entry ? key->of_entry(source_, entry) : Cell());
-      found->second = intern(std::move(cells), context_index_, table_.contexts_);
+        cells_.push_back(key->of_entry ? key->of_entry(source_, entry) : Cell());
+      found->second = intern(context_index_, table_.contexts_);
     }
     return found->second;
   }
@@ -84,11 +95,11 @@ class Table::Builder {
   u32 make_site(const Profile::Frame& frame, bool inlined) {
     const auto [found, added] = site_by_frame_.try_emplace({frame.function, frame.file, frame.line, inlined});
     if (added) {
-      Cells cells;
+      cells_.reserve(table_.grouping_.keys.size());
       for (const SortKey* key : table_.grouping_.keys) {
-        cells.push_back(key->of_frame ? key->of_frame(source_, frame, inlined) : Cell());
+        cells_.push_back(key->of_frame ? key->of_frame(source_, frame, inlined) : Cell());
       }
-      found->second = intern(std::move(cells), site_index_, table_.sites_);
+      found->second = intern(site_index_, table_.sites_);
     }
     return found->second;
   }
@@ -108,6 +119,8 @@ class Table::Builder {
   const Profile& profile_;
   CellSource source_;
   bool by_line_ = needs_lines(table_.grouping_.keys);
+  Cells cells_;
+  std::string identity_;
   Index context_index_;
   Index site_index_;
   absl::flat_hash_map<std::tuple<u32, u32, u32>, u32> context_by_ids_;
@@ -122,6 +135,7 @@ Table::Table(const Profile& profile, const FunctionNames& names, u32 event, Grou
       site_by_slot_(2 * profile.frames.size(), kNoSite) {
   Builder builder(*this);
   for (u32 index = 0; index < profile.entries.size(); ++index) {
+    prefetch_leaves(profile, std::span(profile.entries).subspan(index));
     if (profile.entries[index].event == event) builder.add(index);
   }
   std::sort(rows_.begin(), rows_.end(), [this](const Row& a, const Row& b) { return comes_before(a, b); });

@@ -11,6 +11,13 @@ namespace {
 constexpr size_t kLongestRecord = 0xffff;
 // After damage, this many likely records in a row are taken for the real chain.
 constexpr size_t kRecordsToResume = 8;
+constexpr size_t kSkimmedExtentSize = 256 << 10;
+
+bool is_large_sample(Bytes start) {
+  constexpr size_t kLarge = 4096;
+  return start.size() >= kRecordHeaderSize && load<u32>(start.data()) == PERF_RECORD_SAMPLE &&
+         Record::claimed_size(start) >= kLarge;
+}
 
 // Some records are followed by bytes that their size does not count.
 u64 trailing_size(Record record) {
@@ -57,6 +64,8 @@ class RecordScan {
 
   Result<bool> run() {
     while (offset_ < end_ && !stopped_ && !surveyor_.refused()) {
+      if (std::exchange(large_samples_ahead_, false)) PROF_TRY(skim_large_samples());
+      if (offset_ == end_) break;
       const Bytes bytes = PROF_TRY(ahead(kLongestRecord));
       const std::optional<Record> first = Record::first_of(bytes);
       if (const size_t size = pipe_ ? message_size(bytes) : 0) {
@@ -105,6 +114,7 @@ class RecordScan {
         if (trailing_size(record) != 0) with_trailer = record;
       }
       offset_ += record.size();
+      large_samples_ahead_ = is_large_sample(record.bytes()) && !compressed_;
       if (with_trailer) break;
     }
     // The record that broke the stream is included: the second pass must see the same samples as this one.
@@ -112,6 +122,25 @@ class RecordScan {
     surveyor_.add_extent(extent);
     if (with_trailer) PROF_TRY(take_trailer(*with_trailer));
     return true;
+  }
+
+  // Samples with stack copies are passed by their headers alone, which is several times faster than reading them.
+  Status skim_large_samples() {
+    Buffer buffer;
+    for (bool more = true; more && !surveyor_.refused();) {
+      Extent extent{.offset = offset_, .position = surveyor_.position()};
+      while (more && extent.size < kSkimmedExtentSize) {
+        const Bytes header = PROF_TRY(input_.read(offset_, kRecordHeaderSize, buffer));
+        more = is_large_sample(header) && Record::claimed_size(header) <= end_ - offset_;
+        if (!more) break;
+        const auto size = static_cast<u32>(Record::claimed_size(header));
+        surveyor_.add_unread_samples(1, size);
+        extent.size += size;
+        offset_ += size;
+      }
+      if (extent.size != 0) surveyor_.add_extent(extent);
+    }
+    return {};
   }
 
   bool expand(Record compressed) {
@@ -189,6 +218,7 @@ class RecordScan {
   size_t broken_record_size_ = 0;
   bool at_start_ = true;
   bool compressed_ = false;
+  bool large_samples_ahead_ = false;
   bool stopped_ = false;
   u64 gaps_ = 0;
   u64 gap_bytes_ = 0;

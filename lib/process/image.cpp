@@ -19,6 +19,7 @@ std::string module_name(const Image& image) {
 
 std::string identity_of(const Image& image) {
   Buffer identity;
+  identity.reserve(image.path.size() + 96);
   Encoder out(identity);
   out.varint(static_cast<u64>(image.kind));
   out.text(image.path);

@@ -68,27 +68,6 @@ ImageNames from_vmlinux(const NamedElf& vmlinux, const Image& image, std::span<c
 
 }  // namespace
 
-std::string KernelNames::kallsyms_path() const {
-  return given_kallsyms() ? options_.kallsyms : options_.roots.proc + "/kallsyms";
-}
-
-const KernelNames::Listing& KernelNames::listing() const {
-  std::call_once(read_once_, [this] {
-    auto text = read_file(kallsyms_path());
-    if (!text) {
-      listing_.problem = problem_of(text.error());
-      return;
-    }
-    const bool hidden = text->starts_with("00000000");
-    listing_.symbols = Kallsyms(std::move(*text));
-    if (listing_.symbols.empty()) {
-      listing_.problem = hidden || !given_kallsyms() ? NameProblem::KernelRestricted : NameProblem::Unreadable;
-    }
-    if (!given_kallsyms()) listing_.modules = read_kernel_modules(options_.roots);
-  });
-  return listing_;
-}
-
 bool KernelNames::is_running_kernel(const Image& image) const {
   const Buffer running = kernel_build_id(options_.roots);
   return image.build_id.empty() || running.empty() ? origin_.same_kernel : same_build_id(image.build_id, running);

@@ -1,12 +1,9 @@
 // Names addresses in the kernel and its modules, from symbols that are known to be those of the recorded kernel.
 #pragma once
 
-#include <mutex>
-
 #include "base/result.h"
-#include "host/kernel_layout.h"
 #include "symbols/debug_file.h"
-#include "symbols/kallsyms.h"
+#include "symbols/kernel_listing.h"
 #include "symbols/origin.h"
 
 namespace prof {
@@ -21,15 +18,9 @@ class KernelNames {
   ImageNames name_module(const Image& image, std::span<const u64> offsets) const;
 
  private:
-  struct Listing {
-    Kallsyms symbols{{}};
-    std::vector<KernelModule> modules;
-    NameProblem problem = NameProblem::None;
-  };
-
   bool given_kallsyms() const { return !options_.kallsyms.empty(); }
-  std::string kallsyms_path() const;
-  const Listing& listing() const;
+  const std::string& kallsyms_path() const { return listing_->path(); }
+  const KernelListing::Contents& listing() const { return listing_->read(); }
   bool is_running_kernel(const Image& image) const;
   void add_installed_debug_data(const Image& image, Bytes build_id, std::span<const u64> offsets,
                                 ImageNames& names) const;
@@ -40,8 +31,8 @@ class KernelNames {
   const SymbolOptions& options_;
   const RecordedMachine& machine_;
   const Origin& origin_;
-  mutable std::once_flag read_once_;
-  mutable Listing listing_;
+  const std::shared_ptr<const KernelListing> listing_ =
+      options_.kernel_listing ? options_.kernel_listing : std::make_shared<KernelListing>(options_);
 };
 
 }  // namespace prof

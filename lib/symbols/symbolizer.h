@@ -12,12 +12,14 @@
 namespace prof {
 
 class Debuginfod;
+class KernelListing;
 class RootDirectory;
 struct NamedElf;
 
 struct SymbolOptions {
   Roots roots;
-  std::string kallsyms;  // a copy of the recorded machine's, instead of this one's
+  std::string kallsyms;                                 // a copy of the recorded machine's, instead of this one's
+  std::shared_ptr<const KernelListing> kernel_listing;  // null unless the caller reads it ahead
   std::string vmlinux;
   std::string debug_directory = "/usr/lib/debug";
   std::shared_ptr<const RootDirectory> symfs;  // binaries and debug files are looked for here, and not on this machine

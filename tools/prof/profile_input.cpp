@@ -1,6 +1,7 @@
 #include "prof/profile_input.h"
 
 #include "analysis/hybrid_events.h"
+#include "analysis/reading_context.h"
 #include "analysis/trace_times.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -132,7 +133,10 @@ Result<LoadOptions> resolve_load_options(const Recording& recording, const Profi
 
 Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input) {
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
-  Profile profile = PROF_TRY(load_profile(recording, options));
+  auto context = std::make_unique<ReadingContext>(recording, options.symbols);
+  Profile profile = PROF_TRY(load_profile(*context, options));
+  auto freeing = std::async(std::launch::async | std::launch::deferred,
+                            [context = std::move(context)]() mutable { context.reset(); });
   recording.progress().enter(ReadProgress::Stage::Finishing);
   if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
   const bool merge_failed = input.merge_hybrid && !merge_hybrid_events(profile);
@@ -149,7 +153,8 @@ Result<SelectedProfile> load_selection(const Recording& recording, const Profile
                          std::move(filtered.unmatched),
                          std::move(quality),
                          std::move(episode),
-                         std::move(reclaim)};
+                         std::move(reclaim),
+                         std::move(freeing)};
 }
 
 int finish_reading(std::span<const Notice> damage) {

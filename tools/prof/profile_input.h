@@ -2,6 +2,8 @@
 // reads a Profile shares them.
 #pragma once
 
+#include <future>
+
 #include "analysis/filter.h"
 #include "analysis/load_profile.h"
 #include "analysis/quality.h"
@@ -40,7 +42,8 @@ struct SelectedProfile {
   std::vector<Notice> notices;     // why there are no samples, or which filters matched none
   Quality quality;
   std::optional<Episode> episode;
-  Reclaim reclaim;  // only with an episode
+  Reclaim reclaim;            // only with an episode
+  std::future<void> freeing;  // what reading needed, which takes a while with thousands of processes
 };
 
 Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input);
