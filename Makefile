@@ -24,6 +24,14 @@ LIBIPT ?= $(shell $(CXX) $(CPPFLAGS) -E -include intel-pt.h -x c++ /dev/null >/d
 IPT_FLAGS := $(if $(LIBIPT),-DPROF_LIBIPT)
 # pkg-config would add -lunwind, whose _Unwind functions would then handle C++ exceptions in place of libgcc's.
 LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(IPT_FLAGS),-lipt) -lunwind-generic -liberty -ldl -pthread
+# Loading shared libraries would be a third of `prof stat -- true`, so prof takes each from its archive if there is one.
+# `make ARCHIVES=` links them all as shared. libc stays shared for dlopen, and libunwind's archive is not PIC.
+ARCHIVES ?= $(if $(findstring -fsanitize,$(CXXFLAGS)),,1)
+STAY_SHARED := -lm -ldl -lrt -lpthread -latomic -lunwind-generic
+archive_of = $(or $(filter /%,$(shell $(LINK) -print-file-name=lib$(1:-l%=%).a)),$(1))
+ARCHIVE_LIBS = -static-libstdc++ -static-libgcc -Wl,--gc-sections,--exclude-libs,ALL,--start-group \
+  $(foreach word,$(LIBS) $(shell $(PKG_CONFIG) --static --libs $(PACKAGES)), \
+    $(if $(filter-out $(STAY_SHARED),$(filter -l%,$(word))),$(call archive_of,$(word)),$(word))) -Wl,--end-group
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
 # In C++20 GCC 12 inlines std::string, and then finds overflows in it that are not there (its bug 105329 and kin).
 FALSE_ALARMS := $(if $(filter 12,$(shell $(CXX) -dumpversion 2>/dev/null)),-Wno-restrict -Wno-array-bounds -Wno-stringop-overread)
@@ -46,8 +54,11 @@ MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documenta
 .PHONY: all bench bench-flight clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
 all: $(BUILD)/prof
 
-$(BUILD)/prof: $(call objects,$(TOOL_SOURCES)) $(BUILD)/libprof.a
-	$(call say,LINK,$@) $(LINK) -o $@ $^ $(LIBS)
+PROF_INPUTS := $(call objects,$(TOOL_SOURCES)) $(if $(ARCHIVES),$(BUILD)/obj/tools/link/fmt.o) $(BUILD)/libprof.a
+link_prof = $(LINK) -o $@ $(PROF_INPUTS) $(1)
+$(BUILD)/prof: $(PROF_INPUTS) $(BUILD)/archive-flags
+	$(call say,LINK,$@) $(if $(ARCHIVES),$(call link_prof,$(ARCHIVE_LIBS)) 2>$(BUILD)/archives.log || \
+	  { echo 'Linking with shared libraries: see $(BUILD)/archives.log'; $(call link_prof,$(LIBS)); },$(call link_prof,$(LIBS)))
 
 $(BUILD)/libprof.a: $(call objects,$(LIB_SOURCES))
 	$(call say,AR,$@) rm -f $@ && $(AR) rcsT $@ $^
@@ -83,9 +94,11 @@ $(BUILD)/flags: FORCE
 	@mkdir -p $(@D)
 	@echo '$(ALL_FLAGS)' | cmp -s - $@ || echo '$(ALL_FLAGS)' >$@
 
-$(BUILD)/ipt-flags: FORCE
+$(BUILD)/ipt-flags: STAMP = $(IPT_FLAGS)
+$(BUILD)/archive-flags: STAMP = $(ARCHIVES)
+$(BUILD)/ipt-flags $(BUILD)/archive-flags: FORCE
 	@mkdir -p $(@D)
-	@echo '$(IPT_FLAGS)' | cmp -s - $@ || echo '$(IPT_FLAGS)' >$@
+	@echo '$(STAMP)' | cmp -s - $@ || echo '$(STAMP)' >$@
 
 -include $(patsubst %.o,%.d,$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES) $(UNIT_SOURCES)))
 
@@ -144,7 +157,7 @@ test-vm-arm64:
 
 cross-arm64: | $(SYSROOT)
 	@PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \
-	  $(MAKE) BUILD=$(ARM64) LIBIPT= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
+	  $(MAKE) BUILD=$(ARM64) LIBIPT= ARCHIVES= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
 	  CPPFLAGS=--sysroot=$(SYSROOT) CXXFLAGS=-O1 LDFLAGS=--sysroot=$(SYSROOT)
 
 $(SYSROOT):
@@ -157,8 +170,12 @@ sanitize:
 BENCH_RUNS ?= 3
 bench:
 	@scripts/dependencies install build test
-	@$(MAKE) $(BUILD)/prof
+	@$(MAKE) $(BUILD)/prof $(BUILD)/replay-rings
 	$(PYTHON) -B scripts/bench/main.py --runs $(BENCH_RUNS) $(BUILD)/prof $(BUILD)/bench $(foreach case,$(BENCH_CASES),'$(case)')
+
+-include $(BUILD)/obj/tests/bench/replay_rings.d
+$(BUILD)/replay-rings: $(BUILD)/obj/tests/bench/replay_rings.o $(BUILD)/libprof.a
+	$(call say,LINK,$@) $(LINK) -o $@ $^ $(LIBS)
 
 SOAK_SECONDS ?= 600
 bench-flight: $(BUILD)/prof

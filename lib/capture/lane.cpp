@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "capture/copy_trimmer.h"
 
 namespace prof {
 namespace {
@@ -51,9 +52,13 @@ Result<std::unique_ptr<Lane>> Lane::start(Setup setup) {
   return lane;
 }
 
-Lane::~Lane() {
+void Lane::stop() {
   stopping_ = true;
   ::eventfd_write(wake_.get(), 1);
+}
+
+Lane::~Lane() {
+  stop();
   if (drainer_.joinable()) drainer_.join();
   full_.close();
   if (worker_.joinable()) worker_.join();
@@ -108,10 +113,10 @@ void Lane::wait_for_records(u64 deadline_ns, bool rings_too) {
 void Lane::drain_rings() {
   for (OpenRing* open : setup_.rings) {
     // No more than it could have held on entry, or a busy ring would starve the others.
-    for (size_t taken = 0; taken < open->ring.size();) {
-      const size_t before = filling_.size();
-      if (open->ring.drain_into(filling_)) break;
-      taken += filling_.size() - before;
+    Ring& ring = open->ring;
+    for (const u64 start = ring.control().data_tail; ring.control().data_tail - start < ring.size();) {
+      if (setup_.trimmed_events ? drain_trimmed(ring, *setup_.trimmed_events, filling_) : ring.drain_into(filling_))
+        break;
       submit({});
     }
   }

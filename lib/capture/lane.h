@@ -13,6 +13,7 @@
 #include "base/queue.h"
 #include "capture/consumer.h"
 #include "events/event_set.h"
+#include "records/event_table.h"
 
 namespace prof {
 
@@ -32,6 +33,7 @@ class Lane {
     // Each pass goes to the worker at once. Otherwise a buffer is filled first, for no longer than `patience_ns`.
     bool prompt = false;
     std::optional<u64> patience_ns;
+    const EventTable* trimmed_events = nullptr;  // if given, the consumer gets their stack copies trimmed
 
     // Called by the drain thread before a pass that ends in a flush; `flushed` then gets the value, on the worker.
     std::function<u64()> begin_flush;
@@ -41,7 +43,9 @@ class Lane {
   };
 
   static Result<std::unique_ptr<Lane>> start(Setup setup);
-  // Empties the rings once more, and waits until the consumer has had everything.
+  // Has the rings emptied for the last time.
+  void stop();
+  // Stops, and waits until the consumer has had everything.
   ~Lane();
 
   // For a prompt lane, from any thread: waits until its consumer has had all that is in the rings now, and the end

@@ -2,8 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include "base/parallel.h"
-
 namespace prof {
 namespace {
 
@@ -11,7 +9,7 @@ constexpr size_t kRingsPerLane = 4;
 
 }  // namespace
 
-Result<std::unique_ptr<Pipeline>> Pipeline::start(std::vector<OpenRing>& rings, Stages stages) {
+Result<std::unique_ptr<Pipeline>> Pipeline::start(std::vector<OpenRing>& rings, Stages stages, size_t cpus) {
   Fd failure(::eventfd(0, EFD_CLOEXEC));
   if (!failure) return fail_errno(errno, "cannot start the recorder's threads");
   std::unique_ptr<Pipeline> pipeline(new Pipeline(std::move(stages), std::move(failure)));
@@ -22,7 +20,7 @@ Result<std::unique_ptr<Pipeline>> Pipeline::start(std::vector<OpenRing>& rings, 
     if (ring.family == kSideBandRings) side_band.push_back(&ring);
     if (ring.family == kSampleRings) samples.push_back(&ring);
   }
-  const size_t lanes = std::min((samples.size() + kRingsPerLane - 1) / kRingsPerLane, usable_cpus());
+  const size_t lanes = std::min((samples.size() + kRingsPerLane - 1) / kRingsPerLane, cpus);
   pipeline->flushed_in_.resize(1 + lanes);
   PROF_TRY(pipeline->add_lane(std::move(side_band), kSideBandRings));
   for (size_t lane = 0; lane < lanes; ++lane) {
@@ -45,6 +43,8 @@ Status Pipeline::add_lane(std::vector<OpenRing*> rings, RingFamily family) {
   };
   if (family == kSampleRings) {
     setup.patience_ns = stages_.sample_patience_ns;
+    const auto has_copy = [](const RecordedEvent& event) { return event.attr.sample_type & PERF_SAMPLE_STACK_USER; };
+    if (stages_.events && std::ranges::any_of(stages_.events->all(), has_copy)) setup.trimmed_events = stages_.events;
     setup.before_batch = [side_band = lanes_[0].get()] { side_band->catch_up(); };
   }
   lanes_.push_back(PROF_TRY(Lane::start(std::move(setup))));
@@ -66,6 +66,7 @@ Status Pipeline::flushed(size_t lane, u64 round) {
 
 // The side band's lane goes last, as the others wait for it.
 Status Pipeline::finish() {
+  for (size_t lane = 1; lane < lanes_.size(); ++lane) lanes_[lane]->stop();
   while (!lanes_.empty()) lanes_.pop_back();
   return status_;
 }

@@ -16,10 +16,12 @@ class Pipeline {
     std::function<Status()> finish_round;
     // The longest that samples may wait for their consumer, if that is less than the time between flushes.
     std::optional<u64> sample_patience_ns;
+    // As the kernel writes their samples. If given, stack copies reach the consumers trimmed.
+    const EventTable* events = nullptr;
   };
 
-  // `rings` must outlive the pipeline.
-  static Result<std::unique_ptr<Pipeline>> start(std::vector<OpenRing>& rings, Stages stages);
+  // `rings` must outlive the pipeline. `cpus` are those that its threads may run on.
+  static Result<std::unique_ptr<Pipeline>> start(std::vector<OpenRing>& rings, Stages stages, size_t cpus);
   ~Pipeline() { static_cast<void>(finish()); }
 
   // Until this is called no round is finished, so records may still be written ahead of everything in the rings.

@@ -1,5 +1,6 @@
 #include "capture/sampler.h"
 
+#include "base/parallel.h"
 #include "base/units.h"
 #include "capture/already_running.h"
 #include "capture/former_ids.h"
@@ -33,7 +34,8 @@ Status Sampler::start(Destination destination) {
   destination_ = std::move(destination);
   Pipeline::Stages stages{[this](RingFamily family) { return make_stages(family); }, [this] { return finish_round(); }};
   if (session_.events.events().size() > session_.opened.size()) stages.sample_patience_ns = kCopySizeReactionNs;
-  pipeline_ = PROF_TRY(Pipeline::start(session_.events.rings(), std::move(stages)));
+  stages.events = &session_.opened;
+  pipeline_ = PROF_TRY(Pipeline::start(session_.events.rings(), std::move(stages), usable_cpus()));
   PROF_TRY(session_.events.start_tracking());
   const AlreadyRunning running = describe_already_running(session_.opened.all().back(), session_.target, roots_);
   PROF_TRY(destination_.already_running(tracker_.add_already_running(running.records)));

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "capture/copy_trimmer.h"
 #include "process/frame_cache.h"
 
 namespace prof {
@@ -63,6 +64,7 @@ class StackStages::Stage : public RecordConsumer {
 
     const bool has_copy = (attr.sample_type & PERF_SAMPLE_STACK_USER) && unwinder_;
     if (has_copy) {
+      restore_trimmed(record, sample_);
       Encoder(out_).bytes(unchanged_);
       unchanged_ = record.bytes().last(0);
       if (shared_.options.keep_copies) store_copy(attr);

@@ -41,8 +41,11 @@ std::vector<Pmu> list_pmus(const Roots& roots) {
 std::vector<Pmu> list_core_pmus(const Roots& roots) {
   // A server has hundreds of uncore PMUs, and this spares reading them.
   if (auto uniform = read_pmu(roots, "cpu")) return {std::move(*uniform)};
-  std::vector<Pmu> pmus = list_pmus(roots);
-  std::erase_if(pmus, [](const Pmu& pmu) { return !core_cpus(pmu); });
+  std::vector<Pmu> pmus;
+  for (const std::string& name : names_in(devices_directory(roots))) {
+    if (!core_cpus({.directory = devices_directory(roots) + "/" + name})) continue;
+    if (auto pmu = read_pmu(roots, name)) pmus.push_back(std::move(*pmu));
+  }
   // The kernel registers cpu_core ahead of cpu_atom, and perf shows them in that order.
   std::sort(pmus.begin(), pmus.end(), [](const Pmu& a, const Pmu& b) { return a.type < b.type; });
   return pmus;

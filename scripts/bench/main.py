@@ -28,6 +28,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "start-up": recording.start_up,
     **{f"record-{mode}": partial(recording.recorder_cost, mode=mode) for mode in recording.GOALS},
     **{f"loss-{mode}": partial(recording.loss, mode=mode) for mode in recording.GOALS},
+    **{f"replay-{mode}": partial(recording.replayed_rings, mode=mode) for mode in recording.GOALS},
 }
 
 
