@@ -1,5 +1,7 @@
 #include "capture/copy_trimmer.h"
 
+#include <utility>
+
 namespace prof {
 namespace {
 

@@ -71,7 +71,7 @@ def output_of(*command: object) -> str:
 
 
 def median(costs: Iterable[Cost]) -> Cost:
-    return Cost(*map(statistics.median, zip(*costs)))
+    return Cost(*(statistics.median(column) for column in zip(*costs)))
 
 
 def race(runs: int, *commands: Command) -> list[Cost]:

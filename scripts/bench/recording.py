@@ -47,7 +47,7 @@ def record_service(bench: Bench, mode: str, requests: int) -> list[Recorded]:
         return Recorded(counts_of(bench, output)[0], cost.cpu_seconds, output.stat().st_size)
 
     rounds = [[once(recorder) for recorder in recorders(bench, mode)] for _ in range(bench.runs)]
-    return [Recorded(*map(statistics.median, zip(*runs))) for runs in zip(*rounds)]
+    return [Recorded(*(statistics.median(column) for column in zip(*runs))) for runs in zip(*rounds)]
 
 
 def recorder_cost(bench: Bench, mode: str) -> Iterator[Figure]:
