@@ -107,7 +107,9 @@ class TimeOrderedWriter {
     printing_.swap(window_);
     printed_ = std::async(trace_ ? std::launch::deferred : std::launch::async | std::launch::deferred,
                           [this] { print_in_parts(); });
-    if (trace_) finish_printing();
+    if (!trace_) return;
+    finish_printing();
+    lines_.clear();
   }
 
   void finish_printing() {
@@ -116,7 +118,6 @@ class TimeOrderedWriter {
       if (!printed.line && --printed.batch->unprinted == 0) spare_.splice(spare_.end(), held_, printed.batch);
     }
     printing_.clear();
-    lines_.clear();
     stopped_ = out_.failed();
   }
 

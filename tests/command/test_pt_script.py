@@ -109,7 +109,7 @@ def test_text_is_perfs(migrating, flags):
     "--call-trace",
     "--call-ret-trace",
     "--itrace=b -F +callindent,+addr",
-    pytest.param("--itrace=i1ig8 -F tid,ip,sym,dso", marks=pytest.mark.unsanitized),
+    "--itrace=i1ig8 -F tid,ip,sym,dso",
 ])
 def test_depths_and_stacks_are_perfs(staying, flags):
     check_beside_perf("-i", staying[1], *flags.split())
