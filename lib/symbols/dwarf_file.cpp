@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -17,6 +18,7 @@ constexpr std::array<std::string_view, 10> kDwarfSections = {
 
 constexpr u64 kLongestDwarfLookupNs = 30 * kNsPerSecond;
 constexpr u64 kMostDwarfBytes = u64{2} << 30;
+constexpr u64 kHeldUnitBytes = u64{32} << 20;
 constexpr size_t kMostUnits = size_t{1} << 18;
 constexpr u64 kMostAttributes = 64;
 // Zeros after each section, which end its last string and its last value.
@@ -59,10 +61,17 @@ std::unique_ptr<DwarfFile> DwarfFile::open(const ElfFile& file, const ElfFile* a
   for (const Part part : {Abbrev, LineStr, StrOffsets, Addr, Ranges, Rnglists}) {
     LazySection& section = opened->sections_[part];
     if (!budget.step(section.size()) || !section.load_all()) return nullptr;
+    opened->opening_bytes_ += section.size();
   }
   if (alt) opened->alt_ = open(*alt, nullptr, budget);
   if (opened->alt_) dwarf_setalt(opened->dwarf_.get(), opened->alt_->dwarf_.get());
   return opened;
+}
+
+// A compressed section would be decompressed from its start each time.
+bool DwarfFile::is_worth_reopening() const {
+  return unit_bytes_ > std::max(kHeldUnitBytes, 2 * opening_bytes_) && !alt_ &&
+         std::ranges::none_of(sections_, &LazySection::is_compressed);
 }
 
 bool DwarfFile::make_image() {
@@ -163,6 +172,7 @@ std::optional<Dwarf_Die> DwarfFile::entry_at(u64 offset) {
   if (!unit) return std::nullopt;
   if (!unit->usable) {
     const u64 size = unit->end - unit->offset;
+    unit_bytes_ += size;
     unit->usable = budget_.step(size) && has_sane_abbreviations(*unit) && sections_[Info].load(unit->offset, size);
   }
   Dwarf_Die entry;

@@ -18,6 +18,7 @@ class DwarfBudget {
   DwarfBudget();
   // Counts a short step, or some bytes kept. Once false, it stays so.
   bool step(u64 bytes = 0);
+  void release(u64 bytes) { bytes_ -= bytes; }
   bool spent() const { return spent_; }
 
  private:
@@ -41,6 +42,11 @@ class DwarfFile {
   static bool is_in(const ElfFile& file);
   // Null unless there is DWARF in this machine's byte order. The arguments must outlive the result.
   static std::unique_ptr<DwarfFile> open(const ElfFile& file, const ElfFile* alt, DwarfBudget& budget);
+
+  // libdw cannot let go of a unit. This says that it holds so many that the file is best closed and opened again.
+  bool is_worth_reopening() const;
+  // What it has counted against the budget.
+  u64 held_bytes() const { return opening_bytes_ + unit_bytes_; }
 
   // .debug_aranges, or nothing.
   Bytes address_ranges();
@@ -78,6 +84,8 @@ class DwarfFile {
   std::unique_ptr<Elf, End> elf_;
   std::unique_ptr<Dwarf, End> dwarf_;
   std::vector<Unit> units_;  // those from the start up to the furthest that was asked for
+  u64 opening_bytes_ = 0;
+  u64 unit_bytes_ = 0;
 };
 
 class Cursor;

@@ -14,6 +14,7 @@ class LazySection {
   ~LazySection();
 
   u64 size() const { return size_; }
+  bool is_compressed() const { return stream_ != nullptr; }
   // Gives it size() bytes of zeros to fill. At least one more zero must follow them.
   void place_at(u8* memory) { memory_ = memory; }
   std::span<u8> bytes() const { return {memory_, size_}; }

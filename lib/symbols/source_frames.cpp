@@ -91,18 +91,24 @@ class SourceFrames {
  public:
   using Frame = ImageNames::Frame;
 
-  SourceFrames(DwarfFile& file, const ElfQuery& query, CodeBounds code, DwarfBudget& budget, ImageNames& names)
-      : file_(file), query_(query), code_(code), budget_(budget), names_(names) {}
+  SourceFrames(const ElfQuery& query, CodeBounds code, DwarfBudget& budget, ImageNames& names)
+      : query_(query), code_(code), budget_(budget), names_(names) {}
 
-  void add_unit(const DwarfFile::Unit& unit, std::span<const u64> addresses) {
-    auto root = query_.inlines ? file_.entry_at(unit.root) : file_.root_of(unit);
+  // Call it before the file that the units came from is closed.
+  void forget_entries() {
+    function_by_origin_.clear();
+    lines_.reset();
+  }
+
+  void add_unit(DwarfFile& file, const DwarfFile::Unit& unit, std::span<const u64> addresses) {
+    auto root = query_.inlines ? file.entry_at(unit.root) : file.root_of(unit);
     if (!root) return;
     file_ids_.clear();
     lines_.reset();
-    if (query_.lines) lines_.emplace(file_, *root);
+    if (query_.lines) lines_.emplace(file, *root);
     const auto rows = lines_ ? lines_->look_up(addresses, code_) : std::vector<SourceLine>(addresses.size());
     const InlinedCalls inlined = query_.inlines ? find_inlined_calls(*root, addresses, code_, budget_) : InlinedCalls();
-    const std::vector<Call> calls = describe(inlined, has_scoped_names(*root));
+    const std::vector<Call> calls = describe(file, inlined, has_scoped_names(*root));
 
     for (size_t index = 0; index < addresses.size(); ++index) {
       std::vector<Frame>& frames = frames_[addresses[index]];
@@ -129,12 +135,12 @@ class SourceFrames {
     Frame site;
   };
 
-  std::vector<Call> describe(const InlinedCalls& inlined, bool qualify) {
-    EntryNames entry_names(file_, budget_);
+  std::vector<Call> describe(DwarfFile& file, const InlinedCalls& inlined, bool qualify) {
+    EntryNames entry_names(file, budget_);
     std::vector<Call> calls;
     for (InlinedCalls::Call call : inlined.calls) {
       const auto number = [&](unsigned of) { return static_cast<u32>(DwarfFile::number(call.entry, of).value_or(0)); };
-      const Dwarf_Die origin = file_.reference(call.entry, DW_AT_abstract_origin).value_or(call.entry);
+      const Dwarf_Die origin = file.reference(call.entry, DW_AT_abstract_origin).value_or(call.entry);
       const auto [known, added] = function_by_origin_.try_emplace(origin.addr);
       if (added && budget_.step()) known->second = function_named(entry_names.of(origin, qualify));
       calls.push_back({known->second, frame_at({number(DW_AT_call_file), number(DW_AT_call_line)})});
@@ -163,7 +169,6 @@ class SourceFrames {
     return known->second ? Frame{0, *known->second, source.line} : Frame();
   }
 
-  DwarfFile& file_;
   const ElfQuery& query_;
   CodeBounds code_;
   DwarfBudget& budget_;
@@ -197,15 +202,23 @@ void add_source_frames(const NamedElf& file, std::span<const u64> addresses, con
   DwarfBudget budget;
   const bool has_alt = query.alt_file && file.file.section_named(".gnu_debugaltlink");
   const std::optional<NamedElf> alt = has_alt ? query.alt_file(file) : std::nullopt;
-  const auto dwarf = DwarfFile::open(file.file, alt ? &alt->file : nullptr, budget);
+  const auto open = [&] { return DwarfFile::open(file.file, alt ? &alt->file : nullptr, budget); };
+  auto dwarf = open();
   if (!dwarf) return;
 
   ImageNames result{.functions = names.functions, .first_frame = {0}, .problem = names.problem, .source = names.source};
-  SourceFrames source(*dwarf, query, code, budget, result);
+  SourceFrames source(query, code, budget, result);
   UnitFinder units(*dwarf, wanted, code, budget);
   for (auto& [offset, in_unit] : units.addresses_by_unit) {
+    if (dwarf->is_worth_reopening()) {
+      source.forget_entries();
+      budget.release(dwarf->held_bytes());
+      dwarf.reset();
+      dwarf = open();
+      if (!dwarf) return;
+    }
     std::sort(in_unit.begin(), in_unit.end());
-    if (const auto unit = dwarf->unit_at(offset)) source.add_unit(*unit, in_unit);
+    if (const auto unit = dwarf->unit_at(offset)) source.add_unit(*dwarf, *unit, in_unit);
     if (budget.spent()) return;
   }
   for (size_t index = 0; index < addresses.size(); ++index) {
