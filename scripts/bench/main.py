@@ -14,6 +14,7 @@ from typing import Callable, Iterator
 
 import reading
 import recording
+import scale
 import tracing
 from measure import Bench, Disagreement, Figure, output_of
 
@@ -29,6 +30,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     **{f"record-{mode}": partial(recording.recorder_cost, mode=mode) for mode in recording.GOALS},
     **{f"loss-{mode}": partial(recording.loss, mode=mode) for mode in recording.GOALS},
     **{f"replay-{mode}": partial(recording.replayed_rings, mode=mode) for mode in recording.GOALS},
+    **{f"scale-{name}": case for name, case in scale.CASES.items()},
 }
 
 
