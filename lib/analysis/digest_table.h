@@ -12,7 +12,7 @@ namespace prof {
 template <typename Value>
 class DigestTable {
  public:
-  struct Slot {
+  struct alignas(32) Slot {
     Hash128 key;  // all zeros while the slot is free
     Value value{};
   };

@@ -22,7 +22,8 @@ Result<std::string> read_to_end(int fd, size_t limit) {
   std::string text;
   size_t used = 0;
   while (true) {
-    if (used == text.size()) text.resize(std::max<size_t>(4096, used * 2));
+    // In steps, so that spare room is not touched.
+    if (used == text.size()) text.resize(used + std::clamp<size_t>(used, 4096, 256 << 10));
     const ssize_t count = ::read(fd, text.data() + used, text.size() - used);
     if (count == 0) break;
     if (count < 0 && errno == EINTR) continue;

@@ -46,8 +46,10 @@ def compare_reports(bench: Bench, ours: Command, theirs: Command) -> None:
     answer.unlink()
     require(bool(named), "perf's report has no rows")
     for row in named[:10]:
-        name = re.split(rb"[<( ]", row.symbol)[0]
-        require(any(name in other.symbol and abs(other.total - row.total) <= SHARE_TOLERANCE for other in our_rows),
+        # The C library's functions have several names each.
+        name = b"" if row.binary.startswith(b"libc.so") else re.split(rb"[<( ]", row.symbol)[0]
+        require(any(other.binary == row.binary and name in other.symbol
+                    and abs(other.total - row.total) <= SHARE_TOLERANCE for other in our_rows),
                 f"perf gives {row.symbol.decode()} {row.total}%, and prof does not")
 
 
@@ -64,7 +66,7 @@ def report_on(bench: Bench, name: str, least: float) -> Iterator[Figure]:
     imported = bench.directory / "samply.json.gz"
     if name not in ("service-fp", "forks-fp") and shutil.which("samply"):
         commands.append(["samply", "import", "-s", "-o", imported, recording])
-    ours, perf, *samply = race(bench.runs, *commands)
+    ours, perf, *samply = race(bench.runs * (1 if name == "service-fp" else 3), *commands)
     yield speedup(f"`report`, {name}", ours.seconds, perf.seconds, least)
     for cost in samply:
         # In another process, or this one's size would count in the peak of every later child.
@@ -110,8 +112,8 @@ def own_recording(bench: Bench) -> Iterator[Figure]:
     require(output_of(bench.prof, "report", "--json", "-i", compressed)
             == output_of(bench.prof, "report", "--json", "-i", plain), "the two forms give different reports")
     first, second = sorted(os.sched_getaffinity(0))[:2]
-    two_cores, one_core, on_plain = race(max(bench.runs, 7), ["taskset", "-c", f"{first},{second}", *report, compressed],
-                                         ["taskset", "-c", first, *report, compressed],
-                                         ["taskset", "-c", f"{first},{second}", *report, plain])
+    on_two: Command = ["taskset", "-c", f"{first},{second}", *report]
+    two_cores, one_core, on_plain = race(3 * bench.runs, [*on_two, compressed],
+                                         ["taskset", "-c", first, *report, compressed], [*on_two, plain])
     yield speedup("`report`, prof's compressed million samples", two_cores.seconds, on_plain.seconds, 1, "plain")
     yield speedup("the same on two cores", two_cores.seconds, one_core.seconds, 1.6, "one core")
