@@ -113,6 +113,7 @@ void Tally::close_with_totals(const EventSet& events, Buffer& out) {
   for (size_t family = 0; family < totals.size(); ++family) {
     lost_in(family) += totals[family] - std::min(totals[family], reported_by_rings_[family]);
   }
+  totals_.lost.maybe_by_timer = reported_by_rings_[kSampleRings] == 0 && samples_only_timers(events_);
 }
 
 void Tally::close_by_provoking(EventSet& events, Buffer& out) {

@@ -1,8 +1,15 @@
 #include "perfdata/survey.h"
 
+#include <algorithm>
+
 #include "base/units.h"
 
 namespace prof {
+
+bool samples_only_timers(const EventTable& events) {
+  return std::all_of(events.all().begin(), events.all().end(),
+                     [](const RecordedEvent& event) { return is_clock(event.attr) || is_dummy(event.attr); });
+}
 
 std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples) {
   std::vector<Notice> found;
@@ -11,7 +18,10 @@ std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples) {
     found.push_back(
         {fmt::format("{} lost, {:.2f}% of those taken, so shares may be skewed", count_of(lost.samples, "sample"),
                      100 * missing / (missing + static_cast<double>(kept_samples))),
-         "record with a larger ring (-m), a lower rate (-F), or the smaller samples of --call-graph fp"});
+         lost.maybe_by_timer
+             ? "no ring reported being full, so the kernel's timer probably fell behind: record at a lower rate (-F);\n"
+               "if the recorder was stopped or starved as the run ended, record with a larger ring (-m)"
+             : "record with a larger ring (-m), a lower rate (-F), or the smaller samples of --call-graph fp"});
   }
   if (lost.side_band > 0) {
     found.push_back({fmt::format("{} lost, so some names may be missing or wrong",

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/result.h"
-#include "base/types.h"
+#include "perfdata/metadata.h"
 
 namespace prof {
 
@@ -13,7 +13,11 @@ struct Losses {
   u64 side_band = 0;   // mapping and task records, where the recorder kept them apart from samples
   u64 throttles = 0;   // times that the kernel paused an event for interrupting too often
   u64 trace_gaps = 0;  // times that the kernel stopped a hardware trace because its buffer was full
+  // Only timers were sampled, and no ring reported a loss. Some kernels count the ticks that a late timer skips.
+  bool maybe_by_timer = false;
 };
+
+bool samples_only_timers(const EventTable& events);
 
 // One notice for each kind of loss that there was.
 std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples);

@@ -53,6 +53,24 @@ Result<Reading> read_back(const std::string& path) {
   return reading;
 }
 
+TEST(Losses, ThoseThatNoRingReportedArePutDownToTheTimer) {
+  for (const bool ring_was_full : {false, true}) {
+    const TempDir directory;
+    const std::string path = directory.path() + "/perf.data";
+    const Metadata metadata = one_event();
+    Buffer records;
+    if (ring_was_full) encode_sideband(metadata.events[0].attr, LostRecord{5, 3}, {.time_ns = 1, .id = 5}, records);
+    encode_sideband(metadata.events[0].attr, LostSamplesRecord{7}, {.id = 5}, records);
+    OutputFile output = OutputFile::create(path).value();
+    const std::unique_ptr<Writer> writer = Writer::start(output, metadata, 0).value();
+    ASSERT_TRUE(writer->write_records(records) && writer->finish(metadata) && output.publish());
+
+    const Losses lost = Recording::open(path).value().survey().lost;
+    EXPECT_EQ(lost.samples, 7U);
+    EXPECT_EQ(explain_losses(lost, 100).at(0).remedy.starts_with("no ring reported"), !ring_was_full);
+  }
+}
+
 // The parameter is the compression level.
 class FileTest : public testing::TestWithParam<int> {
  protected:
