@@ -34,6 +34,7 @@ Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& 
                   .kernel_hidden = recording.metadata().kernel_hidden,
                   .notices = recording.metadata().notices,
                   .damage = recording.survey().damage};
+  profile.hosts = {recording.metadata().hostname};
   ProfileTables tables(profile);
   std::deque<SampleCounter> counters;
   const size_t readers = SampleReader::needs_order(recording.events()) ? 1 : std::min(usable_cpus(), kMostReaders);

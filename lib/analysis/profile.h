@@ -33,6 +33,9 @@ struct Weight {
   bool operator==(const Weight&) const = default;
 };
 
+// What a thread was doing. Only a recording of wall time has samples in any state but the first.
+enum class ThreadState : u8 { Running, Runnable, Lock, Disk, Network, Sleep, Other };
+
 struct Profile {
   struct Event {
     std::string name;
@@ -42,6 +45,7 @@ struct Profile {
     // Decoded from a hardware trace. In an exact one, each instruction is a sample and calls are counted.
     bool traced = false;
     bool exact = false;
+    bool wall = false;  // periods are nanoseconds of threads' lives, on the CPU and off it
   };
   struct Binary {
     Image image;
@@ -79,6 +83,7 @@ struct Profile {
     u32 pid = 0;
     u32 tid = 0;
     std::string comm;
+    u32 host = 0;  // into `hosts`
   };
   // Several entries may agree in everything but their weight.
   struct Entry {
@@ -87,6 +92,8 @@ struct Profile {
     u32 cgroup = 0;    // into `cgroups`
     u32 cpu = kNoCpu;  // only when asked for, and recorded
     StackId stack = 0;
+    u16 slice = 0;  // which of `slices` equal parts of `times`
+    ThreadState state = ThreadState::Running;
     Weight weight;
   };
 
@@ -99,8 +106,11 @@ struct Profile {
   std::vector<LocationId> stack_locations;
   std::vector<Stack> stacks;
   std::vector<Thread> threads;
-  std::vector<std::string> cgroups;  // paths; the first is empty, for samples whose cgroup is unknown
+  std::vector<std::string> cgroups;    // paths; the first is empty, for samples whose cgroup is unknown
+  std::vector<std::string> hosts{""};  // several only when recordings have been merged
   std::vector<Entry> entries;
+  TimeRange times;  // only when there is more than one slice
+  u16 slices = 1;
 
   Losses lost;
   u64 traced_samples = 0;            // that decoding made, whatever times and CPUs were chosen

@@ -68,7 +68,12 @@ void TraceProfile::finish() {
     for (; node != 0 && stack.size() < most_frames_; node = nodes_[node].parent) stack.push_back(nodes_[node].site);
     StackEnd end = node != 0 ? StackEnd::TooDeep : end_at(location, ends[innermost]);
     if (!has_call_chains(events_[event].attr)) end = StackEnd::Unchecked;
-    profile_.entries.push_back({first_event + event, thread, cgroup_, cpu, tables_.stack(stack, end), weight});
+    profile_.entries.push_back({.event = first_event + event,
+                                .thread = thread,
+                                .cgroup = cgroup_,
+                                .cpu = cpu,
+                                .stack = tables_.stack(stack, end),
+                                .weight = weight});
     profile_.events[first_event + event].total += weight;
   }
 }
