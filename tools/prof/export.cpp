@@ -1,5 +1,4 @@
 // prof export: a recording in a format that other tools open.
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -23,6 +22,7 @@ struct ExportOutput {
 };
 
 Result<int> export_timeline(const Recording& recording, const ProfileInput& input, const ExportOutput& output) {
+  PROF_TRY(require_one_recording(input, "the format trace"));
   if (!input.filter.dsos.empty() || !input.filter.symbols.empty() || input.max_stack) {
     return fail_usage("a timeline has whole threads, so it takes no --dsos, --symbols or --max-stack",
                       "choose with --comms, --pid, --tid, --cpu or --time");
@@ -41,6 +41,7 @@ bool chooses_samples(const ProfileInput& input) {
 }
 
 Result<int> export_plain(const Recording& recording, const ProfileInput& input, const ExportOutput& output) {
+  PROF_TRY(require_one_recording(input, "the format perf"));
   if (chooses_samples(input))
     return fail_usage("the format perf is a copy of the whole recording, and takes no filters");
   OutputFile file = PROF_TRY(OutputFile::create(output.path));
@@ -94,20 +95,12 @@ class ExportCommand : public Command {
     if (path_ == "-" && format_->binary && ::isatty(STDOUT_FILENO) != 0) {
       return fail_usage(fmt::format("the format {} is not for a terminal", format_->name), "name a file with -o");
     }
-    if (would_replace_input()) return fail_usage(path_ + " is the recording itself", "name another file with -o");
+    PROF_TRY(refuse_to_replace_input(input_, path_));
     const Recording recording = PROF_TRY(open_recording(input_.path));
     return format_->run(recording, input_, {path_, [this](const auto& write) { return write_export(write); }});
   }
 
  private:
-  bool would_replace_input() const {
-    struct stat in = {};
-    struct stat out = {};
-    const int found = input_.path == "-" ? ::fstat(STDIN_FILENO, &in) : ::stat(input_.path.c_str(), &in);
-    return path_ != "-" && found == 0 && ::stat(path_.c_str(), &out) == 0 && in.st_dev == out.st_dev &&
-           in.st_ino == out.st_ino;
-  }
-
   Status write_export(const std::function<Status(Sink&)>& write) const {
     if (path_ == "-") {
       Status reading;

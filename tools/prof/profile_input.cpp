@@ -1,5 +1,10 @@
 #include "prof/profile_input.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <utility>
+
 #include "analysis/hybrid_events.h"
 #include "analysis/reading_context.h"
 #include "analysis/trace_times.h"
@@ -28,6 +33,31 @@ CommandLine::Handler add_ids(std::vector<u32>& ids) {
       ids.push_back(static_cast<u32>(PROF_TRY(parse_count(id, 0, kNoTask))));
     return {};
   };
+}
+
+CommandLine::Handler add_paths(ProfileInput& input) {
+  return [&input, first = true](std::string_view path) mutable -> Status {
+    if (std::exchange(first, false)) {
+      input.path = path;
+    } else if (input.merges) {
+      input.more_paths.emplace_back(path);
+    } else {
+      return fail_usage("this command reads one recording", "run it for each; report and export merge several");
+    }
+    return {};
+  };
+}
+
+std::vector<std::string> all_paths(const ProfileInput& input) {
+  std::vector<std::string> paths{input.path};
+  paths.insert(paths.end(), input.more_paths.begin(), input.more_paths.end());
+  return paths;
+}
+
+std::optional<std::pair<dev_t, ino_t>> identify_input(const std::string& path) {
+  struct stat status = {};
+  if ((path == "-" ? ::fstat(STDIN_FILENO, &status) : ::stat(path.c_str(), &status)) != 0) return std::nullopt;
+  return std::pair(status.st_dev, status.st_ino);
 }
 
 Result<CpuList> parse_some_cpus(std::string_view text) {
@@ -73,7 +103,10 @@ Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions&
 
 void declare_recording_flags(CommandLine& line, ProfileInput& input) {
   line.section("Input");
-  line.option("-i,--input", "FILE", "the recording (default perf.data; - is standard input)", input.path);
+  line.option("-i,--input", "FILE",
+              fmt::format("the recording (default perf.data; - is standard input){}",
+                          input.merges ? ";\nrepeat it to merge several" : ""),
+              add_paths(input));
   line.flag("-f,--force", "accepted as in perf; prof reads a file whoever owns it", [] {});
   line.option("--kallsyms", "FILE", "a copy of the recorded machine's /proc/kallsyms", input.load.symbols.kallsyms);
   line.option("-k,--vmlinux", "FILE", "the recorded kernel's image", input.load.symbols.vmlinux);
@@ -122,6 +155,19 @@ Result<Recording> open_recording(const std::string& path) {
   const auto progress = std::make_shared<ReadProgress>();
   show_progress(progress, path == "-");
   return Recording::open(path, progress);
+}
+
+Status require_one_recording(const ProfileInput& input, std::string_view what) {
+  if (input.more_paths.empty()) return {};
+  return fail_usage(fmt::format("{} is for one recording, and -i names {}", what, input.more_paths.size() + 1),
+                    "run it for each of them");
+}
+
+Status refuse_to_replace_input(const ProfileInput& input, const std::string& output) {
+  const auto target = output == "-" ? std::nullopt : identify_input(output);
+  const auto is_target = [&](const std::string& path) { return identify_input(path) == target; };
+  if (!target || std::ranges::none_of(all_paths(input), is_target)) return {};
+  return fail_usage(output + " is the recording itself", "name another file");
 }
 
 Result<LoadOptions> resolve_load_options(const Recording& recording, const ProfileInput& input) {

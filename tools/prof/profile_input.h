@@ -16,6 +16,8 @@ namespace prof {
 
 struct ProfileInput {
   std::string path = "perf.data";
+  bool merges = false;                  // set by a command that takes -i several times
+  std::vector<std::string> more_paths;  // those after the first
   LoadOptions load;
   TimeSelection time;
   Filter filter;
@@ -32,6 +34,11 @@ void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_vi
 // On a terminal, a long read shows its progress from here until the output starts.
 Result<Recording> open_recording(const std::string& path);
 
+// Refuses several -i files for `what`, such as "--header".
+Status require_one_recording(const ProfileInput& input, std::string_view what);
+// Refuses an output that is one of the -i files.
+Status refuse_to_replace_input(const ProfileInput& input, const std::string& output);
+
 // With the times worked out, and debuginfod if the environment asks for it.
 Result<LoadOptions> resolve_load_options(const Recording& recording, const ProfileInput& input);
 Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions& options);
@@ -46,6 +53,7 @@ struct SelectedProfile {
   std::future<void> freeing;  // what reading needed, which takes a while with thousands of processes
 };
 
+// `recording` is that of `input.path`. Those of `input.more_paths` are opened in turn and merged with it.
 Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input);
 
 // Tells of any damage, and gives the exit status of a command that has printed its results.

@@ -49,6 +49,9 @@ class ReportCommand : public Command {
     if (json_ && (header_ || header_only_)) return fail_usage("the header has no JSON form", "leave out --json");
     if (dump_ && (json_ || stats_)) return fail_usage("-D goes with neither --json nor --stats");
     if (memory_.wanted && (dump_ || stats_)) return fail_usage("--mem goes with neither -D nor --stats");
+    if (header_ || header_only_) PROF_TRY(require_one_recording(input_, "the header"));
+    if (stats_ || dump_ || memory_.wanted)
+      PROF_TRY(require_one_recording(input_, stats_ ? "--stats" : dump_ ? "-D" : "--mem"));
     const Recording recording = PROF_TRY(open_recording(input_.path));
     if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
     if (dump_ && !header_only_) return dump(recording);
@@ -63,7 +66,7 @@ class ReportCommand : public Command {
   void declare_table_flags(CommandLine& line) {
     line.section("Rows and call graphs");
     line.option("-s,--sort", "KEYS",
-                "group by comm, pid, tid, dso, sym, srcline, srcfile, cpu or cgroup\n(default comm,dso,sym)",
+                "group by comm, pid, tid, dso, sym, srcline, srcfile, cpu, cgroup\nor host (default comm,dso,sym)",
                 store_parsed(options_.grouping.keys, parse_sort_keys));
     line.flag("--children", "count a sample for its callers too", options_.grouping.children);
     line.flag("--no-children", "count it only where it fell (the default)", options_.grouping.children, false);
