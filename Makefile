@@ -129,6 +129,7 @@ run-demo: $(BUILD)/prof
 
 test:
 	@scripts/dependencies install build man test
+	@scripts/fetch-promtool build/promtool
 	@$(MAKE) $(BUILD)/prof $(BUILD)/unit-tests
 	@$(MAKE) run-unit-tests
 	@$(MAKE) run-command-tests

@@ -203,28 +203,11 @@ class Assessor {
   }
 
   void judge_events() {
-    const Profile::Event* sparsest = nullptr;
     for (const Profile::Event& event : profile_.events) {
       quality_.has_user |= !event.attr.exclude_user;
       quality_.has_kernel |= !event.attr.exclude_kernel;
-      const bool takes_every_hit = !event.attr.freq && event.attr.sample_period == 1;
-      if (takes_every_hit || event.total.samples == 0) continue;
-      if (!sparsest || event.total.samples < sparsest->total.samples) sparsest = &event;
     }
-    quality_.too_few_samples = sparsest ? sparsest->total.samples < kEnoughSamples : quality_.chosen == 0;
-    if (!sparsest) return;
-    quality_.margin = margin_for(sparsest->total.samples);
-    if (!quality_.too_few_samples) return;
-    const std::string of_event =
-        profile_.events.size() == 1
-            ? ""
-            : fmt::format(" of {}{}{}", sparsest->name, sparsest->cgroup.empty() ? "" : " in ", sparsest->cgroup);
-    quality_.shortfalls.push_back(
-        {"too_few_samples",
-         {fmt::format("too few samples{} to trust: with {}, a share may be off by {:.0f} percentage points", of_event,
-                      sparsest->total.samples, *quality_.margin),
-          fmt::format("{}record for longer, or at a higher rate (-F); 1,000 samples give 3 points",
-                      quality_.chosen < quality_.kept ? "choose more of the samples, " : "")}});
+    judge_sample_counts(quality_, profile_.events);
   }
 
   const Profile& profile_;
@@ -248,6 +231,29 @@ std::string summarize_stacks(const Quality& quality) {
 }
 
 }  // namespace
+
+void judge_sample_counts(Quality& quality, std::span<const Profile::Event> events) {
+  const Profile::Event* sparsest = nullptr;
+  for (const Profile::Event& event : events) {
+    const bool takes_every_hit = !event.attr.freq && event.attr.sample_period == 1;
+    if (takes_every_hit || event.total.samples == 0) continue;
+    if (!sparsest || event.total.samples < sparsest->total.samples) sparsest = &event;
+  }
+  quality.too_few_samples = sparsest ? sparsest->total.samples < kEnoughSamples : quality.chosen == 0;
+  if (!sparsest) return;
+  quality.margin = margin_for(sparsest->total.samples);
+  if (!quality.too_few_samples) return;
+  const std::string of_event =
+      events.size() == 1
+          ? ""
+          : fmt::format(" of {}{}{}", sparsest->name, sparsest->cgroup.empty() ? "" : " in ", sparsest->cgroup);
+  quality.shortfalls.push_back(
+      {"too_few_samples",
+       {fmt::format("too few samples{} to trust: with {}, a share may be off by {:.0f} percentage points", of_event,
+                    sparsest->total.samples, *quality.margin),
+        fmt::format("{}record for longer, or at a higher rate (-F); 1,000 samples give 3 points",
+                    quality.chosen < quality.kept ? "choose more of the samples, " : "")}});
+}
 
 Quality assess_quality(const Profile& profile, u64 kept_samples) { return Assessor(profile, kept_samples).run(); }
 

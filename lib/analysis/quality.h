@@ -45,6 +45,8 @@ struct Quality {
 
 // Comes before limit_stack_depth(), whose cuts are no fault of the recording.
 Quality assess_quality(const Profile& profile, u64 kept_samples);
+// The part of that which sets the margin, and says if the samples are too few.
+void judge_sample_counts(Quality& quality, std::span<const Profile::Event> events);
 
 // "998 samples (margin 3.1 points), none lost; 100% whole stacks; 100% named; user and kernel time"
 std::string summarize(const Quality& quality);

@@ -11,21 +11,27 @@ using Entry = Profile::Entry;
 
 Cell named(const std::string& name) { return {.name = name, .shown = printable(name)}; }
 
+u64 on_host(const Profile::Thread& thread, u32 id) { return u64{thread.host} << 32 | id; }
+
 Cell comm_cell(CellSource& source, const Entry& entry) { return named(source.profile.threads[entry.thread].comm); }
 
-Cell task_cell(u32 id, std::string_view comm) {
-  const auto number = static_cast<i32>(id);
-  return {.number = number, .shown = fmt::format("{}:{}", number, printable(comm))};
+Cell task_cell(CellSource& source, const Entry& entry, bool of_process) {
+  const Profile::Thread& thread = source.profile.threads[entry.thread];
+  const auto number = static_cast<i32>(of_process ? thread.pid : thread.tid);
+  Cell cell{.number = number, .shown = fmt::format("{}:{}", number, printable(source.usual_comm(thread, of_process)))};
+  if (source.profile.hosts.size() > 1) {
+    cell.name = source.profile.hosts[thread.host];
+    cell.shown += '@' + printable(cell.name);
+  }
+  return cell;
 }
 
-Cell pid_cell(CellSource& source, const Entry& entry) {
-  const u32 pid = source.profile.threads[entry.thread].pid;
-  return task_cell(pid, source.usual_comm(pid, true));
-}
+Cell pid_cell(CellSource& source, const Entry& entry) { return task_cell(source, entry, true); }
+Cell tid_cell(CellSource& source, const Entry& entry) { return task_cell(source, entry, false); }
 
-Cell tid_cell(CellSource& source, const Entry& entry) {
-  const u32 tid = source.profile.threads[entry.thread].tid;
-  return task_cell(tid, source.usual_comm(tid, false));
+Cell host_cell(CellSource& source, const Entry& entry) {
+  const std::string& host = source.profile.hosts[source.profile.threads[entry.thread].host];
+  return named(host.empty() ? "[unknown]" : host);
 }
 
 Cell cpu_cell(CellSource& /*source*/, const Entry& entry) {
@@ -73,6 +79,7 @@ constexpr SortKey kSortKeys[] = {
     {"sym", "symbol", "Symbol", nullptr, symbol_cell},
     {"cpu", "cpu", "CPU", cpu_cell, nullptr},
     {"cgroup", "cgroup", "Cgroup", cgroup_cell, nullptr},
+    {"host", "hostname", "Host", host_cell, nullptr},
     {"srcline", "srcline", "Source:Line", nullptr, srcline_cell},
     {"srcfile", "srcfile", "Source File", nullptr, srcfile_cell},
 };
@@ -91,9 +98,9 @@ Result<const SortKey*> find_key(std::string_view word) {
 
 }  // namespace
 
-const std::string& CellSource::usual_comm(u32 id, bool of_process) {
+const std::string& CellSource::usual_comm(const Profile::Thread& thread, bool of_process) {
   if (by_tid_.empty()) find_usual_comms();
-  return (of_process ? by_pid_ : by_tid_).at(id)->comm;
+  return (of_process ? by_pid_.at(on_host(thread, thread.pid)) : by_tid_.at(on_host(thread, thread.tid)))->comm;
 }
 
 void CellSource::find_usual_comms() {
@@ -104,11 +111,11 @@ void CellSource::find_usual_comms() {
     return std::tie(b.first, a.second->comm) < std::tie(a.first, b.second->comm);
   });
   for (const auto& [samples, thread] : ranked) {
-    by_tid_.emplace(thread->tid, thread);
-    if (thread->tid == thread->pid) by_pid_.emplace(thread->pid, thread);
+    by_tid_.emplace(on_host(*thread, thread->tid), thread);
+    if (thread->tid == thread->pid) by_pid_.emplace(on_host(*thread, thread->pid), thread);
   }
   // A process whose main thread has no samples goes by its busiest thread.
-  for (const auto& [samples, thread] : ranked) by_pid_.emplace(thread->pid, thread);
+  for (const auto& [samples, thread] : ranked) by_pid_.emplace(on_host(*thread, thread->pid), thread);
 }
 
 Result<SortKeys> parse_sort_keys(std::string_view text) {

@@ -11,7 +11,7 @@ namespace prof {
 // A row's value under one key. Rows whose cells are equal are one row.
 struct Cell {
   std::optional<i64> number;  // of a process, thread or CPU; -1 when it was not recorded
-  std::string name;           // raw bytes; empty when there is a number
+  std::string name;           // raw bytes; beside a number, the task's host if there are several
   std::optional<bool> in_kernel;
   bool inlined = false;
   std::string shown;  // safe on a terminal
@@ -25,7 +25,7 @@ class CellSource {
   CellSource(const Profile& profile, const FunctionNames& names) : profile(profile), names(names) {}
 
   // The name under which a thread, or a process's main thread, had most samples.
-  const std::string& usual_comm(u32 id, bool of_process);
+  const std::string& usual_comm(const Profile::Thread& thread, bool of_process);
 
   const Profile& profile;
   const FunctionNames& names;
@@ -33,8 +33,8 @@ class CellSource {
  private:
   void find_usual_comms();
 
-  std::unordered_map<u32, const Profile::Thread*> by_pid_;
-  std::unordered_map<u32, const Profile::Thread*> by_tid_;
+  std::unordered_map<u64, const Profile::Thread*> by_pid_;
+  std::unordered_map<u64, const Profile::Thread*> by_tid_;
 };
 
 // A key describes either where a sample was taken or a frame of its stack, and has the function for that.

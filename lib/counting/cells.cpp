@@ -26,6 +26,24 @@ std::string place_text(const Row& row, Aggregation by) {
   return by == Aggregation::Cpu ? "CPU" + row.place : row.place;
 }
 
+std::string_view place_key(Aggregation by) {
+  switch (by) {
+    case Aggregation::Cpu:
+      return "cpu";
+    case Aggregation::Core:
+      return "core";
+    case Aggregation::Die:
+      return "die";
+    case Aggregation::Socket:
+      return "socket";
+    case Aggregation::Thread:
+      return "thread";
+    case Aggregation::Global:
+      break;
+  }
+  return "";
+}
+
 std::string_view cgroup_name(const EventSpec& spec) {
   return spec.cgroup ? std::string_view(spec.cgroup->name) : std::string_view();
 }

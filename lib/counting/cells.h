@@ -10,6 +10,8 @@ std::string_view unit_of(const EventSpec& spec);
 std::string count_text(const EventSpec& spec, const Count& count, const StatFormat& options,
                        std::optional<int> decimals = std::nullopt);
 // "CPU3", "S0-D0-C1" or "nginx-812"; not yet made printable.
+// "cpu", "core" and so on; empty when global.
+std::string_view place_key(Aggregation by);
 std::string place_text(const Row& row, Aggregation by);
 std::string_view cgroup_name(const EventSpec& spec);
 bool has_cgroups(const Period& period);

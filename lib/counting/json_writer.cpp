@@ -7,24 +7,6 @@
 namespace prof {
 namespace {
 
-std::string_view place_key(Aggregation by) {
-  switch (by) {
-    case Aggregation::Cpu:
-      return "cpu";
-    case Aggregation::Core:
-      return "core";
-    case Aggregation::Die:
-      return "die";
-    case Aggregation::Socket:
-      return "socket";
-    case Aggregation::Thread:
-      return "thread";
-    case Aggregation::Global:
-      break;
-  }
-  return "";
-}
-
 double rounded(double value, int decimals) {
   const double shift = std::pow(10, decimals);
   return std::round(value * shift) / shift;

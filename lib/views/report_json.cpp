@@ -32,10 +32,12 @@ void write_quality(JsonWriter& json, const Quality& quality) {
 
 void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping, bool has_calls) {
   json.begin_object();
+  bool has_host = has_sort_key(grouping.keys, "host");
   for (size_t key = 0; key < grouping.keys.size(); ++key) {
     const Cell& cell = table.cell(row, key);
     json.key(grouping.keys[key]->name);
     cell.number ? json.value(*cell.number) : json.value(cell.name);
+    if (cell.number && !cell.name.empty() && !std::exchange(has_host, true)) json.field("host", cell.name);
     if (cell.in_kernel) json.field("kernel", *cell.in_kernel);
     if (cell.inlined) json.field("inlined", true);
   }

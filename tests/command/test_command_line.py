@@ -39,7 +39,7 @@ def test_help_has_examples_and_the_manual_has_every_flag(command):
     (["list", "--json", "--raw-dump"], "choose one"),
     (["stat", "-e"], "-e needs a value"),
     (["stat", "-r", "x", "true"], "-r: "),
-    (["report", "a", "b", "--bogus"], "operand"),
+    (["script", "a", "b", "--bogus"], "operand"),
 ])
 def test_bad_usage(arguments, message):
     result = prof(*arguments, status=2)

@@ -78,6 +78,7 @@ Result<const ExportFormat*> find_export_format(std::string_view name) {
 class ExportCommand : public Command {
  public:
   void declare(CommandLine& line) override {
+    input_.merges = true;
     declare_recording_flags(line, input_);
     declare_choice_flags(line, input_, "-d,--dsos");
     line.section("Output");
@@ -90,7 +91,8 @@ class ExportCommand : public Command {
   prof export --format trace --tid 4242 -o one.pftrace   only one thread)");
   }
 
-  Result<int> run(const Invocation& /*invocation*/) override {
+  Result<int> run(const Invocation& invocation) override {
+    PROF_TRY(complete_paths(input_, invocation.operands));
     if (format_ == nullptr) return fail_usage("export needs a --format", list_export_formats());
     if (path_ == "-" && format_->binary && ::isatty(STDOUT_FILENO) != 0) {
       return fail_usage(fmt::format("the format {} is not for a terminal", format_->name), "name a file with -o");

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "analysis/hybrid_events.h"
+#include "analysis/merge.h"
+#include "analysis/merged_quality.h"
 #include "analysis/reading_context.h"
 #include "analysis/trace_times.h"
 #include "base/text.h"
@@ -36,8 +38,8 @@ CommandLine::Handler add_ids(std::vector<u32>& ids) {
 }
 
 CommandLine::Handler add_paths(ProfileInput& input) {
-  return [&input, first = true](std::string_view path) mutable -> Status {
-    if (std::exchange(first, false)) {
+  return [&input](std::string_view path) -> Status {
+    if (!std::exchange(input.path_given, true)) {
       input.path = path;
     } else if (input.merges) {
       input.more_paths.emplace_back(path);
@@ -102,10 +104,11 @@ Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions&
 }
 
 void declare_recording_flags(CommandLine& line, ProfileInput& input) {
+  if (input.merges) line.operands_among_flags("[-i FILE...]");
   line.section("Input");
   line.option("-i,--input", "FILE",
               fmt::format("the recording (default perf.data; - is standard input){}",
-                          input.merges ? ";\nrepeat it to merge several" : ""),
+                          input.merges ? ";\nseveral are merged" : ""),
               add_paths(input));
   line.flag("-f,--force", "accepted as in perf; prof reads a file whoever owns it", [] {});
   line.option("--kallsyms", "FILE", "a copy of the recorded machine's /proc/kallsyms", input.load.symbols.kallsyms);
@@ -157,6 +160,29 @@ Result<Recording> open_recording(const std::string& path) {
   return Recording::open(path, progress);
 }
 
+Status complete_paths(ProfileInput& input, std::span<const std::string> operands) {
+  if (!operands.empty() && !input.path_given) {
+    return fail_usage(fmt::format("this command takes no operand, but got '{}'", operands[0]),
+                      "name recordings with -i");
+  }
+  input.more_paths.insert(input.more_paths.end(), operands.begin(), operands.end());
+  if (input.more_paths.empty()) return {};
+  std::map<std::pair<dev_t, ino_t>, std::string> seen;
+  for (const std::string& path : all_paths(input)) {
+    const auto identity = identify_input(path);
+    if (!identity || (path != "-" && ::access(path.c_str(), R_OK) != 0)) {
+      const int error = errno;
+      return fail_errno(error, "cannot open " + path);
+    }
+    if (const auto [first, added] = seen.emplace(*identity, path); !added) {
+      return fail_usage(first->second == path ? path + " is given twice"
+                                              : fmt::format("{} and {} are the same file", first->second, path),
+                        "name it once, or its samples would count double");
+    }
+  }
+  return {};
+}
+
 Status require_one_recording(const ProfileInput& input, std::string_view what) {
   if (input.more_paths.empty()) return {};
   return fail_usage(fmt::format("{} is for one recording, and -i names {}", what, input.more_paths.size() + 1),
@@ -177,7 +203,9 @@ Result<LoadOptions> resolve_load_options(const Recording& recording, const Profi
   return options;
 }
 
-Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input) {
+namespace {
+
+Result<SelectedProfile> select_from_one(const Recording& recording, const ProfileInput& input) {
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   auto context = std::make_unique<ReadingContext>(recording, options.symbols);
   Profile profile = PROF_TRY(load_profile(*context, options));
@@ -201,6 +229,76 @@ Result<SelectedProfile> load_selection(const Recording& recording, const Profile
                          std::move(episode),
                          std::move(reclaim),
                          std::move(freeing)};
+}
+
+// Only one recording's own Profile is in memory at a time.
+class SelectionMerger {
+ public:
+  // Machines do not share a clock, so their samples are not told apart by time.
+  explicit SelectionMerger(ProfileInput input) : input_(std::move(input)) { input_.load.slices = 1; }
+
+  Status add(const Recording& recording) {
+    const std::string& file = recording.path();
+    Result<SelectedProfile> part = select_from_one(recording, input_);
+    if (!part) {
+      part.error().message = said_of_file(file, part.error().message);
+      return fail(part.error());
+    }
+    const std::vector<u32> events = profiles_.add(part->profile, file);
+    qualities_.add(file, part->profile, part->quality, events, recording.metadata().sample_times);
+    u64 samples = 0;
+    for (size_t index = 0; index < events.size(); ++index) {
+      if (events[index] >= sum_.unfiltered.size()) sum_.unfiltered.resize(events[index] + 1);
+      sum_.unfiltered[events[index]] += part->unfiltered[index];
+      samples += part->unfiltered[index].samples;
+    }
+    for (const Notice& notice : part->profile.damage)
+      damage_.push_back({said_of_file(file, notice.message), notice.remedy});
+    if (samples != 0) {
+      keep_common(part->notices);
+    } else {
+      for (const Notice& notice : part->notices)
+        sum_.notices.push_back({said_of_file(file, notice.message), notice.remedy});
+    }
+    return {};
+  }
+
+  SelectedProfile finish() && {
+    sum_.profile = std::move(profiles_).finish();
+    sum_.profile.damage = std::move(damage_);
+    sum_.quality = std::move(qualities_).finish(sum_.profile);
+    if (unmatched_) {
+      if (unmatched_->empty() && sum_.profile.entries.empty())
+        unmatched_->push_back({"no sample matches all of the filters at once"});
+      sum_.notices.insert(sum_.notices.end(), unmatched_->begin(), unmatched_->end());
+    }
+    return std::move(sum_);
+  }
+
+ private:
+  // A filter has matched if it did in any recording.
+  void keep_common(const std::vector<Notice>& notices) {
+    if (!unmatched_) unmatched_ = notices;
+    std::erase_if(*unmatched_,
+                  [&](const Notice& one) { return std::ranges::count(notices, one.message, &Notice::message) == 0; });
+  }
+
+  ProfileInput input_;
+  ProfileMerger profiles_;
+  QualityMerger qualities_;
+  SelectedProfile sum_;
+  std::vector<Notice> damage_;
+  std::optional<std::vector<Notice>> unmatched_;
+};
+
+}  // namespace
+
+Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input) {
+  if (input.more_paths.empty()) return select_from_one(recording, input);
+  SelectionMerger merger(input);
+  PROF_TRY(merger.add(recording));
+  for (const std::string& path : input.more_paths) PROF_TRY(merger.add(PROF_TRY(open_recording(path))));
+  return std::move(merger).finish();
 }
 
 int finish_reading(std::span<const Notice> damage) {

@@ -16,7 +16,8 @@ namespace prof {
 
 struct ProfileInput {
   std::string path = "perf.data";
-  bool merges = false;                  // set by a command that takes -i several times
+  bool path_given = false;
+  bool merges = false;                  // set, before its flags are declared, by a command that takes several files
   std::vector<std::string> more_paths;  // those after the first
   LoadOptions load;
   TimeSelection time;
@@ -34,6 +35,8 @@ void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_vi
 // On a terminal, a long read shows its progress from here until the output starts.
 Result<Recording> open_recording(const std::string& path);
 
+// For a command that merges: takes the operands as more files, and checks that all exist and none is given twice.
+Status complete_paths(ProfileInput& input, std::span<const std::string> operands);
 // Refuses several -i files for `what`, such as "--header".
 Status require_one_recording(const ProfileInput& input, std::string_view what);
 // Refuses an output that is one of the -i files.
@@ -49,7 +52,7 @@ struct SelectedProfile {
   std::vector<Notice> notices;     // why there are no samples, or which filters matched none
   Quality quality;
   std::optional<Episode> episode;
-  Reclaim reclaim;            // only with an episode
+  Reclaim reclaim;            // only with an episode, which merged recordings do not have
   std::future<void> freeing;  // what reading needed, which takes a while with thousands of processes
 };
 

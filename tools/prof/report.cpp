@@ -25,6 +25,7 @@ bool lacks_cgroups(const Profile& profile) {
 class ReportCommand : public Command {
  public:
   void declare(CommandLine& line) override {
+    input_.merges = true;
     declare_input_flags(line, input_);
     declare_table_flags(line);
     line.section("Output");
@@ -45,7 +46,8 @@ class ReportCommand : public Command {
   prof report --json -s dso              for scripts)");
   }
 
-  Result<int> run(const Invocation& /*invocation*/) override {
+  Result<int> run(const Invocation& invocation) override {
+    PROF_TRY(complete_paths(input_, invocation.operands));
     if (json_ && (header_ || header_only_)) return fail_usage("the header has no JSON form", "leave out --json");
     if (dump_ && (json_ || stats_)) return fail_usage("-D goes with neither --json nor --stats");
     if (memory_.wanted && (dump_ || stats_)) return fail_usage("--mem goes with neither -D nor --stats");

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "counting/output.h"
+#include "counting/prometheus_file.h"
 #include "counting/results_file.h"
 #include "counting/session.h"
 #include "prof/command.h"
@@ -82,11 +83,12 @@ class StatCommand : public Command, private CountingListener {
     if (json_ && separator_) return fail_usage("-j and -x cannot go together");
     if (path_ && log_fd_) return fail_usage("-o and --log-fd cannot go together");
     writer_ = make_writer();
+    if (prometheus_path_) PROF_TRY(prepare_prometheus(*prometheus_path_));
     if (path_ && *path_ != "-") file_.emplace(PROF_TRY(ResultsFile::open(*path_, append_)));
     out_.emplace(file_ ? file_->fd() : log_fd_.value_or(STDERR_FILENO));
     const int exit_status = PROF_TRY(count_events(options_, *make_running_kernel(), Roots(), *this));
     if (file_) PROF_TRY(file_->close());
-    return exit_status;
+    return exit_status == 0 && prometheus_ && prometheus_->is_behind() ? 1 : exit_status;
   }
 
  private:
@@ -125,6 +127,8 @@ class StatCommand : public Command, private CountingListener {
     line.option("-x,--field-separator", "SEP", "write columns with SEP between them",
                 store_parsed(separator_, parse_separator));
     line.flag("-j,--json-output,--json", "write a JSON object on each line", json_);
+    line.option("--prometheus", "FILE", "with -I, also keep the running totals in FILE, for node-exporter",
+                store_parsed(prometheus_path_, [](std::string_view text) { return Result<std::string>(text); }));
     line.flag("-B,--big-num", "group the table's digits in threes, whatever the locale",
               [this] { group_digits_ = true; });
     line.flag("--no-big-num", "never group digits", [this] { group_digits_ = false; });
@@ -135,6 +139,14 @@ class StatCommand : public Command, private CountingListener {
     if (separator_) return make_csv_writer(output_, *separator_);
     return make_table_writer(output_, subject_of(options_.measurement.target),
                              group_digits_ ? *group_digits_ : locale_groups_digits());
+  }
+
+  Status prepare_prometheus(const std::string& path) {
+    if (!options_.interval_ns) return fail_usage("--prometheus needs -I", "-I 10000 rewrites the file every 10 s");
+    if (path_ == path) return fail_usage("-o and --prometheus cannot name the same file");
+    prometheus_.emplace(PROF_TRY(PrometheusFile::prepare(path, output_, *options_.interval_ns)));
+    if (!path.ends_with(".prom")) tell({fmt::format("node-exporter will ignore {}: it reads only *.prom", path)});
+    return {};
   }
 
   Status started() override {
@@ -150,6 +162,7 @@ class StatCommand : public Command, private CountingListener {
   void notice(const Notice& notice) override { tell(notice); }
 
   Status period(const Period& period) override {
+    if (prometheus_) tell(prometheus_->update(period));
     writer_->write(period, *out_);
     const Status written = out_->flush();
     if (written) return {};
@@ -159,6 +172,7 @@ class StatCommand : public Command, private CountingListener {
   CountingOptions options_;
   StatFormat output_;
   std::optional<std::string> path_;
+  std::optional<std::string> prometheus_path_;
   std::optional<int> log_fd_;
   std::optional<std::string> separator_;
   std::optional<bool> group_digits_;
@@ -167,6 +181,7 @@ class StatCommand : public Command, private CountingListener {
 
   std::unique_ptr<PeriodWriter> writer_;
   std::optional<ResultsFile> file_;
+  std::optional<PrometheusFile> prometheus_;
   std::optional<Sink> out_;
 };
 

@@ -2,6 +2,7 @@
 #include "counting/hidden_counts.h"
 #include "counting/metrics.h"
 #include "counting/output.h"
+#include "counting/prometheus_text.h"
 #include "counting/repeats.h"
 #include "unit/support/temp_dir.h"
 #include "unit/support/testing.h"
@@ -241,6 +242,27 @@ TEST(Output, KeepsNamesAsText) {
                                                        "\n");
   EXPECT_TRUE(contains(written(make_table_writer({}, "", false), period), R"(="x\x0a\x1b[2J)"));
   EXPECT_TRUE(contains(written(make_json_writer({}), period), R"("cgroup":"=\"x\n\u001B[2J")"));
+}
+
+// Scaling the whole run instead would make the total fall when the event gets a counter to itself.
+TEST(PrometheusTotals, ScalesEachIntervalByItselfAndUsesBaseUnits) {
+  CountedEvent reads = event("reads", 20, 0);
+  reads.spec.unit = "MiB";
+  reads.spec.scale = 64.0 / (1 << 20);
+  PrometheusTotals totals({});
+  const auto after = [&](Count count) {
+    totals.add({.events = {cycles(), reads}, .rows = {{.event = 0, .count = count}, {.event = 1, .count = count}}});
+    return totals.text({});
+  };
+  const auto has = [](const std::string& text, std::string_view part) { return text.find(part) != std::string::npos; };
+  const Count starved{.state = State::NotCounted, .enabled_ns = 100};
+  EXPECT_FALSE(has(after(starved), "prof_events_total"));
+  for (const Count& count :
+       {Count{State::Counted, 100, 1000, 100, 10}, Count{State::Counted, 0, 0, 100, 100}, starved}) {
+    const std::string text = after(count);
+    EXPECT_TRUE(has(text, "prof_events_total{cgroup=\"\",event=\"cycles\"} 1000\n")) << text;
+    EXPECT_TRUE(has(text, "prof_event_bytes_total{cgroup=\"\",event=\"reads\"} 64000\n")) << text;
+  }
 }
 
 }  // namespace
