@@ -105,8 +105,10 @@ Quality QualityMerger::finish(const Profile& merged) && {
   for (Fault& fault : faults_) {
     Shortfall& shortfall = fault.worst;
     std::string& message = shortfall.notice.message;
-    if (shortfall.cause.empty() || fault.files.size() == 1) {
-      message = said_of_file(some_files(fault.files), message);
+    if (fault.files.size() == 1) {
+      message = said_of_file(fault.files[0], message);
+    } else if (shortfall.cause.empty()) {
+      message = fmt::format("each of {}: {}", some_files(fault.files), message);
     } else {
       message =
           fmt::format("{}: {} (likewise {})", fault.files[0], message, some_files(std::span(fault.files).subspan(1)));
