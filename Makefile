@@ -72,6 +72,7 @@ $(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNI
 IPT_OBJECTS := $(call objects,$(wildcard lib/pt/*.cpp tests/unit/pt/*.cpp))
 $(IPT_OBJECTS): private FILE_FLAGS += $(IPT_FLAGS)
 $(IPT_OBJECTS): $(BUILD)/ipt-flags
+$(call objects,lib/web/assets.cpp): $(wildcard lib/web/*.js lib/web/*.css lib/web/*.html)
 $(BUILD)/obj/%.o: %.cpp $(BUILD)/flags $(if $(UNITY),,$(PRECOMPILED).gch)
 	@mkdir -p $(@D)
 	$(call say,CXX,$<) $(COMPILE) $(FILE_FLAGS) -MMD -MP -c -o $@ $<

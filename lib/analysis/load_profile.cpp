@@ -27,6 +27,20 @@ std::vector<Profile::Entry> concatenate(std::vector<std::vector<Profile::Entry>>
   return all;
 }
 
+// From the first sample that may be chosen to the last. Empty if there is nothing to divide.
+Result<std::optional<TimeRange>> time_to_slice(const Recording& recording, const LoadOptions& options) {
+  const std::optional<TimeRange> whole = options.slices > 1 ? PROF_TRY(recording.sample_times()) : std::nullopt;
+  if (!whole) return std::nullopt;
+  std::optional<TimeRange> chosen = options.times.empty() ? whole : std::nullopt;
+  for (const TimeRange& range : options.times) {
+    const TimeRange part{std::max(range.first_ns, whole->first_ns), std::min(range.last_ns, whole->last_ns)};
+    if (part.first_ns > part.last_ns) continue;
+    widen(chosen, part.first_ns);
+    widen(chosen, part.last_ns);
+  }
+  return chosen && chosen->first_ns < chosen->last_ns ? chosen : std::nullopt;
+}
+
 // Its locations have no frames yet.
 Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& options) {
   const Recording& recording = context.recording();
@@ -35,10 +49,15 @@ Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& 
                   .notices = recording.metadata().notices,
                   .damage = recording.survey().damage};
   profile.hosts = {recording.metadata().hostname};
+  const std::optional<TimeRange> sliced = PROF_TRY(time_to_slice(recording, options));
+  if (sliced) {
+    profile.times = *sliced;
+    profile.slices = options.slices;
+  }
   ProfileTables tables(profile);
   std::deque<SampleCounter> counters;
   const size_t readers = SampleReader::needs_order(recording.events()) ? 1 : std::min(usable_cpus(), kMostReaders);
-  while (counters.size() < readers) counters.emplace_back(context, options, tables);
+  while (counters.size() < readers) counters.emplace_back(context, options, tables, sliced);
   PROF_TRY(recording.read_batches(counters.size(), [&](size_t worker, const Batch& batch) {
     counters[worker].add(batch);
     return true;

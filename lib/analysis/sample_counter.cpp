@@ -12,8 +12,9 @@ bool is_cheap_to_read_again(const Attr& attr) {
 
 }  // namespace
 
-SampleCounter::SampleCounter(const ReadingContext& context, const LoadOptions& options, ProfileTables& tables)
-    : context_(context), options_(options), tables_(tables) {}
+SampleCounter::SampleCounter(const ReadingContext& context, const LoadOptions& options, ProfileTables& tables,
+                             std::optional<TimeRange> sliced)
+    : context_(context), options_(options), tables_(tables), sliced_(sliced) {}
 
 void SampleCounter::add(const Batch& batch) {
   for (const Record record : Records(batch.records)) {
@@ -50,9 +51,10 @@ void SampleCounter::count_postponed(const Batch& batch) {
 // XXH3 is much slower on a long input that has a seed, so the chain and the rest are hashed apart.
 Hash128 SampleCounter::key_of(u32 event) {
   const TaskState& task = reader_.task().state;
-  const std::array<u64, 5> context = {sample_.ip, sample_.cgroup, u64{event} << 32 | find_thread(),
-                                      u64{task.user->version} << 32 | task.kernel->version,
-                                      u64{options_.keep_cpu ? sample_.cpu : kNoCpu} << 32 | sample_.cpu_mode()};
+  const std::array<u64, 5> context = {
+      sample_.ip, sample_.cgroup, u64{event} << 32 | find_thread(),
+      u64{task.user->version} << 32 | task.kernel->version,
+      u64{options_.keep_cpu ? sample_.cpu : kNoCpu} << 32 | u64{find_slice()} << 16 | sample_.cpu_mode()};
   const Hash128 of_context = hash128(bytes_of(context), 1);
   const Hash128 of_chain = hash128(sample_.chain.bytes());
   return {of_context.low ^ of_chain.low, of_context.high ^ of_chain.high};
@@ -69,6 +71,7 @@ bool SampleCounter::count(Hash128 key, u64 period) {
 void SampleCounter::add_entry(u32 event) {
   reserve_in_huge_pages(entries_, entries_.size() + 1);
   entries_.push_back({event, find_thread(), find_cgroup(event), options_.keep_cpu ? sample_.cpu : kNoCpu});
+  entries_.back().slice = find_slice();
   const TaskState& task = reader_.task().state;
   const StackEnd end = reader_.frames(frames_);
   stack_.resize(frames_.size());
@@ -76,6 +79,14 @@ void SampleCounter::add_entry(u32 event) {
     stack_[index] = recent_locations_.get(frames_[index], task, [this](Place place) { return find_location(place); });
   }
   new_stacks_.add(stack_, end);
+}
+
+// The slices part where --time's percentages do.
+u16 SampleCounter::find_slice() const {
+  if (!sliced_ || sample_.time_ns <= sliced_->first_ns) return 0;
+  if (sample_.time_ns >= sliced_->last_ns) return static_cast<u16>(options_.slices - 1);
+  return static_cast<u16>(__uint128_t{sample_.time_ns - sliced_->first_ns} * options_.slices /
+                          (sliced_->last_ns - sliced_->first_ns));
 }
 
 u32 SampleCounter::find_thread() {

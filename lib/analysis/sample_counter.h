@@ -13,7 +13,9 @@ namespace prof {
 
 class SampleCounter {
  public:
-  SampleCounter(const ReadingContext& context, const LoadOptions& options, ProfileTables& tables);
+  // `sliced` is the time that the options' slices divide, if there are several.
+  SampleCounter(const ReadingContext& context, const LoadOptions& options, ProfileTables& tables,
+                std::optional<TimeRange> sliced = {});
 
   void add(const Batch& batch);
 
@@ -38,6 +40,7 @@ class SampleCounter {
   // True when the key is new, and the caller must add its entry.
   bool count(Hash128 key, u64 period);
   void add_entry(u32 event);
+  u16 find_slice() const;
   u32 find_thread();
   u32 find_cgroup(u32 event);
   LocationId find_location(Place place);
@@ -46,6 +49,7 @@ class SampleCounter {
   const ReadingContext& context_;
   const LoadOptions& options_;
   ProfileTables& tables_;
+  std::optional<TimeRange> sliced_;
 
   SampleReader reader_{context_};
   const Sample& sample_ = reader_.sample();

@@ -16,6 +16,7 @@ import reading
 import recording
 import scale
 import tracing
+import web
 from measure import Bench, Disagreement, Figure, output_of
 
 CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
@@ -24,6 +25,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "report-inlines": reading.report_with_inlines,
     "script": reading.script,
     "report-own": reading.own_recording,
+    "html": web.page,
     "pt-sampled": partial(tracing.report_on_trace, exact=False),
     "pt-exact": partial(tracing.report_on_trace, exact=True),
     "start-up": recording.start_up,

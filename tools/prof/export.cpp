@@ -99,24 +99,10 @@ class ExportCommand : public Command {
     }
     PROF_TRY(refuse_to_replace_input(input_, path_));
     const Recording recording = PROF_TRY(open_recording(input_.path));
-    return format_->run(recording, input_, {path_, [this](const auto& write) { return write_export(write); }});
+    return format_->run(recording, input_, {path_, [this](const auto& write) { return write_to_path(path_, write); }});
   }
 
  private:
-  Status write_export(const std::function<Status(Sink&)>& write) const {
-    if (path_ == "-") {
-      Status reading;
-      PROF_TRY(write_output({.page = false}, [&](Sink& out) { reading = write(out); }));
-      return reading;
-    }
-    const Fd file = PROF_TRY(open_file(path_, O_WRONLY | O_CREAT | O_TRUNC, 0600));
-    if (::isatty(file.get()) != 0) end_progress();
-    Sink out(file.get());
-    PROF_TRY(write(out));
-    const Status written = out.flush();
-    return written ? written : fail_errno(written.error().errno_value, "cannot write " + path_);
-  }
-
   ProfileInput input_;
   const ExportFormat* format_ = nullptr;
   std::string path_ = "-";

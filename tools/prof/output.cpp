@@ -9,7 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "base/fd.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "prof/progress_line.h"
 
@@ -129,6 +129,20 @@ Status write_output(const OutputOptions& options, const std::function<void(Sink&
     return fail(fmt::format("cannot run the pager '{}'", command), "set PROF_PAGER to another, or use --no-pager");
   }
   return status;
+}
+
+Status write_to_path(const std::string& path, const std::function<Status(Sink&)>& write) {
+  if (path == "-") {
+    Status reading;
+    PROF_TRY(write_output({.page = false}, [&](Sink& out) { reading = write(out); }));
+    return reading;
+  }
+  const Fd file = PROF_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0600));
+  if (::isatty(file.get()) != 0) end_progress();
+  Sink out(file.get());
+  PROF_TRY(write(out));
+  const Status written = out.flush();
+  return written ? written : fail_errno(written.error().errno_value, "cannot write " + path);
 }
 
 }  // namespace prof

@@ -8,6 +8,7 @@
 #include "prof/memory_report.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
+#include "prof/web_output.h"
 #include "pt/recorded_packets.h"
 #include "script/script.h"
 #include "views/recording_info.h"
@@ -31,6 +32,7 @@ class ReportCommand : public Command {
     line.section("Output");
     line.flag("--stdio", "print text (the default)", [] {});
     line.flag("--json", "print every row as JSON", json_);
+    web_.declare(line);
     line.flag("--mem,--mem-mode", "rank code and data by load latency, from IBS or PEBS samples", memory_.wanted);
     line.flag("--header", "start with how and where the recording was made, and a capture's memory figures", header_);
     line.flag("--header-only", "print that, and nothing else", header_only_);
@@ -42,6 +44,7 @@ class ReportCommand : public Command {
   prof report --children                 functions with all that they call
   prof report -s cgroup,comm -g none     a plain table, by cgroup and command
   prof report -c nginx --time 90%-100%   one command, in the last tenth of the recording
+  prof report --html out.html            a flame graph to open in a browser
   prof report --mem                      the slowest loads, from IBS or PEBS
   prof report --json -s dso              for scripts)");
   }
@@ -54,6 +57,8 @@ class ReportCommand : public Command {
     if (header_ || header_only_) PROF_TRY(require_one_recording(input_, "the header"));
     if (stats_ || dump_ || memory_.wanted)
       PROF_TRY(require_one_recording(input_, stats_ ? "--stats" : dump_ ? "-D" : "--mem"));
+    if (web_.wanted())
+      return web_.run(input_, options_, json_ || header_ || header_only_ || stats_ || dump_ || memory_.wanted);
     const Recording recording = PROF_TRY(open_recording(input_.path));
     if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
     if (dump_ && !header_only_) return dump(recording);
@@ -176,6 +181,7 @@ class ReportCommand : public Command {
   ProfileInput input_;
   ReportOptions options_;
   MemoryReportFlags memory_;
+  WebOutput web_;
   OutputOptions output_;
   bool json_ = false;
   bool header_ = false;

@@ -1,0 +1,59 @@
+#include <absl/strings/escaping.h>
+#include <zlib.h>
+
+#include "base/text.h"
+#include "web/assets.h"
+#include "web/page_data.h"
+
+namespace prof {
+namespace {
+
+// The default of 6 takes much longer on the columns, for little gain.
+constexpr int kPageDeflateLevel = 4;
+
+Result<std::string> deflate_to_base64(std::string_view data) {
+  uLongf size = ::compressBound(data.size());
+  Buffer packed(size);
+  const int status = ::compress2(packed.data(), &size, as_bytes(data).data(), data.size(), kPageDeflateLevel);
+  if (status != Z_OK) return fail(fmt::format("cannot compress the page: {}", ::zError(status)));
+  return absl::Base64Escape({as_text(packed).data(), size});
+}
+
+// Without their imports, the modules are one.
+std::string page_script() {
+  std::string script;
+  for (const std::string_view line : split(page_modules(), '\n')) {
+    if (!line.starts_with("import ")) (script += line) += '\n';
+  }
+  return script;
+}
+
+}  // namespace
+
+std::vector<Notice> warnings_of(const Report& report) {
+  std::vector<Notice> warnings;
+  if (!report.profile.damage.empty())
+    warnings.push_back({"the recording is incomplete; this is the part that could be read"});
+  for (const Shortfall& shortfall : report.quality.shortfalls) warnings.push_back(shortfall.notice);
+  warnings.insert(warnings.end(), report.quality.warnings.begin(), report.quality.warnings.end());
+  return warnings;
+}
+
+// Whatever comes from the recording is in the base64, so no name is ever parsed as markup.
+Status write_html_report(Sink& out, const Report& report, const WebOptions& options) {
+  const std::string data = PROF_TRY(deflate_to_base64(encode_page_data(report, options)));
+  const std::string script = page_script();
+  const std::pair<std::string_view, std::string_view> parts[] = {
+      {"/* STYLE */", page_style()}, {"/* DATA */", data}, {"/* SCRIPT */", script}};
+  std::string_view rest = page_template();
+  for (const auto& [place, content] : parts) {
+    const size_t at = rest.find(place);
+    out.write(rest.substr(0, at));
+    out.write(content);
+    rest.remove_prefix(at + place.size());
+  }
+  out.write(rest);
+  return {};
+}
+
+}  // namespace prof

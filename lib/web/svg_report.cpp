@@ -1,0 +1,206 @@
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "views/share.h"
+#include "web/assets.h"
+#include "web/flame_model.h"
+#include "web/web_report.h"
+
+namespace prof {
+namespace {
+
+constexpr double kSvgMargin = 10;
+constexpr double kSvgGraphWidth = 1200;
+constexpr double kSvgNarrowest = 0.5;
+constexpr double kSvgLetterWidth = 6.7;  // of svg.css's font
+constexpr size_t kSvgRowHeight = 17;
+constexpr size_t kSvgShades = 4;
+constexpr std::array<std::string_view, 4> kSvgKinds = {"user", "kernel", "jit", "mark"};
+
+// Of printable() text. XML has no way to write U+FFFE or U+FFFF.
+std::string xml_text(std::string_view text) {
+  std::string out;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (const std::string_view next = text.substr(at, 3); next == "\uFFFE" || next == "\uFFFF") {
+      out += "\uFFFD";
+      at += 2;
+    } else if (c == '&' || c == '<' || c == '>') {
+      out += c == '&' ? "&amp;" : c == '<' ? "&lt;" : "&gt;";
+    } else {
+      out += c;
+    }
+  }
+  return out;
+}
+
+// How many bytes the first `letters` take.
+size_t utf8_prefix(std::string_view text, size_t letters) {
+  size_t at = 0;
+  for (; at < text.size(); ++at) {
+    if ((static_cast<u8>(text[at]) & 0xc0) != 0x80 && letters-- == 0) break;
+  }
+  return at;
+}
+
+std::string fit_label(std::string_view text, double width) {
+  const auto letters = static_cast<size_t>(std::max(0.0, width - 5) / kSvgLetterWidth);
+  if (utf8_prefix(text, letters) == text.size()) return std::string(text);
+  return letters < 3 ? "" : std::string(text.substr(0, utf8_prefix(text, letters - 1))) + "…";
+}
+
+struct SvgBox {
+  const FlameFrame* frame = nullptr;  // none for the root, and for frames too narrow to draw
+  size_t merged = 0;                  // how many of those
+  size_t depth = 0;
+  u64 start = 0;  // the period to its left
+  Weight weight;
+  size_t first_stack = 0;
+  size_t end_stack = 0;
+};
+
+// Parents come before their children, of which the heaviest is on the left.
+std::vector<SvgBox> lay_out_boxes(const Profile& profile, const FlameModel& model, u32 event) {
+  std::vector<Weight> weights(model.stacks.size());
+  for (size_t index = 0; index < profile.entries.size(); ++index) {
+    if (profile.entries[index].event == event) weights[model.stack_of_entry[index]] += profile.entries[index].weight;
+  }
+  const Weight total = profile.events[event].total;
+  const u64 least = std::max<u64>(1, period_at(100 * kSvgNarrowest / kSvgGraphWidth, total.period));
+  std::vector<SvgBox> boxes{{.weight = total, .end_stack = weights.size()}};
+  for (size_t next = 0; next < boxes.size(); ++next) {
+    const SvgBox parent = boxes[next];
+    std::vector<SvgBox> children;
+    for (size_t stack = parent.first_stack; stack < parent.end_stack; ++stack) {
+      if (weights[stack].samples == 0 || model.stacks[stack].size() <= parent.depth) continue;
+      const FlameFrame* frame = &model.frames[model.stacks[stack][parent.depth]];
+      if (children.empty() || children.back().frame != frame)
+        children.push_back({.frame = frame, .depth = parent.depth + 1, .first_stack = stack});
+      children.back().weight += weights[stack];
+      children.back().end_stack = stack + 1;
+    }
+    std::sort(children.begin(), children.end(), [](const SvgBox& a, const SvgBox& b) {
+      return std::tie(b.weight.period, a.frame) < std::tie(a.weight.period, b.frame);
+    });
+    SvgBox rest{.depth = parent.depth + 1, .start = parent.start};
+    for (SvgBox& child : children) {
+      if (child.weight.period < least) {
+        rest.weight += child.weight;
+        ++rest.merged;
+        continue;
+      }
+      child.start = rest.start;
+      rest.start += child.weight.period;
+      boxes.push_back(child);
+    }
+    if (rest.weight.period >= least) boxes.push_back(rest);
+  }
+  return boxes;
+}
+
+std::string svg_classes(const SvgBox& box) {
+  if (!box.frame) return box.merged != 0 ? "rest" : "mark";
+  size_t shade = 0;
+  for (const char c : box.frame->full) shade = shade * 31 + static_cast<u8>(c);
+  return fmt::format("{} s{}{}", kSvgKinds[static_cast<size_t>(box.frame->kind)], shade % kSvgShades,
+                     box.frame->inlined ? " inlined" : "");
+}
+
+// Collects elements from the top down, as the height must be known before any is written.
+class SvgDrawing {
+ public:
+  void line(std::string_view style, std::string_view text) {
+    constexpr size_t kLetters = 175;
+    while (!text.empty()) {
+      size_t size = utf8_prefix(text, kLetters);
+      if (const size_t space = text.rfind(' ', size); size < text.size() && space != text.npos) size = space + 1;
+      height_ += kSvgRowHeight;
+      body_.print("<text class=\"{}\" x=\"{}\" y=\"{}\">{}</text>\n", style, kSvgMargin, height_,
+                  xml_text(text.substr(0, size)));
+      text.remove_prefix(size);
+    }
+  }
+
+  void legend() {
+    constexpr double kWidth = 70;
+    skip();
+    double x = kSvgMargin;
+    for (const std::string_view kind : {"user", "kernel", "jit", "user inlined"}) {
+      body_.print("<g class=\"{} s1\">", kind);
+      rectangle(x, height_, kWidth - 4, kind.substr(kind.find(' ') + 1));
+      x += kWidth;
+    }
+    height_ += kSvgRowHeight;
+  }
+
+  // The root is at the top, or one deep stack would push all that is wide off the screen.
+  void graph(std::span<const SvgBox> boxes) {
+    const u64 whole = boxes.front().weight.period;
+    const double scale = kSvgGraphWidth / static_cast<double>(std::max<u64>(whole, 1));
+    skip();
+    for (const SvgBox& box : boxes) {
+      const std::string other = box.merged != 0 ? fmt::format("[{}]", count_of(box.merged, "narrow frame")) : "all";
+      std::string share;
+      append_share(share, box.weight.period, whole, false);
+      body_.print("<g class=\"{}\"><title>{}{} ({}, {})</title>", svg_classes(box),
+                  xml_text(box.frame ? box.frame->full : other), box.frame && box.frame->inlined ? kInlinedMark : "",
+                  count_of(box.weight.samples, "sample"), share);
+      rectangle(kSvgMargin + scale * static_cast<double>(box.start), height_ + box.depth * kSvgRowHeight,
+                scale * static_cast<double>(box.weight.period), box.frame ? box.frame->shown : other);
+    }
+    height_ += (boxes.back().depth + 1) * kSvgRowHeight;
+  }
+
+  void skip() { height_ += kSvgRowHeight / 2; }
+
+  void write(Sink& out) const {
+    out.print(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\">\n"
+        "<style>\n{2}</style>\n<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n",
+        kSvgGraphWidth + 2 * kSvgMargin, height_ + kSvgRowHeight, svg_style());
+    out.write(body_.text());
+    out.write("</svg>\n");
+  }
+
+ private:
+  // Closes the group that is open.
+  void rectangle(double x, size_t y, double width, std::string_view label) {
+    body_.print(R"(<rect x="{:.2f}" y="{}" width="{:.2f}" height="{}"/>)", x, y, width, kSvgRowHeight - 1);
+    if (const std::string text = fit_label(label, width); !text.empty())
+      body_.print(R"(<text x="{:.2f}" y="{}">{}</text>)", x + 3, y + 12, xml_text(text));
+    body_.write("</g>\n");
+  }
+
+  Sink body_;
+  size_t height_ = kSvgRowHeight / 2;
+};
+
+}  // namespace
+
+void write_svg_report(Sink& out, const Report& report, const WebOptions& options) {
+  const Profile& profile = report.profile;
+  const FunctionNames names(profile, options.names);
+  const FlameModel model(profile, names);
+  SvgDrawing drawing;
+  drawing.line("heading", printable(options.title));
+  drawing.line("note", summarize(report.quality));
+  for (const Notice& notice : warnings_of(report)) drawing.line("warning", "Warning: " + printable(notice.message));
+  drawing.line("note", fmt::format("Frames under {:.2f}% are merged into grey boxes, or left out if together they are "
+                                   "under it too. Their callers' widths include them.",
+                                   100 * kSvgNarrowest / kSvgGraphWidth));
+  drawing.legend();
+  for (u32 index = 0; index < profile.events.size(); ++index) {
+    const Profile::Event& event = profile.events[index];
+    drawing.skip();
+    drawing.line("heading",
+                 printable(fmt::format("{}{}: {}", event.name, event.cgroup.empty() ? "" : " in " + event.cgroup,
+                                       count_of(event.total.samples, "sample"))));
+    if (event.total.samples != 0) drawing.graph(lay_out_boxes(profile, model, index));
+  }
+  drawing.write(out);
+}
+
+}  // namespace prof
