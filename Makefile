@@ -18,7 +18,7 @@ endif
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
-PACKAGES := libdw libelf libzstd liblzma zlib fmt libxxhash libtraceevent absl_flat_hash_map absl_flat_hash_set
+PACKAGES := capstone libdw libelf libzstd liblzma zlib fmt libxxhash libtraceevent absl_flat_hash_map absl_flat_hash_set
 # libipt is optional, and only for x86. `make LIBIPT=` builds without it.
 LIBIPT ?= $(shell $(CXX) $(CPPFLAGS) -E -include intel-pt.h -x c++ /dev/null >/dev/null 2>&1 && echo yes)
 IPT_FLAGS := $(if $(LIBIPT),-DPROF_LIBIPT)
@@ -54,7 +54,7 @@ MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documenta
 .PHONY: all bench bench-flight clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
 all: $(BUILD)/prof
 
-PROF_INPUTS := $(call objects,$(TOOL_SOURCES)) $(if $(ARCHIVES),$(BUILD)/obj/tools/link/fmt.o) $(BUILD)/libprof.a
+PROF_INPUTS := $(call objects,$(TOOL_SOURCES)) $(if $(ARCHIVES),$(BUILD)/obj/tools/link/fmt.o $(BUILD)/obj/tools/link/capstone.o) $(BUILD)/libprof.a
 link_prof = $(LINK) -o $@ $(PROF_INPUTS) $(1)
 $(BUILD)/prof: $(PROF_INPUTS) $(BUILD)/archive-flags
 	$(call say,LINK,$@) $(if $(ARCHIVES),$(call link_prof,$(ARCHIVE_LIBS)) 2>$(BUILD)/archives.log || \

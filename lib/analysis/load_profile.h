@@ -16,7 +16,8 @@ struct LoadOptions {
   std::vector<TimeRange> times;  // none: all
   std::optional<CpuList> cpus;
   bool keep_cpu = false;
-  u16 slices = 1;  // of time, to tell entries apart by
+  bool keep_addresses = false;  // of a trace, whose instructions are otherwise merged where they have the same frames
+  u16 slices = 1;               // of time, to tell entries apart by
   SymbolOptions symbols;
   std::optional<ItraceOptions> itrace;  // what to make of an Intel PT trace, if not exact counts
 };

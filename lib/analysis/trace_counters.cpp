@@ -249,6 +249,7 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(const ReadingContext& 
                 "record without --per-thread");
   }
   std::unique_ptr<TraceProfile> out(new TraceProfile(profile));
+  out->keep_addresses_ = options.keep_addresses;
   TraceSummary summary;
   if (const std::optional<ItraceOptions>& itrace = options.itrace) {
     if (itrace->chain_size != 0) out->most_frames_ = itrace->chain_size;

@@ -11,7 +11,7 @@ std::vector<LocationId> TraceProfile::first_alike() const {
   std::vector<LocationId> alike;
   std::vector<u32> key;
   for (LocationId id = 0; id < profile_.locations.size(); ++id) {
-    key.clear();
+    key.assign(1, keep_addresses_ ? id : 0);
     for (const Profile::Frame& frame : profile_.frames_of(id)) {
       key.insert(key.end(), {frame.function, frame.line == 0 ? 0 : frame.file, frame.line});
     }

@@ -42,6 +42,7 @@ class TraceProfile {
   std::vector<std::vector<LocationId>> code_;
   std::vector<Tally> tallies_;
   u32 cgroup_ = 0;
+  bool keep_addresses_ = false;
   size_t most_frames_ = 1024;
 };
 

@@ -17,8 +17,9 @@ enum class AsmSyntax : u8 { Att, Intel };  // of x86
 struct AnnotateOptions {
   AsmSyntax syntax = AsmSyntax::Att;
   bool source_text = true;
-  std::string source_prefix;  // put before each source path,
-  u32 source_strip = 0;       // once this many of its directories have been taken off
+  std::string source_prefix;          // put before each source path,
+  u32 source_strip = 0;               // once this many of its directories have been taken off
+  bool trace_kept_addresses = false;  // the Profile was loaded with LoadOptions::keep_addresses
 };
 
 struct Annotation {

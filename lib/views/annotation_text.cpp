@@ -1,0 +1,194 @@
+#include <algorithm>
+#include <map>
+
+#include "analysis/abbreviation.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "views/annotation_view.h"
+#include "views/share.h"
+
+namespace prof {
+namespace {
+
+void write_remark(Sink& out, const Notice& notice) {
+  out.print("# {}\n", printable(notice.message));
+  if (!notice.remedy.empty()) out.print("#   {}\n", printable(notice.remedy));
+}
+
+class ListingWriter {
+ public:
+  ListingWriter(Sink& out, const Annotation& function, const AnnotatedEvent& event, const AnnotationStyle& style)
+      : out_(out), function_(function), event_(event), style_(style) {
+    for (const Annotation::Instruction& instruction : function.instructions) {
+      address_width_ = std::max(address_width_, fmt::formatted_size("{:x}", instruction.address));
+      bytes_width_ = std::max(bytes_width_, 2 * instruction.bytes.size());
+    }
+  }
+
+  void write() {
+    write_heading();
+    if (style_.line_summary) write_line_summary();
+    if (!style_.quiet) {
+      out_.print("#{:>{}}{}{}  {}\n", "Percent", kShareWidth - 1,
+                 style_.show_samples ? fmt::format("{:>{}}", "Samples", kSamplesWidth) : "",
+                 style_.show_period ? fmt::format("{:>{}}", "Period", kPeriodWidth) : "",
+                 function_.has_code ? " Address" : " Offset");
+    }
+    const std::vector<Annotation::Instruction>& all = function_.instructions;
+    for (size_t first = 0, end = 0; first < all.size() && !out_.failed(); first = end + 1) {
+      for (end = first; end < all.size() && all[end].weight.samples == 0;) ++end;
+      write_cold(std::span(all).subspan(first, end - first), first != 0, end != all.size());
+      if (end != all.size()) write_instruction(all[end]);
+    }
+  }
+
+ private:
+  static constexpr size_t kShareWidth = 9;
+  static constexpr size_t kSamplesWidth = 10;
+  static constexpr size_t kPeriodWidth = 16;
+  static constexpr size_t kContext = 8;
+  static constexpr size_t kShortestFold = 12;
+  static constexpr size_t kSummaryLines = 10;
+
+  u64 amount(const Weight& weight) const { return style_.by_samples ? weight.samples : weight.period; }
+
+  std::string paint(std::string_view code, const std::string& text) const {
+    return style_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : text;
+  }
+
+  // Blank without samples.
+  std::string columns(const Weight& weight = {}) const {
+    std::string text;
+    if (weight.samples == 0) {
+      text.resize(kShareWidth + (style_.show_samples ? kSamplesWidth : 0) + (style_.show_period ? kPeriodWidth : 0),
+                  ' ');
+      return text;
+    }
+    append_share(text, amount(weight), amount(style_.global ? event_.unfiltered : function_.weight), style_.colour,
+                 kShareWidth);
+    if (style_.show_samples) append_number(text, weight.samples, kSamplesWidth);
+    if (style_.show_period) append_number(text, weight.period, kPeriodWidth);
+    return text;
+  }
+
+  void write_heading() {
+    std::string share;
+    append_share(share, amount(function_.weight), amount(event_.unfiltered), style_.colour);
+    out_.print("\n{} in {} at {:#x}: {} of {}, {}\n", paint("1", printable(function_.name)),
+               printable(style_.full_paths && function_.has_code ? function_.path : function_.binary), function_.start,
+               share, printable(event_.event.name), count_of(function_.weight.samples, "sample"));
+    for (const Notice& notice : function_.notices) write_remark(out_, notice);
+  }
+
+  std::string describe(const Annotation::SourceLine& line, bool with_inlined) const {
+    std::vector<std::string> parts;
+    if (line.line != 0) {
+      const std::string file = printable(style_.full_paths ? line.file : base_name(line.file));
+      parts.push_back(paint("36", fmt::format("{}:{}{}", file, line.line, line.doubtful ? "?" : "")));
+    }
+    if (with_inlined && !line.inlined.empty()) parts.push_back(paint("35", describe_inlined(line.inlined)));
+    if (line.text && !line.text->empty()) {
+      std::string text = *line.text;
+      std::ranges::replace(text, '\t', ' ');
+      parts.push_back(paint("33", printable(text)));
+    }
+    return join(parts, "  ");
+  }
+
+  // C++ nests a dozen deep, with names of hundreds of characters.
+  static std::string describe_inlined(std::span<const std::string> functions) {
+    const auto brief = [](const std::string& name) { return printable(abbreviate(name, NameSyntax::Cpp).text); };
+    std::string text = "[inlined " + brief(functions.front());
+    if (functions.size() > 1) text += (functions.size() > 2 ? " in ... in " : " in ") + brief(functions.back());
+    return text + "]";
+  }
+
+  void write_line_summary() {
+    std::map<std::pair<std::string_view, u32>, Annotation::SourceLine> merged;
+    for (const Annotation::SourceLine& line : function_.lines) {
+      if (line.line == 0 || line.weight.samples == 0) continue;
+      const auto [known, added] = merged.try_emplace({line.file, line.line}, line);
+      if (!added) known->second.weight += line.weight;
+    }
+    std::vector<const Annotation::SourceLine*> lines;
+    for (const auto& [place, line] : merged) lines.push_back(&line);
+    std::ranges::stable_sort(lines, std::greater(), [&](const auto* line) { return amount(line->weight); });
+    lines.resize(std::min(lines.size(), kSummaryLines));
+    for (const auto* line : lines) out_.print("{}   {}\n", columns(line->weight), describe(*line, false));
+    if (!lines.empty()) out_.write("\n");
+  }
+
+  void write_cold(std::span<const Annotation::Instruction> cold, bool after_hot, bool before_hot) {
+    const size_t head = after_hot ? kContext : 0;
+    const size_t tail = before_hot ? kContext : 0;
+    if (style_.fold && cold.size() >= head + kShortestFold + tail) {
+      for (const Annotation::Instruction& instruction : cold.first(head)) write_instruction(instruction);
+      out_.print("{}   ... {} without samples\n", columns(), count_of(cold.size() - head - tail, "instruction"));
+      source_.reset();
+      cold = cold.last(tail);
+    }
+    for (const Annotation::Instruction& instruction : cold) write_instruction(instruction);
+  }
+
+  void write_instruction(const Annotation::Instruction& instruction) {
+    std::string text = fmt::format("{}{} {}{:>{}x}:", columns(instruction.weight), instruction.inexact ? '!' : ' ',
+                                   instruction.is_target ? '>' : ' ', instruction.address, address_width_);
+    if (!function_.has_code) {
+      text += fmt::format("  +{:#x}", std::max(instruction.address, function_.start) - function_.start);
+      if (style_.show_source && instruction.source) text += "  " + describe(function_.lines[*instruction.source], true);
+      out_.print("{}\n", text);
+      return;
+    }
+    if (style_.show_source && instruction.source != source_) {
+      source_ = instruction.source;
+      out_.print("{}  {}\n", columns(), source_ ? describe(function_.lines[*source_], true) : "(no source line)");
+    }
+    if (style_.show_bytes) text += fmt::format("  {:<{}}", to_hex(instruction.bytes), bytes_width_);
+    if (instruction.mnemonic.empty()) {
+      text += "  (unknown) " + to_hex(instruction.bytes);
+    } else if (instruction.operands.empty()) {
+      text += "  " + instruction.mnemonic;
+    } else {
+      text += fmt::format("  {:<7} {}", instruction.mnemonic, instruction.operands);
+    }
+    if (!instruction.target_name.empty()) text += fmt::format(" <{}>", printable(instruction.target_name));
+    out_.print("{}\n", text);
+  }
+
+  Sink& out_;
+  const Annotation& function_;
+  const AnnotatedEvent& event_;
+  const AnnotationStyle& style_;
+  size_t address_width_ = 6;
+  size_t bytes_width_ = 0;
+  std::optional<u32> source_;  // of the instruction above
+};
+
+}  // namespace
+
+void write_annotation_text(Sink& out, std::span<const AnnotatedEvent> events, const Quality& quality,
+                           const AnnotationStyle& style) {
+  if (!style.quiet) {
+    out.print("# Quality: {}\n", summarize(quality));
+    for (const Shortfall& shortfall : quality.shortfalls) write_remark(out, shortfall.notice);
+    for (const Notice& warning : quality.warnings) write_remark(out, warning);
+  }
+  for (const AnnotatedEvent& each : events) {
+    if (!style.quiet) {
+      out.print("{}# Event {}{}: {}{}\n", &each == events.data() ? "" : "\n", printable(each.event.name),
+                each.event.cgroup.empty() ? "" : " in " + printable(each.event.cgroup),
+                count_of(each.event.total.samples, "sample"),
+                each.event.total == each.unfiltered ? "" : " chosen of " + format_count(each.unfiltered.samples));
+      if (!each.functions.empty() && !each.event.traced && each.event.attr.precise_ip == 0) {
+        out.write("# The event is not precise: a slow instruction's samples often fall just after it.\n");
+      }
+    }
+    for (const Annotation& function : each.functions) ListingWriter(out, function, each, style).write();
+    if (!style.quiet && each.left_out != 0) {
+      out.print("\n# Not shown: {} with samples. Name one, or see --top and --percent-limit.\n",
+                count_of(each.left_out, "other function"));
+    }
+  }
+}
+
+}  // namespace prof
