@@ -132,6 +132,7 @@ test:
 	@scripts/dependencies install build man test
 	@scripts/fetch-promtool build/promtool
 	@$(MAKE) $(BUILD)/prof $(BUILD)/unit-tests
+	@scripts/fetch-speedscope-schema
 	@$(MAKE) run-unit-tests
 	@$(MAKE) run-command-tests
 

@@ -1,6 +1,7 @@
 #include "perfdata/recording.h"
 
 #include "perfdata/batches.h"
+#include "perfdata/copy_origin.h"
 #include "perfdata/file_kind.h"
 #include "perfdata/scan.h"
 
@@ -58,6 +59,7 @@ Result<Recording> Recording::open(const std::string& path, std::shared_ptr<ReadP
   contents->survey.file_bytes = input->stored_size();
   contents->survey.damage.insert(contents->survey.damage.begin(), input->damage().begin(), input->damage().end());
   contents->survey.modified_ns = input->modified_ns();
+  apply_origin(contents->attachments, contents->survey);
   for (Notice& damage : contents->survey.damage) damage.message = fmt::format("{}: {}", name, damage.message);
   auto state = std::make_unique<State>(State{name, std::move(progress), std::move(*input), std::move(*contents)});
   for (const Record record : Records(state->contents.kept_records)) {

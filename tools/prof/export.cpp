@@ -10,9 +10,16 @@
 #include "prof/progress_line.h"
 #include "symbols/debuginfod.h"
 #include "views/function_timeline.h"
+#include "views/stack_exports.h"
 
 namespace prof {
 namespace {
+
+struct ExportChoice {
+  const ProfileInput& input;
+  std::string_view event;
+  bool full_names = false;
+};
 
 struct ExportOutput {
   const std::string& path;
@@ -21,7 +28,66 @@ struct ExportOutput {
   std::function<Status(const std::function<Status(Sink& out)>& write)> fill;
 };
 
-Result<int> export_timeline(const Recording& recording, const ProfileInput& input, const ExportOutput& output) {
+bool chooses_times(const ProfileInput& input) {
+  return input.time.side || !input.time.slices.empty() || !input.time.ranges.empty();
+}
+
+// A format that is a view of the Profile.
+struct StackFormat {
+  Status (*write)(Sink& out, const StackExport& source);
+  bool only_one_event = false;
+  bool has_lines = false;
+};
+
+Result<int> export_stacks(const StackFormat& format, const Recording& recording, const ExportChoice& choice,
+                          const ExportOutput& output) {
+  ProfileInput input = choice.input;
+  input.load.symbols.lines = format.has_lines;
+  const SelectedProfile selected = PROF_TRY(load_selection(recording, input));
+  const Profile& profile = selected.profile;
+  const ExportedEvents chosen = PROF_TRY(choose_exported_events(profile, choice.event, format.only_one_event));
+
+  std::vector<Notice> warnings;
+  for (const Shortfall& shortfall : selected.quality.shortfalls) warnings.push_back(shortfall.notice);
+  warnings.insert(warnings.end(), selected.quality.warnings.begin(), selected.quality.warnings.end());
+  StackExport source{profile, chosen.events, choice.full_names ? NameForm::Full : NameForm::Short};
+  source.comments.push_back(summarize(selected.quality));
+  if (!profile.damage.empty()) source.comments.emplace_back("the recording is incomplete");
+  for (const Notice& warning : warnings) source.comments.push_back(warning.message);
+  source.title = base_name(recording.path());
+  if (input.more_paths.empty()) {
+    const Metadata& metadata = recording.metadata();
+    source.started_unix_s = metadata.started_unix_s;
+    if (metadata.sample_times && !chooses_times(input))
+      source.duration_ns = metadata.sample_times->last_ns - metadata.sample_times->first_ns;
+  } else {
+    source.title += fmt::format(" and {} more", input.more_paths.size());
+  }
+
+  PROF_TRY(output.fill([&](Sink& out) { return format.write(out, source); }));
+  end_progress();
+  tell(warnings);
+  tell(selected.notices);
+  tell(chosen.notices);
+  return finish_reading(profile.damage);
+}
+
+Result<int> export_folded(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+  return export_stacks({.write = write_folded, .only_one_event = true}, recording, choice, output);
+}
+
+Result<int> export_pprof(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+  return export_stacks({.write = write_pprof, .has_lines = true}, recording, choice, output);
+}
+
+Result<int> export_speedscope(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+  return export_stacks({.write = write_speedscope}, recording, choice, output);
+}
+
+Result<int> export_timeline(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+  const ProfileInput& input = choice.input;
+  if (!choice.event.empty() || input.merge_hybrid || choice.full_names)
+    return fail_usage("a timeline takes no --event, --hybrid-merge or --full-names");
   PROF_TRY(require_one_recording(input, "the format trace"));
   if (!input.filter.dsos.empty() || !input.filter.symbols.empty() || input.max_stack) {
     return fail_usage("a timeline has whole threads, so it takes no --dsos, --symbols or --max-stack",
@@ -35,18 +101,21 @@ Result<int> export_timeline(const Recording& recording, const ProfileInput& inpu
   return finish_reading(timeline.damage());
 }
 
-bool chooses_samples(const ProfileInput& input) {
-  return input.filter != Filter() || input.max_stack || input.load.cpus || input.time.side ||
-         !input.time.slices.empty() || !input.time.ranges.empty();
+bool chooses_samples(const ExportChoice& choice) {
+  const ProfileInput& input = choice.input;
+  return input.filter != Filter() || input.max_stack || input.load.cpus || chooses_times(input) || input.merge_hybrid ||
+         !choice.event.empty();
 }
 
-Result<int> export_plain(const Recording& recording, const ProfileInput& input, const ExportOutput& output) {
-  PROF_TRY(require_one_recording(input, "the format perf"));
-  if (chooses_samples(input))
+Result<int> export_plain(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+  PROF_TRY(require_one_recording(choice.input, "the format perf"));
+  if (chooses_samples(choice))
     return fail_usage("the format perf is a copy of the whole recording, and takes no filters");
   OutputFile file = PROF_TRY(OutputFile::create(output.path));
   PROF_TRY(write_plain_copy(recording, file));
   PROF_TRY(file.publish());
+  end_progress();
+  tell(explain_losses(recording.survey().lost, recording.survey().samples));
   return finish_reading(recording.survey().damage);
 }
 
@@ -54,10 +123,13 @@ struct ExportFormat {
   std::string_view name;
   std::string_view summary;
   bool binary;
-  Result<int> (*run)(const Recording& recording, const ProfileInput& input, const ExportOutput& output);
+  Result<int> (*run)(const Recording& recording, const ExportChoice& choice, const ExportOutput& output);
 };
 
 constexpr ExportFormat kExportFormats[] = {
+    {"folded", "a line for each stack, for flame graph tools", false, export_folded},
+    {"pprof", "gzipped protobuf with names, lines and labels, for pprof", true, export_pprof},
+    {"speedscope", "JSON for speedscope", false, export_speedscope},
     {"perf", "perf.data without compression, for readers that have no zstd", true, export_plain},
     {"trace", "a timeline of each thread's functions, for the Perfetto UI", true, export_timeline},
 };
@@ -79,16 +151,24 @@ class ExportCommand : public Command {
  public:
   void declare(CommandLine& line) override {
     input_.merges = true;
-    declare_recording_flags(line, input_);
-    declare_choice_flags(line, input_, "-d,--dsos");
+    declare_input_flags(line, input_);
+    line.option("-e,--event", "NAME", "only this event; NAME@CGROUP for one cgroup of a recording made with -G",
+                [this](std::string_view text) -> Status {
+                  if (text.empty() || !event_.empty()) return fail_usage("it takes one event");
+                  event_ = text;
+                  return {};
+                });
     line.section("Output");
     std::vector<std::string> formats;
     for (const ExportFormat& format : kExportFormats)
       formats.push_back(fmt::format("{}: {}", format.name, format.summary));
     line.option("--format", "FORMAT", join(formats, "\n"), store_parsed(format_, find_export_format));
     line.option("-o,--output", "FILE", "where to write (default -, which is standard output)", path_);
-    line.examples(R"(  prof export --format trace -o app.pftrace              for ui.perfetto.dev
-  prof export --format trace --tid 4242 -o one.pftrace   only one thread)");
+    line.flag("--full-names", "keep C++ and Rust names whole, with parameters and template arguments", full_names_);
+    line.examples(R"(  prof export --format folded -c nginx                   the stacks of one command
+  prof export --format pprof -o app.pb.gz                for go tool pprof
+  prof export --format speedscope -o app.json            for speedscope.app
+  prof export --format trace --tid 4242 -o one.pftrace   one thread, for ui.perfetto.dev)");
   }
 
   Result<int> run(const Invocation& invocation) override {
@@ -99,11 +179,14 @@ class ExportCommand : public Command {
     }
     PROF_TRY(refuse_to_replace_input(input_, path_));
     const Recording recording = PROF_TRY(open_recording(input_.path));
-    return format_->run(recording, input_, {path_, [this](const auto& write) { return write_to_path(path_, write); }});
+    return format_->run(recording, {input_, event_, full_names_},
+                        {path_, [this](const auto& write) { return write_to_path(path_, write); }});
   }
 
  private:
   ProfileInput input_;
+  std::string event_;
+  bool full_names_ = false;
   const ExportFormat* format_ = nullptr;
   std::string path_ = "-";
 };
