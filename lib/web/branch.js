@@ -2,6 +2,11 @@
 
 /** @typedef {import('./selection.js').Selection} Selection */
 
+/** @param {number} skipped how many of its parent's children a remainder leaves out */
+export function remainderFrame(skipped) {
+  return -2 - skipped;
+}
+
 export class Branch {
   /** @param {Selection} selection @param {boolean} inverse whether children are callers @param {number} frame */
   constructor(selection, inverse, frame) {
@@ -50,6 +55,18 @@ export class Branch {
       }
     });
     return this.expanded = [...groups.values()].sort((a, b) => b.period - a.period || a.frame - b.frame);
+  }
+
+  /** @param {number} frame a child's, or a remainderFrame() for the lighter children as one branch */
+  child(frame) {
+    if (frame >= 0) return this.children().find((child) => child.frame === frame);
+    const remainder = new Branch(this.selection, this.inverse, frame);
+    remainder.expanded = this.children().slice(remainderFrame(0) - frame);
+    for (const child of remainder.expanded) {
+      remainder.samples += child.samples;
+      remainder.period += child.period;
+    }
+    return remainder.samples ? remainder : undefined;
   }
 
   /** The stacks that go no further. */

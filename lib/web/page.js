@@ -1,5 +1,5 @@
 // The page's state, and the controls that change it.
-import {rootBranch} from './branch.js';
+import {remainderFrame, rootBranch} from './branch.js';
 import {byId, countOf, formatCount, formatShare, make} from './dom.js';
 import {FlameGraph} from './flame.js';
 import {Palette} from './palette.js';
@@ -156,7 +156,8 @@ class Page {
   zoomTo(box) {
     this.zoom = [];
     for (let at = box; at.parent; at = at.parent) {
-      if (at.branch) this.zoom.unshift(at.branch.frame);
+      const siblings = at.parent.branch ? at.parent.branch.children().length : 0;
+      this.zoom.unshift(at.branch ? at.branch.frame : remainderFrame(siblings - at.merged));
     }
     const frame = this.frameOf(box);
     if (box.branch && frame && frame.kind !== Kind.mark) this.tables.showFunction(box.branch.frame);
@@ -212,13 +213,14 @@ class Page {
     picker.value = picked === null ? '' : `=${picked}`;
   }
 
+  /** Only names as shown are searched, or "alloc" would find every std::allocator among parameters. */
   showMatches() {
     const pattern = this.search.value;
     let status = '';
     this.matches = null;
     try {
       const regex = new RegExp(pattern, /[A-Z]/.test(pattern.replace(/\\./g, '')) ? '' : 'i');
-      if (pattern) this.matches = this.profile.frames.map(({shown, full}) => regex.test(shown) || regex.test(full));
+      if (pattern) this.matches = this.profile.frames.map(({shown}) => regex.test(shown));
     } catch (error) {
       status = /** @type {Error} */ (error).message;
     }
@@ -237,7 +239,7 @@ class Page {
   showGraph() {
     const path = [this.root];
     for (const frame of this.zoom) {
-      const child = path[path.length - 1].children().find((branch) => branch.frame === frame);
+      const child = path[path.length - 1].child(frame);
       if (!child) break;
       path.push(child);
     }
@@ -255,7 +257,10 @@ class Page {
   /** @param {Box} box */
   look(box) {
     const frame = this.frameOf(box);
-    if (!box.branch) return {label: `[${countOf(box.merged, 'narrow frame')}]`, fill: this.palette.rest};
+    if (!box.branch || (!frame && box.parent)) {
+      const merged = box.branch ? box.branch.children().length : box.merged;
+      return {label: `[${countOf(merged, 'narrow frame')}]`, fill: this.palette.rest};
+    }
     if (!frame) return {label: box.weight.samples ? 'all' : 'no samples', fill: this.palette.mark};
     const matched = this.matches && this.matches[box.branch.frame];
     return {

@@ -91,6 +91,7 @@ u64 usual_period(const Profile::Event& event) { return event.total.period / std:
 
 bool counts_nanoseconds(const Profile::Event& event) {
   const Attr& attr = event.attr;
+  if (attr.freq && !(attr.sample_type & PERF_SAMPLE_PERIOD)) return false;  // each sample weighs 1
   return event.wall || (!event.traced && attr.type == PERF_TYPE_SOFTWARE &&
                         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK));
 }

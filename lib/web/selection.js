@@ -1,5 +1,5 @@
 // The samples that the pickers and the time strip choose, summed by node, function and time.
-import {countOf, formatCount, formatDuration} from './dom.js';
+import {countOf, formatDuration} from './dom.js';
 
 /**
  * @typedef {object} Choice
@@ -129,7 +129,7 @@ export class Selection {
 
   /** @param {Weight} weight */
   describe({samples, period}) {
-    const amount = this.event.nanoseconds ? formatDuration(period) : `${formatCount(period)} events`;
+    const amount = this.event.nanoseconds ? formatDuration(period) : countOf(period, 'event');
     return `${countOf(samples, 'sample')}, ${amount}`;
   }
 }

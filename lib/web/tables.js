@@ -1,5 +1,5 @@
 // The table of functions, and the callers and callees of one.
-import {rootBranch} from './branch.js';
+import {remainderFrame, rootBranch} from './branch.js';
 import {byId, formatCount, formatShare, make} from './dom.js';
 import {Kind} from './profile.js';
 
@@ -154,10 +154,8 @@ export class Tables {
     const ended = root.ended();
     const heavier = listed.filter((child) => child.period > ended.period).length;
     if (ended.samples) rows.splice(heavier, 0, plainRow(ended, endLabel));
-    const rest = children.slice(ROWS_AT_A_TIME).reduce(
-        (sum, child) => ({samples: sum.samples + child.samples, period: sum.period + child.period}),
-        {samples: 0, period: 0});
-    if (rest.samples) rows.push(plainRow(rest, `[${formatCount(children.length - listed.length)} more]`));
+    const rest = root.child(remainderFrame(listed.length));
+    if (rest) rows.push(plainRow(rest, `[${formatCount(rest.children().length)} more]`));
     body.replaceChildren(...rows);
   }
 }

@@ -11,7 +11,7 @@ import pytest
 
 import chromium
 from harness import prof, report
-from test_foreign import CALLCHAIN, IN_KERNEL, IN_USER, KERNEL, USER, attr, record, words
+from test_foreign import CALLCHAIN, IN_KERNEL, IN_USER, KERNEL, USER, attr, record, sample, words, write_pipe
 
 pytestmark = pytest.mark.unsanitized
 
@@ -150,7 +150,7 @@ def page(driver, recording):
 def test_figures_names_and_quality_and_no_requests(page, driver, recording):
     page.assert_table_equals_report("-i", recording)
     assert {row[4] for row in page.rows("rows")} == set(map(shown, NAMES))
-    assert page["chosen"].text == f"1,001 samples, {sum(sample[-1] for sample in SAMPLES):,} events"
+    assert page["chosen"].text == f"1,001 samples, {sum(taken[-1] for taken in SAMPLES):,} events"
     quality = report("-i", recording)["quality"]
     assert page["quality"].text == quality["summary"] and quality["shortfalls"][0]["message"] in page["notes"].text
     assert driver.title == "<b>.data - prof" and len(driver.find_elements("css selector", "script, img, b")) == 2
@@ -173,6 +173,16 @@ def test_widths_zoom_and_inverse(page, driver):
     page["inverse"].click()
     assert page.frame_at(0.01, 1) == ["copy", *figures(lambda stack: stack[-1] == 3)]
     assert page.frame_at(0.01, 2) == ["parse", *figures(lambda stack: stack[-2:] == (2, 3))]
+
+
+def test_narrow_frames_can_be_spread_out(driver):
+    write_pipe(attr(0), *[sample(0x10)] * 3000, *[sample(0x1000 + index) for index in range(300)])
+    prof("report", "--html", "out.html")
+    page = Page(driver, Path("out.html"))
+    assert page.frame_at(0.95, 1) == ["[300 narrow frames]", "9.09%", "300"]
+    assert "200 of 301" in page["more"].text
+    page.zoom(0.95, 1)
+    assert page.frame_at(150.5 / 300, 2) == [hex(0x1000 + 150), "0.03%", "1"]
 
 
 def test_search_counts_a_sample_once(page):
@@ -208,7 +218,7 @@ def test_pickers(page, recording):
     page.pick("thread", "12:</option>")
     page.assert_table_equals_report("-i", recording, "--tid", 12)
     page.pick("cgroup", "/db")
-    assert sum(int(row[1]) for row in page.rows("rows")) == sum(sample[1:3] == (12, 6) for sample in SAMPLES)
+    assert sum(int(row[1]) for row in page.rows("rows")) == sum(taken[1:3] == (12, 6) for taken in SAMPLES)
     page.pick("thread", "All")
     page.pick("cgroup", "All")
     page.pick("event", report("-i", recording)["events"][1]["name"])

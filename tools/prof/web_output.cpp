@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "perfdata/layout.h"
 #include "prof/command.h"
 #include "prof/output.h"
 #include "web/web_report.h"
@@ -19,7 +20,7 @@ bool holds_recording(const std::string& path) {
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
   const Result<Fd> file = open_file(path);
   std::array<u8, 8> magic{};
-  return file && read_at(file->get(), 0, magic) && as_text(magic) == "PERFILE2";
+  return file && read_at(file->get(), 0, magic) && (as_text(magic) == kFileMagic || as_text(magic) == kLegacyMagic);
 }
 
 Status check_web_path(std::string_view flag, const std::string& path) {
