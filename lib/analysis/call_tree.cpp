@@ -51,13 +51,18 @@ struct CallTree::State {
       return {&kCutMark, false};
     }
     if (path.locations_left == 0) return {};
+    const auto leave_location = [&] {
+      path.frames_passed = 0;
+      if (--path.locations_left > 0) path.location += toward == Toward::Callers ? 1 : -1;
+    };
+    if (const FunctionName* name = names.of_sole_frame(*path.location)) {
+      leave_location();
+      return {name, false};
+    }
     const Profile::Location& location = profile.locations[*path.location];
     const u32 last = location.frame_count - 1;
     const u32 frame = toward == Toward::Callers ? path.frames_passed : last - path.frames_passed;
-    if (path.frames_passed++ == last) {
-      path.frames_passed = 0;
-      if (--path.locations_left > 0) path.location += toward == Toward::Callers ? 1 : -1;
-    }
+    if (path.frames_passed++ == last) leave_location();
     return {&names.of(profile.frames[location.first_frame + frame].function), frame != last};
   }
 
@@ -77,14 +82,21 @@ struct CallTree::State {
     if (group_of_path.size() < run.size()) group_of_path.resize(run.size());
     if (!later_groups.empty()) later_groups.clear();
     groups.clear();
+    if (run.empty()) return;
+    // Most nodes do not divide.
+    const Label first = advance(run[0]);
+    Label next = first;
+    size_t alike = 1;
+    while (alike < run.size() && (next = advance(run[alike])) == first) ++alike;
+    if (alike == run.size()) {
+      groups.push_back({first.first, first.second, node.first_path, node.path_count, node.weight});
+      return;
+    }
     for (size_t index = 0; index < run.size(); ++index) {
-      Node& group = groups[group_of_path[index] = group_for(advance(run[index]))];
+      const Label label = index < alike ? first : index == alike ? next : advance(run[index]);
+      Node& group = groups[group_of_path[index] = group_for(label)];
       group.weight += run[index].weight;
       ++group.path_count;
-    }
-    if (groups.size() == 1) {
-      groups[0].first_path = node.first_path;
-      return;
     }
     // Each run is filled from its end, which leaves first_path at its start.
     u32 end = node.first_path;
@@ -121,6 +133,11 @@ void CallTree::add(StackId stack, Weight weight, std::optional<StackPosition> st
 
 CallTree::Node CallTree::root() const {
   return {.path_count = static_cast<u32>(state_->paths.size()), .weight = state_->total};
+}
+
+std::optional<CallTree::Node> CallTree::follow(const Node& lone) {
+  const auto [name, inlined] = state_->advance(state_->paths[lone.first_path]);
+  return name ? std::optional(Node{name, inlined, lone.first_path, 1, lone.weight}) : std::nullopt;
 }
 
 CallTree::Expansion CallTree::expand(const Node& node, u64 least_period) {

@@ -46,6 +46,8 @@ class CallTree {
   Node root() const;
   // Each node may be expanded once, in any order; a caller that comes back to a node keeps its children.
   Expansion expand(const Node& node, u64 least_period = 0);
+  // A quicker expand() for a node that has one path: its child, unless the stack ends there.
+  std::optional<Node> follow(const Node& lone);
 
  private:
   struct State;

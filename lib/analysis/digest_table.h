@@ -9,6 +9,13 @@
 
 namespace prof {
 
+// For the low half of a key that is not a hash. No two values give the same.
+inline u64 spread_bits(u64 value) {
+  constexpr u64 kOdd = 0x9e3779b97f4a7c15;
+  value = (value ^ value >> 32) * kOdd;
+  return value ^ value >> 32;
+}
+
 template <typename Value>
 class DigestTable {
  public:
@@ -19,6 +26,7 @@ class DigestTable {
   // How many keys ahead to fetch.
   static constexpr size_t kLead = 12;
 
+  size_t size() const { return used_; }
   void prefetch(Hash128 key) const { __builtin_prefetch(&slots_[key.low & (slots_.size() - 1)]); }
 
   // The value, valid until the next call, and whether it is new.
@@ -36,7 +44,7 @@ class DigestTable {
   template <typename Visit>
   void for_each(Visit visit) const {
     for (const Slot& slot : slots_) {
-      if (slot.key != Hash128()) visit(slot.value);
+      if (slot.key != Hash128()) visit(slot.key, slot.value);
     }
   }
 

@@ -69,7 +69,11 @@ struct FunctionNames::Store {
 };
 
 FunctionNames::FunctionNames(const Profile& profile, NameForm form)
-    : profile_(profile), form_(form), made_(profile.functions.size()), store_(std::make_unique<Store>()) {}
+    : profile_(profile),
+      form_(form),
+      made_(profile.functions.size()),
+      sole_(profile.locations.size()),
+      store_(std::make_unique<Store>()) {}
 
 FunctionNames::~FunctionNames() = default;
 
@@ -78,6 +82,14 @@ std::vector<std::string> FunctionNames::spellings(FunctionId function) const {
   const FunctionName& name = of(function);
   return {source.symbol, name.full, name.shown, std::string(bare_name(name.full)),
           abbreviate(name.full, syntax_of(profile_, source)).text};
+}
+
+const FunctionName* FunctionNames::find_sole(LocationId location) const {
+  const std::span<const Profile::Frame> frames = profile_.frames_of(location);
+  if (frames.size() != 1) return nullptr;
+  const FunctionName* name = &of(frames[0].function);
+  sole_[location].store(name, std::memory_order_release);
+  return name;
 }
 
 const FunctionName& FunctionNames::make(FunctionId function) const {

@@ -20,7 +20,7 @@ inline constexpr std::string_view kInlinedMark = " (inlined)";
 // Short names are made for the whole Profile at once, as no two may be alike; only when the first one is needed.
 enum class NameForm : u8 { Short, Full };
 
-// Several threads may use one at once. The Profile must outlive it and keep its functions.
+// Several threads may use one at once. The Profile must outlive it and keep its functions and locations.
 class FunctionNames {
  public:
   explicit FunctionNames(const Profile& profile, NameForm form = NameForm::Short);
@@ -31,16 +31,24 @@ class FunctionNames {
     return known ? *known : make(function);
   }
 
+  // The name of a location's only frame; null if it has several. This spares a walk over stacks two cache misses.
+  const FunctionName* of_sole_frame(LocationId location) const {
+    const FunctionName* known = sole_[location].load(std::memory_order_acquire);
+    return known ? known : find_sole(location);
+  }
+
   // Every name by which a user may ask for it.
   std::vector<std::string> spellings(FunctionId function) const;
 
  private:
   const FunctionName& make(FunctionId function) const;
+  const FunctionName* find_sole(LocationId location) const;
 
   struct Store;
   const Profile& profile_;
   NameForm form_;
   mutable std::vector<std::atomic<const FunctionName*>> made_;
+  mutable std::vector<std::atomic<const FunctionName*>> sole_;
   std::unique_ptr<Store> store_;
 };
 

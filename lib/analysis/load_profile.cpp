@@ -15,18 +15,6 @@ namespace {
 // Each has its own table of entries, so more would cost memory and gain little.
 constexpr size_t kMostReaders = 16;
 
-std::vector<Profile::Entry> concatenate(std::vector<std::vector<Profile::Entry>> parts) {
-  size_t size = 0;
-  for (const auto& part : parts) size += part.size();
-  std::vector<Profile::Entry> all = std::move(parts[0]);
-  reserve_in_huge_pages(all, size);
-  for (auto& part : std::span(parts).subspan(1)) {
-    all.insert(all.end(), part.begin(), part.end());
-    part = std::vector<Profile::Entry>();
-  }
-  return all;
-}
-
 // From the first sample that may be chosen to the last. Empty if there is nothing to divide.
 Result<std::optional<TimeRange>> time_to_slice(const Recording& recording, const LoadOptions& options) {
   const std::optional<TimeRange> whole = options.slices > 1 ? PROF_TRY(recording.sample_times()) : std::nullopt;
@@ -62,9 +50,13 @@ Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& 
     counters[worker].add(batch);
     return true;
   }));
-  std::vector<std::vector<Profile::Entry>> entries(readers);
-  parallel_for(readers, [&](size_t worker) { entries[worker] = counters[worker].take_entries(); });
-  profile.entries = concatenate(std::move(entries));
+  std::vector<size_t> starts = {0};
+  for (SampleCounter& counter : counters) starts.push_back(starts.back() + counter.finish());
+  reserve_in_huge_pages(profile.entries, starts.back());
+  profile.entries.resize(starts.back());
+  parallel_for(readers, [&](size_t worker) {
+    counters[worker].move_entries_to(std::span(profile.entries).subspan(starts[worker]));
+  });
   u64 malformed = 0;
   for (const SampleCounter& counter : counters) malformed += counter.malformed();
   if (malformed != 0) {

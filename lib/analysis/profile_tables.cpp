@@ -40,14 +40,14 @@ StackId ProfileTables::stack(std::span<const LocationId> locations, StackEnd end
   return intern(key, locations, end);
 }
 
-void ProfileTables::add_stacks(StackBatch& batch, std::span<Profile::Entry> entries, bool wait) {
+void ProfileTables::add_stacks(StackBatch& batch, std::vector<StackId>& ids, bool wait) {
   const auto lock = wait ? std::unique_lock(stacks_mutex_) : std::unique_lock(stacks_mutex_, std::try_to_lock);
   if (!lock) return;
   std::span<const LocationId> locations = batch.locations_;
   for (size_t index = 0; index < batch.size(); ++index) {
     if (const size_t ahead = index + stacks_.kLead; ahead < batch.size()) stacks_.prefetch(batch.stacks_[ahead].key);
     const StackBatch::Stack& stack = batch.stacks_[index];
-    entries[index].stack = intern(stack.key, locations.first(stack.size), stack.end);
+    ids.push_back(intern(stack.key, locations.first(stack.size), stack.end));
     locations = locations.subspan(stack.size);
   }
   batch.stacks_.clear();

@@ -12,10 +12,8 @@
 
 namespace prof {
 
-// No two places have the same, as each step can be undone.
 inline Hash128 key_of_place(Place place) {
-  const u64 spread = (place.offset + (u64{place.image} << 40)) * 0x9e3779b97f4a7c15;
-  return {spread ^ spread >> 32, u64{place.image} + 1};
+  return {spread_bits(place.offset + (u64{place.image} << 40)), u64{place.image} + 1};
 }
 
 // Stacks that one thread has gathered, to be given their ids all at once.
@@ -42,9 +40,9 @@ class ProfileTables {
 
   LocationId location(Place place);
   StackId stack(std::span<const LocationId> locations, StackEnd end);
-  // Empties `batch` into the stacks of `entries`, one for each. Unless told to wait, it does nothing while another
+  // Empties `batch`, and appends the id of each of its stacks. Unless told to wait, it does nothing while another
   // thread is adding stacks.
-  void add_stacks(StackBatch& batch, std::span<Profile::Entry> entries, bool wait);
+  void add_stacks(StackBatch& batch, std::vector<StackId>& ids, bool wait);
   u32 thread(u32 pid, u32 tid, std::string comm);
   u32 cgroup(std::string_view path);
 

@@ -10,6 +10,12 @@ bool is_cheap_to_read_again(const Attr& attr) {
   return !(attr.sample_type & PERF_SAMPLE_STACK_USER) && !carries_counts(attr);
 }
 
+// Its high half is one more than the two numbers side by side.
+Hash128 key_of_count(u32 chain, u32 setting) {
+  const u64 both = u64{chain} << 32 | setting;
+  return {spread_bits(both), both + 1};
+}
+
 }  // namespace
 
 SampleCounter::SampleCounter(const ReadingContext& context, const LoadOptions& options, ProfileTables& tables,
@@ -21,64 +27,67 @@ void SampleCounter::add(const Batch& batch) {
     if (record.type() != PERF_RECORD_SAMPLE) continue;
     if (!reader_.read(record, batch.position_of(record))) {
       ++malformed_;
-    } else if (is_within(options_, sample_)) {
-      reader_.complete_chain();
-      for (const GroupCounts::Gain& gain : reader_.gains()) {
-        if (is_cheap_to_read_again(reader_.attr())) {
-          postponed_.push_back({key_of(gain.event), gain.count, record});
-        } else if (count(key_of(gain.event), gain.count)) {
-          add_entry(gain.event);
-        }
-      }
+    } else if (is_within(options_, sample_) && !reader_.gains().empty()) {
+      take_sample(record);
     }
   }
-  count_postponed(batch);
-  name_new_stacks(new_stacks_.size() > kMostWaitingStacks);
+  count_pending(batch);
+  tables_.add_stacks(new_stacks_, stack_of_chain_, new_stacks_.size() > kMostWaitingStacks);
 }
 
-void SampleCounter::count_postponed(const Batch& batch) {
-  for (size_t index = 0; index < postponed_.size(); ++index) {
-    if (const size_t ahead = index + counts_.kLead; ahead < postponed_.size()) counts_.prefetch(postponed_[ahead].key);
-    const auto& [key, period, record] = postponed_[index];
-    if (!count(key, period)) continue;
-    reader_.read(record, batch.position_of(record));
-    reader_.complete_chain();
-    add_entry(static_cast<u32>(reader_.event()));
+void SampleCounter::take_sample(Record record) {
+  reader_.complete_chain();
+  const Hash128 key = key_of_chain();
+  std::optional<u32> chain;
+  if (is_cheap_to_read_again(reader_.attr())) {
+    chains_.prefetch(key);
+  } else {
+    const auto [number, added] = chains_.emplace(key);
+    chain = added ? number = add_chain() : number;
   }
-  postponed_.clear();
+  for (const GroupCounts::Gain& gain : reader_.gains()) {
+    pending_.push_back({record, key, chain, find_setting(gain.event), gain.count});
+  }
+}
+
+void SampleCounter::count_pending(const Batch& batch) {
+  for (Pending& pending : pending_) {
+    if (!pending.chain) {
+      const auto [number, added] = chains_.emplace(pending.chain_key);
+      if (added) {
+        reader_.read(pending.record, batch.position_of(pending.record));
+        reader_.complete_chain();
+        number = add_chain();
+      }
+      pending.chain = number;
+    }
+    counts_.prefetch(key_of_count(*pending.chain, pending.setting));
+  }
+  for (const Pending& pending : pending_) {
+    Count& count = counts_.emplace(key_of_count(*pending.chain, pending.setting)).first;
+    ++count.samples;
+    count.period += pending.period;
+  }
+  pending_.clear();
 }
 
 // XXH3 is much slower on a long input that has a seed, so the chain and the rest are hashed apart.
-Hash128 SampleCounter::key_of(u32 event) {
+Hash128 SampleCounter::key_of_chain() {
   const TaskState& task = reader_.task().state;
-  const std::array<u64, 5> context = {
-      sample_.ip, sample_.cgroup, u64{event} << 32 | find_thread(),
-      u64{task.user->version} << 32 | task.kernel->version,
-      u64{options_.keep_cpu ? sample_.cpu : kNoCpu} << 32 | u64{find_slice()} << 16 | sample_.cpu_mode()};
-  const Hash128 of_context = hash128(bytes_of(context), 1);
+  const std::array<u64, 2> rest = {sample_.ip, u64{task.user->version} << 32 | task.kernel->version};
+  const Hash128 of_rest = hash128(bytes_of(rest), u64{sample_.cpu_mode()} << 32 | (reader_.event() + 1));
   const Hash128 of_chain = hash128(sample_.chain.bytes());
-  return {of_context.low ^ of_chain.low, of_context.high ^ of_chain.high};
+  return {of_rest.low ^ of_chain.low, of_rest.high ^ of_chain.high};
 }
 
-bool SampleCounter::count(Hash128 key, u64 period) {
-  const auto [count, added] = counts_.emplace(key);
-  if (added) count.entry = static_cast<u32>(entries_.size());
-  count.period += period;
-  if (++count.samples == ~u32{0}) entries_[count.entry].weight.samples += std::exchange(count.samples, 0);
-  return added;
-}
-
-void SampleCounter::add_entry(u32 event) {
-  reserve_in_huge_pages(entries_, entries_.size() + 1);
-  entries_.push_back({event, find_thread(), find_cgroup(event), options_.keep_cpu ? sample_.cpu : kNoCpu});
-  entries_.back().slice = find_slice();
-  const TaskState& task = reader_.task().state;
-  const StackEnd end = reader_.frames(frames_);
-  stack_.resize(frames_.size());
-  for (size_t index = 0; index < frames_.size(); ++index) {
-    stack_[index] = recent_locations_.get(frames_[index], task, [this](Place place) { return find_location(place); });
-  }
-  new_stacks_.add(stack_, end);
+u32 SampleCounter::find_setting(u32 event) {
+  SampleReader::Task& task = reader_.task();
+  if (!task.label) task.label = tables_.thread(task.pid, task.tid, comm_of(task.state, task.tid));
+  const Setting setting{event, *task.label, options_.keep_cpu ? sample_.cpu : kNoCpu, find_slice(), sample_.cgroup};
+  if (!settings_.empty() && settings_[last_setting_] == setting) return last_setting_;
+  const auto [slot, added] = setting_numbers_.try_emplace(setting, settings_.size());
+  if (added) settings_.push_back(setting);
+  return last_setting_ = slot->second;
 }
 
 // The slices part where --time's percentages do.
@@ -89,19 +98,20 @@ u16 SampleCounter::find_slice() const {
                           (sliced_->last_ns - sliced_->first_ns));
 }
 
-u32 SampleCounter::find_thread() {
-  SampleReader::Task& task = reader_.task();
-  if (!task.label) task.label = tables_.thread(task.pid, task.tid, comm_of(task.state, task.tid));
-  return *task.label;
+u32 SampleCounter::find_cgroup(const Setting& setting) {
+  const std::string_view path = context_.model().cgroup_path(setting.cgroup_id);
+  return tables_.cgroup(path.empty() ? context_.recording().events()[setting.event].cgroup : path);
 }
 
-u32 SampleCounter::find_cgroup(u32 event) {
-  const auto [slot, added] = cgroups_.try_emplace({event, sample_.cgroup});
-  if (added) {
-    const std::string_view path = context_.model().cgroup_path(sample_.cgroup);
-    slot->second = tables_.cgroup(path.empty() ? context_.recording().events()[event].cgroup : path);
+u32 SampleCounter::add_chain() {
+  const TaskState& task = reader_.task().state;
+  const StackEnd end = reader_.frames(frames_);
+  stack_.resize(frames_.size());
+  for (size_t index = 0; index < frames_.size(); ++index) {
+    stack_[index] = recent_locations_.get(frames_[index], task, [this](Place place) { return find_location(place); });
   }
-  return slot->second;
+  new_stacks_.add(stack_, end);
+  return static_cast<u32>(stack_of_chain_.size() + new_stacks_.size() - 1);
 }
 
 LocationId SampleCounter::find_location(Place place) {
@@ -110,16 +120,25 @@ LocationId SampleCounter::find_location(Place place) {
   return id;
 }
 
-void SampleCounter::name_new_stacks(bool wait) {
-  tables_.add_stacks(new_stacks_, std::span(entries_).last(new_stacks_.size()), wait);
+size_t SampleCounter::finish() {
+  tables_.add_stacks(new_stacks_, stack_of_chain_, true);
+  chains_ = {};
+  locations_ = {};
+  return counts_.size();
 }
 
-std::vector<Profile::Entry> SampleCounter::take_entries() {
-  name_new_stacks(true);
-  std::exchange(counts_, {}).for_each([this](const Count& count) {
-    entries_[count.entry].weight += {count.samples, count.period};
+void SampleCounter::move_entries_to(std::span<Profile::Entry> entries) {
+  std::vector<Profile::Entry> blanks;
+  blanks.reserve(settings_.size());
+  for (const Setting& setting : settings_)
+    blanks.push_back({setting.event, setting.thread, find_cgroup(setting), setting.cpu, 0, setting.slice});
+  auto entry = entries.begin();
+  std::exchange(counts_, {}).for_each([&](Hash128 key, const Count& count) {
+    const u64 both = key.high - 1;
+    *entry = blanks[static_cast<u32>(both)];
+    entry->stack = stack_of_chain_[both >> 32];
+    entry++->weight = {count.samples, count.period};
   });
-  return std::move(entries_);
 }
 
 }  // namespace prof

@@ -13,14 +13,33 @@ namespace {
 
 constexpr u32 kNoSite = ~u32{0};
 
-// A row's entries are scattered, and each is three dependent cache misses from its frames. This starts each of those
-// some entries ahead. It must be inlined, or the compiler drops it as having no effect.
-[[gnu::always_inline]] inline void prefetch_stacks(const Profile& profile, std::span<const u32> coming) {
+struct WeighedStack {
+  StackId stack = 0;
+  Weight weight;
+};
+
+// Many threads may have had one stack, and a tree need walk it only once.
+std::vector<WeighedStack> distinct_stacks(const Profile& profile, std::span<const u32> entries) {
+  constexpr size_t kLead = 12;
+  std::vector<WeighedStack> stacks;
+  absl::flat_hash_map<StackId, u32> places(entries.size());
+  for (size_t at = 0; at < entries.size(); ++at) {
+    if (at + kLead < entries.size()) __builtin_prefetch(&profile.entries[entries[at + kLead]].weight);
+    const Profile::Entry& entry = profile.entries[entries[at]];
+    const auto [place, added] = places.try_emplace(entry.stack, stacks.size());
+    if (added) stacks.push_back({entry.stack});
+    stacks[place->second].weight += entry.weight;
+  }
+  return stacks;
+}
+
+// A row's stacks are scattered, and each is two dependent cache misses from its frames. This starts each of those
+// some stacks ahead. It must be inlined, or the compiler drops it as having no effect.
+[[gnu::always_inline]] inline void prefetch_stacks(const Profile& profile, std::span<const WeighedStack> coming) {
   constexpr size_t kLead = 6;
-  if (coming.size() <= 3 * kLead) return;
-  __builtin_prefetch(&profile.entries[coming[3 * kLead]].stack);
-  __builtin_prefetch(&profile.stacks[profile.entries[coming[2 * kLead]].stack]);
-  const std::span<const LocationId> stack = profile.locations_of(profile.entries[coming[kLead]].stack);
+  if (coming.size() <= 2 * kLead) return;
+  __builtin_prefetch(&profile.stacks[coming[2 * kLead].stack]);
+  const std::span<const LocationId> stack = profile.locations_of(coming[kLead].stack);
   __builtin_prefetch(&stack.front());
   __builtin_prefetch(&stack[stack.size() / 2]);
   __builtin_prefetch(&stack.back());
@@ -177,11 +196,11 @@ StackPosition Table::find_site(StackId stack, u32 site, Toward toward) const {
 
 CallTree Table::tree(const Row& row, Toward toward) const {
   CallTree tree(profile_, names_, toward);
-  for (size_t at = 0; at < row.entries.size(); ++at) {
-    prefetch_stacks(profile_, std::span(row.entries).subspan(at));
-    const Profile::Entry& entry = profile_.entries[row.entries[at]];
-    tree.add(entry.stack, entry.weight,
-             grouping_.children ? std::optional(find_site(entry.stack, row.site, toward)) : std::nullopt);
+  const std::vector<WeighedStack> stacks = distinct_stacks(profile_, row.entries);
+  for (size_t at = 0; at < stacks.size(); ++at) {
+    prefetch_stacks(profile_, std::span(stacks).subspan(at));
+    const auto& [stack, weight] = stacks[at];
+    tree.add(stack, weight, grouping_.children ? std::optional(find_site(stack, row.site, toward)) : std::nullopt);
   }
   return tree;
 }

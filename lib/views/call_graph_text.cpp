@@ -91,9 +91,10 @@ class TreeDrawing {
 
   // The child that has all of the node's weight. Failing that, the node's branches are put to wait.
   std::optional<Node> only_child(const Node& node) {
-    const u64 whole = fractal_ ? node.weight.period : look_.whole_period;
     // A lone stack never divides, and its node has met the threshold.
-    const u64 least = node.path_count == 1 ? 0 : period_at(look_.options.threshold_percent, whole);
+    if (node.path_count == 1) return tree_.follow(node);
+    const u64 whole = fractal_ ? node.weight.period : look_.whole_period;
+    const u64 least = period_at(look_.options.threshold_percent, whole);
     CallTree::Expansion parts = tree_.expand(node, least);
     if (parts.children.size() == 1 && parts.children[0].weight == node.weight) return parts.children[0];
     if (parts.ended == node.weight) return std::nullopt;

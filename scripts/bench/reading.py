@@ -17,6 +17,8 @@ REPORT = ["report", "--stdio", "--no-children", "--no-inline", "-g", "fractal,0.
 ROW = re.compile(rb" *(?:([\d.]+)% +)?([\d.]+)% +(\S+) +(\S+) +\[.\] (.*)")
 # Each tool rounds to hundredths, and a sample in a PLT stub or in padding may go to either neighbour.
 SHARE_TOLERANCE = 0.05
+# perf cuts a few stacks that prof unwinds to the root, which lowers the totals of their outer frames.
+UNWINDING_TOLERANCE = 0.25
 
 
 class Row(NamedTuple):
@@ -36,7 +38,7 @@ def samples_in(bench: Bench, recording: Path) -> int:
     return int(json.loads(output_of(bench.prof, "report", "--stats", "--json", "-i", recording))["samples"])
 
 
-def compare_reports(bench: Bench, ours: Command, theirs: Command) -> None:
+def compare_reports(bench: Bench, ours: Command, theirs: Command, tolerance: float = SHARE_TOLERANCE) -> None:
     """perf's ten heaviest named rows must each be among ours, with the same share. perf leaves parameters out."""
     answer = bench.directory / "answer"
     run(ours, answer)
@@ -49,7 +51,7 @@ def compare_reports(bench: Bench, ours: Command, theirs: Command) -> None:
         # The C library's functions have several names each.
         name = b"" if row.binary.startswith(b"libc.so") else re.split(rb"[<( ]", row.symbol)[0]
         require(any(other.binary == row.binary and name in other.symbol
-                    and abs(other.total - row.total) <= SHARE_TOLERANCE for other in our_rows),
+                    and abs(other.total - row.total) <= tolerance for other in our_rows),
                 f"perf gives {row.symbol.decode()} {row.total}%, and prof does not")
 
 
@@ -62,7 +64,7 @@ def report_on(bench: Bench, name: str, least: float) -> Iterator[Figure]:
     recording = by_perf(bench, name)
     commands: list[Command] = [[bench.prof, *REPORT, "--full-names", "-i", recording],
                                ["perf", *REPORT, "-i", recording]]
-    compare_reports(bench, *commands)
+    compare_reports(bench, commands[0], commands[1])
     imported = bench.directory / "samply.json.gz"
     if name not in ("service-fp", "forks-fp") and shutil.which("samply"):
         commands.append(["samply", "import", "-s", "-o", imported, recording])
@@ -81,7 +83,7 @@ def report_on(bench: Bench, name: str, least: float) -> Iterator[Figure]:
 def report_with_inlines(bench: Bench) -> Iterator[Figure]:
     arguments = ["report", "--stdio", "--children", "--inline", "-i", by_perf(bench, "service-dwarf")]
     commands: list[Command] = [[bench.prof, *arguments], ["perf", *arguments]]
-    compare_reports(bench, *commands)
+    compare_reports(bench, commands[0], commands[1], UNWINDING_TOLERANCE)
     ours, perf = race(bench.runs, *commands)
     yield speedup("`report --children --inline`, service-dwarf", ours.seconds, perf.seconds, 40)
 
