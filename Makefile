@@ -168,7 +168,7 @@ $(SYSROOT):
 
 sanitize:
 	@$(MAKE) test BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
-	  CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+	  CXXFLAGS='-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 BENCH_RUNS ?= 3
 bench:
