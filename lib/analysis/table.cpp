@@ -52,6 +52,14 @@ std::vector<WeighedStack> distinct_stacks(const Profile& profile, std::span<cons
   __builtin_prefetch(profile.locations_of(coming[kLead].stack).data());
 }
 
+std::vector<u32> entries_of_event(const Profile& profile, u32 event) {
+  std::vector<u32> entries;
+  for (u32 index = 0; index < profile.entries.size(); ++index) {
+    if (profile.entries[index].event == event) entries.push_back(index);
+  }
+  return entries;
+}
+
 }  // namespace
 
 // Cells are made once for each distinct context and frame, so that an entry costs only lookups of integers.
@@ -148,14 +156,17 @@ class Table::Builder {
 };
 
 Table::Table(const Profile& profile, const FunctionNames& names, u32 event, Grouping grouping)
+    : Table(profile, names, entries_of_event(profile, event), std::move(grouping)) {}
+
+Table::Table(const Profile& profile, const FunctionNames& names, std::span<const u32> entries, Grouping grouping)
     : profile_(profile),
       names_(names),
       grouping_(std::move(grouping)),
       site_by_slot_(2 * profile.frames.size(), kNoSite) {
   Builder builder(*this);
-  for (u32 index = 0; index < profile.entries.size(); ++index) {
+  for (const u32 index : entries) {
     prefetch_leaves(profile, std::span(profile.entries).subspan(index));
-    if (profile.entries[index].event == event) builder.add(index);
+    builder.add(index);
   }
   std::sort(rows_.begin(), rows_.end(), [this](const Row& a, const Row& b) { return comes_before(a, b); });
 }

@@ -24,6 +24,8 @@ class Table {
   };
 
   Table(const Profile& profile, const FunctionNames& names, u32 event, Grouping grouping);
+  // Of some entries of one event, in ascending order.
+  Table(const Profile& profile, const FunctionNames& names, std::span<const u32> entries, Grouping grouping);
 
   // By total, heaviest first, then by cells.
   std::span<const Row> rows() const { return rows_; }

@@ -10,6 +10,8 @@
 
 namespace prof {
 
+class Recording;
+
 // What is shown at one time.
 struct BrowserSnapshot {
   std::shared_ptr<const Profile> profile;  // never null; it may have no entries
@@ -17,6 +19,8 @@ struct BrowserSnapshot {
   Quality quality;
   std::vector<Notice> notices;  // shown with the quality's warnings and the profile's damage
   std::string status;           // one line for the title: the file's name, or what is being sampled and how fast
+  std::string episode;          // these two are the comment lines of a text report
+  std::string header;
 };
 
 // Feeds a live browser. It is called on the browser's thread, which reads no key meanwhile.
@@ -46,7 +50,11 @@ struct BrowserOptions {
   bool full_names = false;
   bool show_samples = false;
   bool show_period = false;
-  SymbolOptions symbols;  // for finding the code to annotate
+
+  // For finding the code to annotate.
+  SymbolOptions symbols;
+  const Recording* recording = nullptr;
+  RecordedMachine machine;  // without a recording
 };
 
 // Why the browser cannot open: standard output is no terminal, there is no keyboard, or TERM is unset, unknown or

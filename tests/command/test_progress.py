@@ -12,7 +12,7 @@ from harness import PROF, REPOSITORY, prof
 
 RECORDING = REPOSITORY / "tests" / "recordings" / "format-1.data"
 ERASE = b"\r\x1b[K"
-COMMANDS = [["report"], ["report", "--stats"], ["script"], ["export", "--format", "trace", "-o", "trace"]]
+COMMANDS = [["report", "--stdio"], ["report", "--stats"], ["script"], ["export", "--format", "trace", "-o", "trace"]]
 
 
 class Terminal:

@@ -8,6 +8,7 @@
 #include "prof/memory_report.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
+#include "prof/report_browser.h"
 #include "prof/web_output.h"
 #include "pt/recorded_packets.h"
 #include "script/script.h"
@@ -30,7 +31,8 @@ class ReportCommand : public Command {
     declare_input_flags(line, input_);
     declare_table_flags(line);
     line.section("Output");
-    line.flag("--stdio", "print text (the default)", [] {});
+    line.flag("--tui", "open the browser (the default on a terminal)", interface_.tui);
+    line.flag("--stdio", "print text (the default elsewhere)", interface_.stdio);
     line.flag("--json", "print every row as JSON", json_);
     web_.declare(line);
     line.flag("--mem,--mem-mode", "rank code and data by load latency, from IBS or PEBS samples", memory_.wanted);
@@ -57,8 +59,9 @@ class ReportCommand : public Command {
     if (header_ || header_only_) PROF_TRY(require_one_recording(input_, "the header"));
     if (stats_ || dump_ || memory_.wanted)
       PROF_TRY(require_one_recording(input_, stats_ ? "--stats" : dump_ ? "-D" : "--mem"));
-    if (web_.wanted())
-      return web_.run(input_, options_, json_ || header_ || header_only_ || stats_ || dump_ || memory_.wanted);
+    const bool other_output = json_ || header_ || header_only_ || stats_ || dump_ || memory_.wanted;
+    browsing_ = PROF_TRY(wants_browser(interface_, other_output || web_.wanted(), options_, output_));
+    if (web_.wanted()) return web_.run(input_, options_, other_output);
     const Recording recording = PROF_TRY(open_recording(input_.path));
     if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
     if (dump_ && !header_only_) return dump(recording);
@@ -153,7 +156,7 @@ class ReportCommand : public Command {
   Result<int> report(const Recording& recording) {
     input_.load.keep_cpu = has_sort_key(options_.grouping.keys, "cpu");
     input_.load.symbols.lines = needs_lines(options_.grouping.keys);
-    input_.load.symbols.inlines &= inlines_matter();
+    input_.load.symbols.inlines &= browsing_ || inlines_matter();
     input_.filter.in_callers = options_.grouping.children;
     options_.colour = wants_colour(output_);
     SelectedProfile selected = PROF_TRY(load_selection(recording, input_));
@@ -169,6 +172,7 @@ class ReportCommand : public Command {
     if (!json_ && is_split_by_core_type(profile)) {
       selected.notices.push_back({"each type of core has a table of its own", "--hybrid-merge shows them as one"});
     }
+    if (browsing_) return browse_report(recording, input_, std::move(selected), options_);
     const Report report{profile, selected.unfiltered, selected.quality, selected.episode, selected.reclaim};
     PROF_TRY(write_output(output_, [&](Sink& out) {
       write_header_if_asked(out, recording);
@@ -183,6 +187,8 @@ class ReportCommand : public Command {
   MemoryReportFlags memory_;
   WebOutput web_;
   OutputOptions output_;
+  InterfaceFlags interface_;
+  bool browsing_ = false;
   bool json_ = false;
   bool header_ = false;
   bool header_only_ = false;

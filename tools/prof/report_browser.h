@@ -1,0 +1,23 @@
+// Whether report opens the terminal browser, and opening it.
+#pragma once
+
+#include "prof/output.h"
+#include "prof/profile_input.h"
+#include "views/report.h"
+
+namespace prof {
+
+struct InterfaceFlags {
+  bool stdio = false;
+  bool tui = false;
+};
+
+// `other_output` is whether a flag asks for something that is not the tables at all, such as JSON.
+Result<bool> wants_browser(InterfaceFlags flags, bool other_output, const ReportOptions& options,
+                           const OutputOptions& output);
+
+// Gives the exit status.
+Result<int> browse_report(const Recording& recording, const ProfileInput& input, SelectedProfile selected,
+                          const ReportOptions& options);
+
+}  // namespace prof
