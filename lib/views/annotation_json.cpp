@@ -49,7 +49,7 @@ void write_annotation_json(Sink& out, std::span<const AnnotatedEvent> events, co
                            std::span<const Notice> damage) {
   JsonWriter json(out);
   json.begin_object().field("complete", damage.empty()).field("lost", quality.lost);
-  json.key("quality").begin_object().field("summary", summarize(quality)).end_object();
+  write_quality(json, quality);
   write_notices(json, "warnings", quality.warnings);
   write_notices(json, "damage", damage);
   json.key("events").begin_array();

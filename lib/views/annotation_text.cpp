@@ -12,7 +12,14 @@ namespace {
 
 void write_remark(Sink& out, const Notice& notice) {
   out.print("# {}\n", printable(notice.message));
-  if (!notice.remedy.empty()) out.print("#   {}\n", printable(notice.remedy));
+  if (notice.remedy.empty()) return;
+  for (const std::string_view line : split(notice.remedy, '\n')) out.print("#   {}\n", printable(line));
+}
+
+// C++ names run to hundreds of characters. What follows one, such as "+0x10", stays.
+std::string brief_label(std::string_view label) {
+  const size_t end = std::min({label.rfind("+0x"), label.rfind(".cold"), label.rfind("@plt"), label.size()});
+  return printable(abbreviate(label.substr(0, end), NameSyntax::Cpp).text.append(label.substr(end)));
 }
 
 class ListingWriter {
@@ -95,11 +102,10 @@ class ListingWriter {
     return join(parts, "  ");
   }
 
-  // C++ nests a dozen deep, with names of hundreds of characters.
+  // C++ nests a dozen deep.
   static std::string describe_inlined(std::span<const std::string> functions) {
-    const auto brief = [](const std::string& name) { return printable(abbreviate(name, NameSyntax::Cpp).text); };
-    std::string text = "[inlined " + brief(functions.front());
-    if (functions.size() > 1) text += (functions.size() > 2 ? " in ... in " : " in ") + brief(functions.back());
+    std::string text = "[inlined " + brief_label(functions.front());
+    if (functions.size() > 1) text += (functions.size() > 2 ? " in ... in " : " in ") + brief_label(functions.back());
     return text + "]";
   }
 
@@ -151,7 +157,7 @@ class ListingWriter {
     } else {
       text += fmt::format("  {:<7} {}", instruction.mnemonic, instruction.operands);
     }
-    if (!instruction.target_name.empty()) text += fmt::format(" <{}>", printable(instruction.target_name));
+    if (!instruction.target_name.empty()) text += fmt::format(" <{}>", brief_label(instruction.target_name));
     out_.print("{}\n", text);
   }
 

@@ -9,6 +9,25 @@ void write_ratio(JsonWriter& json, std::string_view key, u64 part, u64 whole) {
   whole == 0 ? json.null() : json.value(static_cast<double>(part) / static_cast<double>(whole));
 }
 
+void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping, bool has_calls) {
+  json.begin_object();
+  bool has_host = has_sort_key(grouping.keys, "host");
+  for (size_t key = 0; key < grouping.keys.size(); ++key) {
+    const Cell& cell = table.cell(row, key);
+    json.key(grouping.keys[key]->name);
+    cell.number ? json.value(*cell.number) : json.value(cell.name);
+    if (cell.number && !cell.name.empty() && !std::exchange(has_host, true)) json.field("host", cell.name);
+    if (cell.in_kernel) json.field("kernel", *cell.in_kernel);
+    if (cell.inlined) json.field("inlined", true);
+  }
+  json.field("samples", row.self.samples).field("period", row.self.period);
+  if (has_calls) json.field("calls", row.self.calls);
+  if (grouping.children) json.field("children_samples", row.total.samples).field("children_period", row.total.period);
+  json.end_object();
+}
+
+}  // namespace
+
 void write_quality(JsonWriter& json, const Quality& quality) {
   json.key("quality").begin_object().field("summary", summarize(quality));
   json.field("samples", quality.kept).field("lost", quality.lost).field("chosen_samples", quality.chosen);
@@ -29,25 +48,6 @@ void write_quality(JsonWriter& json, const Quality& quality) {
   }
   json.end_array().end_object();
 }
-
-void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping, bool has_calls) {
-  json.begin_object();
-  bool has_host = has_sort_key(grouping.keys, "host");
-  for (size_t key = 0; key < grouping.keys.size(); ++key) {
-    const Cell& cell = table.cell(row, key);
-    json.key(grouping.keys[key]->name);
-    cell.number ? json.value(*cell.number) : json.value(cell.name);
-    if (cell.number && !cell.name.empty() && !std::exchange(has_host, true)) json.field("host", cell.name);
-    if (cell.in_kernel) json.field("kernel", *cell.in_kernel);
-    if (cell.inlined) json.field("inlined", true);
-  }
-  json.field("samples", row.self.samples).field("period", row.self.period);
-  if (has_calls) json.field("calls", row.self.calls);
-  if (grouping.children) json.field("children_samples", row.total.samples).field("children_period", row.total.period);
-  json.end_object();
-}
-
-}  // namespace
 
 void write_notices(JsonWriter& json, std::string_view key, std::span<const Notice> notices) {
   json.key(key).begin_array();

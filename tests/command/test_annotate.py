@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import WORKLOADS, needs_perf, perf, prof, run
+from simulated_pmu import Scenario, Simulator, intel_pt, needs_simulator, stepped
 from test_foreign import USER, attr, record, sample, words
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 toolchain")
@@ -209,3 +210,15 @@ def test_only_source_is_shown_and_only_as_text(work):
     assert shown() == [("a.c \x1b[2J", True)] and "a.c:2?" in prof("annotate", "--symfs", "/").stdout
     os.renames("a.c", "moved/a.c")
     assert shown() == [] and shown("--prefix", "moved", "--prefix-strip", len(work.parts) - 1)
+
+
+@needs_simulator
+def test_a_trace_counts_each_instruction():
+    scenario = Scenario(stepped())
+    scenario.migrate()
+    machine = Simulator(scenario, intel_pt())
+    machine.prof("record", "-e", "intel_pt//u", "--", *machine.command)
+    rows = [line.split() for line in prof("script", "--itrace=i1i", "-F", "ip,sym").stdout.splitlines()]
+    ran = Counter(int(row[0], 16) % 4096 for row in rows if row[1:] == ["dispatch"])
+    [dispatch] = annotate("dispatch")
+    assert len(ran) > 5 and {address % 4096: count for address, count in sampled(dispatch).items()} == ran
