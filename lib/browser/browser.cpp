@@ -16,6 +16,7 @@ class Browser {
   Result<std::optional<int>> run() {
     while (!leaving_) {
       draw();
+      if (!live_) scope_.prepare_totals();
       const BrowserTerminal::Wake wake = terminal_.wait(live_ && !ended_ ? live_->descriptor() : -1);
       if (wake.signal) return wake.signal;
       // Keys come first, as they were meant for what is on the screen.
@@ -166,6 +167,7 @@ class Browser {
 
   void press_on_table(int key) {
     if (key == 's') {
+      table_->press(kKeyHome);
       change_options([](BrowserOptions& options) {
         options.grouping.children = !options.grouping.children;
         options.toward = options.grouping.children ? Toward::Callees : Toward::Callers;

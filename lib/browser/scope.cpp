@@ -6,6 +6,8 @@
 namespace prof {
 namespace {
 
+constexpr size_t kNoticeableEntries = 200'000;
+
 bool is_of_code(const Zoom& zoom) { return zoom.kind == Zoom::Kind::Binary || zoom.kind == Zoom::Kind::Kernel; }
 
 FunctionId real_function(const Profile& profile, LocationId location) {
@@ -49,7 +51,8 @@ BrowserScope::BrowserScope(BrowserSnapshot snapshot, BrowserOptions options, std
 }
 
 void BrowserScope::forget() {
-  made_ = {};
+  unzoomed_totals_ = {};
+  made_ = unzoomed_ = {};
   ++version_;
 }
 
@@ -71,19 +74,37 @@ void BrowserScope::step_event(int step) {
   forget();
 }
 
+void BrowserScope::set_zooms(std::vector<Zoom> zooms) {
+  if (zooms_.empty()) unzoomed_ = made_;
+  zooms_ = std::move(zooms);
+  made_ = zooms_.empty() ? unzoomed_ : std::array<Made, 2>();
+  ++version_;
+}
+
 void BrowserScope::zoom_in(Zoom zoom) {
   zoom_out(zoom.kind);
-  zooms_.push_back(std::move(zoom));
-  forget();
+  std::vector<Zoom> zooms = zooms_;
+  zooms.push_back(std::move(zoom));
+  set_zooms(std::move(zooms));
 }
 
 bool BrowserScope::zoom_out(std::optional<Zoom::Kind> kind) {
+  std::vector<Zoom> zooms = zooms_;
   const auto found =
-      std::find_if(zooms_.rbegin(), zooms_.rend(), [&](const Zoom& zoom) { return !kind || zoom.kind == *kind; });
-  if (found == zooms_.rend()) return false;
-  zooms_.erase(std::next(found).base());
-  forget();
+      std::find_if(zooms.rbegin(), zooms.rend(), [&](const Zoom& zoom) { return !kind || zoom.kind == *kind; });
+  if (found == zooms.rend()) return false;
+  zooms.erase(std::next(found).base());
+  set_zooms(std::move(zooms));
   return true;
+}
+
+void BrowserScope::prepare_totals() {
+  if (std::exchange(prepared_, true) || options_.grouping.children || entries().size() < kNoticeableEntries) return;
+  unzoomed_totals_ =
+      std::async(std::launch::async | std::launch::deferred,
+                 [&all = profile(), &called = names(), samples = made_[0].chosen, keys = options_.grouping.keys] {
+                   return std::make_shared<const Table>(all, called, samples->entries, Grouping{keys, true});
+                 });
 }
 
 void BrowserScope::set_options(BrowserOptions options) {
@@ -104,8 +125,7 @@ void BrowserScope::toggle_relative() {
 }
 
 void BrowserScope::expect_delay(size_t entries) const {
-  constexpr size_t kNoticeable = 200'000;
-  if (entries >= kNoticeable) busy_();
+  if (entries >= kNoticeableEntries) busy_();
 }
 
 Weight BrowserScope::event_weight() const {
@@ -152,7 +172,9 @@ std::shared_ptr<const Table> BrowserScope::table() {
   std::shared_ptr<const Table>& kept = made_[options_.grouping.children].table;
   if (!kept) {
     expect_delay(entries().size());
-    kept = std::make_shared<const Table>(profile(), names(), entries(), options_.grouping);
+    const bool prepared = options_.grouping.children && zooms_.empty() && unzoomed_totals_.valid();
+    kept = prepared ? unzoomed_totals_.get()
+                    : std::make_shared<const Table>(profile(), names(), entries(), options_.grouping);
   }
   return kept;
 }

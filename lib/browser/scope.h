@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <future>
 
 #include "browser/browser.h"
 
@@ -41,6 +42,8 @@ class BrowserScope {
   void set_options(BrowserOptions options);
   void set_search(std::string search);
   void toggle_relative();
+  // Starts on a large table of totals, on another thread, so that it is there when it is asked for. It acts only once.
+  void prepare_totals();
 
   // Changes with each of the above. What was made from the entries, the table or the names is then void.
   u64 version() const { return version_; }
@@ -92,6 +95,7 @@ class BrowserScope {
   const Chosen& chosen();
   void narrow(std::vector<u32>& entries, const Zoom& zoom) const;
   void forget();
+  void set_zooms(std::vector<Zoom> zooms);
   void make_names();
 
   BrowserSnapshot snapshot_;
@@ -104,6 +108,9 @@ class BrowserScope {
   bool relative_ = false;
   u64 version_ = 1;
   std::array<Made, 2> made_;
+  std::array<Made, 2> unzoomed_;  // kept for the way back
+  bool prepared_ = false;
+  std::future<std::shared_ptr<const Table>> unzoomed_totals_;  // last, as it reads the members above
 };
 
 }  // namespace prof

@@ -107,7 +107,7 @@ ScreenLine& ScreenLine::add(std::string_view text, Ink ink) {
 }
 
 ScreenLine& ScreenLine::add_cell(std::string_view text, size_t width, Ink ink) {
-  constexpr size_t kLeastWithTail = 12;
+  constexpr size_t kLeastWithTail = 24;
   width = std::min(width, room());
   Character shown = shortened(characters_of(text), width, width < kLeastWithTail ? 0 : width / 3);
   used_ += width;

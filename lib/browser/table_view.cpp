@@ -114,8 +114,9 @@ class TableView : public BrowserView {
     PlaceId id = 0;
     Weight weight;
     u32 depth = 0;
-    bool follows = false;   // it has all the weight of the line above
-    const char* rest = "";  // names a line that is no function
+    bool follows = false;      // it has all the weight of the line above
+    const char* rest = "";     // names a line that is no function
+    Branch* folded = nullptr;  // whose light children it stands for
   };
   struct Figure {
     std::string_view heading;
@@ -124,6 +125,12 @@ class TableView : public BrowserView {
 
   const Grouping& grouping() const { return scope_.options().grouping; }
   u64 least_period() { return period_at(scope_.options().percent_limit, scope_.whole_period()); }
+
+  // A long tail of children is folded into one line, which opens.
+  static u64 least_unfolded(const Branch& branch) {
+    constexpr size_t kFewChildren = 6;
+    return branch.children.size() <= kFewChildren ? 0 : period_at(0.5, branch.node.weight.period);
+  }
 
   const Cell* cell_of(const Table::Row& row, std::string_view key_name) const {
     for (size_t key = 0; key < grouping().keys.size(); ++key) {
@@ -201,7 +208,7 @@ class TableView : public BrowserView {
 
   bool can_open(const Item& item) {
     if (item.depth == 0) return table_->has_stacks() || has_more_than_function();
-    return item.branch && !item.follows && !tree_of(item).children(*item.branch).empty();
+    return item.folded || (item.branch && !item.follows && !tree_of(item).children(*item.branch).empty());
   }
   bool has_more_than_function() const { return !has_sort_key(grouping().keys, "sym"); }
 
@@ -212,6 +219,7 @@ class TableView : public BrowserView {
   void open_below(const Item& item) {
     if (!can_open(item)) return;
     open(item);
+    if (item.folded) return;
     KeptTree& tree = tree_of(item);
     const u64 least = period_at(5 * kOpenedPercent, item.weight.period);
     for (std::vector<Branch*> waiting{&branch_of(item)}; !waiting.empty();) {
@@ -227,6 +235,14 @@ class TableView : public BrowserView {
 
   // Lists the frames that follow an open item, and puts its branches to wait.
   void unfold(const Item& item, std::vector<Item>& waiting) {
+    if (item.folded) {
+      for (auto child = item.folded->children.rbegin(); child != item.folded->children.rend(); ++child) {
+        const Weight weight = child->node.weight;
+        if (weight.period >= least_period() && weight.period < least_unfolded(*item.folded))
+          waiting.push_back({item.row, &*child, child->id, weight, item.depth + 1});
+      }
+      return;
+    }
     KeptTree& tree = tree_of(item);
     Branch* last = &branch_of(item);
     while (Branch* next = tree.heir(*last)) {
@@ -236,7 +252,7 @@ class TableView : public BrowserView {
     const std::span<Branch> children = tree.children(*last);
     if (children.empty() && last != &branch_of(item)) return;
     const size_t before = waiting.size();
-    const u64 least = least_period();
+    const u64 least = std::max(least_period(), least_unfolded(*last));
     Weight light;
     for (Branch& child : children) {
       if (child.node.weight.period >= least) {
@@ -253,6 +269,7 @@ class TableView : public BrowserView {
     std::stable_sort(waiting.begin() + static_cast<std::ptrdiff_t>(before), waiting.end(),
                      [](const Item& a, const Item& b) { return a.weight.period > b.weight.period; });
     add_rest(light, "[...]");
+    if (light.samples > 0 && least > least_period()) waiting.back().folded = last;
     std::reverse(waiting.begin() + static_cast<std::ptrdiff_t>(before), waiting.end());
   }
 

@@ -185,7 +185,7 @@ def test_every_way_out_restores_the_terminal(window, recording):
 
 
 def test_suspending(window, recording):
-    window.start("-i", recording)
+    window.keys(shlex.join([PROF, "report", "-i", str(recording)]), "Enter")
     window.wait_for(r"\? keys")
     window.keys("C-z")
     window.wait_for("Stopped")
