@@ -64,7 +64,8 @@ class Window:
     def check_rows(self, event, count=3, fields=("period",), whole=None):
         """The top rows come to be those of an event of report --json."""
         whole = whole or event["unfiltered_period"]
-        wanted = [([round(10000 * row[field] / whole) for field in fields], row["sym"]) for row in event["rows"][:count]]
+        wanted = [([round(10000 * row[field] / whole) for field in fields], row["sym"])
+                  for row in event["rows"][:count]]
         assert wanted
         self.wait(lambda screen: wanted == [([round(100 * float(share[:-1])) for share in shares.split()], name)
                                             for shares, name in ROW.findall(screen)[:len(wanted)]])
