@@ -51,7 +51,7 @@ objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1
 PRECOMPILED := $(BUILD)/obj/precompiled.h
 MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
 
-.PHONY: all bench bench-flight clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
+.PHONY: all bench bench-flight bench-top clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
 all: $(BUILD)/prof
 
 PROF_INPUTS := $(call objects,$(TOOL_SOURCES)) $(if $(ARCHIVES),$(BUILD)/obj/tools/link/fmt.o $(BUILD)/obj/tools/link/capstone.o) $(BUILD)/libprof.a
@@ -183,6 +183,9 @@ $(BUILD)/replay-rings: $(BUILD)/obj/tests/bench/replay_rings.o $(BUILD)/libprof.
 SOAK_SECONDS ?= 600
 bench-flight: $(BUILD)/prof
 	$(PYTHON) -B scripts/bench_flight.py $(BUILD)/prof $(SOAK_SECONDS)
+
+bench-top: $(BUILD)/prof
+	$(PYTHON) -B scripts/bench_top.py $(BUILD)/prof $(SOAK_SECONDS)
 
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.cpp)))

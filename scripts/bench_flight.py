@@ -11,7 +11,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Callable, Iterator, NamedTuple
 
 SPLIT = Path(__file__).resolve().parents[1] / "tests" / "workloads" / "split.c"
 ARMED_SECONDS = 30
@@ -62,23 +62,30 @@ def measure_armed(recorder: "subprocess.Popen[str]") -> bool:
     return percent < MOST_CPU_PERCENT and end.resident_mb < MOST_MB
 
 
-def soak(recorder: "subprocess.Popen[str]", seconds: int) -> bool:
+def is_flat(pid: int, seconds: int, after_each_tenth: Callable[[], None]) -> bool:
     readings = []
     print("seconds  turns  resident MB  descriptors  CPU %")
-    with running("sh", "-c", CHURN):
-        for tenth in range(1, 11):
-            before = usage_of(recorder.pid)
-            time.sleep(seconds / 10)
-            readings.append(usage_of(recorder.pid))
-            now = readings[-1]
-            print(f"{tenth * seconds // 10:7}  {int(Path('turns').read_text()):5}  {now.resident_mb:11.1f}  "
-                  f"{now.descriptors:11}  {1000 * (now.cpu_seconds - before.cpu_seconds) / seconds:5.2f}", flush=True)
-            recorder.send_signal(signal.SIGUSR2)
-            wait_for(recorder, "wrote")
+    for tenth in range(1, 11):
+        before = usage_of(pid)
+        time.sleep(seconds / 10)
+        readings.append(usage_of(pid))
+        now = readings[-1]
+        print(f"{tenth * seconds // 10:7}  {int(Path('turns').read_text()):5}  {now.resident_mb:11.1f}  "
+              f"{now.descriptors:11}  {1000 * (now.cpu_seconds - before.cpu_seconds) / seconds:5.2f}", flush=True)
+        after_each_tenth()
     # Both rise and fall with each sweep, so peaks are compared.
     early, late = readings[:5], readings[5:]
     return (max(usage.resident_mb for usage in late) < 1.15 * max(usage.resident_mb for usage in early)
             and max(usage.descriptors for usage in late) < 1.5 * max(usage.descriptors for usage in early))
+
+
+def soak(recorder: "subprocess.Popen[str]", seconds: int) -> bool:
+    def capture() -> None:
+        recorder.send_signal(signal.SIGUSR2)
+        wait_for(recorder, "wrote")
+
+    with running("sh", "-c", CHURN):
+        return is_flat(recorder.pid, seconds, capture)
 
 
 def main() -> None:

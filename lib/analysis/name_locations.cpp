@@ -41,6 +41,11 @@ void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames
 }  // namespace
 
 void name_locations(Profile& profile, const ImageTable& images, const ImageNamer& namer) {
+  name_locations(
+      profile, [&](ImageId id) -> const Image& { return images[id]; }, namer);
+}
+
+void name_locations(Profile& profile, const std::function<const Image&(ImageId)>& image_with, const ImageNamer& namer) {
   const auto& locations = profile.locations;
   std::vector<LocationId> order(locations.size());
   std::iota(order.begin(), order.end(), 0);
@@ -53,7 +58,7 @@ void name_locations(Profile& profile, const ImageTable& images, const ImageNamer
     runs.push_back(LocationRun(order).subspan(first, end - first));
   }
 
-  const auto image_of = [&](LocationRun run) -> const Image& { return images[locations[run[0]].image]; };
+  const auto image_of = [&](LocationRun run) -> const Image& { return image_with(locations[run[0]].image); };
   std::vector<ImageNames> names(runs.size());
   parallel_for(runs.size(), [&](size_t index) {
     std::vector<u64> offsets;

@@ -13,5 +13,6 @@ using ImageNamer = std::function<ImageNames(const Image& image, std::span<const 
 
 // The locations' images are ids in `images` on entry, and afterwards in the profile's own list of those in use.
 void name_locations(Profile& profile, const ImageTable& images, const ImageNamer& namer);
+void name_locations(Profile& profile, const std::function<const Image&(ImageId)>& image_with, const ImageNamer& namer);
 
 }  // namespace prof

@@ -38,7 +38,9 @@ Buffer JitWatch::collect(const ImageTable& images, const UsedPlaces& used) {
     if (images[id].is_jit()) sampled[images[id].pid] = addresses;
   }
   // Even without names, so that no reader looks for files that were not there, or were refused, at the time.
-  return sampled.empty() ? Buffer() : encode_jit_code(state_->finder.collect(sampled));
+  return sampled.empty() ? Buffer() : encode_jit_code(read(sampled));
 }
+
+JitCode JitWatch::read(const JitAddresses& sampled) { return state_->finder.collect(sampled); }
 
 }  // namespace prof

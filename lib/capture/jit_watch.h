@@ -7,6 +7,7 @@
 
 #include "capture/binary_keeper.h"
 #include "process/image_table.h"
+#include "symbols/jit_code.h"
 
 namespace prof {
 
@@ -29,6 +30,7 @@ class JitWatch {
   // The content of a Jit attachment: what the files say of the code at the anonymous addresses in `used`. Empty if
   // there is nothing to store.
   Buffer collect(const ImageTable& images, const UsedPlaces& used);
+  JitCode read(const JitAddresses& sampled);
 
  private:
   struct State;

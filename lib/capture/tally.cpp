@@ -31,6 +31,19 @@ u64 count_in_lost_record(Record record) {
 
 }  // namespace
 
+Losses losses_in(Record record, RingFamily family) {
+  if (record.type() == PERF_RECORD_LOST_SAMPLES) return {.samples = Cursor(record.body()).u64()};
+  Losses lost{.throttles = record.type() == PERF_RECORD_THROTTLE};
+  (family == kSideBandRings ? lost.side_band : lost.samples) = count_in_lost_record(record);
+  return lost;
+}
+
+void add_losses(Losses& sum, const Losses& more) {
+  sum.samples += more.samples;
+  sum.side_band += more.side_band;
+  sum.throttles += more.throttles;
+}
+
 std::vector<Notice> explain_unsampled_time(const EventSet& events, const Totals& totals) {
   const OpenEvent& first = events.events().front();
   const Attr& attr = first.spec.attr;
@@ -64,18 +77,14 @@ void Tally::add(Bytes records, RingFamily family) {
       ++found.samples;
       // Every event of a recording has the same fields up to the time.
       widen(found.sample_times, parse_sample_id(events_[0].attr, record).time_ns);
-    } else if (record.type() == PERF_RECORD_LOST_SAMPLES) {
-      found.lost.samples += Cursor(record.body()).u64();
     } else {
-      found.lost.throttles += record.type() == PERF_RECORD_THROTTLE;
+      add_losses(found.lost, losses_in(record, family));
       ring_loss += count_in_lost_record(record);
     }
   }
   const std::lock_guard lock(mutex_);
   totals_.samples += found.samples;
-  totals_.lost.samples += found.lost.samples;
-  totals_.lost.throttles += found.lost.throttles;
-  lost_in(family) += ring_loss;
+  add_losses(totals_.lost, found.lost);
   reported_by_rings_[family] += ring_loss;
   if (found.sample_times) {
     widen(totals_.sample_times, found.sample_times->first_ns);

@@ -16,6 +16,10 @@ struct Totals {
   std::optional<TimeRange> sample_times;
 };
 
+// What a record from a ring of that family says was lost.
+Losses losses_in(Record record, RingFamily family);
+void add_losses(Losses& sum, const Losses& more);
+
 // Each new task starts a whole period from its first sample, so one that lives less than that is never seen. The
 // kernel's count of a clock event shows when that has hidden much of the time.
 std::vector<Notice> explain_unsampled_time(const EventSet& events, const Totals& totals);

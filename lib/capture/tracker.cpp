@@ -161,7 +161,7 @@ void Tracker::forget_exited(u64 before_ns, u64 now_ns) {
   }
 }
 
-void Tracker::sweep() {
+void Tracker::sweep(std::vector<const Image*> wanted) {
   const std::lock_guard lock(mutex_);
   const std::unique_lock model_lock(model_mutex_);
   if (std::exchange(lost_records_, false)) find_unreported_exits();
@@ -171,10 +171,8 @@ void Tracker::sweep() {
   for (const ImageId id : model_.images().remove_unused(in_use)) {
     if (tables_) tables_->forget(id);
   }
-  std::vector<const Image*> images;
-  images.reserve(in_use.size());
-  for (const ImageId id : in_use) images.push_back(&model_.images()[id]);
-  keeper_.keep_only(images);
+  for (const ImageId id : in_use) wanted.push_back(&model_.images()[id]);
+  keeper_.keep_only(wanted);
   // A process whose records are still waiting is not in the model yet.
   if (waiting_.empty()) jit_.keep_only([&](u32 pid) { return model_.knows_process(pid); });
 }
@@ -200,6 +198,11 @@ void Tracker::forget_removed_cgroups() {
     if (!existing.contains(id)) removed_cgroups_.emplace(id, newest_ns_);
   }
   cgroups_at_last_look_ = existing.size();
+}
+
+JitCode Tracker::generated_code(const JitAddresses& sampled) {
+  const std::lock_guard lock(mutex_);
+  return jit_.read(sampled);
 }
 
 std::vector<Attachment> Tracker::name(const UsedPlaces& used) {

@@ -44,10 +44,14 @@ class Tracker {
 
   // For a recorder that never names the forgotten past: lets go of the files, images and cgroups that only it needed.
   // No image id from before the call may be used after it.
-  void sweep();
+  // The files of `wanted` are kept too.
+  void sweep(std::vector<const Image*> wanted = {});
 
   // The attachments that name these places.
   std::vector<Attachment> name(const UsedPlaces& used);
+  // For a caller that names them itself, from any thread.
+  std::optional<NamedElf> open_held(const Image& image) const { return keeper_.open(image); }
+  JitCode generated_code(const JitAddresses& sampled);
 
  private:
   class Stage;

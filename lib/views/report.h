@@ -25,6 +25,7 @@ struct ReportOptions {
   // These are for text alone.
   CallGraphOptions call_graph;
   bool full_names = false;  // implied by a separator, and by folded stacks
+  size_t most_rows = ~size_t{0};
   bool show_samples = false;
   bool show_period = false;
   std::string separator;  // between fields, instead of aligning them

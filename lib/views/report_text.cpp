@@ -46,6 +46,7 @@ class TableText {
         options_(options),
         look_{with_defaults(options), whole_period, options.colour},
         rows_(table.rows_reaching(period_at(options.percent_limit, whole_period))) {
+    rows_ = rows_.first(std::min(rows_.size(), options.most_rows));
     if (!table.has_stacks()) look_.options.style = Style::None;
     if (options.grouping.children) columns_.push_back({Field::Total, "Children"});
     columns_.push_back({Field::Self, options.grouping.children ? "Self" : "Overhead"});
@@ -65,7 +66,8 @@ class TableText {
       draw_call_graph(part, table_, rows_[index], look_);
     });
     if (const size_t hidden = table_.rows().size() - rows_.size(); hidden > 0 && !options_.quiet) {
-      out.print("# {} under {}% not shown\n", count_of(hidden, "row"), options_.percent_limit);
+      out.print("# {}{} not shown\n", count_of(hidden, "row"),
+                rows_.size() == options_.most_rows ? "" : fmt::format(" under {}%", options_.percent_limit));
     }
   }
 

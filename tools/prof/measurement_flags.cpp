@@ -97,6 +97,11 @@ void declare_timing(CommandLine& line, RunOptions& run) {
               "take enable, disable, stop and snapshot from fifo:CONTROL[,ACK] or\nfd:CONTROL[,ACK]; with -D -1, start "
               "disabled",
               run.control);
+}
+
+}  // namespace
+
+void declare_duration_flag(CommandLine& line, RunOptions& run) {
   line.option("--duration", "TIME", "stop after this many seconds, or a time like 500ms or 2m",
               [&run](std::string_view text) -> Status {
                 run.duration_ns = PROF_TRY(parse_duration_ns(text));
@@ -105,17 +110,20 @@ void declare_timing(CommandLine& line, RunOptions& run) {
               });
 }
 
-}  // namespace
-
-void declare_measurement_flags(CommandLine& line, Measurement& measurement, const FilterClaim& claim) {
+void declare_events_and_target(CommandLine& line, Measurement& measurement, const FilterClaim& claim) {
   measurement.run.tell = [](const Notice& notice) { tell(notice); };
   line.operands("[--] [COMMAND [ARGUMENTS]]");
   line.section("Events");
   declare_events(line, measurement.events, claim);
   line.section("Target");
   declare_target(line, measurement.target, measurement.cgroups);
+}
+
+void declare_measurement_flags(CommandLine& line, Measurement& measurement, const FilterClaim& claim) {
+  declare_events_and_target(line, measurement, claim);
   line.section("Timing");
   declare_timing(line, measurement.run);
+  declare_duration_flag(line, measurement.run);
   line.section("Options");
 }
 

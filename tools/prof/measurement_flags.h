@@ -12,5 +12,8 @@ using FilterClaim = std::function<std::optional<Status>(std::string_view filter)
 // -e --filter -G --for-each-cgroup -p -t -a -C -i -D --duration, and the operands as the command to run, which the
 // caller copies into `measurement.target.command`.
 void declare_measurement_flags(CommandLine& line, Measurement& measurement, const FilterClaim& claim = {});
+// Parts of those, for a command that has no -D or --control.
+void declare_events_and_target(CommandLine& line, Measurement& measurement, const FilterClaim& claim = {});
+void declare_duration_flag(CommandLine& line, RunOptions& run);
 
 }  // namespace prof

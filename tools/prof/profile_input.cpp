@@ -136,22 +136,30 @@ void declare_input_flags(CommandLine& line, ProfileInput& input) {
   line.flag("--hybrid-merge", "show a hybrid CPU's events for each type of core as one", input.merge_hybrid);
 }
 
+void declare_name_filters(CommandLine& line, Filter& filter, const NameFilterFlags& flags) {
+  line.option(flags.comms, "NAMES", "only these commands", add_names(filter.comms));
+  line.option(flags.dsos, "NAMES", "only samples that fell in these binaries", add_names(filter.dsos));
+  line.option(flags.symbols, "NAMES", "only samples that fell in these functions", add_names(filter.symbols));
+}
+
+void declare_max_stack_flag(CommandLine& line, std::optional<u32>& max_stack) {
+  line.option("--max-stack", "N", "only the innermost N addresses of each stack",
+              [&max_stack](std::string_view text) -> Status {
+                max_stack = static_cast<u32>(PROF_TRY(parse_count(text, 1, ~u32{0})));
+                return {};
+              });
+}
+
 void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag) {
   line.section("Choosing samples");
-  line.option("-c,--comms", "NAMES", "only these commands", add_names(input.filter.comms));
-  line.option(dsos_flag, "NAMES", "only samples that fell in these binaries", add_names(input.filter.dsos));
-  line.option("-S,--symbols", "NAMES", "only samples that fell in these functions", add_names(input.filter.symbols));
+  declare_name_filters(line, input.filter, {.dsos = dsos_flag});
   line.option("--pid", "PIDS", "only these processes", add_ids(input.filter.pids));
   line.option("--tid", "TIDS", "only these threads", add_ids(input.filter.tids));
   line.option("-C,--cpu", "CPUS", "only these CPUs, as in 0,2-3", store_parsed(input.load.cpus, parse_some_cpus));
   line.option("--time", "SPAN",
               "only START,STOP in seconds, slices such as 10%/2 and 0%-25%,\nor before or after a capture's trigger",
               store_parsed(input.time, parse_time_selection));
-  line.option("--max-stack", "N", "only the innermost N addresses of each stack",
-              [&input](std::string_view text) -> Status {
-                input.max_stack = static_cast<u32>(PROF_TRY(parse_count(text, 1, ~u32{0})));
-                return {};
-              });
+  declare_max_stack_flag(line, input.max_stack);
 }
 
 Result<Recording> open_recording(const std::string& path) {

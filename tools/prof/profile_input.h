@@ -31,6 +31,14 @@ void declare_input_flags(CommandLine& line, ProfileInput& input);
 // The two halves of those, without --inline and --no-inline.
 void declare_recording_flags(CommandLine& line, ProfileInput& input);
 void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag);
+// Parts of the second half, for a command that has other uses for some letters.
+struct NameFilterFlags {
+  std::string_view comms = "-c,--comms";
+  std::string_view dsos;
+  std::string_view symbols = "-S,--symbols";
+};
+void declare_name_filters(CommandLine& line, Filter& filter, const NameFilterFlags& flags);
+void declare_max_stack_flag(CommandLine& line, std::optional<u32>& max_stack);
 
 // On a terminal, a long read shows its progress from here until the output starts.
 Result<Recording> open_recording(const std::string& path);

@@ -9,6 +9,7 @@
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "prof/report_browser.h"
+#include "prof/table_flags.h"
 #include "prof/web_output.h"
 #include "pt/recorded_packets.h"
 #include "script/script.h"
@@ -75,11 +76,7 @@ class ReportCommand : public Command {
  private:
   void declare_table_flags(CommandLine& line) {
     line.section("Rows and call graphs");
-    line.option("-s,--sort", "KEYS",
-                "group by comm, pid, tid, dso, sym, srcline, srcfile, cpu, cgroup\nor host (default comm,dso,sym)",
-                store_parsed(options_.grouping.keys, parse_sort_keys));
-    line.flag("--children", "count a sample for its callers too", options_.grouping.children);
-    line.flag("--no-children", "count it only where it fell (the default)", options_.grouping.children, false);
+    declare_row_flags(line, options_);
     line.optional("-g,--call-graph", "HOW",
                   "fractal, graph, flat, folded or none; threshold; limit; callee or caller;\n"
                   "percent, period or count (default fractal,0.5,callee)",
@@ -91,12 +88,6 @@ class ReportCommand : public Command {
                   memory_.percent_limit = options_.percent_limit;
                   return {};
                 });
-    line.option("--percentage", "OF", "absolute (the default): shares of all samples; relative: of those chosen",
-                [this](std::string_view text) -> Status {
-                  options_.relative = text == "relative";
-                  if (options_.relative || text == "absolute") return {};
-                  return fail_usage(fmt::format("'{}' is not absolute or relative", text));
-                });
     line.optional("--itrace", "WHAT",
                   "count an Intel PT trace's i[PERIOD] samples (g[N] frames), or its b branches,\n"
                   "c calls or r returns, instead of every instruction",
@@ -105,10 +96,6 @@ class ReportCommand : public Command {
                     if (text) input_.load.itrace = PROF_TRY(parse_itrace(*text));
                     return {};
                   });
-    line.flag("--full-names", "show C++ and Rust names whole, with parameters and template arguments",
-              options_.full_names);
-    line.flag("-n,--show-nr-samples", "add a column of sample counts", options_.show_samples);
-    line.flag("--show-total-period", "add a column of event counts", options_.show_period);
     line.option("-t,--field-separator", "TEXT", "separate fields with this instead of aligning them",
                 store_parsed(options_.separator, parse_field_separator));
   }

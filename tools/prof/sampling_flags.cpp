@@ -19,17 +19,6 @@ Result<u64> parse_frequency(std::string_view text) {
   return static_cast<u64>(*most);
 }
 
-// A number of pages, or a size with a unit. Either is rounded up to a power of two, as perf does.
-Result<size_t> parse_ring_pages(std::string_view text) {
-  const u64 most = kLargestRingBytes / page_size();
-  const bool in_pages = !text.empty() && std::isdigit(static_cast<u8>(text.back()));
-  const u64 pages =
-      in_pages ? PROF_TRY(parse_count(text, 1, most)) : (PROF_TRY(parse_size(text)) - 1) / page_size() + 1;
-  if (pages > most)
-    return fail(fmt::format("'{}' is not between one page and {}", text, format_size(kLargestRingBytes)));
-  return std::bit_ceil(pages);
-}
-
 // Pages too, as in perf; but it is not rounded, since it decides how much a snapshot holds.
 Result<u64> parse_aux_size(std::string_view text) {
   const bool in_pages = !text.empty() && std::isdigit(static_cast<u8>(text.back()));
@@ -84,7 +73,29 @@ Result<clockid_t> parse_clock(std::string_view text) {
               "the clocks are monotonic, monotonic_raw, realtime, boottime and tai");
 }
 
-Status parse_call_graph(std::string_view text, SamplingOptions& options) {
+// -F and -c each say how often, so one excludes the other.
+template <typename Parse>
+CommandLine::Handler rate_handler(std::optional<u64>& rate, const std::optional<u64>& other, Parse parse) {
+  return [&rate, &other, parse](std::string_view text) -> Status {
+    if (other) return fail("-F and -c cannot both be given", "an event can have its own rate: -e cpu-clock/freq=99/");
+    rate = PROF_TRY(parse(text));
+    return {};
+  };
+}
+
+}  // namespace
+
+Result<size_t> parse_ring_pages(std::string_view text) {
+  const u64 most = kLargestRingBytes / page_size();
+  const bool in_pages = !text.empty() && std::isdigit(static_cast<u8>(text.back()));
+  const u64 pages =
+      in_pages ? PROF_TRY(parse_count(text, 1, most)) : (PROF_TRY(parse_size(text)) - 1) / page_size() + 1;
+  if (pages > most)
+    return fail(fmt::format("'{}' is not between one page and {}", text, format_size(kLargestRingBytes)));
+  return std::bit_ceil(pages);
+}
+
+Status parse_stack_mode(std::string_view text, SamplingOptions& options) {
   const size_t comma = text.find(',');
   const std::string_view mode = text.substr(0, comma);
   const std::optional<std::string_view> detail =
@@ -109,28 +120,20 @@ Status parse_call_graph(std::string_view text, SamplingOptions& options) {
   return {};
 }
 
-// -F and -c each say how often, so one excludes the other.
-template <typename Parse>
-CommandLine::Handler rate_handler(std::optional<u64>& rate, const std::optional<u64>& other, Parse parse) {
-  return [&rate, &other, parse](std::string_view text) -> Status {
-    if (other) return fail("-F and -c cannot both be given", "an event can have its own rate: -e cpu-clock/freq=99/");
-    rate = PROF_TRY(parse(text));
-    return {};
-  };
-}
-
-}  // namespace
-
-void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
+void declare_rate_flags(CommandLine& line, SamplingOptions& options) {
   line.section("Sampling");
   line.option("-F,--freq", "HZ", "samples per second, or 'max' (default 999)",
               rate_handler(options.frequency, options.period, parse_frequency));
   line.option("-c,--count", "N", "sample every N events",
               rate_handler(options.period, options.frequency,
                            [](std::string_view text) { return parse_count(text, 1, kLargestRate); }));
+}
+
+void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
+  declare_rate_flags(line, options);
   line.flag("-g", "record call chains (the default, except with IBS)", options.call_graph_asked);
   line.option("--call-graph", "MODE", "auto (the default), dwarf[,SIZE], fp[,DEPTH] or none",
-              [&](std::string_view text) { return parse_call_graph(text, options); });
+              [&](std::string_view text) { return parse_stack_mode(text, options); });
   line.flag("--keep-stacks", "store the raw copies of the stack, as perf does", options.keep_stacks);
   line.option("-m,--mmap-pages", "PAGES[,AUX]",
               "each CPU's ring, in pages or as a size such as 4M; after a comma,\nthe AUX buffer of Intel PT",

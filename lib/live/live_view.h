@@ -1,0 +1,23 @@
+// What is shown of each live Profile: the samples that the filters keep, their quality, and the time that they cover.
+#pragma once
+
+#include "analysis/filter.h"
+#include "browser/browser.h"
+#include "live/live_profiler.h"
+
+namespace prof {
+
+struct LiveChoice {
+  Filter filter;
+  bool hide_kernel = false;
+  bool hide_user = false;
+  std::optional<u32> max_stack;
+};
+
+// `target` is as from describe_target().
+BrowserSnapshot make_snapshot(LiveProfile live, const LiveChoice& choice, std::string_view target);
+
+// "process 1234", "cgroup web, CPUs 0-3"
+std::string describe_target(const Measurement& measurement);
+
+}  // namespace prof

@@ -1,0 +1,60 @@
+// The last stage of each lane when nothing is stored: it sums samples into slices of time, by their own timestamps.
+#pragma once
+
+#include <atomic>
+
+#include "analysis/profile.h"
+#include "capture/sampling_plan.h"
+#include "capture/tracker.h"
+
+namespace prof {
+
+// What one lane had in one slice of time. It refers to nothing outside itself.
+struct LaneSlice {
+  u64 index = 0;
+  Profile counts;  // without events, and its locations have no frames
+};
+
+// Where slices begin, on the monotonic clock. The first may be shorter than the rest.
+struct SliceGrid {
+  u64 origin_ns = 0;
+  u64 first_ns = 0;
+  u64 length_ns = 0;
+
+  u64 index_at(u64 time_ns) const {
+    return time_ns < origin_ns + first_ns ? 0 : 1 + (time_ns - origin_ns - first_ns) / length_ns;
+  }
+  u64 start_of(u64 index) const { return index == 0 ? origin_ns : origin_ns + first_ns + (index - 1) * length_ns; }
+};
+
+class SliceCounter {
+ public:
+  // A slice that has not been taken is dropped once it is `most_waiting` behind the newest. The references must
+  // outlive the stages.
+  SliceCounter(const Metadata& metadata, const Tracker& tracker, u64 most_waiting, bool keep_cpu);
+  ~SliceCounter();
+
+  // Call it for every lane before the rest is used. The counter must outlive the stage.
+  std::unique_ptr<RecordConsumer> make_stage(RingFamily family);
+
+  // Forgets what has been counted, and from now on counts what happens from `since_ns`.
+  void restart(const SliceGrid& grid, u64 since_ns);
+  // Those before `end`.
+  std::vector<LaneSlice> take(u64 end);
+  // The slices before this one may have been dropped.
+  u64 first_whole() const { return first_whole_; }
+
+ private:
+  struct LaneState;
+  class Stage;
+
+  const Metadata& metadata_;
+  const EventTable events_{metadata_.events};
+  const Tracker& tracker_;
+  const u64 most_waiting_;
+  const bool keep_cpu_;
+  std::atomic<u64> first_whole_ = 0;
+  std::vector<std::unique_ptr<LaneState>> lanes_;
+};
+
+}  // namespace prof
