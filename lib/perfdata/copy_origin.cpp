@@ -3,14 +3,9 @@
 #include <algorithm>
 
 namespace prof {
-namespace {
-
-constexpr AttachmentKind kOriginAttachment{7};
-
-}  // namespace
 
 Attachment describe_origin(const Survey& original) {
-  Attachment origin{kOriginAttachment};
+  Attachment origin{AttachmentKind::Origin};
   Encoder out(origin.content);
   out.varint(original.modified_ns);
   out.varint(original.lost.samples);
@@ -20,7 +15,7 @@ Attachment describe_origin(const Survey& original) {
 }
 
 void apply_origin(std::vector<Attachment>& attachments, Survey& copy) {
-  const auto origin = std::ranges::find(attachments, kOriginAttachment, &Attachment::kind);
+  const auto origin = std::ranges::find(attachments, AttachmentKind::Origin, &Attachment::kind);
   if (origin == attachments.end()) return;
   Cursor in(origin->content);
   const u64 modified_ns = in.varint();
