@@ -61,6 +61,8 @@ std::vector<std::string> as_decimal(std::span<const u32> ids) {
   return texts;
 }
 
+std::vector<std::string> binary_spellings(const Profile::Binary& binary) { return {binary.name, binary.image.path}; }
+
 std::vector<std::string> symbol_spellings(const Profile& profile, const FunctionNames& names, LocationId location) {
   std::vector<std::string> spellings;
   for (const Profile::Frame& frame : profile.frames_of(location)) {
@@ -99,9 +101,8 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
                  [&](u32 id) { return Texts{std::to_string(threads[id].pid)}; });
   Criterion tids("thread", as_decimal(filter.tids), threads.size(),
                  [&](u32 id) { return Texts{std::to_string(threads[id].tid)}; });
-  Criterion dsos("shared object", filter.dsos, profile.images.size(), [&](ImageId id) {
-    return Texts{profile.images[id].name, profile.images[id].image.path};
-  });
+  Criterion dsos("shared object", filter.dsos, profile.images.size(),
+                 [&](ImageId id) { return binary_spellings(profile.images[id]); });
   Criterion symbols("symbol", filter.symbols, profile.locations.size(),
                     [&](LocationId id) { return symbol_spellings(profile, names, id); });
 
@@ -126,6 +127,18 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
     result.unmatched.push_back({"no sample matches all of the filters at once"});
   }
   return result;
+}
+
+std::vector<bool> matching_functions(const Profile& profile, const Filter& filter) {
+  if (filter.dsos.empty() && filter.symbols.empty()) return {};
+  const FunctionNames names(profile);
+  Criterion dsos("", filter.dsos, profile.images.size(),
+                 [&](ImageId id) { return binary_spellings(profile.images[id]); });
+  Criterion symbols("", filter.symbols, profile.functions.size(), [&](FunctionId id) { return names.spellings(id); });
+  std::vector<bool> matching(profile.functions.size());
+  for (FunctionId id = 0; id < matching.size(); ++id)
+    matching[id] = dsos.accepts(profile.functions[id].image) && symbols.accepts(id);
+  return matching;
 }
 
 void limit_stack_depth(Profile& profile, u32 depth) {

@@ -24,6 +24,9 @@ struct Filtered {
 
 Filtered apply_filter(Profile& profile, const Filter& filter);
 
+// By function: whether it matches the filter's binaries and symbols. Empty if the filter names neither.
+std::vector<bool> matching_functions(const Profile& profile, const Filter& filter);
+
 // Keeps the innermost `depth` addresses of each stack, which cuts it. `depth` is at least 1.
 void limit_stack_depth(Profile& profile, u32 depth);
 

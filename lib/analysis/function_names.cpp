@@ -80,6 +80,8 @@ FunctionNames::~FunctionNames() = default;
 std::vector<std::string> FunctionNames::spellings(FunctionId function) const {
   const Profile::Function& source = profile_.functions[function];
   const FunctionName& name = of(function);
+  // Merging may have said which build a label is of: "app+0x1a40 [build 3f2a9c01d4e7]".
+  if (source.labelled) return {name.full, name.shown, source.symbol.substr(0, source.symbol.find(" ["))};
   return {source.symbol, name.full, name.shown, std::string(bare_name(name.full)),
           abbreviate(name.full, syntax_of(profile_, source)).text};
 }

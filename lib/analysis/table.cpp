@@ -65,7 +65,10 @@ std::vector<u32> entries_of_event(const Profile& profile, u32 event) {
 // Cells are made once for each distinct context and frame, so that an entry costs only lookups of integers.
 class Table::Builder {
  public:
-  explicit Builder(Table& table) : table_(table), profile_(table.profile_), source_(table.profile_, table.names_) {}
+  explicit Builder(Table& table) : table_(table), profile_(table.profile_), source_(table.profile_, table.names_) {
+    const Grouping& grouping = table.grouping_;
+    if (grouping.children && grouping.filter.in_callers) with_rows_ = matching_functions(profile_, grouping.filter);
+  }
 
   void add(u32 index) {
     const Profile::Entry& entry = profile_.entries[index];
@@ -76,16 +79,23 @@ class Table::Builder {
                                                has_call_chains(profile_.events[entry.event].attr));
 
     // A sample belongs to the real function, but to the line of the innermost inlined one.
-    count(index, context, site_of(sampled, by_line_ ? 0 : sampled.frame_count - 1)).self += entry.weight;
+    const u32 own = by_line_ ? 0 : sampled.frame_count - 1;
+    if (has_row(sampled, own)) count(index, context, site_of(sampled, own)).self += entry.weight;
     if (!table_.grouping_.children) return;
     for (const LocationId id : stack) {
       const Profile::Location& location = profile_.locations[id];
-      for (u32 frame = 0; frame < location.frame_count; ++frame) count(index, context, site_of(location, frame));
+      for (u32 frame = 0; frame < location.frame_count; ++frame) {
+        if (has_row(location, frame)) count(index, context, site_of(location, frame));
+      }
     }
   }
 
  private:
   using Index = absl::flat_hash_map<Hash128, u32, Hash128::Hasher>;
+
+  bool has_row(const Profile::Location& location, u32 frame) const {
+    return with_rows_.empty() || with_rows_[profile_.frames[location.first_frame + frame].function];
+  }
 
   // Of the cells in `cells_`.
   u32 intern(Index& index, std::vector<Cells>& distinct) {
@@ -146,6 +156,7 @@ class Table::Builder {
   const Profile& profile_;
   CellSource source_;
   bool by_line_ = needs_lines(table_.grouping_.keys);
+  std::vector<bool> with_rows_;  // by function; empty for all
   Cells cells_;
   std::string identity_;
   Index context_index_;

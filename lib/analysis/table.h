@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "analysis/filter.h"
 #include "analysis/sort_keys.h"
 
 namespace prof {
@@ -10,6 +11,8 @@ struct Grouping {
   SortKeys keys = default_sort_keys();
   // Whether a sample also counts for the rows of its callers, once for each row.
   bool children = false;
+  // With `children`, a filter that looked at callers too leaves rows only for the frames that it matches.
+  Filter filter;
 };
 
 // Several threads may read one at once. The Profile and the names must outlive it.

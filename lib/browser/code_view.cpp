@@ -115,6 +115,25 @@ class CodeView : public BrowserView {
     return annotator_.annotate(zoomed, scope_.event(), *function, options_);
   }
 
+  // A row adds up the functions of one name, as of several builds, and only one of them is listed.
+  void mention_namesakes() {
+    const Profile& all = scope_.profile();
+    const FunctionName* name = scope_.name_like(name_.full, name_.in_kernel);
+    std::vector<bool> namesake(all.functions.size());
+    for (FunctionId id = 0; id < namesake.size(); ++id)
+      namesake[id] = &scope_.names().of(id) == name && scope_.binary_of(id) == binary_;
+    if (std::count(namesake.begin(), namesake.end(), true) < 2) return;
+    u64 samples = 0;
+    for (const u32 index : scope_.entries()) {
+      const Profile::Entry& entry = all.entries[index];
+      if (namesake[all.frames_of(all.locations_of(entry.stack)[0]).back().function]) samples += entry.weight.samples;
+    }
+    if (samples <= code_.weight.samples) return;
+    code_.notices.push_back({fmt::format("other builds or copies of this function have {} more",
+                                         count_of(samples - code_.weight.samples, "sample")),
+                             "zoom into a process, or run prof annotate, which lists each"});
+  }
+
   void catch_up() {
     if (version_ == scope_.version()) return;
     version_ = scope_.version();
@@ -122,6 +141,7 @@ class CodeView : public BrowserView {
     const u64 address = items_.empty() ? 0 : code_.instructions[chosen.instruction].address;
     const size_t on_screen = cursor_.at - std::min(cursor_.at, cursor_.top);
     code_ = annotate();
+    mention_namesakes();
     items_.clear();
     cursor_.at = 0;
     for (size_t index = 0; index < code_.instructions.size(); ++index) {

@@ -100,11 +100,11 @@ bool BrowserScope::zoom_out(std::optional<Zoom::Kind> kind) {
 
 void BrowserScope::prepare_totals() {
   if (std::exchange(prepared_, true) || options_.grouping.children || entries().size() < kNoticeableEntries) return;
-  unzoomed_totals_ =
-      std::async(std::launch::async | std::launch::deferred,
-                 [&all = profile(), &called = names(), samples = made_[0].chosen, keys = options_.grouping.keys] {
-                   return std::make_shared<const Table>(all, called, samples->entries, Grouping{keys, true});
-                 });
+  unzoomed_totals_ = std::async(
+      std::launch::async | std::launch::deferred,
+      [&all = profile(), &called = names(), samples = made_[0].chosen, by = options_.grouping] {
+        return std::make_shared<const Table>(all, called, samples->entries, Grouping{by.keys, true, by.filter});
+      });
 }
 
 void BrowserScope::set_options(BrowserOptions options) {

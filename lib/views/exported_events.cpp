@@ -15,7 +15,7 @@ void add_member(ExportedEvent& exported, const Profile& profile, u32 index) {
   exported.members.push_back(index);
   exported.total += event.total;
   exported.wall = event.wall;
-  exported.in_nanoseconds = event.wall || (is_clock(event.attr) && !event.traced);
+  exported.in_nanoseconds = counts_nanoseconds(event);
 }
 
 // Two events of one name in one cgroup saw the same work, so the second is kept apart as NAME#2. So is an event of no
@@ -76,6 +76,12 @@ Result<ExportedEvent> find_exported_event(const Profile& profile, std::span<cons
 }
 
 }  // namespace
+
+bool counts_nanoseconds(const Profile::Event& event) {
+  const Attr& attr = event.attr;
+  const bool has_periods = !attr.freq || (attr.sample_type & PERF_SAMPLE_PERIOD) != 0;  // or each sample weighs 1
+  return event.wall || (is_clock(attr) && has_periods && !event.traced);
+}
 
 Result<ExportedEvents> choose_exported_events(const Profile& profile, std::string_view wanted, bool only_one) {
   ExportedEvents chosen{group_by_name(profile)};

@@ -19,6 +19,9 @@ struct ExportedEvents {
   std::vector<Notice> notices;        // what was left out or added together
 };
 
+// Whether its periods are times.
+bool counts_nanoseconds(const Profile::Event& event);
+
 // `wanted` is NAME or NAME@CGROUP, and may lack the name's modifiers. Without it, the choice is every event that has
 // samples or, for a format that holds `only_one`, the first of them.
 Result<ExportedEvents> choose_exported_events(const Profile& profile, std::string_view wanted, bool only_one);

@@ -1,6 +1,8 @@
 // The formats whose stacks are lists of names: folded and speedscope.
 #include <absl/container/flat_hash_map.h>
 
+#include <cmath>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "views/stack_exports.h"
@@ -90,6 +92,37 @@ void escape_final_number(std::string& line) {
   if (last != std::string::npos && line[last] == ' ') line.replace(last, 1, "\\x20");
 }
 
+// The most by which a frame of the rows' flame graph has another share of the samples than of the period, in points.
+double widest_share_gap(const StackRows& rows, Weight total) {
+  if (total.period == 0) return 0;
+  double widest = 0;
+  double gap = 0;              // of the rows so far
+  std::vector<double> opened;  // `gap` where each frame of the last row began
+  const auto close_beyond = [&](size_t depth) {
+    for (; opened.size() > depth; opened.pop_back()) widest = std::max(widest, std::abs(gap - opened.back()));
+  };
+  std::span<const u32> before;
+  for (const StackRows::Row& row : rows) {
+    close_beyond(static_cast<size_t>(std::ranges::mismatch(before, row.numbers).in1 - before.begin()));
+    opened.resize(row.numbers.size(), gap);
+    gap += static_cast<double>(row.samples) / static_cast<double>(total.samples) -
+           static_cast<double>(row.period) / static_cast<double>(total.period);
+    before = row.numbers;
+  }
+  close_beyond(0);
+  return 100 * widest;
+}
+
+void warn_of_uneven_periods(const StackRows& rows, Weight total, std::vector<Notice>& notices) {
+  constexpr double kTolerablePoints = 1;
+  const double gap = widest_share_gap(rows, total);
+  if (gap <= kTolerablePoints) return;
+  notices.push_back(
+      {fmt::format("the samples have unequal periods, so shares of their counts are up to {:.1f} points from report's",
+                   gap),
+       "give --period to count events, as report does"});
+}
+
 }  // namespace
 
 Status write_folded(Sink& out, const StackExport& source) {
@@ -102,9 +135,11 @@ Status write_folded(Sink& out, const StackExport& source) {
 
   std::string line;
   u64 carried_ns = kNsPerCount / 2;  // so that the lines add up to the whole, rounded
-  for (const StackRows::Row& row : numbered.rows_of(event)) {
-    u64 count = row.samples;
-    if (event.wall) {
+  const StackRows rows = numbered.rows_of(event);
+  if (source.notices && !source.by_period && !event.wall) warn_of_uneven_periods(rows, event.total, *source.notices);
+  for (const StackRows::Row& row : rows) {
+    u64 count = source.by_period ? row.period : row.samples;
+    if (event.wall && !source.by_period) {
       count = (carried_ns + row.period) / kNsPerCount;
       carried_ns = (carried_ns + row.period) % kNsPerCount;
     }

@@ -233,8 +233,9 @@ class PprofWriter {
     u32 number = 0;
   };
 
-  // None for code without a name, which pprof calls after its mapping.
+  // None for a file's code without a name, which pprof calls after its mapping, in brackets.
   std::vector<Line> lines_of(LocationId location) {
+    const std::string& binary = profile_.images[profile_.locations[location].image].name;
     std::vector<Line> lines;
     for (const Profile::Frame& frame : profile_.frames_of(location)) {
       const std::string& symbol = profile_.functions[frame.function].symbol;
@@ -246,6 +247,7 @@ class PprofWriter {
       }
       lines.push_back({id, frame.line});
     }
+    if (lines.empty() && binary.starts_with('[')) lines.push_back({function_id(binary, binary, ""), 0});
     return lines;
   }
 

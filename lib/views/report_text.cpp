@@ -167,14 +167,20 @@ class TableText {
 void write_summary(Sink& out, const Report& report) {
   if (report.episode) write_episode_summary(out, *report.episode, report.reclaim);
   out.print("# Quality: {}\n", summarize(report.quality));
-  if (!report.profile.damage.empty())
-    write_warning(out, {"the recording is incomplete; this is the part that could be read"});
-  for (const Shortfall& shortfall : report.quality.shortfalls) write_warning(out, shortfall.notice);
-  for (const Notice& notice : report.quality.warnings) write_warning(out, notice);
+  for (const Notice& notice : warnings_of(report)) write_warning(out, notice);
   out.write("#\n");
 }
 
 }  // namespace
+
+std::vector<Notice> warnings_of(const Report& report) {
+  std::vector<Notice> warnings;
+  if (!report.profile.damage.empty())
+    warnings.push_back({"the recording is incomplete; this is the part that could be read"});
+  for (const Shortfall& shortfall : report.quality.shortfalls) warnings.push_back(shortfall.notice);
+  warnings.insert(warnings.end(), report.quality.warnings.begin(), report.quality.warnings.end());
+  return warnings;
+}
 
 void write_warning(Sink& out, const Notice& notice) {
   out.print("# Warning: {}\n", printable(notice.message));

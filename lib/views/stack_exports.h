@@ -15,6 +15,8 @@ struct StackExport {
   std::vector<std::string> comments;  // on the profile's quality
   u64 started_unix_s = 0;             // each 0 when unknown
   u64 duration_ns = 0;
+  bool by_period = false;                  // for folded stacks, which otherwise count samples
+  std::vector<Notice>* notices = nullptr;  // gets what the format cannot say
 };
 
 // "comm;outermost;leaf COUNT" for each distinct stack. It takes one event.

@@ -30,15 +30,6 @@ std::string page_script() {
 
 }  // namespace
 
-std::vector<Notice> warnings_of(const Report& report) {
-  std::vector<Notice> warnings;
-  if (!report.profile.damage.empty())
-    warnings.push_back({"the recording is incomplete; this is the part that could be read"});
-  for (const Shortfall& shortfall : report.quality.shortfalls) warnings.push_back(shortfall.notice);
-  warnings.insert(warnings.end(), report.quality.warnings.begin(), report.quality.warnings.end());
-  return warnings;
-}
-
 // Whatever comes from the recording is in the base64, so no name is ever parsed as markup.
 Status write_html_report(Sink& out, const Report& report, const WebOptions& options) {
   const std::string data = PROF_TRY(deflate_to_base64(encode_page_data(report, options)));

@@ -9,6 +9,7 @@
 #include <protozero/varint.hpp>
 
 #include "base/text.h"
+#include "views/exported_events.h"
 #include "web/flame_model.h"
 
 namespace prof {
@@ -88,13 +89,6 @@ PageRows make_page_rows(const Profile& profile, const FunctionNames& names, cons
 }
 
 u64 usual_period(const Profile::Event& event) { return event.total.period / std::max<u64>(event.total.samples, 1); }
-
-bool counts_nanoseconds(const Profile::Event& event) {
-  const Attr& attr = event.attr;
-  if (attr.freq && !(attr.sample_type & PERF_SAMPLE_PERIOD)) return false;  // each sample weighs 1
-  return event.wall || (!event.traced && attr.type == PERF_TYPE_SOFTWARE &&
-                        (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK));
-}
 
 void write_page_summary(JsonWriter& json, const Report& report, const WebOptions& options) {
   json.field("title", printable(options.title)).field("quality", summarize(report.quality));

@@ -186,6 +186,10 @@ void write_svg_report(Sink& out, const Report& report, const WebOptions& options
   const FlameModel model(profile, names);
   SvgDrawing drawing;
   drawing.line("heading", printable(options.title));
+  Sink episode;
+  if (report.episode) write_episode_summary(episode, *report.episode, report.reclaim);
+  for (const std::string_view line : split(episode.text(), '\n'))
+    drawing.line("note", trim(line.substr(line.starts_with('#') ? 1 : 0)));
   drawing.line("note", summarize(report.quality));
   for (const Notice& notice : warnings_of(report)) drawing.line("warning", "Warning: " + printable(notice.message));
   drawing.line("note", fmt::format("Frames under {:.2f}% are merged into grey boxes, or left out if together they are "
@@ -198,6 +202,11 @@ void write_svg_report(Sink& out, const Report& report, const WebOptions& options
     drawing.line("heading",
                  printable(fmt::format("{}{}: {}", event.name, event.cgroup.empty() ? "" : " in " + event.cgroup,
                                        count_of(event.total.samples, "sample"))));
+    if (event.total != report.unfiltered[index]) {
+      std::string share;
+      append_share(share, event.total.period, report.unfiltered[index].period, false);
+      drawing.line("note", fmt::format("The filters keep {} of the event; shares are of that part.", share));
+    }
     if (event.total.samples != 0) drawing.graph(lay_out_boxes(profile, model, index));
   }
   drawing.write(out);

@@ -17,7 +17,4 @@ Status write_html_report(Sink& out, const Report& report, const WebOptions& opti
 // A graph for each event.
 void write_svg_report(Sink& out, const Report& report, const WebOptions& options);
 
-// What both show under the quality summary.
-std::vector<Notice> warnings_of(const Report& report);
-
 }  // namespace prof

@@ -104,9 +104,9 @@ def test_tables_trees_and_zooms_have_the_figures_of_the_json(window, recording):
     window.check_rows(faults, count=1)
 
     window.keys("BTab", "Enter")
-    through_heavy = report("-i", recording, "--children", "-S", "heavy", "-c", "split")["events"][0]["rows"]
-    burn = next(row for row in through_heavy if row["sym"] == "burn")
-    window.wait_for(share(burn["period"], clock["period"]) + " ← heavy$")
+    lines = prof("export", "--format", "folded", "--period", "-i", recording, "-c", "split", "-S", "burn").stdout
+    through_heavy = sum(map(int, re.findall(r";heavy;burn (\d+)$", lines, re.M)))
+    window.wait_for(share(through_heavy, clock["period"]) + " ← heavy$")
     window.keys("Down", "Right")
     window.wait_for("← main$")
 
@@ -210,3 +210,23 @@ def test_tui_off_a_terminal_and_with_json(recording):
     assert asked.stdout == prof("report", "-i", recording).stdout
     assert "needs a terminal" in asked.stderr
     assert "--tui" in prof("report", "--tui", "--json", "-i", recording, status=2).stderr
+
+
+def test_a_filter_on_callers_starts_with_its_row_and_self_shows_what_is_under_it(window, recording):
+    flags = "-i", recording, "--children", "-S", "heavy", "-c", "split"
+    (heavy,) = report(*flags)["events"][0]["rows"]
+    window.start(*flags)
+    window.wait(lambda screen: [name for _, name in ROW.findall(screen)] == [heavy["sym"]])
+    window.keys("s")
+    window.wait(lambda screen: [name for _, name in ROW.findall(screen)][:1] == ["burn"])
+
+
+def test_merged_builds_share_a_row_and_annotation_owns_up_to_the_other(window, recording, build):
+    prof("record", "-e", "cpu-clock/period=250000/", "-o", "other", "--", build("split.c", "-O1"), 0.03)
+    flags = "-i", recording, "-i", "other", "-d", "split", "-s", "sym"
+    window.start(*flags)
+    window.check_rows(report(*flags)["events"][0], count=1)
+    fewer = min(report("-i", path, "-d", "split", "-S", "burn")["events"][0]["samples"]
+                for path in (recording, "other"))
+    window.keys("a")
+    window.wait_for(f"other builds or copies of this function have {fewer:,} samples more")

@@ -12,6 +12,7 @@ import pytest
 
 from harness import CORPUS, REPOSITORY, WORKLOADS, needs_corpus, needs_perf, perf, prof, report, run, samples_by
 from perfetto_trace import read_timeline
+from test_foreign import attr, sample as sample_at, write_pipe
 
 SCHEMA = REPOSITORY / "build" / "speedscope-schema.json"
 needs_pprof = pytest.mark.skipif(not shutil.which("go"), reason="needs Go's pprof")
@@ -48,6 +49,28 @@ def test_folded_stacks_are_those_that_perf_prints(build):
     assert {(stack[0], *stack[stack.index("main"):]): count for stack, count in ours.items()} == theirs
     assert len(theirs) > 1 and folded().total() == report("--stats")["samples"]
     assert folded("-S", "burn", "--max-stack", "1", "--no-inline") == {("split", "[cut]", "burn"): theirs.total()}
+    assert folded("--children", "-S", "heavy") == {stack: n for stack, n in folded().items() if "heavy" in stack} != {}
+
+
+def test_folded_says_how_far_its_counts_are_from_periods():
+    """A quarter of the samples have three quarters of the period."""
+    write_pipe(attr(0x100), sample_at(0x10, 9), *[sample_at(0x20000, 1)] * 3)
+    assert "up to 50.0 points from report's" in prof("export", "--format", "folded").stderr
+    assert {stack[-1]: count for stack, count in folded("--period").items()} == {"[absent]": 9, "[unknown]": 3}
+
+
+@needs_pprof
+def test_pprof_calls_code_without_a_name_what_folded_does():
+    write_pipe(attr(0), sample_at(0x10), sample_at(0x20000))
+    prof("export", "--format", "pprof", "-o", "out.pb.gz")
+    assert set(pprof_top()[1]) == {stack[-1] for stack in folded()} == {"[absent]", "[unknown]"}
+
+
+def test_a_clock_without_periods_is_not_given_in_nanoseconds():
+    by_frequency = 1 << 10
+    write_pipe(attr(0, flags=by_frequency), sample_at(0x10))
+    (profile,) = json.loads(prof("export", "--format", "speedscope").stdout)["profiles"]
+    assert (profile["unit"], profile["weights"]) == ("none", [1])
 
 
 @needs_pprof
@@ -152,6 +175,7 @@ def test_a_sleep_is_not_drawn_as_work(build):
     (["--format", "svg"], 2, "no format 'svg'"),
     (["--format", "pprof", "-e", "cycles", "-o", "out"], 2, "its events are: page-faults:u"),
     (["--format", "perf", "-e", "page-faults", "-o", "out"], 2, "takes no filters"),
+    (["--format", "pprof", "--period", "-o", "out"], 2, "is for the format folded"),
     (["--format", "trace", "-S", "main"], 2, "takes no --dsos, --symbols"),
     (["--format", "trace", "-o", "./perf.data"], 2, "is the recording itself"),
     (["--format", "trace", "-o", "out"], 1, "record with -F"),

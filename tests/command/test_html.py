@@ -11,7 +11,10 @@ import pytest
 
 import chromium
 from harness import prof, report
+from simulated_pmu import Scenario, needs_simulator, stepped
+from test_flight import Recorder, let_run
 from test_foreign import CALLCHAIN, IN_KERNEL, IN_USER, KERNEL, USER, attr, record, sample, words, write_pipe
+from test_pt_report import record as record_trace
 
 pytestmark = pytest.mark.unsanitized
 
@@ -256,6 +259,38 @@ def test_a_real_recording_with_inlines_in_the_dark(driver, build):
     dark = body.value_of_css_property("background-color")
     page["theme"].click()
     assert dark != body.value_of_css_property("background-color") == "rgba(255, 255, 255, 1)"
+
+
+def test_a_capture_opens_with_its_trigger(driver, build, spawn):
+    process = spawn(build("split.c"), 60)
+    recorder = Recorder(spawn, "-p", process.pid, "--before", 600, "--after", 0.05)
+    let_run(process, 0.05)
+    path = recorder.capture()
+    prof("report", "-i", path, "--html", "out.html", "--svg", "out.svg")
+    page = Page(driver, Path("out.html"))
+    page.assert_table_equals_report("-i", path)
+    assert page["notes-summary"].text.startswith("Trigger:") and page["strip"].is_displayed()
+    assert ">Trigger:" in Path("out.svg").read_text()
+
+
+@needs_simulator
+def test_a_trace_has_every_instruction_and_no_strip(driver):
+    scenario = Scenario(stepped())
+    scenario.migrate()
+    record_trace(scenario)
+    prof("report", "--html", "out.html")
+    page = Page(driver, Path("out.html"))
+    page.assert_table_equals_report()
+    assert not page["strip"].is_displayed()
+
+
+def test_svg_says_what_its_shares_are_of_and_which_flags_did_nothing(recording):
+    event = report("-i", recording, "--tid", 12)["events"][0]
+    done = prof("report", "-i", recording, "--svg", "--tid", 12, "--sort", "dso", "-G")
+    assert f"The filters keep {percent(event['period'], event['unfiltered_period'])} of the event" in done.stdout
+    assert "ignore --sort and --call-graph" in done.stderr
+    plain = prof("report", "-i", recording, "--svg")
+    assert "filters" not in plain.stdout and plain.stderr == ""
 
 
 def test_svg_widths(recording):

@@ -55,6 +55,24 @@ def test_two_builds_at_two_rates_add_up_by_function(flags):
         assert both["quality"][key] == one["quality"][key] + two["quality"][key]
 
 
+def test_exports_add_up_and_folded_counts_warn_of_unequal_rates():
+    def folded(*flags):
+        done = prof("export", "--format", "folded", *flags)
+        return sum(int(line.rsplit(" ", 1)[1]) for line in done.stdout.splitlines()), "unequal periods" in done.stderr
+
+    both = "-i", "web1.data", "-i", "bare1.data"
+    (event,) = report(*both)["events"]
+    assert folded(*both) == (event["samples"], True)
+    assert folded(*both, "--period") == (event["period"], False)
+    assert not folded("-i", "web1.data")[1]
+
+
+def test_a_label_of_several_builds_can_be_asked_for_with_children():
+    hottest = report("-i", "bare1.data")["events"][0]["rows"][0]["sym"]
+    rows = report("-i", "bare1.data", "bare2.data", "--children", "-S", hottest)["events"][0]["rows"]
+    assert sorted(row["sym"] for row in rows) == [f"{hottest} [build {digit * 12}]" for digit in "12"]
+
+
 def test_hosts_weigh_by_time_whatever_their_rates():
     both = report("-s", "host", "-i", "web1.data", "web2.data")
     rows = {row["host"]: row for row in both["events"][0]["rows"]}

@@ -130,7 +130,10 @@ def test_with_children_a_symbol_filter_keeps_all_the_time_under_it(recording):
     def heavy(*flags):
         return [row for row in report("--children", *flags)["events"][0]["rows"] if row["sym"] == "heavy"]
 
-    assert heavy("--symbols", "heavy") == heavy() != []
+    assert report("--children", "--symbols", "heavy")["events"][0]["rows"] == heavy() != []
+    everything = report("--children")["events"][0]["rows"]
+    assert report("--children", "--dsos", "split")["events"][0]["rows"] == [
+        row for row in everything if row["dso"] == "split"]
     assert samples("--children", "--symbols", "heavy") == sum(row["children_samples"] for row in heavy())
 
 

@@ -19,6 +19,7 @@ struct ExportChoice {
   const ProfileInput& input;
   std::string_view event;
   bool full_names = false;
+  bool by_period = false;
 };
 
 struct ExportOutput {
@@ -45,12 +46,14 @@ Result<int> export_stacks(const StackFormat& format, const Recording& recording,
   input.load.symbols.lines = format.has_lines;
   const SelectedProfile selected = PROF_TRY(load_selection(recording, input));
   const Profile& profile = selected.profile;
-  const ExportedEvents chosen = PROF_TRY(choose_exported_events(profile, choice.event, format.only_one_event));
+  ExportedEvents chosen = PROF_TRY(choose_exported_events(profile, choice.event, format.only_one_event));
 
   std::vector<Notice> warnings;
   for (const Shortfall& shortfall : selected.quality.shortfalls) warnings.push_back(shortfall.notice);
   warnings.insert(warnings.end(), selected.quality.warnings.begin(), selected.quality.warnings.end());
   StackExport source{profile, chosen.events, choice.full_names ? NameForm::Full : NameForm::Short};
+  source.by_period = choice.by_period;
+  source.notices = &chosen.notices;
   source.comments.push_back(summarize(selected.quality));
   if (!profile.damage.empty()) source.comments.emplace_back("the recording is incomplete");
   for (const Notice& warning : warnings) source.comments.push_back(warning.message);
@@ -152,6 +155,7 @@ class ExportCommand : public Command {
   void declare(CommandLine& line) override {
     input_.merges = true;
     declare_input_flags(line, input_);
+    line.flag("--children", "let --dsos and --symbols match callers too", input_.filter.in_callers);
     line.option("-e,--event", "NAME", "only this event; NAME@CGROUP for one cgroup of a recording made with -G",
                 [this](std::string_view text) -> Status {
                   if (text.empty() || !event_.empty()) return fail_usage("it takes one event");
@@ -165,6 +169,7 @@ class ExportCommand : public Command {
     line.option("--format", "FORMAT", join(formats, "\n"), store_parsed(format_, find_export_format));
     line.option("-o,--output", "FILE", "where to write (default -, which is standard output)", path_);
     line.flag("--full-names", "keep C++ and Rust names whole, with parameters and template arguments", full_names_);
+    line.flag("--period", "in folded stacks, count events, as report's shares do, instead of samples", by_period_);
     line.examples(R"(  prof export --format folded -c nginx                   the stacks of one command
   prof export --format pprof -o app.pb.gz                for go tool pprof
   prof export --format speedscope -o app.json            for speedscope.app
@@ -174,12 +179,14 @@ class ExportCommand : public Command {
   Result<int> run(const Invocation& invocation) override {
     PROF_TRY(complete_paths(input_, invocation.operands));
     if (format_ == nullptr) return fail_usage("export needs a --format", list_export_formats());
+    if (by_period_ && format_->run != export_folded)
+      return fail_usage("--period is for the format folded", "the others have the periods anyway");
     if (path_ == "-" && format_->binary && ::isatty(STDOUT_FILENO) != 0) {
       return fail_usage(fmt::format("the format {} is not for a terminal", format_->name), "name a file with -o");
     }
     PROF_TRY(refuse_to_replace_input(input_, path_));
     const Recording recording = PROF_TRY(open_recording(input_.path));
-    return format_->run(recording, {input_, event_, full_names_},
+    return format_->run(recording, {input_, event_, full_names_, by_period_},
                         {path_, [this](const auto& write) { return write_to_path(path_, write); }});
   }
 
@@ -187,6 +194,7 @@ class ExportCommand : public Command {
   ProfileInput input_;
   std::string event_;
   bool full_names_ = false;
+  bool by_period_ = false;
   const ExportFormat* format_ = nullptr;
   std::string path_ = "-";
 };

@@ -145,6 +145,7 @@ class ReportCommand : public Command {
     input_.load.symbols.lines = needs_lines(options_.grouping.keys);
     input_.load.symbols.inlines &= browsing_ || inlines_matter();
     input_.filter.in_callers = options_.grouping.children;
+    options_.grouping.filter = input_.filter;
     options_.colour = wants_colour(output_);
     SelectedProfile selected = PROF_TRY(load_selection(recording, input_));
     const Profile& profile = selected.profile;

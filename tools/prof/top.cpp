@@ -143,6 +143,7 @@ class TopCommand : public Command {
     live_.symbols.lines = needs_lines(table_.grouping.keys);
     live_.keep_cpu = has_sort_key(table_.grouping.keys, "cpu");
     choice_.filter.in_callers = table_.grouping.children;
+    table_.grouping.filter = choice_.filter;
     const bool of_tasks =
         !target.pids.empty() || !target.tids.empty() || (!target.command.empty() && !target.all_cpus && !target.cpus);
     sampling.all_cgroups |= (browsing && !of_tasks) || has_sort_key(table_.grouping.keys, "cgroup");

@@ -39,6 +39,21 @@ std::string title_of(const ProfileInput& input, const Profile& profile) {
   return title;
 }
 
+// A flame graph has every stack by function, so these would otherwise seem to have been obeyed.
+void tell_unused_flags(const ReportOptions& options) {
+  const CallGraphOptions& graph = options.call_graph;
+  std::vector<std::string> flags;
+  if (options.grouping.keys != default_sort_keys()) flags.emplace_back("--sort");
+  if (graph.style || graph.toward || graph.value != CallGraphOptions::Value::Percent)
+    flags.emplace_back("--call-graph");
+  if (graph.threshold_percent != CallGraphOptions().threshold_percent || options.percent_limit != 0)
+    flags.emplace_back("a percent limit");
+  if (!options.separator.empty()) flags.emplace_back("--field-separator");
+  if (flags.empty()) return;
+  tell({"--html and --svg ignore " + join(flags, " and "),
+        "the page has an inverse graph, and pickers for hosts, commands, threads and cgroups"});
+}
+
 }  // namespace
 
 void WebOutput::declare(CommandLine& line) {
@@ -58,6 +73,7 @@ Result<int> WebOutput::run(ProfileInput input, const ReportOptions& report_optio
   if (html_ == svg_) return fail_usage("--html and --svg need a file each");
   if (svg_) PROF_TRY(check_web_path("svg", *svg_));
   if (html_) PROF_TRY(check_web_path("html", *html_));
+  if (!report_options.quiet) tell_unused_flags(report_options);
   if (html_) input.load.slices = kPageSlices;
   input.filter.in_callers = report_options.grouping.children;
   const Recording recording = PROF_TRY(open_recording(input.path));
