@@ -204,7 +204,10 @@ Annotation Annotator::annotate(const Profile& profile, u32 event, FunctionId fun
     list_sampled_offsets(annotation, profile, sampled);
   }
   if (profile.events[event].traced && !options.trace_kept_addresses) {
-    annotation.notices.push_back({"this trace was counted by function or line, and each is shown at its first address",
+    // Each function's count is at its first address, which would pass for a hot instruction.
+    for (Annotation::Instruction& instruction : annotation.instructions) instruction.weight = {};
+    for (Annotation::SourceLine& line : annotation.lines) line.weight = {};
+    annotation.notices.push_back({"this trace was counted by function or line, so its instructions have no shares",
                                   "'prof annotate' counts each instruction"});
   }
   return annotation;

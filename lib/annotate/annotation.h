@@ -48,7 +48,7 @@ struct Annotation {
   std::string binary;  // its short name
   std::string path;    // that the code was read from
   u64 start = 0;       // in the instructions' terms
-  Weight weight;       // of the samples that fell in it, which is the sum of the instructions'
+  Weight weight;       // of the samples that fell in it; the sum of the instructions', if they have any
   // If not, `notices` says why, and `instructions` holds only the sampled offsets, with any lines that the Profile has.
   bool has_code = false;
   std::vector<Instruction> instructions;  // by address

@@ -83,7 +83,8 @@ class CodeView : public BrowserView {
   std::string detail() override {
     catch_up();
     std::string text = of_function_ ? "Shares are of this function" : "Shares are of the event";
-    if (items_.empty()) return text;
+    const auto is_sampled = [](const Annotation::Instruction& one) { return one.weight.samples != 0; };
+    if (std::ranges::none_of(code_.instructions, is_sampled)) return "";
     const Annotation::Instruction& instruction = code_.instructions[items_[cursor_.at].instruction];
     text += fmt::format("; {} at {:#x}", count_of(instruction.weight.samples, "sample"), instruction.address);
     if (instruction.inexact) text += ", some after its first byte";

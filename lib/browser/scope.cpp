@@ -173,8 +173,10 @@ std::shared_ptr<const Table> BrowserScope::table() {
   if (!kept) {
     expect_delay(entries().size());
     const bool prepared = options_.grouping.children && zooms_.empty() && unzoomed_totals_.valid();
-    kept = prepared ? unzoomed_totals_.get()
-                    : std::make_shared<const Table>(profile(), names(), entries(), options_.grouping);
+    Grouping grouping = options_.grouping;
+    // A zoom into code shows that code's rows, in place of those that the filter names.
+    if (std::any_of(zooms_.begin(), zooms_.end(), is_of_code)) grouping.filter = {};
+    kept = prepared ? unzoomed_totals_.get() : std::make_shared<const Table>(profile(), names(), entries(), grouping);
   }
   return kept;
 }

@@ -7,6 +7,11 @@ export function remainderFrame(skipped) {
   return -2 - skipped;
 }
 
+/** @param {Branch} a @param {Branch} b */
+function heavierFirst(a, b) {
+  return b.period - a.period || a.frame - b.frame;
+}
+
 export class Branch {
   /** @param {Selection} selection @param {boolean} inverse whether children are callers @param {number} frame */
   constructor(selection, inverse, frame) {
@@ -54,7 +59,7 @@ export class Branch {
         if (this.selection.total.samples[child] !== 0) visit(child, child);
       }
     });
-    return this.expanded = [...groups.values()].sort((a, b) => b.period - a.period || a.frame - b.frame);
+    return this.expanded = [...groups.values()].sort(heavierFirst);
   }
 
   /** @param {number} frame a child's, or a remainderFrame() for the lighter children as one branch */
@@ -98,5 +103,27 @@ export function rootBranch(selection, inverse, frame) {
     root.add(node, node);
     node = tree.end[node] - 1;
   }
+  return root;
+}
+
+/**
+ * A function's callers or callees, one deep. Calls to itself are stepped over, or they would hide all the others.
+ * @param {Selection} selection @param {boolean} inverse @param {number} frame
+ */
+export function neighbours(selection, inverse, frame) {
+  const root = rootBranch(selection, inverse, frame);
+  /** @type {Map<number, Branch>} */
+  const others = new Map();
+  /** @type {Branch | undefined} */
+  let level = root;
+  for (; level; level = level.child(frame)) {
+    for (const child of level.children().filter((each) => each.frame !== frame)) {
+      const sum = others.get(child.frame) || new Branch(selection, inverse, child.frame);
+      sum.samples += child.samples;
+      sum.period += child.period;
+      others.set(child.frame, sum);
+    }
+  }
+  root.expanded = [...others.values()].sort(heavierFirst);
   return root;
 }

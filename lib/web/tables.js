@@ -1,5 +1,5 @@
 // The table of functions, and the callers and callees of one.
-import {remainderFrame, rootBranch} from './branch.js';
+import {neighbours, remainderFrame} from './branch.js';
 import {byId, formatCount, formatShare, make} from './dom.js';
 import {Kind} from './profile.js';
 
@@ -137,8 +137,8 @@ export class Tables {
     byId('function-name').textContent = markInlined(frame, frame.full);
     byId('function-figures').textContent =
         `${frame.binary} · total ${formatShare(total.period, selection.whole.period)} (${selection.describe(total)})`;
-    this.drawNeighbours(byId('callers'), rootBranch(selection, true, id), '[stack ends]');
-    this.drawNeighbours(byId('callees'), rootBranch(selection, false, id), '[self]');
+    this.drawNeighbours(byId('callers'), neighbours(selection, true, id), '[stack ends]');
+    this.drawNeighbours(byId('callees'), neighbours(selection, false, id), '[self]');
   }
 
   /**

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import PROF, prof, report, run
+from simulated_pmu import Scenario, needs_simulator, stepped
+from test_pt_report import record as record_trace
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 
@@ -217,8 +219,24 @@ def test_a_filter_on_callers_starts_with_its_row_and_self_shows_what_is_under_it
     (heavy,) = report(*flags)["events"][0]["rows"]
     window.start(*flags)
     window.wait(lambda screen: [name for _, name in ROW.findall(screen)] == [heavy["sym"]])
+    window.keys("d")
+    window.wait(lambda screen: {"main", "heavy", "burn"} <= {name for _, name in ROW.findall(screen)})
+    window.keys("Escape")
+    window.wait(lambda screen: len(ROW.findall(screen)) == 1)
     window.keys("s")
     window.wait(lambda screen: [name for _, name in ROW.findall(screen)][:1] == ["burn"])
+
+
+@needs_simulator
+def test_a_trace_counted_by_function_has_no_hot_instruction(window):
+    scenario = Scenario(stepped())
+    scenario.run()
+    record_trace(scenario)
+    window.start("-S", "fibonacci")
+    window.wait_for(r"\[\.\] fibonacci")
+    window.keys("a")
+    window.wait_for("(?s)have no shares.*ret.*Esc back")
+    assert "%  " not in window.screen().split("have no shares")[1]
 
 
 def test_merged_builds_share_a_row_and_annotation_owns_up_to_the_other(window, recording, build):

@@ -212,7 +212,7 @@ def test_sorting_and_neighbours(page):
     assert page.rows("callees") == [[*figures(lambda stack: stack == whole, lambda stack: 2 in stack), name]
                                     for whole, name in (((0, 1, 2, 3), "copy"), ((0, 1, 2), "[self]"))]
     page.click_text("rows", "walk")
-    assert page.rows("callers") == page.rows("callees") == [["100.00%", "200", "walk"]]
+    assert (page.rows("callers"), page.rows("callees")) == ([["100.00%", "200", "serve"]], [["100.00%", "200", "copy"]])
     page["graph-callers"].click()
     assert [page.frame_at(0.99, depth)[0] for depth in (2, 3)] == ["walk", "serve"]
 
