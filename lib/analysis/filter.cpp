@@ -7,8 +7,10 @@
 #include <set>
 
 #include "analysis/function_names.h"
+#include "analysis/thread_times.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace prof {
 namespace {
@@ -105,6 +107,11 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
                  [&](ImageId id) { return binary_spellings(profile.images[id]); });
   Criterion symbols("symbol", filter.symbols, profile.locations.size(),
                     [&](LocationId id) { return symbol_spellings(profile, names, id); });
+  std::vector<std::string> state_names;
+  for (const ThreadState state : filter.states) state_names.emplace_back(state_name(state));
+  Criterion states("state", state_names, kThreadStateCount,
+                   [](u32 state) { return Texts{std::string(state_name(static_cast<ThreadState>(state)))}; });
+  const IdleThreads idle = filter.hide_idle ? find_idle_threads(profile) : IdleThreads();
 
   std::erase_if(profile.entries, [&](const Profile::Entry& entry) {
     // Every criterion sees every entry, to learn which of its items match anything.
@@ -114,7 +121,11 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
       const bool in_dso = dsos.accepts(profile.locations[id].image);
       in_code |= symbols.accepts(id) && in_dso;
     }
-    const std::array verdicts = {comms.accepts(entry.thread), pids.accepts(entry.thread), tids.accepts(entry.thread),
+    const std::array verdicts = {comms.accepts(entry.thread),
+                                 pids.accepts(entry.thread),
+                                 tids.accepts(entry.thread),
+                                 states.accepts(static_cast<u32>(entry.state)),
+                                 !filter.hide_idle || !idle.by_thread[entry.thread],
                                  in_code};
     return std::ranges::count(verdicts, false) > 0;
   });
@@ -122,7 +133,9 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
   for (const Profile::Entry& entry : profile.entries) profile.events[entry.event].total += entry.weight;
 
   for (const Criterion* criterion : {&comms, &dsos, &symbols}) criterion->add_unmatched(result.unmatched, true);
-  for (const Criterion* criterion : {&pids, &tids}) criterion->add_unmatched(result.unmatched, false);
+  for (const Criterion* criterion : {&pids, &tids, &states}) criterion->add_unmatched(result.unmatched, false);
+  if (idle.count != 0)
+    result.unmatched.push_back({fmt::format("--hide-idle leaves out {}", count_of(idle.count, "idle thread"))});
   if (profile.entries.empty() && result.unmatched.empty()) {
     result.unmatched.push_back({"no sample matches all of the filters at once"});
   }

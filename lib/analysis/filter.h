@@ -13,13 +13,15 @@ struct Filter {
   std::vector<std::string> symbols;  // any of FunctionNames::spellings()
   std::vector<u32> pids;
   std::vector<u32> tids;
+  std::vector<ThreadState> states;
+  bool hide_idle = false;  // as find_idle_threads() has it
   bool in_callers = false;
   bool operator==(const Filter&) const = default;
 };
 
 struct Filtered {
   std::vector<Weight> totals_before;  // by event
-  std::vector<Notice> unmatched;      // the items that no sample has, or that together they leave nothing
+  std::vector<Notice> unmatched;      // the items that no sample has, that together they leave nothing, or who is idle
 };
 
 Filtered apply_filter(Profile& profile, const Filter& filter);

@@ -4,6 +4,7 @@
 #include "analysis/sample_counter.h"
 #include "analysis/stack_roots.h"
 #include "analysis/trace_profile.h"
+#include "analysis/wall_profile.h"
 #include "base/parallel.h"
 #include "base/units.h"
 #include "pt/packet_counter.h"
@@ -29,9 +30,7 @@ Result<std::optional<TimeRange>> time_to_slice(const Recording& recording, const
   return chosen && chosen->first_ns < chosen->last_ns ? chosen : std::nullopt;
 }
 
-// Its locations have no frames yet.
-Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& options) {
-  const Recording& recording = context.recording();
+Result<Profile> empty_profile(const Recording& recording, const LoadOptions& options) {
   Profile profile{.lost = recording.survey().lost,
                   .kernel_hidden = recording.metadata().kernel_hidden,
                   .notices = recording.metadata().notices,
@@ -42,6 +41,14 @@ Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& 
     profile.times = *sliced;
     profile.slices = options.slices;
   }
+  return profile;
+}
+
+// Its locations have no frames yet.
+Result<Profile> count_samples(const ReadingContext& context, const LoadOptions& options) {
+  const Recording& recording = context.recording();
+  Profile profile = PROF_TRY(empty_profile(recording, options));
+  const std::optional<TimeRange> sliced = profile.slices > 1 ? std::optional(profile.times) : std::nullopt;
   ProfileTables tables(profile);
   std::deque<SampleCounter> counters;
   const size_t readers = SampleReader::needs_order(recording.events()) ? 1 : std::min(usable_cpus(), kMostReaders);
@@ -100,6 +107,21 @@ void list_events(const Recording& recording, Profile& profile) {
   for (Profile::Entry& entry : profile.entries) entry.event = renumbered[entry.event];
 }
 
+void name_profile(const ReadingContext& context, Profile& profile) {
+  name_locations(profile, context.model().images(),
+                 [&](const Image& image, std::span<const u64> offsets) { return context.name(image, offsets); });
+  judge_walked_stacks(profile);
+}
+
+Result<Profile> load_wall_time(ReadingContext& context, const LoadOptions& options) {
+  const Profile empty = PROF_TRY(empty_profile(context.recording(), options));
+  WallCounts counts = PROF_TRY(count_wall_time(context, options, empty));
+  if (context.find_jit_names(counts.profile.locations)) counts = PROF_TRY(count_wall_time(context, options, empty));
+  for (Notice& notice : context.notices()) counts.profile.notices.push_back(std::move(notice));
+  name_profile(context, counts.profile);
+  return finish_wall_profile(std::move(counts));
+}
+
 }  // namespace
 
 Status check_fields(const Recording& recording, const LoadOptions& options) {
@@ -119,14 +141,13 @@ Status check_fields(const Recording& recording, const LoadOptions& options) {
 
 Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options) {
   PROF_TRY(check_fields(context.recording(), options));
+  if (records_wall_time(context.recording())) return load_wall_time(context, options);
   Profile profile = PROF_TRY(count_samples(context, options));
   if (context.find_jit_names(profile.locations)) profile = PROF_TRY(count_samples(context, options));
   for (Notice& notice : context.notices()) profile.notices.push_back(std::move(notice));
   list_events(context.recording(), profile);
   const std::unique_ptr<TraceProfile> trace = PROF_TRY(count_trace(context, options, profile));
-  name_locations(profile, context.model().images(),
-                 [&](const Image& image, std::span<const u64> offsets) { return context.name(image, offsets); });
-  judge_walked_stacks(profile);
+  name_profile(context, profile);
   if (trace) trace->finish();
   return profile;
 }

@@ -34,7 +34,8 @@ struct Weight {
 };
 
 // What a thread was doing. Only a recording of wall time has samples in any state but the first.
-enum class ThreadState : u8 { Running, Runnable, Lock, Disk, Network, Sleep, Other };
+// Blocked is a wait whose cause was not recorded. In Unknown time the thread may have been in any of the others.
+enum class ThreadState : u8 { Running, Runnable, Lock, Disk, Network, Sleep, Other, Blocked, Unknown };
 
 struct Profile {
   struct Event {

@@ -6,6 +6,7 @@
 
 #include "analysis/remedies.h"
 #include "analysis/stack_roots.h"
+#include "analysis/thread_states.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "records/stored_notices.h"
@@ -149,6 +150,8 @@ class Assessor {
   void count(StackId id, u64 samples, Chains chains) {
     std::span<const LocationId> stack = profile_.locations_of(id);
     quality_.chosen += samples;
+    if (is_state_mark(profile_, stack[0])) stack = stack.subspan(1);
+    if (stack.empty()) return;
     if (traits_[stack[0]].unnamed) unnamed_.add(image_of(stack[0]), 0, samples);
     if (chains == Chains::None) return;
 
@@ -198,8 +201,10 @@ class Assessor {
       }
     }
     if (!quality_.kernel_hidden) return;
-    quality_.shortfalls.push_back(
-        {"kernel_hidden", {"kernel time was hidden, so shares are of user time alone", remedy}});
+    const char* const message = has_wall_time(profile_)
+                                    ? "the kernel was hidden, so time in it counts but has no stacks"
+                                    : "kernel time was hidden, so shares are of user time alone";
+    quality_.shortfalls.push_back({"kernel_hidden", {message, remedy}});
   }
 
   void judge_events() {
@@ -236,7 +241,8 @@ void judge_sample_counts(Quality& quality, std::span<const Profile::Event> event
   const Profile::Event* sparsest = nullptr;
   for (const Profile::Event& event : events) {
     const bool takes_every_hit = !event.attr.freq && event.attr.sample_period == 1;
-    if (takes_every_hit || event.total.samples == 0) continue;
+    // Wall time is measured, and only its running part is estimated.
+    if (takes_every_hit || event.wall || event.total.samples == 0) continue;
     if (!sparsest || event.total.samples < sparsest->total.samples) sparsest = &event;
   }
   quality.too_few_samples = sparsest ? sparsest->total.samples < kEnoughSamples : quality.chosen == 0;

@@ -37,6 +37,10 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& bin
     case StackEnd::Untraced:
       return {"untraced_callers", "the trace began or resumed after the outer calls were made",
               "trace the program from its start, without --snapshot or an address filter"};
+    case StackEnd::Asleep:
+      return {"waiting_at_start",
+              "the thread was already waiting when the recording began, so its registers are unknown",
+              "launch the program from prof, or record until the thread has woken and waited again"};
     default:
       return {"bad_return_address", "the next return address is not in any code",
               "code that switches stacks or has wrong unwind tables does this; try --call-graph fp"};

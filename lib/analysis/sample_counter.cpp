@@ -37,7 +37,7 @@ void SampleCounter::add(const Batch& batch) {
 
 void SampleCounter::take_sample(Record record) {
   reader_.complete_chain();
-  const Hash128 key = key_of_chain();
+  const Hash128 key = reader_.key_of_chain();
   std::optional<u32> chain;
   if (is_cheap_to_read_again(reader_.attr())) {
     chains_.prefetch(key);
@@ -69,15 +69,6 @@ void SampleCounter::count_pending(const Batch& batch) {
     count.period += pending.period;
   }
   pending_.clear();
-}
-
-// XXH3 is much slower on a long input that has a seed, so the chain and the rest are hashed apart.
-Hash128 SampleCounter::key_of_chain() {
-  const TaskState& task = reader_.task().state;
-  const std::array<u64, 2> rest = {sample_.ip, u64{task.user->version} << 32 | task.kernel->version};
-  const Hash128 of_rest = hash128(bytes_of(rest), u64{sample_.cpu_mode()} << 32 | (reader_.event() + 1));
-  const Hash128 of_chain = hash128(sample_.chain.bytes());
-  return {of_rest.low ^ of_chain.low, of_rest.high ^ of_chain.high};
 }
 
 u32 SampleCounter::find_setting(u32 event) {

@@ -54,7 +54,6 @@ class SampleCounter {
 
   void take_sample(Record record);
   void count_pending(const Batch& batch);
-  Hash128 key_of_chain();
   u32 find_setting(u32 event);
   u16 find_slice() const;
   u32 find_cgroup(const Setting& setting);

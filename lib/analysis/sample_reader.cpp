@@ -81,6 +81,15 @@ void SampleReader::complete_chain() {
   }
 }
 
+// XXH3 is much slower on a long input that has a seed, so the chain and the rest are hashed apart.
+Hash128 SampleReader::key_of_chain() {
+  const TaskState& state = task().state;
+  const std::array<u64, 2> rest = {sample_.ip, u64{state.user->version} << 32 | state.kernel->version};
+  const Hash128 of_rest = hash128(bytes_of(rest), u64{sample_.cpu_mode()} << 32 | (event_ + 1));
+  const Hash128 of_chain = hash128(sample_.chain.bytes());
+  return {of_rest.low ^ of_chain.low, of_rest.high ^ of_chain.high};
+}
+
 StackEnd SampleReader::frames(std::vector<ChainFrame>& frames) const {
   const StackEnd end = read_chain(attr(), sample_, frames);
   return known_end_.value_or(end);

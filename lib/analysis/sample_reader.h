@@ -3,6 +3,7 @@
 
 #include "analysis/group_counts.h"
 #include "analysis/reading_context.h"
+#include "base/hash.h"
 #include "ibs/ibs_sample.h"
 #include "process/chain.h"
 
@@ -37,6 +38,8 @@ class SampleReader {
 
   // Makes `sample().chain` the whole chain, which may take unwinding. Call it once, before frames().
   void complete_chain();
+  // After that, equal for samples with the same frames at the same places.
+  Hash128 key_of_chain();
   StackEnd frames(std::vector<ChainFrame>& frames) const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/thread_states.h"
 #include "base/text.h"
 
 namespace prof {
@@ -44,6 +45,8 @@ Cell cgroup_cell(CellSource& source, const Entry& entry) {
   return named(path.empty() ? "[unknown]" : path);
 }
 
+Cell state_cell(CellSource& /*source*/, const Entry& entry) { return named(std::string(state_name(entry.state))); }
+
 Cell dso_cell(CellSource& source, const Profile::Frame& frame, bool /*inlined*/) {
   return named(source.profile.images[source.profile.functions[frame.function].image].name);
 }
@@ -79,6 +82,7 @@ constexpr SortKey kSortKeys[] = {
     {"sym", "symbol", "Symbol", nullptr, symbol_cell},
     {"cpu", "cpu", "CPU", cpu_cell, nullptr},
     {"cgroup", "cgroup", "Cgroup", cgroup_cell, nullptr},
+    {"state", "state", "State", state_cell, nullptr},
     {"host", "hostname", "Host", host_cell, nullptr},
     {"srcline", "srcline", "Source:Line", nullptr, srcline_cell},
     {"srcfile", "srcfile", "Source File", nullptr, srcfile_cell},

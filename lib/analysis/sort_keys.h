@@ -42,7 +42,7 @@ struct SortKey {
   std::string_view name;  // in --sort and in JSON
   std::string_view alias;
   std::string_view heading;
-  Cell (*of_entry)(CellSource& source, const Profile::Entry& entry);  // may read its event, thread, cgroup and cpu
+  Cell (*of_entry)(CellSource& source, const Profile::Entry& entry);  // may read all but its stack, slice and weight
   Cell (*of_frame)(CellSource& source, const Profile::Frame& frame, bool inlined);
 };
 

@@ -112,7 +112,7 @@ class Table::Builder {
   }
 
   u32 context_of(const Profile::Entry& entry) {
-    const auto [found, added] = context_by_ids_.try_emplace({entry.thread, entry.cgroup, entry.cpu});
+    const auto [found, added] = context_by_ids_.try_emplace({entry.thread, entry.cgroup, entry.cpu, entry.state});
     if (added) {
       cells_.reserve(table_.grouping_.keys.size());
       for (const SortKey* key : table_.grouping_.keys)
@@ -161,7 +161,7 @@ class Table::Builder {
   std::string identity_;
   Index context_index_;
   Index site_index_;
-  absl::flat_hash_map<std::tuple<u32, u32, u32>, u32> context_by_ids_;
+  absl::flat_hash_map<std::tuple<u32, u32, u32, ThreadState>, u32> context_by_ids_;
   absl::flat_hash_map<std::tuple<FunctionId, u32, u32, bool>, u32> site_by_frame_;
   absl::flat_hash_map<u64, u32> row_by_cells_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/function_names.h"
+#include "analysis/thread_states.h"
 #include "base/text.h"
 #include "symbols/demangle.h"
 
@@ -70,7 +71,7 @@ Result<std::vector<std::vector<SampledFunction>>> find_sampled_functions(const P
   for (u32 event = 0; event < by_event.size(); ++event) {
     std::vector<Weight> weights(profile.functions.size());
     for (const Profile::Entry& entry : profile.entries) {
-      if (entry.event != event) continue;
+      if (entry.event != event || is_state_mark(profile, profile.locations_of(entry.stack).front())) continue;
       weights[profile.frames_of(profile.locations_of(entry.stack).front()).back().function] += entry.weight;
     }
     for (FunctionId id = 0; id < weights.size(); ++id) {

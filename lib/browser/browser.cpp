@@ -182,7 +182,7 @@ class Browser {
     } else if (key == 'n') {
       change_options([](BrowserOptions& options) { options.show_samples = !options.show_samples; });
     } else if (key == 'o') {
-      prompt_ = {"Group by (comm,pid,tid,dso,sym,cgroup): ", "",
+      prompt_ = {"Group by (comm,pid,tid,dso,sym,cgroup,state): ", "",
                  [this](const std::string& text) { return group_by(text); }};
     } else if (key == 'L') {
       prompt_ = {"Leave out what is under (percent): ", "", [this](const std::string& text) -> Status {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "views/wall_view.h"
 
 namespace prof {
 namespace {
@@ -60,8 +61,9 @@ ScreenLine event_line(BrowserScope& scope, size_t width) {
   const Profile::Event& event = events[scope.event()];
   line.add(" Event: ").add(event.name + (event.cgroup.empty() ? "" : " in cgroup " + event.cgroup), Ink::Strong);
   if (events.size() > 1) line.add(fmt::format(" ({} of {}, Tab)", scope.event() + 1, events.size()), Ink::Accent);
-  line.add(fmt::format(", {}, count {}", count_of(scope.event_weight().samples, "sample"),
-                       format_count(scope.event_weight().period)));
+  const u64 period = scope.event_weight().period;
+  line.add(fmt::format(", {}, {}", count_of(scope.event_weight().samples, "sample"),
+                       event.wall ? format_wall_time(period) : "count " + format_count(period)));
   return line;
 }
 

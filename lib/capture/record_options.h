@@ -31,6 +31,7 @@ struct SamplingOptions {
   bool data_addresses = false;
   bool all_cgroups = false;
   bool switch_events = false;
+  bool wall = false;  // time off the CPU too
 
   // For a hardware trace.
   std::optional<u64> aux_bytes;  // a power of two

@@ -4,6 +4,7 @@
 #include "capture/file_stage.h"
 #include "capture/sampler.h"
 #include "capture/tracer.h"
+#include "capture/wall_watch.h"
 
 namespace prof {
 namespace {
@@ -13,14 +14,16 @@ constexpr u64 kProgressIntervalNs = 250 * kNsPerMs;
 class Recorder {
  public:
   Recorder(Session& session, OutputFile& output, Writer& writer, const RecordObserver& observer, const Roots& roots,
-           const SamplingOptions& options)
+           const RecordOptions& options)
       : session_(session),
         output_(output),
         writer_(writer),
         observer_(observer),
         roots_(roots),
-        options_(options),
-        sampler_(session, roots, {.keep_copies = options.keep_stacks}, observer.notice) {}
+        options_(options.sampling),
+        sampler_(session, roots, {.keep_copies = options_.keep_stacks}, observer.notice) {
+    if (options_.wall) wall_.emplace(session, sampler_.tracker(), options, roots);
+  }
 
   Status start() {
     if (session_.trace) tracer_ = PROF_TRY(Tracer::start(session_, writer_, options_.snapshot_bytes));
@@ -40,6 +43,10 @@ class Recorder {
   // Until the run is over, or the file cannot be written.
   Status wait(SnapshotCue* cue) {
     while (cue == nullptr || !cue->is_spent()) {
+      if (wall_ && !wall_->has_begun() && session_.run.started_ns()) {
+        PROF_TRY(writer_.attach(wall_->begin()));
+        sampler_.warn(wall_->notices());
+      }
       std::vector<pollfd> polled{{sampler_.failure_descriptor(), POLLIN},
                                  {tracer_ ? tracer_->failure_descriptor() : -1, POLLIN}};
       u64 deadline_ns = observer_.progress ? monotonic_ns() + kProgressIntervalNs : ~u64{0};
@@ -93,14 +100,17 @@ class Recorder {
   }
 
   Status close_file() {
+    if (wall_) wall_->end();
     const Status sampled = sampler_.stop();
     if (tracer_) PROF_TRY(tracer_->finish());
     PROF_TRY(Status(sampled));
     PROF_TRY(writer_.write_records(sampler_.tally().close(session_.events)));
-    PROF_TRY(writer_.attach(sampler_.tracker().name(sampler_.used_places())));
+    UsedPlaces used = sampler_.used_places();
+    session_.metadata.sample_times = sampler_.tally().totals().sample_times;
+    if (wall_) PROF_TRY(writer_.attach(wall_->finish(used, session_.metadata.sample_times)));
+    PROF_TRY(writer_.attach(sampler_.tracker().name(used)));
     sampler_.warn(vanished_cgroups(session_.events));
     sampler_.warn(explain_unsampled_time(session_.events, sampler_.tally().totals()));
-    session_.metadata.sample_times = sampler_.tally().totals().sample_times;
     return writer_.finish(session_.metadata);
   }
 
@@ -113,6 +123,7 @@ class Recorder {
   u64 started_ns_ = 0;
   std::unique_ptr<Tracer> tracer_;
   Sampler sampler_;
+  std::optional<WallWatch> wall_;
 };
 
 }  // namespace
@@ -123,7 +134,7 @@ Result<RecordOutcome> record(Session& session, const RecordOptions& options, con
   const std::unique_ptr<Writer> writer = PROF_TRY(Writer::start(output, session.metadata, options.compression_level));
   for (const Notice& notice : session.metadata.notices) observer.notice(notice);
 
-  Recorder recorder(session, output, *writer, observer, roots, options.sampling);
+  Recorder recorder(session, output, *writer, observer, roots, options);
   PROF_TRY(recorder.start());
   const Status waited = recorder.wait(cue);
   Result<RecordOutcome> outcome = recorder.finish();

@@ -191,6 +191,9 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
   }
   set_leader_sampling(specs);
   specs.front().attr.context_switch = options.switch_events;
+  for (EventSpec& spec : specs) {
+    if (options.wall && is_clock(spec.attr)) spec.attr.context_switch = 1;
+  }
 
   // A ring too small for two of its samples would lose nearly all of them.
   const size_t room_for_copies = pages_in(std::bit_ceil(2 * largest_copy + 1));

@@ -6,6 +6,7 @@
 #include "capture/stack_stage.h"
 #include "capture/trace_plan.h"
 #include "capture/trace_ring.h"
+#include "capture/wall_plan.h"
 #include "events/ibs_rules.h"
 #include "events/opener.h"
 
@@ -29,10 +30,13 @@ void complete_trace(PtTraceInfo& info, EventSet& events, Metadata& metadata) {
 Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kernel& kernel, const Roots& roots) {
   const Measurement& asked = options.measurement;
   EventCatalog catalog(roots);
+  const bool wall = options.sampling.wall;
+  if (wall) PROF_TRY(check_wall_request(options));
   const std::vector<EventRequest> requests =
-      asked.events.empty() ? std::vector<EventRequest>{{"cycles"}} : asked.events;
+      asked.events.empty() ? std::vector<EventRequest>{{wall ? "cpu-clock" : "cycles"}} : asked.events;
   PairedEvents paired = PROF_TRY(
       pair_with_cgroups(PROF_TRY(parse_events(requests, catalog)), !asked.events.empty(), asked.cgroups, roots));
+  if (wall) PROF_TRY(add_switch_events(paired.specs, catalog));
 
   for (const EventSpec& spec : paired.specs) {
     if (spec.tool == ToolEvent::None) continue;
@@ -57,6 +61,7 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
                               &std::as_const(tracing.notices), &events.notices()}) {
     metadata.notices.insert(metadata.notices.end(), notices->begin(), notices->end());
   }
+  if (wall) explain_stackless_waits(metadata);
   if (tracing.info) complete_trace(*tracing.info, events, metadata);
   EventTable opened(metadata.events);
   for (RecordedEvent& event : metadata.events) {

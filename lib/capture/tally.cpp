@@ -1,5 +1,6 @@
 #include "capture/tally.h"
 
+#include "base/units.h"
 #include "records/sideband.h"
 
 namespace prof {
@@ -138,7 +139,12 @@ void Tally::close_by_provoking(EventSet& events, Buffer& out) {
     u64 lost = 0;
     for (const Record record : Records(provoked)) lost += count_in_lost_record(record);
     if (lost == 0) continue;
-    const SampleId id{0, 0, totals_.sample_times.value_or(TimeRange{0, 0}).last_ns, event->counters[0].id, 0, 0};
+    const Attr& attr = event->spec.attr;
+    // Where switches are recorded, readers take the loss to last until this time.
+    const u64 time_ns = attr.context_switch && attr.use_clockid
+                            ? clock_ns(attr.clockid)
+                            : totals_.sample_times.value_or(TimeRange{0, 0}).last_ns;
+    const SampleId id{0, 0, time_ns, event->counters[0].id, 0, static_cast<u32>(cpu_of(ring.scope).value_or(0))};
     encode_sideband(event->spec.attr, LostRecord{id.id, lost}, id, out);
     lost_in(ring.family) += lost;
   }

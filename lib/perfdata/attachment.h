@@ -12,6 +12,7 @@ enum class AttachmentKind : u32 {
   Jit = 4,
   Episode = 5,
   Vdso = 6,
+  Wall = 8,
   Origin = 7,  // of a plain copy
 };
 

@@ -73,6 +73,7 @@ class BlockScan {
   }
 
   void pass(const Block& block) {
+    if (block.seal.sequence != sequence_) surveyor_.add_hole();
     missing_blocks_ += block.seal.sequence - sequence_;
     sequence_ = u64{block.seal.sequence} + 1;
     offset_ += block.size;
@@ -118,7 +119,7 @@ class BlockScan {
       for (const Record record : Records(*records)) surveyor_.add(record);
     } else {
       ++missing_blocks_;
-      return;
+      return surveyor_.add_hole();
     }
     surveyor_.add_extent(extent);
   }

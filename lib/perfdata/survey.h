@@ -31,6 +31,7 @@ struct Survey {
   Losses lost;
   // Each way in which the file is cut short, unfinished or damaged. With any, a command exits 3.
   std::vector<Notice> damage;
+  std::vector<u64> holes;  // the positions, as in Batch, at which blocks are missing; ascending
 };
 
 }  // namespace prof

@@ -54,6 +54,9 @@ class Surveyor {
     if (make_room(sizeof extent)) contents_.extents.push_back(extent);
   }
   void add_damage(Notice damage) { contents_.survey.damage.push_back(std::move(damage)); }
+  void add_hole() {
+    if (make_room(sizeof position_)) contents_.survey.holes.push_back(position_);
+  }
 
   u64 position() const { return position_; }
   bool saw_kernel_record() const { return contents_.survey.samples != 0 || saw_side_band_; }

@@ -110,4 +110,16 @@ StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFra
   return depth == limit ? StackEnd::TooDeep : StackEnd::Unchecked;
 }
 
+StackEnd read_unwound_chain(std::span<const u64> chain, std::vector<ChainFrame>& frames) {
+  frames.clear();
+  if (chain.size() < 2 || is_context_marker(chain[1])) return StackEnd::NoStack;
+  Attr attr{};
+  attr.sample_stack_user = 1;
+  Sample sample;
+  sample.misc = chain[0] == PERF_CONTEXT_KERNEL ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+  sample.ip = chain[1];
+  sample.chain = Words(chain);
+  return read_chain(attr, sample, frames);
+}
+
 }  // namespace prof

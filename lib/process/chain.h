@@ -39,5 +39,7 @@ bool chain_from_lbr(const Sample& sample, std::vector<u64>& chain);
 
 // Replaces `frames`. A chain whose user frames are still deferred is cut there.
 StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames);
+// The same for an unwound chain that comes without a sample. It may have no frames.
+StackEnd read_unwound_chain(std::span<const u64> chain, std::vector<ChainFrame>& frames);
 
 }  // namespace prof

@@ -17,6 +17,7 @@ enum class StackEnd : u8 {
   TooDeep = 6,
   Unchecked = 7,  // never stored: the kernel's frame-pointer walk does not say how it ended
   Untraced = 8,   // never stored: the outer calls were made before a hardware trace began, or resumed
+  Asleep = 9,     // read from a waiting thread, of whose registers procfs gives only two
 };
 
 inline bool is_cut(StackEnd end) { return end != StackEnd::Root && end != StackEnd::Unchecked; }

@@ -5,6 +5,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "analysis/sort_keys.h"
+#include "analysis/thread_states.h"
 #include "base/text.h"
 #include "views/gzip_writer.h"
 #include "views/stack_exports.h"
@@ -41,26 +42,6 @@ namespace function {
 constexpr u32 kName = 2, kSystemName = 3, kFile = 4;
 }
 }  // namespace pprof
-
-std::string_view state_label(ThreadState state) {
-  switch (state) {
-    case ThreadState::Running:
-      return "running";
-    case ThreadState::Runnable:
-      return "runnable";
-    case ThreadState::Lock:
-      return "lock";
-    case ThreadState::Disk:
-      return "disk";
-    case ThreadState::Network:
-      return "network";
-    case ThreadState::Sleep:
-      return "sleep";
-    case ThreadState::Other:
-      break;
-  }
-  return "other";
-}
 
 bool is_program(const Profile::Binary& binary) {
   return binary.image.kind == Image::Kind::File && binary.name.find(".so") == std::string::npos;
@@ -285,7 +266,7 @@ class PprofWriter {
     if (tid != kNoTask) add("tid", pprof::label::kNumber, tid);
     if (!cgroup.empty()) add("cgroup", pprof::label::kText, text(cgroup));
     if (!host.empty()) add("host", pprof::label::kText, text(host));
-    if (with_state) add("state", pprof::label::kText, text(state_label(state)));
+    if (with_state) add("state", pprof::label::kText, text(state_name(state)));
     return fields;
   }
 

@@ -1,5 +1,6 @@
 #include "base/json.h"
 #include "views/report.h"
+#include "views/wall_view.h"
 
 namespace prof {
 namespace {
@@ -77,6 +78,7 @@ void write_json_report(Sink& out, const Report& report, const ReportOptions& opt
     json.field("samples", event.total.samples).field("period", event.total.period);
     json.field("unfiltered_samples", report.unfiltered[index].samples);
     json.field("unfiltered_period", report.unfiltered[index].period);
+    if (event.wall) write_thread_times(json, profile, index);
     json.key("rows").begin_array();
     const Table table(profile, names, index, options.grouping);
     const u64 least = period_at(options.percent_limit, whole_period(report, index, options));

@@ -5,6 +5,7 @@
 #include "views/call_graph_text.h"
 #include "views/report.h"
 #include "views/share.h"
+#include "views/wall_view.h"
 
 namespace prof {
 namespace {
@@ -191,7 +192,11 @@ void write_warning(Sink& out, const Notice& notice) {
 void write_event_heading(Sink& out, const Profile::Event& event, Weight unfiltered, bool relative) {
   out.print("# Samples: {} of event '{}'{}\n", format_count(unfiltered.samples), printable(event.name),
             event.cgroup.empty() ? "" : " in cgroup " + printable(event.cgroup));
-  out.print("# Event count{}: {}\n", event.exact ? "" : " (approx.)", unfiltered.period);
+  if (event.wall) {
+    out.print("# Wall time: {}, summed over threads\n", format_wall_time(unfiltered.period));
+  } else {
+    out.print("# Event count{}: {}\n", event.exact ? "" : " (approx.)", unfiltered.period);
+  }
   if (event.total == unfiltered) return;
   std::string share;
   append_share(share, event.total.period, unfiltered.period, false);
@@ -208,6 +213,7 @@ void write_text_report(Sink& out, const Report& report, const ReportOptions& opt
     if (event > 0) out.write("\n");
     if (!options.quiet) write_event_heading(out, profile.events[event], report.unfiltered[event], options.relative);
     if (profile.events[event].total.samples == 0) continue;
+    if (profile.events[event].wall && !options.quiet) write_thread_times(out, profile, event);
     const Table table(profile, names, event, options.grouping);
     TableText(table, options, whole_period(report, event, options), profile.events[event].exact).write(out);
   }

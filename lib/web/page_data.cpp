@@ -21,8 +21,8 @@ struct PageFacet {
   std::string_view label;
   bool always = false;  // even with only one value
 };
-constexpr PageFacet kPageFacets[] = {
-    {"host", "Host"}, {"comm", "Command"}, {"pid", "Process"}, {"tid", "Thread", true}, {"cgroup", "Cgroup", true}};
+constexpr PageFacet kPageFacets[] = {{"host", "Host"},        {"comm", "Command"},        {"pid", "Process"},
+                                     {"tid", "Thread", true}, {"cgroup", "Cgroup", true}, {"state", "State"}};
 
 struct PageContext {
   u32 event = 0;

@@ -32,6 +32,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     **{f"record-{mode}": partial(recording.recorder_cost, mode=mode) for mode in recording.GOALS},
     **{f"loss-{mode}": partial(recording.loss, mode=mode) for mode in recording.GOALS},
     **{f"replay-{mode}": partial(recording.replayed_rings, mode=mode) for mode in recording.GOALS},
+    "wall": recording.wall_overhead,
     **{f"scale-{name}": case for name, case in scale.CASES.items()},
 }
 

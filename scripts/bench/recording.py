@@ -102,3 +102,28 @@ def replayed_rings(bench: Bench, mode: str) -> Iterator[Figure]:
                             for clock in ("cpu_ns", "wall_ns"))
         yield Figure(f"128 replayed rings, `{mode}`, most lanes: {replays[0]['cpus']}",
                      f"{in_all:,.0f} samples/s", "", f"{per_core:,.0f} samples/s per core")
+
+
+def wall_overhead(bench: Bench) -> Iterator[Figure]:
+    """The workload times itself, and does nothing but switch."""
+    trips = 100_000
+    output = bench.directory / "recorded.data"
+    work: Command = [program(bench, "waits.c"), "pingpong", trips]
+    modes = {"auto": [], "fp": ["--call-graph", "fp"]}
+
+    def us_per_switch(*recorder: object) -> float:
+        times = dict(line.split() for line in output_of(*recorder, *work).splitlines())
+        return int(times["ping.life"]) / 1000 / (2 * trips)
+
+    def recorded(flags: list[str]) -> tuple[float, ...]:
+        switch_us = us_per_switch(bench.prof, "record", "--wall", *flags, "-o", output, "--")
+        wall = json.loads(output_of(bench.prof, "report", "--json", "-s", "state", "-i", output))["events"][0]["wall"]
+        return switch_us, output.stat().st_size / (2 * trips), 100 * wall["states_ns"]["unknown"] / wall["total_ns"]
+
+    rounds = [(us_per_switch(), [recorded(flags) for flags in modes.values()]) for _ in range(bench.runs)]
+    alone_us = statistics.median(alone for alone, _ in rounds)
+    for index, mode in enumerate(modes):
+        switch_us, size, unknown = (statistics.median(column) for column in zip(*(runs[index] for _, runs in rounds)))
+        yield Figure(f"a switch of a pipe ping-pong under `--wall`, `{mode}`", f"{switch_us:.2f} us",
+                     f"unrecorded {alone_us:.2f} us",
+                     f"+{switch_us - alone_us:.2f} us, {size:.0f} bytes, {unknown:.1f}% unknown")

@@ -92,9 +92,11 @@ Result<int> export_timeline(const Recording& recording, const ExportChoice& choi
   if (!choice.event.empty() || input.merge_hybrid || choice.full_names)
     return fail_usage("a timeline takes no --event, --hybrid-merge or --full-names");
   PROF_TRY(require_one_recording(input, "the format trace"));
-  if (!input.filter.dsos.empty() || !input.filter.symbols.empty() || input.max_stack) {
-    return fail_usage("a timeline has whole threads, so it takes no --dsos, --symbols or --max-stack",
-                      "choose with --comms, --pid, --tid, --cpu or --time");
+  if (!input.filter.dsos.empty() || !input.filter.symbols.empty() || input.max_stack || !input.filter.states.empty() ||
+      input.filter.hide_idle) {
+    return fail_usage(
+        "a timeline has whole threads, so it takes no --dsos, --symbols, --max-stack, --state or --hide-idle",
+        "choose with --comms, --pid, --tid, --cpu or --time");
   }
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   FunctionTimeline timeline = PROF_TRY(FunctionTimeline::prepare(recording, options, input.filter));
@@ -162,6 +164,7 @@ class ExportCommand : public Command {
                   event_ = text;
                   return {};
                 });
+    declare_wall_flags(line, input_.filter);
     line.section("Output");
     std::vector<std::string> formats;
     for (const ExportFormat& format : kExportFormats)

@@ -9,7 +9,9 @@
 #include "analysis/merge.h"
 #include "analysis/merged_quality.h"
 #include "analysis/reading_context.h"
+#include "analysis/thread_states.h"
 #include "analysis/trace_times.h"
+#include "analysis/wall_profile.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/root_directory.h"
@@ -162,6 +164,18 @@ void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_vi
   declare_max_stack_flag(line, input.max_stack);
 }
 
+void declare_wall_flags(CommandLine& line, Filter& filter) {
+  line.section("Wall time");
+  line.option("--state", "STATES",
+              "only time that was running, runnable, lock, disk, network, sleep,\nother, blocked or unknown",
+              [&filter](std::string_view text) -> Status {
+                for (const std::string_view name : split(text, ','))
+                  filter.states.push_back(PROF_TRY(parse_thread_state(trim(name))));
+                return {};
+              });
+  line.flag("--hide-idle", "leave out threads that only waited for work", filter.hide_idle);
+}
+
 Result<Recording> open_recording(const std::string& path) {
   const auto progress = std::make_shared<ReadProgress>();
   show_progress(progress, path == "-");
@@ -214,6 +228,12 @@ Result<LoadOptions> resolve_load_options(const Recording& recording, const Profi
 namespace {
 
 Result<SelectedProfile> select_from_one(const Recording& recording, const ProfileInput& input) {
+  const bool wall = records_wall_time(recording);
+  if (!wall && (input.filter.hide_idle || !input.filter.states.empty())) {
+    return fail(fmt::format("{} has no wall time, which {} needs", recording.path(),
+                            input.filter.hide_idle ? "--hide-idle" : "--state"),
+                "record with --wall");
+  }
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   auto context = std::make_unique<ReadingContext>(recording, options.symbols);
   Profile profile = PROF_TRY(load_profile(*context, options));
@@ -226,7 +246,10 @@ Result<SelectedProfile> select_from_one(const Recording& recording, const Profil
   Filtered filtered = apply_filter(profile, input.filter);
   if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));
   if (merge_failed) filtered.unmatched.push_back({"--hybrid-merge found no event recorded on several types of core"});
-  Quality quality = assess_quality(profile, recording.survey().samples);
+  // In wall time each wait is a sample, whether or not the kernel took one.
+  u64 kept = wall ? 0 : recording.survey().samples;
+  for (const Weight& total : filtered.totals_before) kept += wall ? total.samples : 0;
+  Quality quality = assess_quality(profile, kept);
   std::optional<Episode> episode = find_episode(recording);
   Reclaim reclaim = episode ? find_reclaim(profile) : Reclaim();
   if (input.max_stack) limit_stack_depth(profile, *input.max_stack);

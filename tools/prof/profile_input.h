@@ -27,6 +27,7 @@ struct ProfileInput {
 };
 
 // -i -f -k --kallsyms --inline --no-inline, then a section with -c -d -S --pid --tid -C --time --max-stack.
+void declare_wall_flags(CommandLine& line, Filter& filter);
 void declare_input_flags(CommandLine& line, ProfileInput& input);
 // The two halves of those, without --inline and --no-inline.
 void declare_recording_flags(CommandLine& line, ProfileInput& input);

@@ -34,6 +34,8 @@ class RecordCommand : public Command {
     line.flag("--per-thread", "one ring for each thread, not each CPU; children are not followed",
               options_.measurement.target.per_thread);
     declare_sampling_flags(line, options_.sampling);
+    line.section("Wall time");
+    line.flag("--wall", "record where threads wait too, and for how long", options_.sampling.wall);
 
     declare_flight_flags(line, flight_, options_.measurement.events);
 
@@ -54,6 +56,7 @@ class RecordCommand : public Command {
     line.examples(R"(  prof record -- ./server --port 8080     a command and its children
   prof record -p 1234 --duration 30       a running process, for 30 seconds
   prof record -a -G web.service           one cgroup, until Ctrl-C
+  prof record --wall -- ./client          its time off the CPU too
   prof record -e sched:sched_switch -a -- sleep 1
   prof record -e intel_pt//u -- ./server  every branch, with Intel PT
   prof record -a --trigger kmem_activity  leave a capture of each spell of memory pressure
@@ -65,6 +68,10 @@ class RecordCommand : public Command {
     options_.measurement.target.command = invocation.operands;
     options_.measurement.run.stdout_to_stderr = options_.output == "-";
     const bool triggered = !flight_.options.triggers.empty();
+    if (triggered && options_.sampling.wall) {
+      return fail_usage("--wall cannot go with --trigger: a capture would lack the start of every long wait",
+                        "record with --wall --duration TIME");
+    }
     if (triggered && std::ranges::none_of(options_.measurement.events, asks_for_trace)) return run_with_triggers();
     if (!triggered && !flight_.needs_trigger.empty()) return fail_usage(flight_.needs_trigger + " needs --trigger");
     if (!flight_.needs_history.empty()) {

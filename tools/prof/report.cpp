@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analysis/hybrid_events.h"
+#include "analysis/thread_states.h"
 #include "prof/command.h"
 #include "prof/memory_report.h"
 #include "prof/output.h"
@@ -30,6 +31,7 @@ class ReportCommand : public Command {
   void declare(CommandLine& line) override {
     input_.merges = true;
     declare_input_flags(line, input_);
+    declare_wall_flags(line, input_.filter);
     declare_table_flags(line);
     line.section("Output");
     line.flag("--tui", "open the browser (the default on a terminal)", interface_.tui);
@@ -152,6 +154,10 @@ class ReportCommand : public Command {
     if (has_sort_key(options_.grouping.keys, "cgroup") && lacks_cgroups(profile)) {
       selected.notices.push_back(
           {"the recording does not say which cgroups its samples are from", "record with --all-cgroups"});
+    }
+    if (has_sort_key(options_.grouping.keys, "state") && !has_wall_time(profile)) {
+      selected.notices.push_back(
+          {"the recording has no wall time, so every sample is 'running'", "record with --wall"});
     }
     if (input_.load.symbols.lines && !profile.entries.empty() && profile.source_files.empty()) {
       selected.notices.push_back(

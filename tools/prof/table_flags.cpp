@@ -4,7 +4,7 @@ namespace prof {
 
 void declare_row_flags(CommandLine& line, ReportOptions& options) {
   line.option("-s,--sort", "KEYS",
-              "group by comm, pid, tid, dso, sym, srcline, srcfile, cpu, cgroup\nor host (default comm,dso,sym)",
+              "group by comm, pid, tid, dso, sym, srcline, srcfile, cpu, cgroup,\nstate or host (default comm,dso,sym)",
               store_parsed(options.grouping.keys, parse_sort_keys));
   line.flag("--children", "count a sample for its callers too", options.grouping.children);
   line.flag("--no-children", "count it only where it fell (the default)", options.grouping.children, false);

@@ -1,0 +1,20 @@
+// What `record --wall` opens: for each cgroup, cpu-clock with switch records, and a sample of every context switch.
+// Both write to the sample rings, so a CPU's switches and their stacks are in order, and are lost together.
+#pragma once
+
+#include "capture/record_options.h"
+#include "events/catalog.h"
+#include "perfdata/metadata.h"
+
+namespace prof {
+
+// Refuses whatever would hide some of a thread's switches, or why it made them.
+Status check_wall_request(const RecordOptions& options);
+
+// Follows each of the clock events with one that samples context switches in its cgroup.
+Status add_switch_events(std::vector<EventSpec>& clocks, EventCatalog& catalog);
+
+// For a user from whom the kernel is hidden, in place of the opener's notices of that.
+void explain_stackless_waits(Metadata& metadata);
+
+}  // namespace prof

@@ -1,0 +1,83 @@
+#include "views/wall_view.h"
+
+#include "analysis/thread_times.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kMostThreadsShown = 20;
+
+ThreadTimes sum_thread_times(std::span<const ThreadTimes> threads) {
+  ThreadTimes sum;
+  for (const ThreadTimes& times : threads) {
+    for (size_t state = 0; state < kThreadStateCount; ++state) sum.by_state_ns[state] += times.by_state_ns[state];
+  }
+  return sum;
+}
+
+void write_state_times(JsonWriter& json, const ThreadTimes& times) {
+  json.field("total_ns", times.total_ns()).key("states_ns").begin_object();
+  for (size_t state = 0; state < kThreadStateCount; ++state)
+    json.field(state_name(static_cast<ThreadState>(state)), times.by_state_ns[state]);
+  json.end_object();
+}
+
+}  // namespace
+
+std::string format_wall_time(u64 ns) { return fmt::format("{:.3f} s", static_cast<double>(ns) / kNsPerSecond); }
+
+void write_thread_times(Sink& out, const Profile& profile, u32 event) {
+  const std::vector<ThreadTimes> threads = split_thread_times(profile, event);
+  const ThreadTimes all = sum_thread_times(threads);
+  std::vector<ThreadState> states;
+  for (size_t state = 0; state < kThreadStateCount; ++state) {
+    if (all.by_state_ns[state] != 0) states.push_back(static_cast<ThreadState>(state));
+  }
+  const size_t width = format_wall_time(all.total_ns()).size();
+  const auto write_line = [&](const ThreadTimes& times, std::string_view who) {
+    out.print("# {:>{}}", format_wall_time(times.total_ns()), width);
+    for (const ThreadState state : states) {
+      const double percent = 100 * static_cast<double>(times.in(state)) / static_cast<double>(times.total_ns());
+      out.print("  {:>8}", times.in(state) == 0 ? "-" : fmt::format("{:.1f}%", percent));
+    }
+    out.print("  {}\n", who);
+  };
+
+  out.print("#\n# {:>{}}", "Time", width);
+  for (const ThreadState state : states) out.print("  {:>8}", state_name(state));
+  out.write("  Thread\n");
+  const size_t shown = std::min(threads.size(), kMostThreadsShown);
+  for (const ThreadTimes& times : std::span(threads).first(shown)) {
+    const Profile::Thread& thread = profile.threads[times.thread];
+    const std::string host = profile.hosts.size() > 1 ? '@' + profile.hosts[thread.host] : "";
+    write_line(times, printable(fmt::format("{}:{}{}", thread.tid, thread.comm, host)));
+  }
+  if (shown < threads.size()) {
+    write_line(sum_thread_times(std::span(threads).subspan(shown)),
+               fmt::format("{} more, which --json lists", format_count(threads.size() - shown)));
+  }
+  if (threads.size() > 1) write_line(all, "all");
+  out.write("# A wait lasts until the thread runs again, so it includes any wait for a CPU after the wake-up.\n");
+  if (all.in(ThreadState::Lock) != 0)
+    out.write(
+        "# 'lock' includes condition variables and joins; --hide-idle leaves out threads that did nothing else.\n");
+}
+
+void write_thread_times(JsonWriter& json, const Profile& profile, u32 event) {
+  const std::vector<ThreadTimes> threads = split_thread_times(profile, event);
+  json.key("wall").begin_object();
+  write_state_times(json, sum_thread_times(threads));
+  json.key("threads").begin_array();
+  for (const ThreadTimes& times : threads) {
+    const Profile::Thread& thread = profile.threads[times.thread];
+    json.begin_object().field("pid", thread.pid).field("tid", thread.tid).field("comm", thread.comm);
+    if (profile.hosts.size() > 1) json.field("host", profile.hosts[thread.host]);
+    write_state_times(json, times);
+    json.end_object();
+  }
+  json.end_array().end_object();
+}
+
+}  // namespace prof

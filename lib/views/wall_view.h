@@ -1,0 +1,17 @@
+// The part of a report that splits each thread's wall time by state.
+#pragma once
+
+#include "analysis/profile.h"
+#include "base/json.h"
+
+namespace prof {
+
+// "1.204 s"
+std::string format_wall_time(u64 ns);
+
+// As comment lines, for the first few threads.
+void write_thread_times(Sink& out, const Profile& profile, u32 event);
+// Fields of the event's object, for every thread.
+void write_thread_times(JsonWriter& json, const Profile& profile, u32 event);
+
+}  // namespace prof
