@@ -9,6 +9,8 @@ std::string_view page_template();
 std::string_view page_style();
 // Every module, each after those that it imports.
 std::string_view page_modules();
+std::string_view diff_page_template();
+std::string_view diff_page_modules();
 std::string_view svg_style();
 
 }  // namespace prof

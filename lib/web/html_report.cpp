@@ -20,9 +20,9 @@ Result<std::string> deflate_to_base64(std::string_view data) {
 }
 
 // Without their imports, the modules are one.
-std::string page_script() {
+std::string page_script(std::string_view modules) {
   std::string script;
-  for (const std::string_view line : split(page_modules(), '\n')) {
+  for (const std::string_view line : split(modules, '\n')) {
     if (!line.starts_with("import ")) (script += line) += '\n';
   }
   return script;
@@ -31,12 +31,11 @@ std::string page_script() {
 }  // namespace
 
 // Whatever comes from the recording is in the base64, so no name is ever parsed as markup.
-Status write_html_report(Sink& out, const Report& report, const WebOptions& options) {
-  const std::string data = PROF_TRY(deflate_to_base64(encode_page_data(report, options)));
-  const std::string script = page_script();
-  const std::pair<std::string_view, std::string_view> parts[] = {
-      {"/* STYLE */", page_style()}, {"/* DATA */", data}, {"/* SCRIPT */", script}};
-  std::string_view rest = page_template();
+Status write_page(Sink& out, std::string_view page, std::string_view modules, std::span<const std::string> data) {
+  std::vector<std::pair<std::string_view, std::string>> parts{{"/* STYLE */", std::string(page_style())}};
+  for (const std::string& one : data) parts.emplace_back("/* DATA */", PROF_TRY(deflate_to_base64(one)));
+  parts.emplace_back("/* SCRIPT */", page_script(modules));
+  std::string_view rest = page;
   for (const auto& [place, content] : parts) {
     const size_t at = rest.find(place);
     out.write(rest.substr(0, at));
@@ -45,6 +44,11 @@ Status write_html_report(Sink& out, const Report& report, const WebOptions& opti
   }
   out.write(rest);
   return {};
+}
+
+Status write_html_report(Sink& out, const Report& report, const WebOptions& options) {
+  const std::string data = encode_page_data(report, options);
+  return write_page(out, page_template(), page_modules(), {&data, 1});
 }
 
 }  // namespace prof

@@ -105,7 +105,7 @@ function readRows(columns, head, tree) {
 }
 
 /** @param {string} base64 */
-async function inflate(base64) {
+export async function inflate(base64) {
   const text = atob(base64);
   const packed = new Uint8Array(text.length);
   for (let at = 0; at < text.length; ++at) packed[at] = text.charCodeAt(at);

@@ -13,6 +13,9 @@ struct WebOptions {
   NameForm names = NameForm::Short;
 };
 
+// Fills in a page's style, its script, and each of its places for data.
+Status write_page(Sink& out, std::string_view page, std::string_view modules, std::span<const std::string> data);
+
 Status write_html_report(Sink& out, const Report& report, const WebOptions& options);
 // A graph for each event.
 void write_svg_report(Sink& out, const Report& report, const WebOptions& options);

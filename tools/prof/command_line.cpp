@@ -16,11 +16,14 @@ struct Flag {
   CLI::Option* option;
   Value value;
   CommandLine::OptionalHandler handler;
+  bool takes_list = false;
 };
 
 // CLI11 reads meaning into empty and bracketed values. Each is handed over behind one of these marks instead.
 constexpr char kGiven = '=';
 constexpr char kOmitted = '?';
+
+bool looks_like_flag(std::string_view word) { return word.size() > 1 && word.starts_with('-'); }
 
 // Shows a flag as "-e, --event EVENT", with none of CLI11's notes on types and counts.
 class HelpFormatter : public CLI::Formatter {
@@ -90,8 +93,9 @@ struct CommandLine::State {
       } else if (!tail.empty()) {
         if (is_long || (flag.value != Value::Required && tail[0] == '=')) tail.erase(0, 1);
         out.push_back(kGiven + tail);
-      } else if (!rest.empty() && (flag.value == Value::Required ||
-                                   (flag.value == Value::AttachedOrNext && !rest.front().starts_with('-')))) {
+      } else if (!rest.empty() &&
+                 ((flag.value == Value::Required && !(flag.takes_list && looks_like_flag(rest.front()))) ||
+                  (flag.value == Value::AttachedOrNext && !rest.front().starts_with('-')))) {
         out.push_back(kGiven + rest.front());
         rest = rest.subspan(1);
       } else if (flag.value == Value::Required) {
@@ -99,6 +103,8 @@ struct CommandLine::State {
       } else {
         out.emplace_back(1, kOmitted);
       }
+      for (; flag.takes_list && !rest.empty() && !looks_like_flag(rest.front()); rest = rest.subspan(1))
+        out.insert(out.end(), {name, kGiven + rest.front()});
     }
     return {};
   }
@@ -167,6 +173,15 @@ void CommandLine::option(std::string_view names, std::string_view value_name, st
   });
 }
 
+void CommandLine::list(std::string_view names, std::string_view value_name, std::string_view help,
+                       std::vector<std::string>& target) {
+  option(names, fmt::format("{}...", value_name), help, [&target](std::string_view value) {
+    target.emplace_back(value);
+    return Status();
+  });
+  state_->flags.back().takes_list = true;
+}
+
 void CommandLine::optional(std::string_view names, std::string_view value_name, std::string_view help, bool takes_next,
                            OptionalHandler handler) {
   state_->add(names, takes_next ? Value::AttachedOrNext : Value::Attached,
@@ -184,7 +199,7 @@ Result<CommandLine::Parsed> CommandLine::parse(std::span<const std::string> argu
       arguments = arguments.subspan(1);
       break;
     }
-    if (word.size() > 1 && word.starts_with('-')) {
+    if (looks_like_flag(word)) {
       PROF_TRY(state_->normalise(arguments, words));
     } else if (state_->operand_ends_flags) {
       break;

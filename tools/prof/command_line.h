@@ -36,6 +36,9 @@ class CommandLine {
   void flag(std::string_view names, std::string_view help, bool& target, bool value = true);
   void option(std::string_view names, std::string_view value_name, std::string_view help, Handler handler);
   void option(std::string_view names, std::string_view value_name, std::string_view help, std::string& target);
+  // Takes every argument up to the next flag.
+  void list(std::string_view names, std::string_view value_name, std::string_view help,
+            std::vector<std::string>& target);
   // The value may be left out. It is attached (-z3, -z=3, --name=3) or, with `takes_next`, also the next argument
   // when that does not start with a dash.
   void optional(std::string_view names, std::string_view value_name, std::string_view help, bool takes_next,

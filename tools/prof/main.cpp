@@ -16,6 +16,7 @@ std::unique_ptr<Command> make_stat_command();
 std::unique_ptr<Command> make_record_command();
 std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_annotate_command();
+std::unique_ptr<Command> make_diff_command();
 std::unique_ptr<Command> make_top_command();
 std::unique_ptr<Command> make_script_command();
 std::unique_ptr<Command> make_export_command();
@@ -34,6 +35,7 @@ const CommandEntry kCommands[] = {
     {"record", "sample events and call stacks into a recording", make_record_command},
     {"report", "show where a recording's samples fell, and who called that code", make_report_command},
     {"annotate", "show which instructions and source lines of a function its samples fell on", make_annotate_command},
+    {"diff", "show what got slower or faster between recordings, beyond noise", make_diff_command},
     {"top", "show where the time goes now, refreshed every few seconds", make_top_command},
     {"script", "print a recording's samples one by one, as perf script does", make_script_command},
     {"export", "write a recording in a format that other tools open", make_export_command},

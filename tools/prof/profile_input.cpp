@@ -113,6 +113,10 @@ void declare_recording_flags(CommandLine& line, ProfileInput& input) {
                           input.merges ? ";\nseveral are merged" : ""),
               add_paths(input));
   line.flag("-f,--force", "accepted as in perf; prof reads a file whoever owns it", [] {});
+  declare_naming_flags(line, input);
+}
+
+void declare_naming_flags(CommandLine& line, ProfileInput& input) {
   line.option("--kallsyms", "FILE", "a copy of the recorded machine's /proc/kallsyms", input.load.symbols.kallsyms);
   line.option("-k,--vmlinux", "FILE", "the recorded kernel's image", input.load.symbols.vmlinux);
   line.option("--symfs", "DIR", "look for binaries and debug files under this directory",

@@ -23,15 +23,6 @@ bool holds_recording(const std::string& path) {
   return file && read_at(file->get(), 0, magic) && (as_text(magic) == kFileMagic || as_text(magic) == kLegacyMagic);
 }
 
-Status check_web_path(std::string_view flag, const std::string& path) {
-  const std::string remedy = fmt::format("name the file to write, as in --{0} out.{0}", flag);
-  if (path == "-" && ::isatty(STDOUT_FILENO) != 0)
-    return fail_usage(fmt::format("--{} is not for a terminal", flag), remedy);
-  if (path != "-" && holds_recording(path))
-    return fail_usage(fmt::format("{} is a recording, which --{} would overwrite", path, flag), remedy);
-  return {};
-}
-
 std::string title_of(const ProfileInput& input, const Profile& profile) {
   std::string title(input.path == "-" ? "standard input" : base_name(input.path));
   if (!input.more_paths.empty()) title += fmt::format(" and {} more", input.more_paths.size());
@@ -55,6 +46,15 @@ void tell_unused_flags(const ReportOptions& options) {
 }
 
 }  // namespace
+
+Status check_web_path(std::string_view flag, const std::string& path) {
+  const std::string remedy = fmt::format("name the file to write, as in --{0} out.{0}", flag);
+  if (path == "-" && ::isatty(STDOUT_FILENO) != 0)
+    return fail_usage(fmt::format("--{} is not for a terminal", flag), remedy);
+  if (path != "-" && holds_recording(path))
+    return fail_usage(fmt::format("{} is a recording, which --{} would overwrite", path, flag), remedy);
+  return {};
+}
 
 void WebOutput::declare(CommandLine& line) {
   const auto store = [](std::optional<std::string>& path) {

@@ -6,6 +6,9 @@
 
 namespace prof {
 
+// Refuses a terminal, and a recording. `flag` is "html" or "svg".
+Status check_web_path(std::string_view flag, const std::string& path);
+
 class WebOutput {
  public:
   void declare(CommandLine& line);

@@ -1,0 +1,155 @@
+#include "diff/biases.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/stack_roots.h"
+#include "base/units.h"
+
+namespace prof {
+namespace {
+
+// The manual lists these figures.
+constexpr double kTolerableLossPercent = 0.5;
+constexpr double kTolerableGapPoints = 3;
+constexpr u64 kLeastTellingSamples = 5;
+constexpr double kTolerableDurationRatio = 1.05;
+
+double percent_or_zero(u64 part, u64 whole) {
+  return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+class BiasFinder {
+ public:
+  explicit BiasFinder(std::span<const DiffRun> runs) : runs_(runs) {}
+
+  void check_losses() {
+    for (const DiffRun& run : runs_) {
+      const Losses& lost = run.profile.lost;
+      if (!run.profile.damage.empty())
+        warn("damage", fmt::format("{} is incomplete, so its costs are too low", run.file), "record it again");
+      const double percent = percent_or_zero(lost.samples, lost.samples + run.quality.kept);
+      if (percent >= kTolerableLossPercent) {
+        warn("loss", fmt::format("{} lost {:.1f}% of its samples, so its costs are too low", run.file, percent),
+             "record at a lower rate (-F), or with larger buffers (-m)");
+      }
+      if (lost.throttles != 0) {
+        warn("loss",
+             fmt::format("the kernel paused sampling {} in {}, so its costs may be too low",
+                         count_of(lost.throttles, "time"), run.file),
+             "record at a lower rate (-F)");
+      }
+      if (lost.trace_gaps != 0 || run.quality.broken_trace)
+        warn("loss", fmt::format("the trace in {} has gaps, so its costs are too low", run.file), "");
+    }
+  }
+
+  void check_ground(CommonGround common) {
+    if (const auto pair = differing([](const DiffRun& run) { return run.compared().attr.exclude_kernel != 0; })) {
+      warn("kernel",
+           fmt::format("{} has no kernel samples, so those of {} are left out", pair->second->file, pair->first->file),
+           "record both sides as the same user, with the same modifiers");
+    }
+    if (const auto pair = differing([](const DiffRun& run) { return run.compared().attr.exclude_user != 0; })) {
+      warn("kernel",
+           fmt::format("{} has only kernel samples, so the others of {} are left out", pair->second->file,
+                       pair->first->file),
+           "record both sides with the same modifiers");
+    }
+    if (const auto pair = differing([](const DiffRun& run) { return !has_call_chains(run.compared().attr); })) {
+      warn("call_chains", fmt::format("{} has no call chains, so totals are not compared", pair->second->file),
+           "record both sides with the same --call-graph");
+    }
+    if (!common.callers) return;
+    if (const auto pair = differing([](const DiffRun& run) { return run.quality.plain_walk; })) {
+      warn("call_chains",
+           fmt::format("{} has stacks by frame pointer and {} does not, so totals may differ where callers are missing",
+                       pair->second->file, pair->first->file),
+           "record both sides with the same --call-graph");
+    }
+    if (const auto gap = gap_in(&Quality::cut, &Quality::with_stacks, false)) {
+      warn("cut_stacks", fmt::format("stacks are cut in {}, so callers' totals differ", *gap),
+           "trust the self costs; 'prof report' says why stacks are cut");
+    }
+  }
+
+  void check_names(const MatchedProfile& matched) {
+    const std::string remedy = "'prof report' says why names are missing";
+    for (const std::string& binary : matched.pooled_binaries)
+      warn("names", fmt::format("only one side has names for {}, so it is compared as a whole", binary), remedy);
+    if (!matched.pooled_binaries.empty()) return;
+    if (const auto gap = gap_in(&Quality::named, &Quality::chosen, true))
+      warn("names", fmt::format("names are missing in {}, so cost may seem to move to or from [unnamed]", *gap),
+           remedy);
+  }
+
+  void check_durations() {
+    if (std::ranges::none_of(runs_, &DiffRun::open_ended)) return;
+    const auto [shortest, longest] = std::ranges::minmax_element(runs_, {}, &DiffRun::seconds);
+    if (shortest->seconds == 0 || longest->seconds <= shortest->seconds * kTolerableDurationRatio) return;
+    warn("duration",
+         fmt::format("the samples of {} span {:.2f} s and those of {} {:.2f} s, and a longer recording has more cost",
+                     shortest->file, shortest->seconds, longest->file, longest->seconds),
+         "unless each covers the same work, give --per-second");
+  }
+
+  void check_machines() {
+    const auto known = std::ranges::find_if(runs_, [](const DiffRun& run) { return !run.processor.empty(); });
+    for (const DiffRun& run : runs_) {
+      if (run.processor.empty() || run.processor == known->processor) continue;
+      warn("machine",
+           fmt::format("the CPUs differ: {} in {}, and {} in {}", known->processor, known->file, run.processor,
+                       run.file),
+           "");
+      return;
+    }
+  }
+
+  std::vector<DiffWarning> warnings;
+
+ private:
+  void warn(std::string_view kind, std::string message, std::string remedy) {
+    warnings.push_back({kind, {std::move(message), std::move(remedy)}});
+  }
+
+  // A run of which `test` is false, and one of which it is true.
+  template <typename Test>
+  std::optional<std::pair<const DiffRun*, const DiffRun*>> differing(Test test) const {
+    const auto without = std::ranges::find_if_not(runs_, test);
+    const auto with = std::ranges::find_if(runs_, test);
+    if (without == runs_.end() || with == runs_.end()) return std::nullopt;
+    return std::pair(&*without, &*with);
+  }
+
+  // Describes the share of each side's samples that has a fault, if those differ. With `sound`, `part` counts the rest.
+  std::optional<std::string> gap_in(u64 Quality::*part, u64 Quality::*whole, bool sound) const {
+    std::array<u64, 2> faulty{};
+    std::array<u64, 2> all{};
+    for (const DiffRun& run : runs_) {
+      faulty[run.is_new ? 1 : 0] += sound ? run.quality.*whole - run.quality.*part : run.quality.*part;
+      all[run.is_new ? 1 : 0] += run.quality.*whole;
+    }
+    const double before = percent_or_zero(faulty[0], all[0]);
+    const double after = percent_or_zero(faulty[1], all[1]);
+    if (std::abs(after - before) <= kTolerableGapPoints || std::ranges::max(faulty) < kLeastTellingSamples)
+      return std::nullopt;
+    return fmt::format("{:.1f}% of the old samples and {:.1f}% of the new", before, after);
+  }
+
+  std::span<const DiffRun> runs_;
+};
+
+}  // namespace
+
+std::vector<DiffWarning> find_biases(std::span<const DiffRun> runs, CommonGround common, const MatchedProfile& matched,
+                                     bool per_second) {
+  BiasFinder finder(runs);
+  finder.check_losses();
+  finder.check_ground(common);
+  finder.check_names(matched);
+  if (!per_second) finder.check_durations();
+  finder.check_machines();
+  return std::move(finder.warnings);
+}
+
+}  // namespace prof

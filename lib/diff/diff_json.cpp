@@ -1,0 +1,61 @@
+#include "base/json.h"
+#include "diff/diff_views.h"
+#include "diff/wording.h"
+#include "views/exported_events.h"
+
+namespace prof {
+namespace {
+
+void write_cost_change(JsonWriter& json, std::string_view key, const CostChange& change) {
+  json.key(key).begin_object().field("old", change.before).field("new", change.after).field("change", change.amount());
+  json.key("percent");
+  change.before == 0 ? json.null() : json.value(100 * change.amount() / change.before);
+  json.field("noise", change.noise).field("verdict", verdict_on(change));
+  json.field("old_samples", change.samples_before).field("new_samples", change.samples_after).end_object();
+}
+
+void write_function_change(JsonWriter& json, const Comparison& comparison, const FunctionChange& row) {
+  constexpr std::array<std::string_view, 3> kPresences = {"absent", "inlined", "real"};
+  const MatchedProfile::Function& function = comparison.matched.functions[row.function];
+  json.begin_object().field("sym", row.name.full).field("dso", comparison.binary_of(row));
+  if (!function.old_name.empty()) json.field("old_sym", function.old_name);
+  json.field("in_old", kPresences[static_cast<size_t>(function.presence[0])]);
+  json.field("in_new", kPresences[static_cast<size_t>(function.presence[1])]);
+  write_cost_change(json, "self", row.self);
+  if (comparison.has_totals) write_cost_change(json, "total", row.total);
+  json.end_object();
+}
+
+}  // namespace
+
+void write_json_diff(Sink& out, const Comparison& comparison) {
+  JsonWriter json(out);
+  const Profile::Event& event = comparison.event();
+  json.begin_object().field("complete", comparison.complete).field("event", event.name).field("wall", event.wall);
+  json.field("unit", counts_nanoseconds(event) ? "ns" : "events")
+      .field("per", comparison.per_second ? "second" : "run");
+  for (const size_t side : {0U, 1U}) {
+    json.key(side == 0 ? "old" : "new").begin_array();
+    for (const std::string& file : comparison.sides[side].files) json.value(file);
+    json.end_array();
+  }
+  json.field("noise_from", comparison.knows_spread() ? "runs" : "sampling")
+      .field("comparisons", comparison.comparisons);
+  json.key("warnings").begin_array();
+  for (const DiffWarning& warning : comparison.warnings) {
+    json.begin_object().field("kind", warning.kind).field("message", warning.notice.message);
+    json.field("remedy", warning.notice.remedy).end_object();
+  }
+  json.end_array();
+  if (comparison.gate) {
+    constexpr std::array<std::string_view, 3> kOutcomes = {"passed", "inconclusive", "failed"};
+    json.key("gate").begin_object().field("percent", comparison.gate->percent);
+    json.field("outcome", kOutcomes[static_cast<size_t>(comparison.gate->outcome)]).end_object();
+  }
+  write_cost_change(json, "whole", comparison.whole);
+  json.key("functions").begin_array();
+  for (const FunctionChange& row : comparison.functions) write_function_change(json, comparison, row);
+  json.end_array().end_object();
+}
+
+}  // namespace prof

@@ -1,0 +1,182 @@
+// prof diff: what got slower or faster between old recordings and new ones.
+#include <algorithm>
+
+#include "analysis/merged_quality.h"
+#include "base/text.h"
+#include "diff/diff_views.h"
+#include "diff/wording.h"
+#include "prof/command.h"
+#include "prof/output.h"
+#include "prof/profile_input.h"
+#include "prof/web_output.h"
+
+namespace prof {
+namespace {
+
+constexpr int kExitRegression = 4;
+
+Result<double> parse_rise_limit(std::string_view text) {
+  const auto value = parse_double(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0)));
+  if (!value || *value < 0) return fail_usage(fmt::format("'{}' is not a percentage of 0 or more", text));
+  return *value;
+}
+
+// From the first sample to the last, as far as that is within the chosen times.
+Result<double> chosen_seconds(const Recording& recording, const ProfileInput& input) {
+  const std::optional<TimeRange> all = PROF_TRY(recording.sample_times());
+  if (!all) return 0;
+  std::vector<TimeRange> ranges = PROF_TRY(resolve_load_options(recording, input)).times;
+  if (ranges.empty()) ranges.push_back(*all);
+  std::ranges::sort(ranges, {}, &TimeRange::first_ns);
+  u64 sum_ns = 0;
+  u64 counted_until = all->first_ns;
+  for (const TimeRange& range : ranges) {
+    const u64 first = std::max(range.first_ns, counted_until);
+    const u64 last = std::min(range.last_ns, all->last_ns);
+    if (last <= first) continue;
+    sum_ns += last - first;
+    counted_until = last;
+  }
+  return static_cast<double>(sum_ns) / static_cast<double>(kNsPerSecond);
+}
+
+// Only a recording of a command of its own starts at an exec.
+bool is_open_ended(const Metadata& metadata) {
+  const auto is_limit = [](const std::string& word) { return word.starts_with("--duration"); };
+  const auto& words = metadata.command_line;
+  return std::ranges::none_of(metadata.events, [](const RecordedEvent& one) { return one.attr.enable_on_exec != 0; }) ||
+         std::any_of(words.begin(), std::ranges::find(words, "--"), is_limit);
+}
+
+class DiffCommand : public Command {
+ public:
+  void declare(CommandLine& line) override {
+    line.operands_among_flags("[OLD NEW]");
+    line.section("Input");
+    line.list("--old", "FILE", "several recordings from before the change", paths_[0]);
+    line.list("--new", "FILE", "and from after it", paths_[1]);
+    line.option("-e,--event", "NAME", "the event to compare (default: the first that all have)", options_.event);
+    line.flag("--per-second", "compare cost per second, for recordings of different lengths", options_.per_second);
+    declare_naming_flags(line, input_);
+    line.flag("--no-inline", "compare only real functions", input_.load.symbols.inlines, false);
+    declare_choice_flags(line, input_, "-d,--dsos");
+    line.flag("--children", "let -d and -S choose what those call too", input_.filter.in_callers);
+    line.section("Output");
+    line.option("--fail-above", "PERCENT", "exit 4 if the whole cost rose by more than this, beyond noise",
+                store_parsed(options_.fail_above_percent, parse_rise_limit));
+    line.flag("--all", "list every function, however little it changed", text_.all_rows);
+    line.flag("--full-names", "show C++ and Rust names whole", [this] { options_.names = NameForm::Full; });
+    line.flag("--json", "print every function as JSON", json_);
+    line.option("--html", "FILE", "also write a differential flame graph, as one offline page",
+                [this](std::string_view path) -> Status {
+                  html_ = path;
+                  return {};
+                });
+    declare_output_flags(line, output_);
+    line.examples(R"(  prof diff                                   perf.data.old against perf.data
+  prof diff before.data after.data            one recording a side: only sampling error is known
+  prof diff --old a*.data --new b*.data       several: the spread between runs counts as noise
+  prof diff a.data b.data --html diff.html    with a flame graph
+  prof diff --old a* --new b* --fail-above 5  for CI)");
+  }
+
+  Result<int> run(const Invocation& invocation) override {
+    PROF_TRY(settle_paths(invocation.operands));
+    if (html_ == "-" && json_) return fail_usage("--json and --html cannot both have standard output");
+    if (html_) PROF_TRY(check_web_path("html", *html_));
+    options_.code = {.dsos = std::exchange(input_.filter.dsos, {}),
+                     .symbols = std::exchange(input_.filter.symbols, {}),
+                     .in_callers = input_.filter.in_callers};
+    std::vector<DiffRun> runs;
+    for (const size_t side : {0U, 1U}) {
+      for (const std::string& path : paths_[side]) runs.push_back(PROF_TRY(load_run(path, side == 1)));
+    }
+    Result<Comparison> comparison = compare_runs(runs, options_);
+    if (!comparison) {
+      finish_reading(damage_);
+      if (unmatched_) tell(*unmatched_);
+      return fail(comparison.error());
+    }
+    for (const Notice& notice : unmatched_.value_or(std::vector<Notice>()))
+      comparison->warnings.push_back({"filter", notice});
+    PROF_TRY(write(*comparison));
+    const int status = finish_reading(damage_);
+    const std::optional<RegressionGate>& gate = comparison->gate;
+    if (!gate) return status;
+    tell({describe_gate(*comparison, *gate),
+          gate->outcome == RegressionGate::Outcome::WithinNoise ? "record more runs, or longer ones" : ""});
+    return status == 0 && gate->outcome == RegressionGate::Outcome::Failed ? kExitRegression : status;
+  }
+
+ private:
+  Status settle_paths(std::span<const std::string> operands) {
+    const std::string usage = "give OLD NEW, or --old FILE... --new FILE...";
+    if (paths_[0].empty() && paths_[1].empty()) {
+      if (!operands.empty() && operands.size() != 2)
+        return fail_usage(fmt::format("diff takes two recordings, but got {}", operands.size()), usage);
+      paths_[0] = {operands.empty() ? "perf.data.old" : operands[0]};
+      paths_[1] = {operands.empty() ? "perf.data" : operands[1]};
+    } else if (!operands.empty()) {
+      return fail_usage(fmt::format("'{}' follows neither --old nor --new", operands[0]), usage);
+    } else if (paths_[0].empty() || paths_[1].empty()) {
+      return fail_usage(fmt::format("there is no {} recording", paths_[0].empty() ? "old" : "new"), usage);
+    }
+    // A file that is given twice would pass for two runs that agree.
+    std::vector<std::string> all = paths_[0];
+    all.insert(all.end(), paths_[1].begin(), paths_[1].end());
+    ProfileInput files{.path = all[0], .path_given = true};
+    return complete_paths(files, std::span(all).subspan(1));
+  }
+
+  Result<DiffRun> load_run(const std::string& path, bool is_new) {
+    const Recording recording = PROF_TRY(open_recording(path));
+    Result<SelectedProfile> selected = load_selection(recording, input_);
+    if (!selected) {
+      selected.error().message = said_of_file(path, selected.error().message);
+      return fail(selected.error());
+    }
+    for (const Notice& notice : selected->profile.damage)
+      damage_.push_back({said_of_file(path, notice.message), notice.remedy});
+    // Hybrid events are merged unasked, so it is no news that there are none.
+    std::erase_if(selected->notices, [](const Notice& one) { return one.message.starts_with("--hybrid-merge"); });
+    // A filter has matched if it did in any recording.
+    if (!unmatched_) unmatched_ = selected->notices;
+    std::erase_if(*unmatched_, [&](const Notice& one) {
+      return std::ranges::count(selected->notices, one.message, &Notice::message) == 0;
+    });
+    return DiffRun{.file = path,
+                   .is_new = is_new,
+                   .profile = std::move(selected->profile),
+                   .quality = std::move(selected->quality),
+                   .unfiltered = std::move(selected->unfiltered),
+                   .processor = recording.metadata().cpu_description,
+                   .seconds = PROF_TRY(chosen_seconds(recording, input_)),
+                   .open_ended = is_open_ended(recording.metadata())};
+  }
+
+  Status write(const Comparison& comparison) {
+    if (html_)
+      PROF_TRY(write_to_path(*html_, [&](Sink& out) { return write_html_diff(out, comparison, options_.names); }));
+    if (html_ == "-") return {};
+    text_.colour = wants_colour(output_);
+    return write_output(output_, [&](Sink& out) {
+      json_ ? write_json_diff(out, comparison) : write_text_diff(out, comparison, text_);
+    });
+  }
+
+  std::array<std::vector<std::string>, 2> paths_;  // old, new
+  ProfileInput input_{.merge_hybrid = true};
+  DiffOptions options_;
+  DiffTextOptions text_;
+  OutputOptions output_;
+  bool json_ = false;
+  std::optional<std::string> html_;
+  std::vector<Notice> damage_;
+  std::optional<std::vector<Notice>> unmatched_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_diff_command() { return std::make_unique<DiffCommand>(); }
+
+}  // namespace prof
