@@ -2,6 +2,7 @@
 # make demo       record and report          make lint      formatters, linters and the include order
 # make install    honours PREFIX, DESTDIR    make sanitize  the tests under ASan and UBSan
 # make bench      beside perf; honours BENCH_CASES, BENCH_RUNS
+# make deb        a Debian package           make static    build/prof-static
 # make fuzz       honours FUZZ_SECONDS, FUZZ_TARGETS
 # make test-vm    tests in QEMU guests       make test-vm-arm64  cross-builds, and tests on an emulated PMU
 
@@ -49,18 +50,17 @@ UNITY ?= 1
 unity_files = $(patsubst %/,$(BUILD)/unity/%.cpp,$(sort $(dir $(1))))
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1)),$(1)))
 PRECOMPILED := $(BUILD)/obj/precompiled.h
-MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documentation/prof*.md))
 
-.PHONY: all bench bench-flight bench-top clean demo fuzz install lint man run-command-tests run-demo run-fuzzers run-unit-tests sanitize test test-vm tidy uninstall FORCE
+.PHONY: all clean demo run-demo FORCE
 all: $(BUILD)/prof
 
-PROF_INPUTS := $(call objects,$(TOOL_SOURCES)) $(if $(ARCHIVES),$(BUILD)/obj/tools/link/fmt.o $(BUILD)/obj/tools/link/capstone.o) $(BUILD)/libprof.a
+PROF_INPUTS := $(call objects,$(TOOL_SOURCES)) $(if $(ARCHIVES),$(BUILD)/obj/tools/link/capstone.o) $(BUILD)/libprof.a
 link_prof = $(LINK) -o $@ $(PROF_INPUTS) $(1)
 $(BUILD)/prof: $(PROF_INPUTS) $(BUILD)/archive-flags
 	$(call say,LINK,$@) $(if $(ARCHIVES),$(call link_prof,$(ARCHIVE_LIBS)) 2>$(BUILD)/archives.log || \
 	  { echo 'Linking with shared libraries: see $(BUILD)/archives.log'; $(call link_prof,$(LIBS)); },$(call link_prof,$(LIBS)))
 
-$(BUILD)/libprof.a: $(call objects,$(LIB_SOURCES))
+$(BUILD)/libprof.a: $(call objects,$(LIB_SOURCES)) $(BUILD)/obj/tools/link/fmt.o
 	$(call say,AR,$@) rm -f $@ && $(AR) rcsT $@ $^
 
 $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libprof.a
@@ -103,22 +103,6 @@ $(BUILD)/ipt-flags $(BUILD)/archive-flags: FORCE
 
 -include $(patsubst %.o,%.d,$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES) $(UNIT_SOURCES)))
 
-man: $(MAN_PAGES)
-$(BUILD)/man/%.1: Documentation/%.md
-	@scripts/dependencies check man
-	@mkdir -p $(@D)
-	$(call say,MAN,$@) sed -e '1s/^# \(.*\)/# NAME\n\n\1/' -e 's/^## \(.*\)/# \U\1/' -e 's/^###/##/' $< | \
-	  lowdown -s -Tman --out-no-smarty -M title=$* -M section=1 -M source='prof $(VERSION)' -o $@
-
-install: $(BUILD)/prof man
-	install -D -m 755 $(BUILD)/prof '$(DESTDIR)$(PREFIX)/bin/prof'
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(MAN_PAGES)
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/doc/prof' $(wildcard Documentation/*.*)
-
-uninstall:
-	rm -f '$(DESTDIR)$(PREFIX)/bin/prof' $(foreach page,$(notdir $(MAN_PAGES)),'$(DESTDIR)$(PREFIX)/share/man/man1/$(page)')
-	rm -rf '$(DESTDIR)$(PREFIX)/share/doc/prof'
-
 demo:
 	@scripts/dependencies install build
 	@$(MAKE) run-demo
@@ -128,96 +112,7 @@ run-demo: $(BUILD)/prof
 	$(BUILD)/prof record -o $(BUILD)/demo.data -- $(BUILD)/split 2
 	$(BUILD)/prof report --stdio --percent-limit 1 -i $(BUILD)/demo.data | cat
 
-test:
-	@scripts/dependencies install build man test
-	@scripts/fetch-promtool build/promtool
-	@$(MAKE) $(BUILD)/prof $(BUILD)/unit-tests
-	@scripts/fetch-speedscope-schema
-	@$(MAKE) run-unit-tests
-	@$(MAKE) run-command-tests
-
-run-unit-tests: $(BUILD)/unit-tests
-	$(BUILD)/unit-tests --gtest_brief=1
-
-run-command-tests: $(BUILD)/prof
-	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider -n 2 --dist loadfile tests/command $(PYTEST_FLAGS)
-
-GUEST_TESTS = PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider
-test-vm:
-	@scripts/dependencies install build vm
-	@$(MAKE) $(BUILD)/prof
-	@$(PYTHON) -B scripts/guest_image.py $(BUILD)/vm
-	$(GUEST_TESTS) tests/vm --ignore tests/vm/test_arm64.py $(PYTEST_FLAGS)
-
-.PHONY: cross-arm64 test-vm-arm64
-ARM64 := $(BUILD)/arm64
-SYSROOT := $(abspath $(ARM64)/sysroot)
-test-vm-arm64:
-	@scripts/dependencies install build vm arm64
-	@$(MAKE) $(BUILD)/prof cross-arm64
-	@$(PYTHON) -B scripts/guest_image.py $(BUILD)/vm arm64
-	$(GUEST_TESTS) tests/vm/test_arm64.py $(PYTEST_FLAGS)
-
-cross-arm64: | $(SYSROOT)
-	@PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \
-	  $(MAKE) BUILD=$(ARM64) LIBIPT= ARCHIVES= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
-	  CPPFLAGS=--sysroot=$(SYSROOT) CXXFLAGS=-O1 LDFLAGS=--sysroot=$(SYSROOT)
-
-$(SYSROOT):
-	$(PYTHON) -B scripts/arm64_sysroot.py $@
-
-sanitize:
-	@$(MAKE) test BUILD=$(BUILD)/sanitize PYTEST_FLAGS="-m 'not unsanitized'" \
-	  CXXFLAGS='-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
-
-BENCH_RUNS ?= 3
-bench:
-	@scripts/dependencies install build test
-	@$(MAKE) $(BUILD)/prof $(BUILD)/replay-rings
-	$(PYTHON) -B scripts/bench/main.py --runs $(BENCH_RUNS) $(BUILD)/prof $(BUILD)/bench $(foreach case,$(BENCH_CASES),'$(case)')
-
--include $(BUILD)/obj/tests/bench/replay_rings.d
-$(BUILD)/replay-rings: $(BUILD)/obj/tests/bench/replay_rings.o $(BUILD)/libprof.a
-	$(call say,LINK,$@) $(LINK) -o $@ $^ $(LIBS)
-
-SOAK_SECONDS ?= 600
-bench-flight: $(BUILD)/prof
-	$(PYTHON) -B scripts/bench_flight.py $(BUILD)/prof $(SOAK_SECONDS)
-
-bench-top: $(BUILD)/prof
-	$(PYTHON) -B scripts/bench_top.py $(BUILD)/prof $(SOAK_SECONDS)
-
-FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.cpp)))
-fuzz:
-	@scripts/dependencies install build fuzz
-	@$(MAKE) $(BUILD)/prof
-	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
-	@$(MAKE) run-fuzzers BUILD=$(BUILD)/fuzz CXX=clang++ \
-	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/flight/% lib/script/%,$(LIB_SOURCES))' \
-	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
-
-run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))
-	tests/fuzz/run $(BUILD) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
-
-FUZZ_OBJECTS := $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard tests/fuzz/*.cpp))
-.SECONDARY: $(FUZZ_OBJECTS)
--include $(FUZZ_OBJECTS:.o=.d)
-$(BUILD)/fuzz-events: $(patsubst %,$(BUILD)/obj/tests/unit/support/%.o,sysfs_fixture temp_dir)
-$(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/libprof.a
-	$(call say,LINK,$@) $(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
-
-lint:
-	@scripts/dependencies install build test lint
-	scripts/lint
-	@$(MAKE) tidy
-
-TIDY_SOURCES ?= $(call unity_files,$(shell find lib tools tests/unit -name '*.cpp')) \
-  $(shell find tests -path tests/unit -prune -o \( -name '*.cpp' -o -name '*.c' \) -print)
-tidy: $(addprefix tidy/,$(TIDY_SOURCES))
-$(addprefix tidy/,$(TIDY_SOURCES)): tidy/%: % FORCE
-	$(call say,TIDY,$*) clang-tidy --quiet --config-file=.clang-tidy $* -- \
-	  $(if $(filter %.c,$*),-D_GNU_SOURCE,$(LANGUAGE) $(IPT_FLAGS)) -fno-caret-diagnostics
-
 clean:
 	rm -rf $(BUILD)
+
+include scripts/packaging.mk scripts/checks.mk

@@ -89,11 +89,10 @@ constexpr SortKey kSortKeys[] = {
 };
 
 Result<const SortKey*> find_key(std::string_view word) {
-  std::vector<std::string> names;
   for (const SortKey& key : kSortKeys) {
     if (key.name == word || key.alias == word) return &key;
-    names.emplace_back(key.name);
   }
+  const std::vector<std::string> names = sort_key_names();
   const auto nearest = nearest_name(word, names);
   return fail_usage(
       fmt::format("there is no sort key '{}'", word),
@@ -138,6 +137,12 @@ Result<SortKeys> parse_sort_keys(std::string_view text) {
 }
 
 SortKeys default_sort_keys() { return {*find_key("comm"), *find_key("dso"), *find_key("sym")}; }
+
+std::vector<std::string> sort_key_names() {
+  std::vector<std::string> names;
+  for (const SortKey& key : kSortKeys) names.emplace_back(key.name);
+  return names;
+}
 
 bool has_sort_key(const SortKeys& keys, std::string_view name) {
   return std::any_of(keys.begin(), keys.end(), [&](const SortKey* key) { return key->name == name; });

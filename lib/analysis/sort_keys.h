@@ -51,6 +51,7 @@ using SortKeys = std::vector<const SortKey*>;
 // "comm,dso,sym"
 Result<SortKeys> parse_sort_keys(std::string_view text);
 SortKeys default_sort_keys();
+std::vector<std::string> sort_key_names();
 bool has_sort_key(const SortKeys& keys, std::string_view name);
 bool needs_lines(const SortKeys& keys);
 

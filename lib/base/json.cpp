@@ -1,7 +1,14 @@
 #include "base/json.h"
 
+// RapidJSON adds to a null pointer to find that an empty buffer must grow.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
 #include <rapidjson/stringbuffer.h>
 #include <rapidjson/writer.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include <cmath>
 

@@ -32,7 +32,7 @@ std::optional<NamedElf> Debuginfod::fetch(const char* function, Bytes build_id) 
   const auto find = reinterpret_cast<int (*)(void*, const u8*, int, char**)>(symbol(function));
   if (!begin || !end || !find) {
     note({fmt::format("DEBUGINFOD_URLS is set, but {} cannot be loaded, so nothing is downloaded", library_name_),
-          "install it (libdebuginfod1 on Debian and Ubuntu), or unset the variable"});
+          "install it (libdebuginfod1 on Debian and Ubuntu) and use a prof that is not static, or unset the variable"});
     return std::nullopt;
   }
   const std::unique_ptr<void, void (*)(void*)> client(begin(), end);

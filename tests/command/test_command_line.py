@@ -13,7 +13,10 @@ COMMANDS = re.findall(r"^  (\w+)  +\w", prof("--help").stdout.split("Examples:")
 def test_overview_and_version():
     assert {"stat", "record", "report", "list"} <= set(COMMANDS)
     assert prof(status=2).stderr == prof("help").stdout == prof("-h").stdout
-    assert re.fullmatch(r"prof \d+\.\d+\.\d+\n", prof("--version").stdout)
+    version = prof("--version").stdout
+    assert re.match(r"prof \d+\.\d+\.\d+\n", version)
+    assert f"zstd {run('pkg-config', '--modversion', 'libzstd').stdout.strip()}" in version
+    assert ("libipt" in version) == ("libipt" in run("ldd", PROF).stdout)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,5 +1,6 @@
 // The parts of libfmt that prof calls. Debian has no archive of it, and its shared library would load libstdc++'s.
-// Whatever is not here still comes from that library.
+// Clang also mangles one of them differently from the GCC that built that library. Whatever is not here still comes
+// from that library.
 #define FMT_HEADER_ONLY
 #include <fmt/format.h>
 

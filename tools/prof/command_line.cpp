@@ -17,7 +17,15 @@ struct Flag {
   Value value;
   CommandLine::OptionalHandler handler;
   bool takes_list = false;
+  std::vector<std::string> choices;
 };
+
+std::vector<std::string> spellings_of(const CLI::Option& option) {
+  std::vector<std::string> names;
+  for (const std::string& name : option.get_snames()) names.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) names.push_back("--" + name);
+  return names;
+}
 
 // CLI11 reads meaning into empty and bracketed values. Each is handed over behind one of these marks instead.
 constexpr char kGiven = '=';
@@ -34,10 +42,7 @@ class HelpFormatter : public CLI::Formatter {
     return fmt::format("\nUsage: {}\n", usage_);
   }
   std::string make_option_name(const CLI::Option* option, bool /*positional*/) const override {
-    std::vector<std::string> names;
-    for (const std::string& name : option->get_snames()) names.push_back("-" + name);
-    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
-    return join(names, ", ");
+    return join(spellings_of(*option), ", ");
   }
   std::string make_option_opts(const CLI::Option* option) const override { return option->get_option_text(); }
 
@@ -188,6 +193,24 @@ void CommandLine::optional(std::string_view names, std::string_view value_name, 
               takes_next ? fmt::format(" [{}]", value_name) : fmt::format("[={}]", value_name), help,
               std::move(handler));
 }
+
+void CommandLine::suggest(std::vector<std::string> choices) { state_->flags.back().choices = std::move(choices); }
+
+std::vector<CommandLine::DeclaredFlag> CommandLine::declared_flags() const {
+  std::vector<DeclaredFlag> declared;
+  for (const Flag& flag : state_->flags) {
+    std::string value_name = flag.option->get_option_text();
+    std::erase_if(value_name, [](char c) { return c == ' ' || c == '[' || c == '=' || c == ']'; });
+    declared.push_back({spellings_of(*flag.option), std::move(value_name),
+                        flag.value == Value::Required || flag.value == Value::AttachedOrNext,
+                        flag.value == Value::Required, flag.option->get_description(), flag.choices});
+  }
+  return declared;
+}
+
+bool CommandLine::takes_operands() const { return state_->takes_operands; }
+
+bool CommandLine::runs_workload() const { return state_->takes_operands && state_->operand_ends_flags; }
 
 Result<CommandLine::Parsed> CommandLine::parse(std::span<const std::string> arguments) {
   std::vector<std::string> words;

@@ -44,6 +44,21 @@ class CommandLine {
   void optional(std::string_view names, std::string_view value_name, std::string_view help, bool takes_next,
                 OptionalHandler handler);
 
+  // Values that completion offers for the flag declared last. It knows those of a FILE, DIR, EVENTS, CGROUPS or PIDS.
+  void suggest(std::vector<std::string> choices);
+
+  struct DeclaredFlag {
+    std::vector<std::string> names;
+    std::string value_name;  // empty when it has no value
+    bool takes_next = false;
+    bool needs_value = false;
+    std::string help;
+    std::vector<std::string> choices;
+  };
+  std::vector<DeclaredFlag> declared_flags() const;
+  bool takes_operands() const;
+  bool runs_workload() const;
+
   struct Parsed {
     bool wants_help = false;
     std::vector<std::string> operands;

@@ -167,9 +167,13 @@ class ExportCommand : public Command {
     declare_wall_flags(line, input_.filter);
     line.section("Output");
     std::vector<std::string> formats;
-    for (const ExportFormat& format : kExportFormats)
+    std::vector<std::string> names;
+    for (const ExportFormat& format : kExportFormats) {
       formats.push_back(fmt::format("{}: {}", format.name, format.summary));
+      names.emplace_back(format.name);
+    }
     line.option("--format", "FORMAT", join(formats, "\n"), store_parsed(format_, find_export_format));
+    line.suggest(std::move(names));
     line.option("-o,--output", "FILE", "where to write (default -, which is standard output)", path_);
     line.flag("--full-names", "keep C++ and Rust names whole, with parameters and template arguments", full_names_);
     line.flag("--period", "in folded stacks, count events, as report's shares do, instead of samples", by_period_);

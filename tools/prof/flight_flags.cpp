@@ -52,6 +52,7 @@ void declare_flight_flags(CommandLine& line, FlightFlags& flags, const std::vect
                 options.triggers.push_back({std::string(text)});
                 return check_trigger(options.triggers.back());
               });
+  line.suggest({"kmem_activity", "oom", "signal", "psi:memory", "psi:cpu", "psi:io"});
   const auto option = [&](std::string_view name, std::string_view value, std::string_view help,
                           CommandLine::Handler handler) {
     line.option(name, value, help, [&flags, name, handler = std::move(handler)](std::string_view text) {

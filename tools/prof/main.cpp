@@ -8,7 +8,9 @@
 #include "base/sink.h"
 #include "base/text.h"
 #include "prof/command.h"
+#include "prof/completion.h"
 #include "prof/output.h"
+#include "prof/version.h"
 
 namespace prof {
 
@@ -21,6 +23,7 @@ std::unique_ptr<Command> make_top_command();
 std::unique_ptr<Command> make_script_command();
 std::unique_ptr<Command> make_export_command();
 std::unique_ptr<Command> make_list_command();
+std::unique_ptr<Command> make_doctor_command();
 
 namespace {
 
@@ -40,6 +43,7 @@ const CommandEntry kCommands[] = {
     {"script", "print a recording's samples one by one, as perf script does", make_script_command},
     {"export", "write a recording in a format that other tools open", make_export_command},
     {"list", "show the events that this machine offers", make_list_command},
+    {"doctor", "say what works on this machine, and how to get the rest", make_doctor_command},
 };
 
 std::string overview() {
@@ -71,6 +75,23 @@ Result<const CommandEntry*> find_command(const std::string& name) {
                     nearest ? fmt::format("did you mean '{}'?", *nearest) : "the commands are " + join(names, ", "));
 }
 
+// `words` follow "prof", and the last is being typed.
+std::string complete_words(std::span<const std::string> words) {
+  Completion completion;
+  if (words.size() == 1 || (words.size() == 2 && words[0] == "help")) {
+    for (const CommandEntry& entry : kCommands)
+      completion.candidates.push_back({std::string(entry.name), std::string(entry.summary)});
+    if (words[0].starts_with('-'))
+      completion.candidates = {{"--help", "list the commands"}, {"--version", "describe this build"}};
+  } else if (const Result<const CommandEntry*> entry = find_command(words[0])) {
+    const std::unique_ptr<Command> command = (*entry)->make();
+    CommandLine line((*entry)->name, (*entry)->summary);
+    command->declare(line);
+    completion = complete(line, words.subspan(1));
+  }
+  return format_completion(completion, words.back());
+}
+
 Result<int> dispatch(std::vector<std::string> argv) {
   // perf takes this one before the command.
   if (argv.size() > 2 && argv[1] == "--buildid-dir") {
@@ -83,7 +104,8 @@ Result<int> dispatch(std::vector<std::string> argv) {
   }
   if (argv[1] == "help" && argv.size() > 2) argv = {argv[0], argv[2], "--help"};
   if (argv[1] == "help" || argv[1] == "--help" || argv[1] == "-h") return print(overview());
-  if (argv[1] == "version" || argv[1] == "--version" || argv[1] == "-v") return print("prof " PROF_VERSION "\n");
+  if (argv[1] == "version" || argv[1] == "--version" || argv[1] == "-v") return print(describe_build());
+  if (argv[1] == "--complete" && argv.size() > 2) return print(complete_words(std::span(argv).subspan(2)));
 
   const CommandEntry& entry = *PROF_TRY(find_command(argv[1]));
   const std::unique_ptr<Command> command = entry.make();

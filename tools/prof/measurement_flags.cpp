@@ -69,13 +69,13 @@ void declare_target(CommandLine& line, TargetRequest& target, CgroupRequest& cgr
     target.cpus = std::move(cpus);
     return {};
   });
-  line.option("-G,--cgroup", "NAMES", "cgroups, paired with the events by position; an empty name is no filter",
+  line.option("-G,--cgroup", "CGROUPS", "cgroups, paired with the events by position; an empty name is no filter",
               [&target, &cgroups](std::string_view list) -> Status {
                 for (const std::string_view name : split(list, ',')) cgroups.paired.emplace_back(name);
                 target.has_cgroups = true;
                 return {};
               });
-  line.option("--for-each-cgroup", "NAMES", "every event in each of these cgroups: names or regular expressions",
+  line.option("--for-each-cgroup", "CGROUPS", "every event in each of these cgroups: names or regular expressions",
               [&target, &cgroups](std::string_view list) -> Status {
                 append_patterns(list, cgroups.for_each);
                 target.has_cgroups = true;

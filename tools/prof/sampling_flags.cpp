@@ -134,6 +134,7 @@ void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
   line.flag("-g", "record call chains (the default, except with IBS)", options.call_graph_asked);
   line.option("--call-graph", "MODE", "auto (the default), dwarf[,SIZE], fp[,DEPTH] or none",
               [&](std::string_view text) { return parse_stack_mode(text, options); });
+  line.suggest({"auto", "dwarf", "fp", "none"});
   line.flag("--keep-stacks", "store the raw copies of the stack, as perf does", options.keep_stacks);
   line.option("-m,--mmap-pages", "PAGES[,AUX]",
               "each CPU's ring, in pages or as a size such as 4M; after a comma,\nthe AUX buffer of Intel PT",

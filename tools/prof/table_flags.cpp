@@ -6,6 +6,7 @@ void declare_row_flags(CommandLine& line, ReportOptions& options) {
   line.option("-s,--sort", "KEYS",
               "group by comm, pid, tid, dso, sym, srcline, srcfile, cpu, cgroup,\nstate or host (default comm,dso,sym)",
               store_parsed(options.grouping.keys, parse_sort_keys));
+  line.suggest(sort_key_names());
   line.flag("--children", "count a sample for its callers too", options.grouping.children);
   line.flag("--no-children", "count it only where it fell (the default)", options.grouping.children, false);
   line.option("--percentage", "OF", "absolute (the default): shares of all samples; relative: of those chosen",

@@ -1,0 +1,175 @@
+#include "doctor/checks.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "capture/sampling_plan.h"
+#include "capture/session.h"
+#include "events/opener.h"
+#include "flight/triggers.h"
+#include "host/cgroups.h"
+#include "host/kernel_layout.h"
+#include "host/processes.h"
+
+namespace prof {
+namespace {
+
+// An error stands for Missing.
+struct Answer {
+  std::string works;
+  std::vector<Notice> limits;
+};
+
+TargetRequest own_process() { return {.pids = {::getpid()}}; }
+TargetRequest every_cpu() { return {.all_cpus = true}; }
+
+class Doctor {
+ public:
+  Doctor(Kernel& kernel, const Roots& roots, bool decodes_traces)
+      : kernel_(kernel), roots_(roots), catalog_(roots), decodes_traces_(decodes_traces) {}
+
+  Result<Answer> own_programs() { return try_sampling("cpu-clock:u", own_process(), "record -- COMMAND, and -p"); }
+  Result<Answer> kernel_time() {
+    return try_sampling("cpu-clock:k", own_process(), "kernel frames, and off-CPU stacks");
+  }
+  Result<Answer> whole_machine() { return try_sampling("cpu-clock", every_cpu(), "-a, -C and top"); }
+  Result<Answer> tracepoints() { return try_sampling("sched:sched_switch", own_process(), "-e sched:sched_switch"); }
+  Result<Answer> ibs() { return try_sampling("ibs_op//", every_cpu(), "-e ibs_op//"); }
+
+  Result<Answer> pmu() {
+    const std::unique_ptr<Session> session = PROF_TRY(open("cycles:u", own_process()));
+    if (is_clock(session->events.events().front().spec.attr)) {
+      return fail("this machine has no hardware counters, so record samples by time with cpu-clock",
+                  "cycles, instructions and cache misses need bare metal, or a virtual machine that is given a PMU");
+    }
+    std::vector<std::string> names;
+    for (const Pmu& core : catalog_.core_pmus()) names.push_back(core.name);
+    return Answer{"-e cycles" + (names.empty() ? "" : ", on " + join(names, " and ")), session->metadata.notices};
+  }
+
+  Result<Answer> intel_pt() {
+    Answer answer = PROF_TRY(try_sampling("intel_pt//u", own_process(), "-e intel_pt//u"));
+    if (!decodes_traces_)
+      answer.limits.push_back(
+          {"this prof records traces but cannot decode them", "read them with a build that has libipt"});
+    return answer;
+  }
+
+  Result<Answer> cgroups() {
+    const std::vector<Cgroup> all = PROF_TRY(CgroupTree::find(roots_)).all();
+    if (all.empty()) return fail("the cgroups cannot be listed", "run as root");
+    // The root can work where no other does, so it comes last. The others may be removed at any moment.
+    for (auto cgroup = all.rbegin();; ++cgroup) {
+      const auto session = open("cpu-clock", every_cpu(), {.paired = {cgroup->directory}});
+      if (session) return Answer{fmt::format("-G, with {} under {}", count_of(all.size(), "cgroup"), all[0].directory)};
+      if (cgroup + 1 == all.rend() || still_exists(*cgroup)) return fail(session.error());
+    }
+  }
+
+  Result<Answer> memory_trigger() { return try_trigger("kmem_activity"); }
+  Result<Answer> psi() { return try_trigger("psi:memory"); }
+
+  Result<Answer> kernel_symbols() {
+    if (read_kernel_anchor(roots_)) return Answer{"from /proc/kallsyms"};
+    if (const Result<Fd> file = open_file(roots_.proc + "/kallsyms"); !file)
+      return fail(file.error().message, "the kernel needs CONFIG_KALLSYMS");
+    const std::string restriction = read_line(roots_.proc + "/sys/kernel/kptr_restrict").value_or("unknown");
+    return fail("the kernel's addresses are hidden, so its functions will have no names",
+                fmt::format("that needs root or CAP_SYSLOG, and kernel.kptr_restrict <= 1 (it is {})", restriction));
+  }
+
+  // The rings that `record` asks for by default. It would shrink them without a word.
+  Result<Answer> locked_memory() {
+    const Target target = PROF_TRY(resolve_target(own_process(), std::nullopt, roots_));
+    const EventRequest request{"cpu-clock:u"};
+    SamplingPlan sampling = plan_sampling(PROF_TRY(parse_events({&request, 1}, catalog_)), {}, target);
+    for (RingPlan& ring : sampling.rings) ring.shrinks_quietly = false;
+    const EventPlan plan = PROF_TRY(plan_events(std::move(sampling.specs), target, {sampling.rings}));
+    EventSet events = PROF_TRY(open_events(plan, kernel_, roots_));
+    const auto ring = std::ranges::find(events.rings(), kSampleRings, &OpenRing::family);
+    if (ring == events.rings().end()) return fail("no ring could be mapped");
+    const bool shrunk = ring->ring.size() < plan.rings[kSampleRings].data_pages * page_size();
+    return Answer{fmt::format("a ring of {} for each CPU", format_size(ring->ring.size())),
+                  shrunk ? events.notices() : std::vector<Notice>()};
+  }
+
+  Result<Answer> container() {
+    if (in_nested_pid_namespace(roots_)) {
+      return Answer{"",
+                    {{"prof is in a container, or another PID namespace, and cannot name the tasks outside it",
+                      "to see them, run it on the host or with docker run --pid=host"}}};
+    }
+    const auto marked = [&](const char* mark) {
+      return ::access((roots_.proc + "/self/root" + mark).c_str(), F_OK) == 0;
+    };
+    return Answer{marked("/.dockerenv") || marked("/run/.containerenv")
+                      ? "prof is in a container that shares the host's PIDs"
+                      : "prof is in the machine's first PID namespace"};
+  }
+
+ private:
+  Result<std::unique_ptr<Session>> open(const std::string& event, TargetRequest target, CgroupRequest cgroups = {}) {
+    return open_session({.measurement = {{{event}}, std::move(cgroups), std::move(target)}}, kernel_, roots_);
+  }
+
+  Result<Answer> try_sampling(const std::string& event, TargetRequest target, std::string works) {
+    return Answer{std::move(works), PROF_TRY(open(event, std::move(target)))->metadata.notices};
+  }
+
+  Result<Answer> try_trigger(const std::string& text) {
+    const TriggerRequest request{text};
+    Triggers triggers = PROF_TRY(Triggers::open({&request, 1}, {}, CLOCK_MONOTONIC, kernel_, roots_));
+    return Answer{"--trigger " + text, triggers.take_notices()};
+  }
+
+  Kernel& kernel_;
+  const Roots& roots_;
+  EventCatalog catalog_;
+  const bool decodes_traces_;
+};
+
+struct Check {
+  std::string_view name;
+  std::string_view title;
+  Result<Answer> (Doctor::*run)();
+};
+
+constexpr Check kChecks[] = {
+    {"own_programs", "Your own programs", &Doctor::own_programs},
+    {"kernel", "Time in the kernel", &Doctor::kernel_time},
+    {"kernel_symbols", "Kernel symbols", &Doctor::kernel_symbols},
+    {"whole_machine", "The whole machine", &Doctor::whole_machine},
+    {"cgroups", "Cgroups", &Doctor::cgroups},
+    {"container", "All tasks visible", &Doctor::container},
+    {"locked_memory", "Locked memory", &Doctor::locked_memory},
+    {"tracepoints", "Tracepoints", &Doctor::tracepoints},
+    {"memory_trigger", "Reclaim triggers", &Doctor::memory_trigger},
+    {"psi", "Pressure (PSI)", &Doctor::psi},
+    {"pmu", "Hardware counters", &Doctor::pmu},
+    {"intel_pt", "Intel PT", &Doctor::intel_pt},
+    {"ibs", "AMD IBS", &Doctor::ibs},
+};
+
+}  // namespace
+
+std::vector<Diagnosis> diagnose(Kernel& kernel, const Roots& roots, bool decodes_traces) {
+  using Verdict = Diagnosis::Verdict;
+  Doctor doctor(kernel, roots, decodes_traces);
+  std::vector<Diagnosis> diagnoses;
+  for (const Check& check : kChecks) {
+    Result<Answer> answer = (doctor.*check.run)();
+    if (!answer) {
+      diagnoses.push_back(
+          {check.name, check.title, Verdict::Missing, {{answer.error().message, answer.error().remedy}}});
+    } else if (!answer->limits.empty()) {
+      diagnoses.push_back({check.name, check.title, Verdict::Limited, std::move(answer->limits)});
+    } else {
+      diagnoses.push_back({check.name, check.title, Verdict::Works, {{std::move(answer->works)}}});
+    }
+  }
+  return diagnoses;
+}
+
+}  // namespace prof

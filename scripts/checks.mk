@@ -1,0 +1,97 @@
+# Tests, benchmarks, fuzzers and linters. The Makefile includes this.
+
+.PHONY: bench bench-flight bench-top cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests sanitize test \
+  test-vm test-vm-arm64 tidy
+
+PACKAGED ?= $(if $(shell command -v dpkg-deb),static deb)
+test:
+	@scripts/dependencies install build man test $(filter deb,$(PACKAGED))
+	@scripts/fetch-promtool build/promtool
+	@$(MAKE) $(BUILD)/prof $(BUILD)/unit-tests $(PACKAGED)
+	@scripts/fetch-speedscope-schema
+	@$(MAKE) run-unit-tests
+	@$(MAKE) run-command-tests
+
+run-unit-tests: $(BUILD)/unit-tests
+	$(BUILD)/unit-tests --gtest_brief=1
+
+run-command-tests: $(BUILD)/prof
+	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider -n 2 --dist loadfile tests/command $(PYTEST_FLAGS)
+
+GUEST_TESTS = PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider
+test-vm:
+	@scripts/dependencies install build vm
+	@$(MAKE) $(BUILD)/prof
+	@$(PYTHON) -B scripts/guest_image.py $(BUILD)/vm
+	$(GUEST_TESTS) tests/vm --ignore tests/vm/test_arm64.py $(PYTEST_FLAGS)
+
+ARM64 := $(BUILD)/arm64
+SYSROOT := $(abspath $(ARM64)/sysroot)
+test-vm-arm64:
+	@scripts/dependencies install build vm arm64
+	@$(MAKE) $(BUILD)/prof cross-arm64
+	@$(PYTHON) -B scripts/guest_image.py $(BUILD)/vm arm64
+	$(GUEST_TESTS) tests/vm/test_arm64.py $(PYTEST_FLAGS)
+
+cross-arm64: | $(SYSROOT)
+	@PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \
+	  $(MAKE) BUILD=$(ARM64) LIBIPT= ARCHIVES= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
+	  CPPFLAGS=--sysroot=$(SYSROOT) CXXFLAGS=-O1 LDFLAGS=--sysroot=$(SYSROOT)
+
+$(SYSROOT):
+	$(PYTHON) -B scripts/arm64_sysroot.py $@
+
+# Clang without optimisation builds this in less than half of GCC's time, and shows that both compilers take the code.
+sanitize:
+	@scripts/dependencies install sanitize
+	@$(MAKE) test BUILD=$(BUILD)/sanitize CXX=clang++ PACKAGED= PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)" \
+	  CXXFLAGS='-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+
+BENCH_RUNS ?= 3
+bench:
+	@scripts/dependencies install build test
+	@$(MAKE) $(BUILD)/prof $(BUILD)/replay-rings
+	$(PYTHON) -B scripts/bench/main.py --runs $(BENCH_RUNS) $(BUILD)/prof $(BUILD)/bench $(foreach case,$(BENCH_CASES),'$(case)')
+
+-include $(BUILD)/obj/tests/bench/replay_rings.d
+$(BUILD)/replay-rings: $(BUILD)/obj/tests/bench/replay_rings.o $(BUILD)/libprof.a
+	$(call say,LINK,$@) $(LINK) -o $@ $^ $(LIBS)
+
+SOAK_SECONDS ?= 600
+bench-flight: $(BUILD)/prof
+	$(PYTHON) -B scripts/bench_flight.py $(BUILD)/prof $(SOAK_SECONDS)
+
+bench-top: $(BUILD)/prof
+	$(PYTHON) -B scripts/bench_top.py $(BUILD)/prof $(SOAK_SECONDS)
+
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.cpp)))
+fuzz:
+	@scripts/dependencies install build sanitize test
+	@$(MAKE) $(BUILD)/prof
+	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
+	@$(MAKE) run-fuzzers BUILD=$(BUILD)/fuzz CXX=clang++ \
+	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/flight/% lib/script/%,$(LIB_SOURCES))' \
+	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+
+run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))
+	tests/fuzz/run $(BUILD) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+FUZZ_OBJECTS := $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard tests/fuzz/*.cpp))
+.SECONDARY: $(FUZZ_OBJECTS)
+-include $(FUZZ_OBJECTS:.o=.d)
+$(BUILD)/fuzz-events: $(patsubst %,$(BUILD)/obj/tests/unit/support/%.o,sysfs_fixture temp_dir)
+$(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/libprof.a
+	$(call say,LINK,$@) $(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+lint:
+	@scripts/dependencies install build test lint
+	scripts/lint
+	@$(MAKE) tidy
+
+TIDY_SOURCES ?= $(call unity_files,$(shell find lib tools tests/unit -name '*.cpp')) \
+  $(shell find tests -path tests/unit -prune -o \( -name '*.cpp' -o -name '*.c' \) -print)
+tidy: $(addprefix tidy/,$(TIDY_SOURCES))
+$(addprefix tidy/,$(TIDY_SOURCES)): tidy/%: % FORCE
+	$(call say,TIDY,$*) clang-tidy --quiet --config-file=.clang-tidy $* -- \
+	  $(if $(filter %.c,$*),-D_GNU_SOURCE,$(LANGUAGE) $(IPT_FLAGS)) -fno-caret-diagnostics

@@ -1,0 +1,34 @@
+// prof doctor: what works here, and how to get the rest.
+#include "doctor/diagnosis_output.h"
+#include "prof/command.h"
+#include "prof/output.h"
+#include "pt/decoder_version.h"
+
+namespace prof {
+namespace {
+
+class DoctorCommand : public Command {
+ public:
+  void declare(CommandLine& line) override {
+    line.flag("-j,--json", "print a JSON object", json_);
+    line.examples(R"(  prof doctor           what you can measure
+  sudo prof doctor      what root can)");
+  }
+
+  Result<int> run(const Invocation& /*invocation*/) override {
+    const Roots roots;
+    const std::vector<Diagnosis> diagnoses = diagnose(*make_running_kernel(), roots, libipt_version().has_value());
+    const auto print = json_ ? print_diagnoses_json : print_diagnoses;
+    PROF_TRY(write_output({.page = false}, [&](Sink& out) { print(describe_machine(roots), diagnoses, out); }));
+    return diagnoses.front().verdict == Diagnosis::Verdict::Missing ? 1 : 0;
+  }
+
+ private:
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_doctor_command() { return std::make_unique<DoctorCommand>(); }
+
+}  // namespace prof
