@@ -85,7 +85,8 @@ TEST(ThreadLives, NoLossGivesAWrongState) {
                 resumed                           ? ThreadState::Running
                 : event.kind == LifeKind::Blocked ? ThreadState::Blocked
                                                   : ThreadState::Runnable);
-      if (cpu.lost == 0 && cpu.to_lose == 0 && now < kEnd - 100 && random() % 40 == 0) cpu.to_lose = 2 + random() % 5;
+      if (cpu.lost == 0 && cpu.to_lose == 0 && now < kEnd - 100 && random() % 40 == 0)
+        cpu.to_lose = static_cast<u32>(2 + random() % 5);
       if (cpu.to_lose != 0) {
         --cpu.to_lose;
         ++cpu.lost;
