@@ -30,7 +30,9 @@ class BiasFinder {
         warn("damage", fmt::format("{} is incomplete, so its costs are too low", run.file), "record it again");
       const double percent = percent_or_zero(lost.samples, lost.samples + run.quality.kept);
       if (percent >= kTolerableLossPercent) {
-        warn("loss", fmt::format("{} lost {:.1f}% of its samples, so its costs are too low", run.file, percent),
+        warn("loss",
+             fmt::format("{} lost {:.1f}% of its samples, so its {} are too low", run.file, percent,
+                         run.compared().wall ? "functions' costs" : "costs"),
              "record at a lower rate (-F), or with larger buffers (-m)");
       }
       if (lost.throttles != 0) {
@@ -44,18 +46,25 @@ class BiasFinder {
     }
   }
 
-  void check_ground(CommonGround common) {
+  void check_spaces() {
+    const bool wall = runs_[0].compared().wall;
     if (const auto pair = differing([](const DiffRun& run) { return run.compared().attr.exclude_kernel != 0; })) {
+      const auto& [with, without] = *pair;
       warn("kernel",
-           fmt::format("{} has no kernel samples, so those of {} are left out", pair->second->file, pair->first->file),
+           wall ? fmt::format("{} has no kernel samples or stacks of waits, so only the whole can be compared with {}",
+                              without->file, with->file)
+                : fmt::format("{} has no kernel samples, so those of {} are left out", without->file, with->file),
            "record both sides as the same user, with the same modifiers");
     }
-    if (const auto pair = differing([](const DiffRun& run) { return run.compared().attr.exclude_user != 0; })) {
-      warn("kernel",
-           fmt::format("{} has only kernel samples, so the others of {} are left out", pair->second->file,
-                       pair->first->file),
-           "record both sides with the same modifiers");
-    }
+    const auto pair = differing([](const DiffRun& run) { return run.compared().attr.exclude_user != 0; });
+    if (!pair) return;
+    warn("kernel",
+         fmt::format("{} has only kernel samples, so the others of {} {}", pair->second->file, pair->first->file,
+                     wall ? "seem to be a change" : "are left out"),
+         "record both sides with the same modifiers");
+  }
+
+  void check_stacks(CommonGround common) {
     if (const auto pair = differing([](const DiffRun& run) { return !has_call_chains(run.compared().attr); })) {
       warn("call_chains", fmt::format("{} has no call chains, so totals are not compared", pair->second->file),
            "record both sides with the same --call-graph");
@@ -131,7 +140,7 @@ class BiasFinder {
     }
     const double before = percent_or_zero(faulty[0], all[0]);
     const double after = percent_or_zero(faulty[1], all[1]);
-    if (std::abs(after - before) <= kTolerableGapPoints || std::ranges::max(faulty) < kLeastTellingSamples)
+    if (std::abs(after - before) <= kTolerableGapPoints || faulty[after > before ? 1 : 0] < kLeastTellingSamples)
       return std::nullopt;
     return fmt::format("{:.1f}% of the old samples and {:.1f}% of the new", before, after);
   }
@@ -145,7 +154,8 @@ std::vector<DiffWarning> find_biases(std::span<const DiffRun> runs, CommonGround
                                      bool per_second) {
   BiasFinder finder(runs);
   finder.check_losses();
-  finder.check_ground(common);
+  finder.check_spaces();
+  finder.check_stacks(common);
   finder.check_names(matched);
   if (!per_second) finder.check_durations();
   finder.check_machines();

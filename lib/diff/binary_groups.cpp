@@ -35,7 +35,7 @@ std::string without_version(std::string name) {
 
 class BinaryGrouper {
  public:
-  BinaryGrouper(std::span<const DiffRun> runs, const SampledFunctions& functions) : run_count_(runs.size()) {
+  BinaryGrouper(std::span<const DiffRun> runs, const RunFunctions& functions) : run_count_(runs.size()) {
     for (size_t run = 0; run < runs.size(); ++run) add_run(run, runs[run], functions[run]);
   }
 
@@ -55,13 +55,13 @@ class BinaryGrouper {
   }
 
  private:
-  void add_run(size_t run, const DiffRun& source, std::span<const SampledFunction> functions) {
+  void add_run(size_t run, const DiffRun& source, std::span<const RunFunction> functions) {
     const Profile& profile = source.profile;
     const size_t side = source.is_new ? 1 : 0;
     std::vector<u32>& of_image = of_image_.emplace_back(profile.images.size());
     std::vector<bool> met(profile.images.size());
     for (FunctionId id = 0; id < functions.size(); ++id) {
-      const SampledFunction& function = functions[id];
+      const RunFunction& function = functions[id];
       if (!function.sampled()) continue;
       const ImageId image = profile.functions[id].image;
       if (!met[image]) of_image[image] = add_image(run, side, profile.images[image]);
@@ -172,7 +172,7 @@ class BinaryGrouper {
 
 }  // namespace
 
-BinaryGroups group_binaries(std::span<const DiffRun> runs, const SampledFunctions& functions) {
+BinaryGroups group_binaries(std::span<const DiffRun> runs, const RunFunctions& functions) {
   return BinaryGrouper(runs, functions).finish();
 }
 

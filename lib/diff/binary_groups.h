@@ -12,7 +12,7 @@ namespace prof {
 inline constexpr std::string_view kAnyJitName = "[JIT]";
 
 // One of a run's functions.
-struct SampledFunction {
+struct RunFunction {
   std::string symbol;  // without what a rebuild changes; empty if it has no name, or no sample has it in its stack
   std::string name;    // that, demangled
   u64 own_samples = 0;
@@ -21,7 +21,7 @@ struct SampledFunction {
 
   bool sampled() const { return real || inlined; }
 };
-using SampledFunctions = std::vector<std::vector<SampledFunction>>;  // by run and FunctionId
+using RunFunctions = std::vector<std::vector<RunFunction>>;  // by run and FunctionId
 
 struct BinaryGroup {
   std::array<std::set<std::string>, 2> names;    // in the old and the new runs
@@ -37,6 +37,6 @@ struct BinaryGroups {
   std::vector<std::vector<u32>> of_image;  // by run and ImageId; meaningless for an image without samples
 };
 
-BinaryGroups group_binaries(std::span<const DiffRun> runs, const SampledFunctions& functions);
+BinaryGroups group_binaries(std::span<const DiffRun> runs, const RunFunctions& functions);
 
 }  // namespace prof

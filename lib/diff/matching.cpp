@@ -25,13 +25,13 @@ std::span<const LocationId> compared_part(const DiffRun& run, const Profile::Ent
   const Profile& profile = run.profile;
   std::span<const LocationId> stack = profile.locations_of(entry.stack);
   const auto in_kernel = [&](LocationId id) { return profile.images[profile.locations[id].image].image.in_kernel(); };
-  if (entry.state == ThreadState::Running && !(in_kernel(stack[0]) ? common.kernel : common.user)) return {};
+  if (!(in_kernel(stack[0]) ? common.kernel : common.user)) return {};
   return common.callers ? stack : stack.first(1);
 }
 
-std::vector<SampledFunction> find_sampled(const DiffRun& run, CommonGround common) {
+std::vector<RunFunction> find_sampled(const DiffRun& run, CommonGround common) {
   const Profile& profile = run.profile;
-  std::vector<SampledFunction> functions(profile.functions.size());
+  std::vector<RunFunction> functions(profile.functions.size());
   std::vector<bool> seen(profile.locations.size());
   for (const Profile::Entry& entry : profile.entries) {
     const std::span<const LocationId> stack = compared_part(run, entry, common);
@@ -110,7 +110,7 @@ class RunMatcher {
     const Profile& profile = runs_[run].profile;
     std::vector<u32>& ids = candidate_of_.emplace_back(profile.functions.size(), kUnmatched);
     for (FunctionId id = 0; id < ids.size(); ++id) {
-      const SampledFunction& function = sampled_[run][id];
+      const RunFunction& function = sampled_[run][id];
       const Profile::Function& source = profile.functions[id];
       if (!function.sampled()) continue;
       Candidate made{binaries_.of_image[run][source.image], function.name, function.symbol, true};
@@ -288,7 +288,7 @@ class RunMatcher {
 
   std::span<const DiffRun> runs_;
   CommonGround common_;
-  SampledFunctions sampled_;
+  RunFunctions sampled_;
   BinaryGroups binaries_;
   std::vector<Candidate> candidates_;
   absl::flat_hash_map<std::pair<u32, std::string>, u32> by_name_;
@@ -307,6 +307,7 @@ CommonGround common_ground(std::span<const DiffRun> runs) {
   for (const DiffRun& run : runs) {
     const Attr& attr = run.compared().attr;
     common.callers &= has_call_chains(attr);
+    if (run.compared().wall) continue;  // time is all there, whatever was sampled
     common.kernel &= !attr.exclude_kernel;
     common.user &= !attr.exclude_user;
   }

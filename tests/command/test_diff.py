@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import chromium
-from harness import needs_perf, perf, prof, report
+from harness import needs_perf, needs_root, perf, prof, report
 from test_foreign import CALLCHAIN, IN_KERNEL, KERNEL, attr, record, words
 
 PERIOD, MS = 0x100, 10**6
@@ -131,6 +131,18 @@ def test_a_rebuilt_and_renamed_program(build):
     ratio = {name: rows[name]["self"]["new"] / rows[name]["self"]["old"] for name in ("work_1", "work_3")}
     assert 2 < ratio["work_3"] / ratio["work_1"] < 4.5
     assert "duration" not in kinds(result)
+
+
+@needs_root
+@pytest.mark.unsanitized
+def test_a_longer_sleep_in_wall_time(build):
+    for name, sleep_us in {"a1": 50000, "b1": 250000, "a2": 50000, "b2": 250000}.items():
+        prof("record", "--wall", "-o", name, build("fixed_work.c"), "1", sleep_us)
+    result = diff("--old", "a1", "a2", "--new", "b1", "b2", "--state", "sleep")
+    nap = next(row["total"] for row in result["functions"] if row["sym"] == "nap")
+    assert result["wall"] and nap["change"] == pytest.approx(200 * MS, rel=0.3)
+    assert "waits" in kinds(diff("a1", "b1")) and "waits" not in kinds(result)
+    assert "different events" in prof("diff", "a1", write_costs("cpu", {"f": 9}), status=1).stderr
 
 
 @needs_perf

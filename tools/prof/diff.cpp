@@ -61,6 +61,7 @@ class DiffCommand : public Command {
     line.flag("--no-inline", "compare only real functions", input_.load.symbols.inlines, false);
     declare_choice_flags(line, input_, "-d,--dsos");
     line.flag("--children", "let -d and -S choose what those call too", input_.filter.in_callers);
+    declare_wall_flags(line, input_.filter);
     line.section("Output");
     line.option("--fail-above", "PERCENT", "exit 4 if the whole cost rose by more than this, beyond noise",
                 store_parsed(options_.fail_above_percent, parse_rise_limit));

@@ -1,27 +1,31 @@
 #!/usr/bin/env python3
-"""Measures how often prof diff marks real recordings: of one program, and with one of its functions tripled."""
+"""Measures how often prof diff marks real recordings: of unchanged programs, and with one function tripled."""
 import argparse
 import json
 import random
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 TRIPLED = "work_3"
+# It depends on caches and page faults, so its runs vary more than a loop's.
+PYTHON_WORK = "import json; sorted(json.loads(json.dumps({str(n): [n] for n in range(300000)})))"
 
 
-def record_runs(prof: str, directory: Path, runs: int, rounds: int) -> dict[int, list[str]]:
-    """The recordings, by how many times slower the one function is."""
-    files: dict[int, list[str]] = {1: [], 3: []}
-    for slow in files:
+def record_runs(prof: str, directory: Path, runs: int, rounds: int) -> dict[str, list[str]]:
+    """Each program's recordings. The programs take turns."""
+    commands = {"python": [sys.executable, "-c", PYTHON_WORK]}
+    for name, slow in (("plain", 1), ("tripled", 3)):
         subprocess.run(["gcc", "-O2", "-g", f"-DSLOW={slow}", REPOSITORY / "tests/workloads/fixed_work.c",
-                        "-o", directory / f"times-{slow}"], check=True)
+                        "-o", directory / name], check=True)
+        commands[name] = [str(directory / name), str(rounds)]
+    files: dict[str, list[str]] = {name: [] for name in commands}
     for run in range(runs):
-        for slow, paths in files.items():
-            paths.append(str(directory / f"{slow}-{run}.data"))
-            subprocess.run([prof, "record", "-o", paths[-1], str(directory / f"times-{slow}"), str(rounds)],
-                           check=True, capture_output=True)
+        for name, command in commands.items():
+            files[name].append(str(directory / f"{name}-{run}.data"))
+            subprocess.run([prof, "record", "-o", files[name][-1], *command], check=True, capture_output=True)
     return files
 
 
@@ -44,16 +48,17 @@ def main() -> None:
     rng = random.Random(1)
     with tempfile.TemporaryDirectory() as directory:
         files = record_runs(arguments.prof, Path(directory), arguments.runs, arguments.rounds)
-        print("| Runs a side | Same program: anything marked | Tripled function marked | Another function marked too |")
-        print("| --- | --- | --- | --- |")
+        print("| Runs a side | Unchanged loops | Unchanged Python | Tripled function | Another function too |")
+        print("| --- | --- | --- | --- | --- |")
         for size in (1, 2, 3, 5):
-            counts = [0, 0, 0]
+            counts = [0, 0, 0, 0]
             for _ in range(arguments.comparisons):
-                alike = rng.sample(files[1], 2 * size)
-                counts[0] += marked(arguments.prof, alike[:size], alike[size:])[1]
-                own = marked(arguments.prof, alike[:size], rng.sample(files[3], size))[0]
-                counts[1] += TRIPLED in own
-                counts[2] += bool(own - {TRIPLED})
+                for column, name in enumerate(("plain", "python")):
+                    alike = rng.sample(files[name], 2 * size)
+                    counts[column] += marked(arguments.prof, alike[:size], alike[size:])[1]
+                own = marked(arguments.prof, rng.sample(files["plain"], size), rng.sample(files["tripled"], size))[0]
+                counts[2] += TRIPLED in own
+                counts[3] += bool(own - {TRIPLED})
             print(f"| {size} |", *(f"{count / arguments.comparisons:.1%} |" for count in counts), flush=True)
 
 
