@@ -1,6 +1,7 @@
 // What the recorder knows of the processes that it samples: their mappings over the last moments, and their files.
 #pragma once
 
+#include <deque>
 #include <shared_mutex>
 
 #include "capture/consumer.h"

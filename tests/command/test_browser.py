@@ -248,3 +248,11 @@ def test_merged_builds_share_a_row_and_annotation_owns_up_to_the_other(window, r
                 for path in (recording, "other"))
     window.keys("a")
     window.wait_for(f"other builds or copies of this function have {fewer:,} samples more")
+
+
+def test_wall_time_is_in_seconds_and_its_waits_are_rows(window):
+    prof("record", "--wall", "--", "sleep", "0.1")
+    event, = report()["events"]
+    window.start()
+    window.wait_for(rf"Event: wall-time, .* {event['period'] / 1e9:.3f} s")
+    window.check_rows(event, count=1)

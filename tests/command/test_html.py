@@ -316,3 +316,15 @@ def test_refusals(flags, status, message):
     write_recording(Path("perf.data"))
     assert message in prof("report", *flags, status=status).stderr
     assert report()["events"][0]["samples"] == len(SAMPLES)
+
+
+def test_wall_time_has_a_picker_of_states(driver, build):
+    prof("record", "--wall", "--", build("waits.c", "-fomit-frame-pointer"), "mix", 100)
+    prof("report", "--html", "wall.html")
+    page = Page(driver, Path("wall.html").resolve())
+    state = report("-s", "state")["events"][0]["rows"][0]["state"]
+    page.pick("state", state)
+    expected, = report("--state", state, "--children", "-s", "dso,sym")["events"]
+    assert sorted(row[2] for row in page.rows("rows")) == sorted(
+        percent(row["children_period"], expected["period"]) for row in expected["rows"])
+    assert driver.get_log("browser") == []

@@ -44,9 +44,10 @@ def check_wait(thread, state, timed_ns):
     assert timed_ns - thread["runnable"] - thread["running"] - MS <= thread[state] <= timed_ns + 0.02 * thread["life"]
 
 
-def check_life(thread, timed_ns):
+def check_life(threads, name, timed):
     """The thread's own figure lacks its exit, and includes the time that its parent took to create it."""
-    assert thread["life"] == approx(timed_ns, rel=0.02, abs=thread["runnable"] + 20 * MS)
+    preempted_ns = threads[name]["runnable"] + threads["waits"]["runnable"]
+    assert threads[name]["life"] == approx(timed[f"{name}.life"], rel=0.02, abs=preempted_ns)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +87,7 @@ def test_states_are_those_that_the_threads_timed(mix):
     path, timed = mix
     threads = threads_in("-i", path)
     for name in ("spinner", "victim", "reader", "pool"):
-        check_life(threads[name], timed[f"{name}.life"])
+        check_life(threads, name, timed)
         assert threads[name]["unknown"] == threads[name]["blocked"] == 0
     for name, state in [("spinner", "sleep"), ("victim", "sleep"), ("victim", "lock"), ("reader", "network")]:
         check_wait(threads[name], state, timed[f"{name}.{state}"])
@@ -122,7 +123,7 @@ def test_two_busy_threads_on_one_cpu_each_wait_for_the_other(build):
     threads = threads_in()
     for name in ("left", "right"):
         thread = threads[name]
-        check_life(thread, timed[f"{name}.life"])
+        check_life(threads, name, timed)
         assert 0.98 < thread["running"] / timed[f"{name}.running"] < 1.25
         assert thread["runnable"] > 0.4 * thread["life"]
         assert thread["running"] + thread["runnable"] > 0.95 * thread["life"]
@@ -282,7 +283,7 @@ def test_an_ordinary_user_gets_durations_and_the_reason_for_no_more(build):
     result = prof_as_user("record", "--wall", "--", build("waits.c", NO_FRAME_POINTERS), "mix", 300)
     assert "waits are timed but have no stacks" in result.stderr and "will have no samples" not in result.stderr
     timed, threads = own_times(result), threads_in()
-    check_life(threads["spinner"], timed["spinner.life"])
+    check_life(threads, "spinner", timed)
     check_wait(threads["spinner"], "blocked", timed["spinner.sleep"])
     check_wait(threads["reader"], "blocked", timed["reader.network"])
     assert periods_by("sym", "-c", "spinner")["spin"] > 0.7 * timed["spinner.running"]
