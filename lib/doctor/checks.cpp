@@ -154,22 +154,21 @@ constexpr Check kChecks[] = {
 
 }  // namespace
 
-std::vector<Diagnosis> diagnose(Kernel& kernel, const Roots& roots, bool decodes_traces) {
-  using Verdict = Diagnosis::Verdict;
+std::vector<CheckResult> diagnose(Kernel& kernel, const Roots& roots, bool decodes_traces) {
+  using Verdict = CheckResult::Verdict;
   Doctor doctor(kernel, roots, decodes_traces);
-  std::vector<Diagnosis> diagnoses;
+  std::vector<CheckResult> results;
   for (const Check& check : kChecks) {
     Result<Answer> answer = (doctor.*check.run)();
     if (!answer) {
-      diagnoses.push_back(
-          {check.name, check.title, Verdict::Missing, {{answer.error().message, answer.error().remedy}}});
+      results.push_back({check.name, check.title, Verdict::Missing, {{answer.error().message, answer.error().remedy}}});
     } else if (!answer->limits.empty()) {
-      diagnoses.push_back({check.name, check.title, Verdict::Limited, std::move(answer->limits)});
+      results.push_back({check.name, check.title, Verdict::Limited, std::move(answer->limits)});
     } else {
-      diagnoses.push_back({check.name, check.title, Verdict::Works, {{std::move(answer->works)}}});
+      results.push_back({check.name, check.title, Verdict::Works, {{std::move(answer->works)}}});
     }
   }
-  return diagnoses;
+  return results;
 }
 
 }  // namespace prof

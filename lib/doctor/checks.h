@@ -9,7 +9,7 @@
 
 namespace prof {
 
-struct Diagnosis {
+struct CheckResult {
   enum class Verdict { Works, Limited, Missing };
   std::string_view check;  // for programs: "kernel_symbols"
   std::string_view title;  // for people
@@ -18,6 +18,6 @@ struct Diagnosis {
 };
 
 // The first is whether the user can sample a program of their own. `decodes_traces` is whether prof has libipt.
-std::vector<Diagnosis> diagnose(Kernel& kernel, const Roots& roots, bool decodes_traces);
+std::vector<CheckResult> diagnose(Kernel& kernel, const Roots& roots, bool decodes_traces);
 
 }  // namespace prof

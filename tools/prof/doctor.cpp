@@ -1,5 +1,5 @@
 // prof doctor: what works here, and how to get the rest.
-#include "doctor/diagnosis_output.h"
+#include "doctor/check_output.h"
 #include "prof/command.h"
 #include "prof/output.h"
 #include "pt/decoder_version.h"
@@ -17,10 +17,10 @@ class DoctorCommand : public Command {
 
   Result<int> run(const Invocation& /*invocation*/) override {
     const Roots roots;
-    const std::vector<Diagnosis> diagnoses = diagnose(*make_running_kernel(), roots, libipt_version().has_value());
-    const auto print = json_ ? print_diagnoses_json : print_diagnoses;
-    PROF_TRY(write_output({.page = false}, [&](Sink& out) { print(describe_machine(roots), diagnoses, out); }));
-    return diagnoses.front().verdict == Diagnosis::Verdict::Missing ? 1 : 0;
+    const std::vector<CheckResult> results = diagnose(*make_running_kernel(), roots, libipt_version().has_value());
+    const auto print = json_ ? print_checks_json : print_checks;
+    PROF_TRY(write_output({.page = false}, [&](Sink& out) { print(describe_machine(roots), results, out); }));
+    return results.front().verdict == CheckResult::Verdict::Missing ? 1 : 0;
   }
 
  private:
