@@ -17,11 +17,11 @@ prof() {{
   '{PROF}' "$@" 2>said
   printf '%s\\0' "$?" "$*" "$(cat said)" >>outcomes
 }}
-for reader in flamegraph.pl stackcollapse-perf.pl jq; do eval "$reader() {{ cat; }}"; done
+for reader in flamegraph.pl stackcollapse-perf.pl jq go; do eval "$reader() {{ cat; }}"; done
 """
 # The command line was understood, but asks for hardware or files that a test cannot count on.
-LACKING = re.compile(r"this machine has no (Intel PT|IBS)|there is no PMU named 'cpu'|has no Intel PT trace|"
-                     r"no memory samples|cannot open vmlinux")
+LACKING = re.compile(r"this machine has no (Intel PT|IBS)|there is no PMU or event 'cpu'|has no Intel PT trace|"
+                     r"no event that describes memory|a function called 'schedule'")
 
 
 def examples_in(page):
@@ -36,7 +36,7 @@ def recordings(build, tmp_path_factory):
     directory = tmp_path_factory.mktemp("recordings")
     prof("record", "-o", directory / "perf.data", build("split.c"), 0.2)
     prof("record", "-o", directory / "capture", "--trigger", "signal", "--after", "0.1", "--max-captures", 1, "--",
-         "sh", "-c", '"$0" 0.1; kill -USR2 $PPID; "$0" 30', build("split.c"))
+         "sh", "-c", '"$0" 0.1; kill -USR2 $PPID; exec "$0" 30', build("split.c"))
     next(directory.glob("capture.*")).rename(directory / "capture")
     (directory / "fleet").mkdir()
     for name in ("web1.data", "web2.data", "fleet/a.data", "fleet/b.data"):
@@ -53,12 +53,12 @@ def test_examples_run(page, recordings, build, spawn, cgroups):
         Path(name).chmod(0o755)
     Path("server.js").touch()
     Path("Makefile").write_text("all:\n")
-    Path("tests").symlink_to(REPOSITORY / "tests")
     top = cgroups.make("any").split("/")[0]
     target = spawn(*cgroups.inside(f"{top}/any", build("split.c"), 60))
     stand_ins = {r"\b(1234|812|4242)\b|\$\(pgrep -d, nginx\)": str(target.pid), r"(--duration|sleep) \d+": r"\1 0.1",
-                 r"(?<=-G )\S+": lambda names: re.sub(r"[^,]+", f"{top}/any", names[0]), r"system\.slice": top,
-                 r"\S+\.\d{8}T[\d.]+Z": "capture", r"\bparse_header\b": "burn", r"/var/lib/\S*/": ""}
+                 r"(?<=-G )\w\S*": lambda names: re.sub(r"[^,]+", f"{top}/any", names[0]), r"system\.slice": top,
+                 r"\S+\.\d{8}T[\d.]+Z": "capture", r"\bparse_header\b": "burn", r"/var/lib/\S*/": "",
+                 r"\S+/service\.cpp": "-xc++ /dev/null"}
     for example in examples_in(page):
         for pattern, replacement in stand_ins.items():
             example = re.sub(pattern, replacement, example)
@@ -66,7 +66,7 @@ def test_examples_run(page, recordings, build, spawn, cgroups):
     fields = Path("outcomes").read_text().split("\0")
     failures = [(command, said) for status, command, said in zip(fields[0::3], fields[1::3], fields[2::3])
                 if status != "0" and not LACKING.search(said) and not (status == "4" and "--fail-above" in command)]
-    assert fields[0] and failures == []
+    assert fields[0] and not failures, "\n".join(map(": ".join, failures))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
