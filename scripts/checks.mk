@@ -45,7 +45,7 @@ $(SYSROOT):
 sanitize:
 	@scripts/dependencies install sanitize
 	@$(MAKE) test BUILD=$(BUILD)/sanitize CXX=clang++ PACKAGED= PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)" \
-	  CXXFLAGS='-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+	  CXXFLAGS='-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -DPROF_SANITIZED'
 
 BENCH_RUNS ?= 3
 bench:

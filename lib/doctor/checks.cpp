@@ -115,7 +115,8 @@ class Doctor {
   }
 
   Result<Answer> try_sampling(const std::string& event, TargetRequest target, std::string works) {
-    return Answer{std::move(works), PROF_TRY(open(event, std::move(target)))->metadata.notices};
+    const std::unique_ptr<Session> session = PROF_TRY(open(event, std::move(target)));
+    return Answer{std::move(works), session->metadata.notices};
   }
 
   Result<Answer> try_trigger(const std::string& text) {

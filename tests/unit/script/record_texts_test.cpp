@@ -4,7 +4,7 @@
 #include "script/tracepoint_text.h"
 #include "unit/support/testing.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef PROF_SANITIZED
 #include <sanitizer/lsan_interface.h>
 #endif
 
@@ -115,7 +115,7 @@ TEST(TracepointText, SurvivesDamagedFormats) {
       R"x( __print_array(__get_dynamic_array(text), 2, 1), (void *)REC->at)x");
   constexpr std::string_view kLetters = "(){}[]%*/?:,\"\\09 -";
   std::mt19937 random(1);
-#ifdef __SANITIZE_ADDRESS__
+#ifdef PROF_SANITIZED
   const __lsan::ScopedDisabler leaks_allowed;  // libtraceevent leaks a token when it gives up on a format
 #endif
   for (int round = 0; round < 100; ++round) {
