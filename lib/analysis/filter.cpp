@@ -134,6 +134,7 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
 
   for (const Criterion* criterion : {&comms, &dsos, &symbols}) criterion->add_unmatched(result.unmatched, true);
   for (const Criterion* criterion : {&pids, &tids, &states}) criterion->add_unmatched(result.unmatched, false);
+  result.idle_threads = idle.count;
   if (idle.count != 0)
     result.unmatched.push_back({fmt::format("--hide-idle leaves out {}", count_of(idle.count, "idle thread"))});
   if (profile.entries.empty() && result.unmatched.empty()) {

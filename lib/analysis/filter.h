@@ -22,6 +22,7 @@ struct Filter {
 struct Filtered {
   std::vector<Weight> totals_before;  // by event
   std::vector<Notice> unmatched;      // the items that no sample has, that together they leave nothing, or who is idle
+  size_t idle_threads = 0;
 };
 
 Filtered apply_filter(Profile& profile, const Filter& filter);

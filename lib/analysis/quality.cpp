@@ -191,8 +191,13 @@ class Assessor {
 
   void sort_notices() {
     std::string remedy = "record as root, or set kernel.perf_event_paranoid to 1";
+    // Without its mappings, a process's samples have one of these faults.
+    const bool lacks_mappings = std::ranges::any_of(quality_.shortfalls, [](const Shortfall& one) {
+      return one.cause == "unmapped" || one.cause == "no_user_stack";
+    });
     for (const Notice& notice : profile_.notices) {
-      if (notice.message == kKernelHiddenNotice) {
+      if (notice.message.ends_with(kClosedMappingsEnding) && !lacks_mappings) continue;
+      if (notice.message == kKernelHiddenNotice || notice.message == kStacklessWaitsNotice) {
         remedy = notice.remedy;
       } else if (notice.message.ends_with(kClockFallbackEnding)) {
         quality_.clock_fallback = true;
@@ -201,9 +206,8 @@ class Assessor {
       }
     }
     if (!quality_.kernel_hidden) return;
-    const char* const message = has_wall_time(profile_)
-                                    ? "the kernel was hidden, so time in it counts but has no stacks"
-                                    : "kernel time was hidden, so shares are of user time alone";
+    const std::string message(has_wall_time(profile_) ? kStacklessWaitsNotice
+                                                      : "kernel time was hidden, so shares are of user time alone");
     quality_.shortfalls.push_back({"kernel_hidden", {message, remedy}});
   }
 

@@ -20,6 +20,10 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& bin
       return {"copy_too_short", "the stack is deeper than the copy that was taken",
               "record with --call-graph dwarf,65528; beyond that size, build with -fno-omit-frame-pointer"};
     case StackEnd::NoRule:
+      if (generated && !plain_walk) {
+        return {"no_unwind_rule", "it is generated code, and prof cannot be sure that its frame pointer is set",
+                "--call-graph fp takes that on trust, which suits node; java needs -XX:+PreserveFramePointer"};
+      }
       return {"no_unwind_rule", "the code has no unwind table and keeps no frame pointer",
               generated ? "have the runtime keep frame pointers, as java does with -XX:+PreserveFramePointer"
                         : "build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer"};

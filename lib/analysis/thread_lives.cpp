@@ -31,6 +31,12 @@ ThreadLives::Life& ThreadLives::find_or_start(u32 event, const LifeEvent& first)
 // A thread on a CPU can leave only by a record of that CPU, but one that waits can resume on any.
 void ThreadLives::close_spell(Life& life, u64 time_ns) {
   Spell& spell = life.spell;
+  // A cgroup's event misses the runs of a thread that is away, so only the last wake-up is sure to have led to this.
+  const u64 woken_ns = std::exchange(life.woken_ns, 0);
+  if (spell.state == ThreadState::Blocked && woken_ns != 0 && woken_ns < time_ns) {
+    close_spell(life, woken_ns);
+    if (spell.state == ThreadState::Blocked) spell.state = ThreadState::Runnable;
+  }
   if (time_ns <= spell.from_ns) return;
   const bool running = spell.state == ThreadState::Running && !life.seen_ns;
   spell.to_ns = spell.state == ThreadState::Unknown
@@ -86,7 +92,7 @@ void ThreadLives::occupy_cpu(u32 event, u32 cpu, u32 tid) {
 void ThreadLives::add(const LifeEvent& event) {
   using enum LifeEvent::Kind;
   if (event.time_ns < start_ns_) return;
-  if (event.kind >= Born) {
+  if (event.kind >= Woken) {
     for (u32 index = 0; index < events_.size() && is_one_thread(event.tid); ++index) add_task_event(index, event);
     return;
   }
@@ -107,6 +113,12 @@ void ThreadLives::add_task_event(u32 event, const LifeEvent& task) {
   using enum LifeEvent::Kind;
   const auto known = lives_.find({event, task.kind == Born ? task.parent : task.tid});
   const bool is_known = known != lives_.end();
+  if (task.kind == Woken) {
+    // If procfs was read after this, it showed a later wait.
+    if (is_known && known->second.spell.state == ThreadState::Blocked && known->second.seen_ns < task.time_ns)
+      known->second.woken_ns = task.time_ns;
+    return;
+  }
   if (task.kind == Born) {
     const Spell born{event,
                      task.pid,

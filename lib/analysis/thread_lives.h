@@ -24,7 +24,8 @@ struct LifeEvent {
     Preempted,
     Resumed,
     // The rest are for every event.
-    Born,  // to the thread `parent`
+    Woken,  // on any CPU, by any thread
+    Born,   // to the thread `parent`
     Renamed,
     Exec,
     Exited,
@@ -73,6 +74,7 @@ class ThreadLives {
     Spell spell;  // the one under way, which lacks only its end
     StackId leaving_at = kNoWaitStack;
     std::optional<u64> seen_ns;  // until the first record of a thread that was there at the start
+    u64 woken_ns = 0;            // the latest wake-up in this wait
     bool unborn = false;         // it has yet to run, and may be one that is not followed
     bool exited = false;         // CPU-wide events see a little more of it
   };

@@ -4,6 +4,7 @@
 #include "analysis/thread_states.h"
 #include "analysis/wall_counter.h"
 #include "base/units.h"
+#include "perfdata/tracing_data.h"
 #include "process/frame_cache.h"
 #include "records/round_sorter.h"
 
@@ -18,6 +19,12 @@ constexpr u64 kPeriodsOfSilence = 4;
 u64 clock_period_ns(const Attr& attr) {
   return attr.freq ? kNsPerSecond / std::max<u64>(attr.sample_freq, 1)
                    : std::min<u64>(attr.sample_period, ~u64{0} >> 8);
+}
+
+// Where a wake-up's payload names the thread.
+std::optional<size_t> find_woken_field(const Recording& recording) {
+  const Result<TracingData> data = parse_tracing_data(recording.metadata().tracing_data);
+  return data && !data->formats.empty() ? payload_offset(data->formats.front().text, "pid_t pid") : std::nullopt;
 }
 
 class WallReader {
@@ -143,6 +150,11 @@ class WallReader {
       return;
     }
     const Sample& sample = reader_.sample();
+    if (reader_.attr().type == PERF_TYPE_TRACEPOINT) {
+      const std::optional<u32> woken = payload_word(sample.raw, woken_field_);
+      malformed_ += woken ? 0U : 1U;
+      return hold({.time_ns = sample.time_ns, .tid = woken.value_or(kNoTask), .kind = LifeEvent::Kind::Woken});
+    }
     if (sample.tid == 0 || sample.tid == kNoTask) return horizon_.see(sample.time_ns);
     reader_.complete_chain();
     const auto [stack, added] = stacks_.emplace(reader_.key_of_chain());
@@ -198,6 +210,7 @@ class WallReader {
   ThreadLives lives_;
 
   SampleReader reader_{context_};
+  const std::optional<size_t> woken_field_ = find_woken_field(context_.recording());
   DigestTable<StackId> stacks_;
   FrameCache<LocationId> known_locations_;
   absl::flat_hash_map<u64, u32> cgroups_;

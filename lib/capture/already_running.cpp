@@ -4,10 +4,12 @@
 
 #include <set>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "host/cgroups.h"
 #include "host/processes.h"
 #include "records/sideband.h"
+#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -124,13 +126,15 @@ AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Ta
            "record on the host, or in a container that shares its PIDs (docker run --pid=host)"});
     }
   }
-  size_t closed = 0;
-  for (const int pid : pids) closed += !describer.process(pid);
-  if (closed != 0) {
+  std::vector<int> closed;
+  for (const int pid : pids) {
+    if (!describer.process(pid)) closed.push_back(pid);
+  }
+  if (!closed.empty()) {
+    const std::string name = printable(read_task_name(roots, closed[0], closed[0]).value_or("exited"));
+    const std::string others = closed.size() == 1 ? "" : fmt::format(" and {} more", format_count(closed.size() - 1));
     described.notices.push_back(
-        {fmt::format("the mappings of {} of the running processes cannot be read, so their code "
-                     "will have no names",
-                     format_count(closed)),
+        {fmt::format("the mappings of process {} ({}){}{}", closed[0], name, others, kClosedMappingsEnding),
          "that needs CAP_SYS_PTRACE, and a security module may refuse even root"});
   }
   return described;

@@ -31,7 +31,8 @@ struct SamplingOptions {
   bool data_addresses = false;
   bool all_cgroups = false;
   bool switch_events = false;
-  bool wall = false;  // time off the CPU too
+  bool wall = false;     // time off the CPU too
+  bool wake_ups = true;  // with that
 
   // For a hardware trace.
   std::optional<u64> aux_bytes;  // a power of two

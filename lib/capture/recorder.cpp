@@ -67,6 +67,7 @@ class Recorder {
 
   // The file is finished before the command is waited for, which may be slow to end.
   Result<RecordOutcome> finish() {
+    const u64 measured_ns = session_.run.started_ns() ? monotonic_ns() - *session_.run.started_ns() : 0;
     const Status closed = close_file();
     const RunOutcome outcome = session_.run.finish();
     if (!closed) {
@@ -74,7 +75,7 @@ class Recorder {
       if (!output_.is_stream()) error.remedy = "recording stopped there; 'prof report' reads what was written before";
       return fail(std::move(error));
     }
-    return RecordOutcome{output_.path(), progress(outcome.measured_ns), outcome.exit_status};
+    return RecordOutcome{output_.path(), progress(measured_ns), outcome.exit_status};
   }
 
  private:

@@ -9,6 +9,7 @@
 #include "capture/wall_plan.h"
 #include "events/ibs_rules.h"
 #include "events/opener.h"
+#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -50,11 +51,27 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   run_options.catch_sigusr2 |= options.sampling.snapshot;
   Run run = PROF_TRY(Run::prepare(asked.target, run_options, roots));
   Target target = PROF_TRY(resolve_target(asked.target, run.workload_pid(), roots));
-  TracePlan tracing = PROF_TRY(plan_tracing(std::move(paired.specs), options.sampling, target, catalog));
-  SamplingPlan& sampling = tracing.sampling;
-  const EventPlan plan =
-      PROF_TRY(plan_events(std::move(sampling.specs), target, {sampling.rings, asked.run.delayed()}));
-  EventSet events = PROF_TRY(open_events(plan, kernel, roots));
+  TracePlan tracing;
+  const auto open = [&](std::vector<EventSpec> specs) -> Result<EventSet> {
+    tracing = PROF_TRY(plan_tracing(std::move(specs), options.sampling, target, catalog));
+    SamplingPlan& sampling = tracing.sampling;
+    const EventPlan plan =
+        PROF_TRY(plan_events(std::move(sampling.specs), target, {sampling.rings, asked.run.delayed()}));
+    return open_events(plan, kernel, roots);
+  };
+  const auto open_for_wall_time = [&]() -> Result<EventSet> {
+    std::string remedy = "leave out --no-wakeups";
+    if (options.sampling.wake_ups) {
+      std::vector<EventSpec> specs = paired.specs;
+      const Status added = add_wake_up_event(specs, catalog, roots);
+      Result<EventSet> with_wake_ups = added ? open(std::move(specs)) : fail(added.error());
+      if (with_wake_ups) return with_wake_ups;
+      remedy = "they need root, in the host's PID namespace; " + with_wake_ups.error().message;
+    }
+    paired.notices.push_back({std::string(kNoWakeUpsNotice), remedy});
+    return open(std::move(paired.specs));
+  };
+  EventSet events = PROF_TRY(wall ? open_for_wall_time() : open(std::move(paired.specs)));
 
   Metadata metadata = PROF_TRY(describe_recording(events, options, target, catalog));
   for (const auto* notices : {&std::as_const(paired.notices), &std::as_const(target.notices),

@@ -1,5 +1,6 @@
 #include "capture/wall_plan.h"
 
+#include "host/processes.h"
 #include "records/stored_notices.h"
 
 namespace prof {
@@ -54,14 +55,22 @@ Status add_switch_events(std::vector<EventSpec>& clocks, EventCatalog& catalog) 
   return {};
 }
 
+Status add_wake_up_event(std::vector<EventSpec>& specs, EventCatalog& catalog, const Roots& roots) {
+  if (in_nested_pid_namespace(roots)) return fail("a wake-up names its thread by the id that it has on the host");
+  const std::vector<EventRequest> request{{"sched:sched_wakeup"}};
+  EventSpec wake_ups = PROF_TRY(parse_events(request, catalog)).front();
+  wake_ups.attr.sample_period = 1;
+  wake_ups.whole_machine = wake_ups.levels_given = true;
+  wake_ups.typed_position = specs.back().typed_position + 1;
+  specs.push_back(std::move(wake_ups));
+  return {};
+}
+
 void explain_stackless_waits(Metadata& metadata) {
   std::vector<Notice>& notices = metadata.notices;
   std::erase_if(notices, [](const Notice& notice) { return notice.message.starts_with(kSwitchEvent); });
   const auto hidden = std::ranges::find(notices, kKernelHiddenNotice, &Notice::message);
-  if (hidden == notices.end()) return;
-  hidden->message =
-      "waits are timed but have no stacks or causes: a thread leaves the CPU inside the kernel, "
-      "which this user may not sample";
+  if (hidden != notices.end()) hidden->message = kStacklessWaitsNotice;
 }
 
 }  // namespace prof

@@ -5,6 +5,7 @@
 
 #include "analysis/stack_roots.h"
 #include "base/units.h"
+#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -47,21 +48,42 @@ class BiasFinder {
   }
 
   void check_spaces() {
-    const bool wall = runs_[0].compared().wall;
     if (const auto pair = differing([](const DiffRun& run) { return run.compared().attr.exclude_kernel != 0; })) {
       const auto& [with, without] = *pair;
-      warn("kernel",
-           wall ? fmt::format("{} has no kernel samples or stacks of waits, so only the whole can be compared with {}",
-                              without->file, with->file)
-                : fmt::format("{} has no kernel samples, so those of {} are left out", without->file, with->file),
+      warn("kernel", fmt::format("{} has no kernel samples, so those of {} are left out", without->file, with->file),
            "record both sides as the same user, with the same modifiers");
     }
     const auto pair = differing([](const DiffRun& run) { return run.compared().attr.exclude_user != 0; });
     if (!pair) return;
     warn("kernel",
-         fmt::format("{} has only kernel samples, so the others of {} {}", pair->second->file, pair->first->file,
-                     wall ? "seem to be a change" : "are left out"),
+         fmt::format("{} has only kernel samples, so the others of {} are left out", pair->second->file,
+                     pair->first->file),
          "record both sides with the same modifiers");
+  }
+
+  void check_waits() {
+    const auto lacks_wake_ups = [](const DiffRun& run) {
+      return std::ranges::count(run.profile.notices, kNoWakeUpsNotice, &Notice::message) != 0;
+    };
+    if (const auto pair = differing(lacks_wake_ups)) {
+      warn("waits",
+           fmt::format("{} has wake-ups and {} does not, so time seems to move between runnable and the other waits",
+                       pair->first->file, pair->second->file),
+           "record both sides as the same user, with the same flags");
+    }
+    const auto is_wait = [](const Profile::Entry& entry) { return entry.state != ThreadState::Running; };
+    const auto has_waits = [&](const DiffRun& run) { return std::ranges::any_of(run.profile.entries, is_wait); };
+    if (runs_.size() == 2 && std::ranges::any_of(runs_, has_waits)) {
+      warn("waits", "one recording a side cannot tell how waits vary, so few of them can be marked",
+           "record each side two or three times, and give --old and --new");
+    }
+    if (const auto pair = differing([&](const DiffRun& run) { return run.idle_threads != runs_[0].idle_threads; })) {
+      warn("filter",
+           fmt::format("--hide-idle leaves out {} of {} and {} of {}, and a thread that stays brings all its waits",
+                       count_of(pair->first->idle_threads, "thread"), pair->first->file, pair->second->idle_threads,
+                       pair->second->file),
+           "choose with --state or --comms, which treat every run alike");
+    }
   }
 
   void check_stacks(CommonGround common) {
@@ -155,6 +177,7 @@ std::vector<DiffWarning> find_biases(std::span<const DiffRun> runs, CommonGround
   BiasFinder finder(runs);
   finder.check_losses();
   finder.check_spaces();
+  finder.check_waits();
   finder.check_stacks(common);
   finder.check_names(matched);
   if (!per_second) finder.check_durations();

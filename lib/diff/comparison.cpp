@@ -136,6 +136,18 @@ RegressionGate apply_gate(const Comparison& comparison, double percent) {
   return gate;
 }
 
+// Over a fixed time, threads' lives add up to the same whatever they do.
+Status check_wall_whole(Comparison& comparison, std::span<const DiffRun> runs, const DiffOptions& options) {
+  const bool whole_lives = !options.by_state && options.code.symbols.empty() && options.code.dsos.empty();
+  const bool fixed_time = options.per_second || std::ranges::all_of(runs, &DiffRun::timed);
+  if (!comparison.event().wall || !whole_lives || !fixed_time) return {};
+  const Notice notice{"over a fixed time, the whole wall time only counts threads and cannot show a slowdown",
+                      "choose a part, as with --state running,disk or -S FUNCTION --children"};
+  if (options.fail_above_percent) return fail("--fail-above has nothing to judge: " + notice.message, notice.remedy);
+  comparison.warnings.push_back({"duration", notice});
+  return {};
+}
+
 Status filter_code(Comparison& comparison, std::span<const DiffRun> runs, const Filter& code) {
   Profile& profile = comparison.matched.profile;
   const bool had_samples = !profile.entries.empty();
@@ -173,11 +185,7 @@ Result<Comparison> compare_runs(std::span<DiffRun> runs, const DiffOptions& opti
   comparison.matched = match_runs(runs, common);
   comparison.warnings = find_biases(runs, common, comparison.matched, options.per_second);
   for (Notice& notice : choice) comparison.warnings.push_back({"event", std::move(notice)});
-  if (comparison.event().wall && !comparison.knows_spread()) {
-    comparison.warnings.push_back({"waits",
-                                   {"one recording a side cannot tell how waits vary, so few of them can be marked",
-                                    "record each side two or three times, and give --old and --new"}});
-  }
+  PROF_TRY(check_wall_whole(comparison, runs, options));
   PROF_TRY(filter_code(comparison, runs, options.code));
   judge_costs(comparison, scales, options.names);
   if (options.fail_above_percent) comparison.gate = apply_gate(comparison, *options.fail_above_percent);

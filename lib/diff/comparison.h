@@ -10,7 +10,8 @@ namespace prof {
 
 struct DiffOptions {
   std::string event;
-  Filter code;  // its binaries and symbols, which apply once functions have been matched
+  Filter code;            // its binaries and symbols, which apply once functions have been matched
+  bool by_state = false;  // only some states of wall time were chosen
   bool per_second = false;
   std::optional<double> fail_above_percent;
   NameForm names = NameForm::Short;

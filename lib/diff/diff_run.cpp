@@ -91,6 +91,14 @@ Result<std::vector<Notice>> choose_diff_event(std::span<DiffRun> runs, const std
                 "record both sides with the same -e, and with or without --wall");
   }
   for (const DiffRun& run : runs) PROF_TRY(check_comparable(run));
+  const auto hides_kernel = [](const DiffRun& run) { return run.compared().attr.exclude_kernel != 0; };
+  const auto hidden = std::ranges::find_if(runs, hides_kernel);
+  const auto shown = std::ranges::find_if_not(runs, hides_kernel);
+  if (runs[0].compared().wall && hidden != runs.end() && shown != runs.end()) {
+    return fail(fmt::format("cannot compare wall time: waits have stacks and causes in {}, and none in {}", shown->file,
+                            hidden->file),
+                "record both sides as the same user");
+  }
 
   std::vector<Notice> notices;
   const auto several = std::ranges::find_if(runs, [](const DiffRun& run) { return run.profile.events.size() > 1; });

@@ -307,7 +307,7 @@ CommonGround common_ground(std::span<const DiffRun> runs) {
   for (const DiffRun& run : runs) {
     const Attr& attr = run.compared().attr;
     common.callers &= has_call_chains(attr);
-    if (run.compared().wall) continue;  // time is all there, whatever was sampled
+    if (run.compared().wall) continue;  // the runs agree, or have been refused
     common.kernel &= !attr.exclude_kernel;
     common.user &= !attr.exclude_user;
   }

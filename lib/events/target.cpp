@@ -1,7 +1,11 @@
 #include "events/target.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
+#include "base/text.h"
+#include "base/units.h"
 #include "host/processes.h"
 
 namespace prof {
@@ -45,6 +49,29 @@ Status find_tasks(const TargetRequest& request, const Roots& roots, Target& targ
   return {};
 }
 
+// A server that forks does its work in children, so its first process alone looks idle.
+void mention_running_children(Target& target, const Roots& roots) {
+  constexpr size_t kMostListed = 32;
+  std::vector<std::string> pids;
+  for (const TargetThread& thread : target.threads) {
+    if (!std::ranges::binary_search(target.processes, thread.pid)) continue;
+    for (const int child : list_children(roots, thread.pid, thread.tid)) {
+      if (child == ::getpid() || std::ranges::binary_search(target.processes, child)) continue;
+      const std::optional<TaskStatus> status = read_task_status(roots, child);
+      if (status && status->state != 'Z') pids.push_back(std::to_string(child));
+    }
+  }
+  if (pids.empty()) return;
+  const size_t count = pids.size();
+  for (const int pid : target.processes) pids.push_back(std::to_string(pid));
+  target.notices.push_back(
+      {fmt::format("-p follows only children that start from now on, and leaves out {} already running",
+                   format_count(count)),
+       pids.size() > kMostListed
+           ? "-a -G CGROUP measures a whole service"
+           : fmt::format("-p {} takes them in, and -a -G CGROUP a whole service", join(pids, ","))});
+}
+
 Status require_online(const CpuList& cpus, const CpuList& online) {
   CpuList absent;
   std::set_difference(cpus.begin(), cpus.end(), online.begin(), online.end(), std::back_inserter(absent));
@@ -82,6 +109,7 @@ Result<Target> resolve_target(const TargetRequest& request, std::optional<int> w
 
   if (names_tasks && !request.has_cgroups) {
     target.kind = Target::Kind::Attached;
+    if (request.inherit && !request.per_thread) mention_running_children(target, roots);
     if (names_cpus) {
       const std::string_view tasks = request.pids.empty() ? "-t" : "-p";
       target.notices.push_back({fmt::format("{} overrides {}: only the given tasks are measured, on every CPU", tasks,

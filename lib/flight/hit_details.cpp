@@ -16,20 +16,6 @@ std::string current_task_name(u32 tid, const Roots& roots) {
   return read_line(fmt::format("{}/{}/comm", roots.proc, tid)).value_or("");
 }
 
-// From a line like "field:int pid;\toffset:8;\tsize:4;".
-std::optional<size_t> payload_offset(std::string_view format, std::string_view declaration) {
-  const std::string label = fmt::format("field:{};\toffset:", declaration);
-  const size_t at = format.find(label);
-  if (at == std::string_view::npos) return std::nullopt;
-  format.remove_prefix(at + label.size());
-  return parse_u64(format.substr(0, format.find(';')));
-}
-
-std::optional<u32> payload_word(Bytes payload, std::optional<size_t> offset) {
-  if (!offset || *offset + sizeof(u32) > payload.size()) return std::nullopt;
-  return load<u32>(payload.data() + *offset);
-}
-
 // The field holds the string's length above its offset.
 std::string_view payload_string(Bytes payload, std::optional<size_t> offset) {
   const u32 place = payload_word(payload, offset).value_or(0);

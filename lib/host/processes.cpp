@@ -53,6 +53,15 @@ std::vector<int> list_threads(const Roots& roots, int pid) {
   return numbered_entries(fmt::format("{}/{}/task", roots.proc, pid));
 }
 
+std::vector<int> list_children(const Roots& roots, int pid, int tid) {
+  const std::string text = read_file(fmt::format("{}/{}/task/{}/children", roots.proc, pid, tid)).value_or("");
+  std::vector<int> children;
+  for (const std::string_view word : split_words(text)) {
+    if (const std::optional<u64> child = parse_u64(word)) children.push_back(static_cast<int>(*child));
+  }
+  return children;
+}
+
 bool in_nested_pid_namespace(const Roots& roots) {
   constexpr ino_t kFirstNamespace = 0xeffffffc;  // PROC_PID_INIT_INO
   struct stat status {};

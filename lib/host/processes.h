@@ -13,6 +13,9 @@ namespace prof {
 std::vector<int> list_processes(const Roots& roots);         // ascending
 std::vector<int> list_threads(const Roots& roots, int pid);  // ascending
 
+// The processes that a thread has started and that are still its children. Some kernels are built not to say.
+std::vector<int> list_children(const Roots& roots, int pid, int tid);
+
 // Whether the caller is in a PID namespace other than the machine's first.
 bool in_nested_pid_namespace(const Roots& roots);
 

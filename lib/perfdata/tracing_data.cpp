@@ -50,6 +50,20 @@ Result<TracingData> parse_tracing_data(Bytes bytes) {
   return data;
 }
 
+// From a line like "field:int pid;\toffset:8;\tsize:4;".
+std::optional<size_t> payload_offset(std::string_view format, std::string_view declaration) {
+  const std::string label = fmt::format("field:{};\toffset:", declaration);
+  const size_t at = format.find(label);
+  if (at == std::string_view::npos) return std::nullopt;
+  format.remove_prefix(at + label.size());
+  return parse_u64(format.substr(0, format.find(';')));
+}
+
+std::optional<u32> payload_word(Bytes payload, std::optional<size_t> offset) {
+  if (!offset || *offset + sizeof(u32) > payload.size()) return std::nullopt;
+  return load<u32>(payload.data() + *offset);
+}
+
 void name_tracepoints(Bytes tracing_data, std::vector<RecordedEvent>& events) {
   const Result<TracingData> data = parse_tracing_data(tracing_data);
   if (!data) return;

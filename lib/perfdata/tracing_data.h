@@ -22,6 +22,10 @@ struct TracingData {
 
 Result<TracingData> parse_tracing_data(Bytes bytes);
 
+// Of the field that a format file declares as, say, "int pid".
+std::optional<size_t> payload_offset(std::string_view format, std::string_view declaration);
+std::optional<u32> payload_word(Bytes payload, std::optional<size_t> offset);
+
 // Gives "system:name" to each tracepoint event that has no name and that `tracing_data` describes.
 void name_tracepoints(Bytes tracing_data, std::vector<RecordedEvent>& events);
 

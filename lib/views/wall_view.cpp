@@ -59,7 +59,8 @@ void write_thread_times(Sink& out, const Profile& profile, u32 event) {
                fmt::format("{} more, which --json lists", format_count(threads.size() - shown)));
   }
   if (threads.size() > 1) write_line(all, "all");
-  out.write("# A wait lasts until the thread runs again, so it includes any wait for a CPU after the wake-up.\n");
+  if (all.in(ThreadState::Network) != 0)
+    out.write("# 'network' includes every poll and epoll, even one for a lock or a timer; the callers tell which.\n");
   if (all.in(ThreadState::Lock) != 0)
     out.write(
         "# 'lock' includes condition variables and joins; --hide-idle leaves out threads that did nothing else.\n");

@@ -145,6 +145,19 @@ def test_a_longer_sleep_in_wall_time(build):
     assert "different events" in prof("diff", "a1", write_costs("cpu", {"f": 9}), status=1).stderr
 
 
+@needs_root
+@pytest.mark.unsanitized
+def test_wall_time_of_a_fixed_length_cannot_pass_a_gate(spawn):
+    idle, busy = spawn("sleep", "60"), spawn("sh", "-c", "while :; do :; done")
+    for name, process in {"idle": idle, "busy": busy}.items():
+        prof("record", "--wall", "-o", name, "-p", process.pid, "--duration", "0.2")
+    busy.kill()
+    assert "nothing to judge" in prof("diff", "idle", "busy", "--fail-above", 5, status=1).stderr
+    assert "only counts threads" in prof("diff", "idle", "busy").stdout
+    assert "waits" not in kinds(diff("idle", "busy", "--state", "running"))
+    prof("diff", "idle", "busy", "--fail-above", 5, "--state", "running", status=4)
+
+
 @needs_perf
 def test_recordings_of_a_running_process_by_both_recorders(build, spawn):
     busy = spawn(build("split.c"), "60")

@@ -130,3 +130,14 @@ def test_a_32_bit_vdso_does_not_get_the_64_bit_ones_names(build, runner):
 def test_a_run_that_could_have_no_samples_is_refused(arguments, reason):
     assert reason in prof("record", *arguments, "true", status=2).stderr
     assert not Path("perf.data").exists()
+
+
+def test_attaching_names_the_children_that_it_leaves_out(spawn):
+    parent = spawn("sh", "-c", "sleep 5 & echo $!; wait", stdout=subprocess.PIPE)
+    if not os.path.exists(f"/proc/{parent.pid}/task/{parent.pid}/children"):
+        pytest.skip("the kernel does not list a task's children")
+    both = f"{int(parent.stdout.readline())},{parent.pid}"
+    for command in ("record", "stat"):
+        assert f"-p {both} takes them in" in prof(command, "-p", parent.pid, "--duration", "10ms").stderr
+    for flags in (["-p", both], ["-p", parent.pid, "--no-inherit"]):
+        assert "children" not in prof("stat", *flags, "--duration", "10ms").stderr

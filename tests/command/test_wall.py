@@ -130,6 +130,26 @@ def test_two_busy_threads_on_one_cpu_each_wait_for_the_other(build):
 
 
 @needs_root
+@pytest.mark.unsanitized
+def test_the_wait_for_a_cpu_after_a_wake_up_is_what_the_scheduler_counts(build):
+    work = ["--", build("waits.c", NO_FRAME_POINTERS), "woken", 300]
+    timed = own_times(prof("record", "--wall", *work))
+    if not timed.get("napper.runnable"):
+        pytest.skip("the kernel keeps no scheduler statistics")
+    napper = threads_in()["napper"]
+    # The thread may be preempted once it has read its figure.
+    assert 0.9 * timed["napper.runnable"] < napper["runnable"] < napper["life"] - 19 * MS
+    assert napper["sleep"] > 19 * MS
+    assert re.search(r";napper;.*nanosleep.*;\[waiting for a CPU\]$",
+                     folded("-c", "napper", "--state", "runnable").most_common(1)[0][0])
+
+    assert "wake-ups are not recorded" in prof("record", "--wall", "--no-wakeups", *work).stderr
+    assert "wake-ups are not recorded" in prof("report").stdout
+    assert "sched_wakeup" not in prof("script").stdout
+    assert "has wake-ups and perf.data does not" in prof("diff").stdout
+
+
+@needs_root
 def test_filters_and_times_divide_the_same_whole(mix):
     path, _ = mix
     states = periods_by("state", "-i", path)
@@ -287,7 +307,9 @@ def test_an_ordinary_user_gets_durations_and_the_reason_for_no_more(build):
     check_wait(threads["spinner"], "blocked", timed["spinner.sleep"])
     check_wait(threads["reader"], "blocked", timed["reader.network"])
     assert periods_by("sym", "-c", "spinner")["spin"] > 0.7 * timed["spinner.running"]
-    assert "waits are timed but have no stacks" in prof("report").stdout
+    text = prof("report").stdout
+    assert text.count("waits are timed but have no stacks") == text.count("perf_event_paranoid <=") == 1
+    assert "wake-ups are not recorded" in text
 
 
 @pytest.mark.parametrize("flags", ["-e cpu-clock", "-e intel_pt//u", "--snapshot", "--trigger kmem_activity", "-C 0",

@@ -2,6 +2,7 @@
 //
 //   waits mix MS        one thread for each kind of wait; the longest take about MS
 //   waits pinned MS     two busy threads on one CPU
+//   waits woken MS      a busy thread, and one on its CPU that takes 40 naps
 //   waits parked        threads that block for good, and one that waits for a byte on stdin; prints "ready"
 //   waits pingpong N    two threads on one CPU pass a byte to and fro N times
 #ifndef _GNU_SOURCE
@@ -91,6 +92,15 @@ static void pool(void) {
   pthread_mutex_unlock(&queue);
 }
 static void busy(void) { spin(CLOCK_THREAD_CPUTIME_ID, amount / 2); }
+// A batch thread preempts no one when it wakes. The scheduler's own figure is the second in schedstat.
+static void napper(void) {
+  sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+  for (int turn = 0; turn < 40; ++turn) doze(500);
+  long long waited_ns = 0;
+  FILE* file = fopen("/proc/thread-self/schedstat", "r");
+  if (file && fscanf(file, "%*s %lld", &waited_ns) == 1) printf("napper.runnable %lld\n", waited_ns);
+  if (file) fclose(file);
+}
 static void sleeper(void) { doze(1000000000); }
 static void waker(void) {
   receive(0);
@@ -155,6 +165,10 @@ int main(int argc, char** argv) {
     keep_to_one_cpu();
     start("left", busy);
     start("right", busy);
+  } else if (strcmp(argv[1], "woken") == 0) {
+    keep_to_one_cpu();
+    start("left", busy);
+    start("napper", napper);
   } else if (strcmp(argv[1], "parked") == 0) {
     start("pool", pool);
     start("stuck", take_lock);

@@ -41,11 +41,14 @@ Result<double> chosen_seconds(const Recording& recording, const ProfileInput& in
 }
 
 // Only a recording of a command of its own starts at an exec.
-bool is_open_ended(const Metadata& metadata) {
+bool follows_own_command(const Metadata& metadata) {
+  return std::ranges::any_of(metadata.events, [](const RecordedEvent& one) { return one.attr.enable_on_exec != 0; });
+}
+
+bool has_time_limit(const Metadata& metadata) {
   const auto is_limit = [](const std::string& word) { return word.starts_with("--duration"); };
   const auto& words = metadata.command_line;
-  return std::ranges::none_of(metadata.events, [](const RecordedEvent& one) { return one.attr.enable_on_exec != 0; }) ||
-         std::any_of(words.begin(), std::ranges::find(words, "--"), is_limit);
+  return std::any_of(words.begin(), std::ranges::find(words, "--"), is_limit);
 }
 
 class DiffCommand : public Command {
@@ -88,6 +91,7 @@ class DiffCommand : public Command {
     options_.code = {.dsos = std::exchange(input_.filter.dsos, {}),
                      .symbols = std::exchange(input_.filter.symbols, {}),
                      .in_callers = input_.filter.in_callers};
+    options_.by_state = !input_.filter.states.empty();
     std::vector<DiffRun> runs;
     for (const size_t side : {0U, 1U}) {
       for (const std::string& path : paths_[side]) runs.push_back(PROF_TRY(load_run(path, side == 1)));
@@ -145,6 +149,8 @@ class DiffCommand : public Command {
     std::erase_if(*unmatched_, [&](const Notice& one) {
       return std::ranges::count(selected->notices, one.message, &Notice::message) == 0;
     });
+    const bool launched = follows_own_command(recording.metadata());
+    const bool limited = has_time_limit(recording.metadata());
     return DiffRun{.file = path,
                    .is_new = is_new,
                    .profile = std::move(selected->profile),
@@ -152,7 +158,9 @@ class DiffCommand : public Command {
                    .unfiltered = std::move(selected->unfiltered),
                    .processor = recording.metadata().cpu_description,
                    .seconds = PROF_TRY(chosen_seconds(recording, input_)),
-                   .open_ended = is_open_ended(recording.metadata())};
+                   .open_ended = !launched || limited,
+                   .timed = !launched && limited,
+                   .idle_threads = selected->idle_threads};
   }
 
   Status write(const Comparison& comparison) {

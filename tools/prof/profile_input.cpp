@@ -263,7 +263,8 @@ Result<SelectedProfile> select_from_one(const Recording& recording, const Profil
                          std::move(quality),
                          std::move(episode),
                          std::move(reclaim),
-                         std::move(freeing)};
+                         std::move(freeing),
+                         filtered.idle_threads};
 }
 
 // Only one recording's own Profile is in memory at a time.

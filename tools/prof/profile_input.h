@@ -65,6 +65,7 @@ struct SelectedProfile {
   std::optional<Episode> episode;
   Reclaim reclaim;            // only with an episode, which merged recordings do not have
   std::future<void> freeing;  // what reading needed, which takes a while with thousands of processes
+  size_t idle_threads = 0;    // that --hide-idle left out of one recording
 };
 
 // `recording` is that of `input.path`. Those of `input.more_paths` are opened in turn and merged with it.

@@ -30,6 +30,23 @@ Profile with_chains(std::initializer_list<std::pair<const char*, u64>> stacks, s
 
 Quality quality_of(const Profile& profile) { return assess_quality(profile, profile.events[0].total.samples); }
 
+TEST(Quality, MentionsClosedMappingsOnlyIfSamplesSuffer) {
+  for (const bool suffers : {false, true}) {
+    Profile profile = with_chains({{suffers ? "0x41@none" : "f main", 200}});
+    for (Profile::Binary& binary : profile.images) {
+      if (binary.name == "none") binary.problem = NameProblem::Unmapped;
+    }
+    profile.notices.push_back({"the mappings of process 1 (init)" + std::string(kClosedMappingsEnding)});
+    EXPECT_EQ(quality_of(profile).warnings.size(), suffers ? 1U : 0U);
+  }
+}
+
+TEST(Quality, SuggestsFramePointersWhereGeneratedCodeWasInDoubt) {
+  Profile profile = with_chains({{"f@jit", 200}}, StackEnd::NoRule);
+  for (Profile::Binary& binary : profile.images) binary.image.kind = Image::Kind::Anonymous;
+  EXPECT_TRUE(quality_of(profile).shortfalls.at(0).notice.remedy.starts_with("--call-graph fp"));
+}
+
 TEST(Quality, JudgesTheKernelsWalk) {
   const std::map<std::string, StackEnd> cases = {
       {"f main", StackEnd::Root},

@@ -44,6 +44,18 @@ TEST(ThreadLives, TrustProcfsOnlyIfTheThreadHadNotWokenYet) {
   EXPECT_EQ(spells_of(events, {}, 15), "7:unknown:0-10 7:running:10-100 ");
 }
 
+TEST(ThreadLives, TheLastWakeUpStartsTheWaitForACpu) {
+  using enum LifeEvent::Kind;
+  const std::vector events{life_event(1, Resumed),  life_event(3, Woken),   life_event(5, Blocked),
+                           life_event(10, Woken),   life_event(20, Woken),  life_event(21, Woken, 8),
+                           life_event(30, Resumed), life_event(40, Blocked)};
+  EXPECT_EQ(spells_of(events), "7:running:1-5 7:blocked:5-20 7:runnable:20-30 7:running:30-40 7:blocked:40-100 ");
+  EXPECT_EQ(spells_of(events, {{1, 12, 14}}),
+            "7:running:1-5 7:blocked:5-12 7:unknown:12-20 7:unknown:20-30 7:running:30-40 7:blocked:40-100 ");
+  EXPECT_EQ(spells_of({life_event(10, Woken)}, {}, 5), "7:blocked:0-10 7:runnable:10-100 ");
+  EXPECT_EQ(spells_of({life_event(10, Woken)}, {}, 15), "7:blocked:0-100 ");
+}
+
 TEST(ThreadLives, AGapEndsWaitsEverywhereAndRunsOnItsCpu) {
   using enum LifeEvent::Kind;
   EXPECT_EQ(

@@ -190,5 +190,16 @@ TEST_F(Diff, WaitsNeedSeveralRuns) {
   EXPECT_EQ(own_costs(), (DiffLines{"spin app 100 100 same", "wait app 500 1500 more"}));
 }
 
+TEST_F(Diff, WallTimeMustBeRecordedAndChosenAlike) {
+  for (const bool is_new : {false, true}) add({{"spin", 100}}, is_new).events[0].wall = true;
+  EXPECT_FALSE(warns_of("filter"));
+  runs_[1].idle_threads = 1;
+  EXPECT_TRUE(warns_of("filter"));
+  runs_[1].profile.events[0].attr.exclude_kernel = 1;
+  const Result<Comparison> refused = compare_runs(runs_, {});
+  ASSERT_FALSE(refused);
+  EXPECT_TRUE(refused.error().message.starts_with("cannot compare wall time"));
+}
+
 }  // namespace
 }  // namespace prof
