@@ -42,10 +42,15 @@ $(SYSROOT):
 	$(PYTHON) -B scripts/arm64_sysroot.py $@
 
 # Clang without optimisation builds this in less than half of GCC's time, and shows that both compilers take the code.
+# It has no debug data, which every test that samples the whole machine would read to name prof's own samples.
+SANITIZED := -O0 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -DPROF_SANITIZED
 sanitize:
 	@scripts/dependencies install sanitize
-	@$(MAKE) test BUILD=$(BUILD)/sanitize CXX=clang++ PACKAGED= PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)" \
-	  CXXFLAGS='-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -DPROF_SANITIZED'
+	@$(MAKE) test BUILD=$(BUILD)/sanitize CXX=clang++ CXXFLAGS='$(SANITIZED)' HOT_FLAGS=-O1 PACKAGED= \
+	  PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
+
+# Most of the time of most recordings in the tests.
+$(call objects,$(wildcard lib/symbols/*.cpp lib/unwind/*.cpp)): private FILE_FLAGS += $(HOT_FLAGS)
 
 BENCH_RUNS ?= 3
 bench:

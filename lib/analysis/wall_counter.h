@@ -30,7 +30,7 @@ class WallCounter {
     StackId stack = kNoWaitStack;
     u16 slice = 0;
     ThreadState state = ThreadState::Running;
-    auto operator<=>(const Key&) const = default;
+    auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
     template <typename Hash>
     friend Hash AbslHashValue(Hash hash, const Key& of) {
       return Hash::combine(std::move(hash), of.event, of.thread, of.cgroup, of.cpu, of.stack, of.slice, of.state);

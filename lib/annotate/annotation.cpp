@@ -181,11 +181,11 @@ struct Annotator::State {
   }
 };
 
-Annotator::Annotator(SymbolOptions symbols, RecordedMachine machine)
+Annotator::Annotator(const SymbolOptions& symbols, RecordedMachine machine)
     : state_(new State{with_frames(symbols, symbols.inlines, true), std::move(machine)}) {}
 
-Annotator::Annotator(SymbolOptions symbols, const Recording& recording)
-    : Annotator(std::move(symbols), machine_with_vdso(recording)) {}
+Annotator::Annotator(const SymbolOptions& symbols, const Recording& recording)
+    : Annotator(symbols, machine_with_vdso(recording)) {}
 
 Annotator::~Annotator() = default;
 

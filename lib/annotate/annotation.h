@@ -60,8 +60,8 @@ struct Annotation {
 // holds them itself. One thread at a time may use it.
 class Annotator {
  public:
-  Annotator(SymbolOptions symbols, RecordedMachine machine);
-  Annotator(SymbolOptions symbols, const Recording& recording);
+  Annotator(const SymbolOptions& symbols, RecordedMachine machine);
+  Annotator(const SymbolOptions& symbols, const Recording& recording);
   ~Annotator();
 
   // `function` is a real one: the last of some location's frames.

@@ -85,6 +85,7 @@ void name_branch_targets(Disassembly& code, std::string_view symbol, const Found
   }
 
   std::vector<u64> offsets;
+  offsets.reserve(wanted.size());
   for (const auto& [offset, labels] : wanted) offsets.push_back(offset);
   const ImageNames named = names.name(by_address ? kernel : image, offsets);
   for (size_t index = 0; index < offsets.size(); ++index) {

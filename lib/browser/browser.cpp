@@ -218,6 +218,7 @@ class Browser {
       scope_.zoom_in(found[0].first);
     } else {
       std::vector<MenuItem> items;
+      items.reserve(found.size());
       for (const auto& choice : found) {
         items.push_back(
             {fmt::format("{:>7}  {}", share_text(choice.second.period, scope_.whole_period()), choice.first.label()),

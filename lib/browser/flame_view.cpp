@@ -149,6 +149,7 @@ class FlameView : public BrowserView {
   std::vector<Level> lay_out(size_t depth) {
     std::vector<Level> levels;
     const std::vector<Branch*> zoomed = resolve(zoomed_);
+    levels.reserve(zoomed.size());
     for (Branch* branch : zoomed) levels.push_back({{branch, 0, 0, width_}});
     const double scale =
         static_cast<double>(width_) / static_cast<double>(std::max<u64>(zoomed.back()->node.weight.period, 1));

@@ -208,6 +208,7 @@ Result<std::string> resolve_all(std::string_view text, const FilterRules& rules,
         "one range can cover several functions: 'filter first / last @ FILE'");
   }
   std::vector<std::string> resolved;
+  resolved.reserve(filters.size());
   for (const TypedFilter& filter : filters) resolved.push_back(PROF_TRY(resolve_one(filter, rules, roots)));
   return join(resolved, ",");
 }

@@ -31,7 +31,7 @@ struct TraceSetting {
   struct Owner {
     u32 cpu = kNoCpu;
     u32 tid = kNoTask;
-    auto operator<=>(const Owner&) const = default;
+    auto operator<=>(const Owner&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   PtTraceInfo info;

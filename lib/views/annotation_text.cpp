@@ -117,6 +117,7 @@ class ListingWriter {
       if (!added) known->second.weight += line.weight;
     }
     std::vector<const Annotation::SourceLine*> lines;
+    lines.reserve(merged.size());
     for (const auto& [place, line] : merged) lines.push_back(&line);
     std::ranges::stable_sort(lines, std::greater(), [&](const auto* line) { return amount(line->weight); });
     lines.resize(std::min(lines.size(), kSummaryLines));

@@ -18,7 +18,7 @@ struct FlameFrame {
   Kind kind = Kind::User;
   bool inlined = false;
 
-  auto operator<=>(const FlameFrame&) const = default;
+  auto operator<=>(const FlameFrame&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct FlameModel {

@@ -27,7 +27,7 @@ constexpr PageFacet kPageFacets[] = {{"host", "Host"},        {"comm", "Command"
 struct PageContext {
   u32 event = 0;
   std::array<std::string, std::size(kPageFacets)> values;
-  auto operator<=>(const PageContext&) const = default;
+  auto operator<=>(const PageContext&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct PageRow {

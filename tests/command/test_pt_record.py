@@ -174,8 +174,8 @@ def test_a_tracepoint_trigger_takes_a_snapshot(spawn):
                                          "--trigger-filter", 'filename ~ "*/fire-pt"', "--max-captures", 1, "--",
                                          *machine.command), stderr=told)
     wait_until(lambda: Path("ran").exists() and "armed" in Path("told").read_text())
-    os.symlink("/bin/true", "fire-pt")
-    run(Path.cwd() / "fire-pt")
+    os.symlink("/bin/sleep", "fire-pt")
+    spawn(Path.cwd() / "fire-pt", 60)  # one that had gone would have no name
     assert recorder.wait(30) == 0
     assert re.search("fired.* in fire-pt .*took a snapshot", Path("told").read_text())
     check_whole(machine)

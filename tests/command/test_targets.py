@@ -113,6 +113,7 @@ def test_threads_born_while_attaching_are_counted_once_or_reported(start, thread
     assert 101 - (int(doubtful[1]) if doubtful else 0) <= faults(output) // 1000 <= 101
 
 
+@pytest.mark.unsanitized
 def test_a_target_that_forks_as_its_events_start_is_counted(build, spawn):
     """About one attach in thirty meets the race."""
     target = spawn(build("thread_storm.c"))

@@ -12,14 +12,14 @@ static volatile unsigned long sink;
 #define EACH(DO) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) DO(8) DO(9) DO(10) DO(11) DO(12) DO(13) DO(14) DO(15) DO(16)
 
 // The Nth does 1/N of the first's work.
-#define DEFINE(N)                                                        \
-  __attribute__((noipa)) static void work_##N(unsigned long unit) {      \
-    unsigned long x = 1;                                                 \
-    for (unsigned long i = unit * ((N) == 3 ? SLOW : 1) / (N); i; i--) { \
-      x = x * 6364136223846793005UL + 1;                                 \
-      __asm__ volatile("" : "+r"(x));                                    \
-    }                                                                    \
-    sink = x;                                                            \
+#define DEFINE(N)                                                                \
+  __attribute__((noipa)) static void work_##N(unsigned long unit) {              \
+    unsigned long x = 1;                                                         \
+    for (unsigned long i = unit * (1 + ((N) == 3) * (SLOW - 1)) / (N); i; i--) { \
+      x = x * 6364136223846793005UL + 1;                                         \
+      __asm__ volatile("" : "+r"(x));                                            \
+    }                                                                            \
+    sink = x;                                                                    \
   }
 EACH(DEFINE)
 
