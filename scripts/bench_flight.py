@@ -88,12 +88,19 @@ def soak(recorder: "subprocess.Popen[str]", seconds: int) -> bool:
         return is_flat(recorder.pid, seconds, capture)
 
 
-def main() -> None:
-    prof, seconds = os.path.abspath(sys.argv[1]), int(sys.argv[2])
+@contextmanager
+def among_workloads() -> Iterator[None]:
+    """Moves to a temporary directory that has `split`, and the `unique` that CHURN copies."""
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
         subprocess.run(["cc", "-O2", "-g", str(SPLIT), "-o", "split"], check=True)
         subprocess.run(["cc", "-O2", "-Wl,--build-id=none", str(SPLIT), "-o", "unique"], check=True)
+        yield
+
+
+def main() -> None:
+    prof, seconds = os.path.abspath(sys.argv[1]), int(sys.argv[2])
+    with among_workloads():
         with running(prof, "record", "-a", "-F", "99", "--trigger", "kmem_activity", "--trigger", "signal",
                      "--cooldown", "1", "--keep", "1") as recorder:
             wait_for(recorder, "armed")

@@ -3,13 +3,11 @@
 Usage: bench_top.py PROF SOAK_SECONDS
 """
 import os
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from bench_flight import CHURN, SPLIT, is_flat, running, usage_of
+from bench_flight import CHURN, among_workloads, is_flat, running, usage_of
 
 BUSY_SECONDS = 10
 # Until the window is full, and the names of programs that have gone begin to be dropped.
@@ -37,10 +35,7 @@ def soak(prof: str, seconds: int) -> bool:
 
 def main() -> None:
     prof, seconds = os.path.abspath(sys.argv[1]), int(sys.argv[2])
-    with tempfile.TemporaryDirectory() as directory:
-        os.chdir(directory)
-        subprocess.run(["cc", "-O2", "-g", str(SPLIT), "-o", "split"], check=True)
-        subprocess.run(["cc", "-O2", "-Wl,--build-id=none", str(SPLIT), "-o", "unique"], check=True)
+    with among_workloads():
         measure_busy(prof)
         measure_busy(prof, "-g")
         flat = soak(prof, seconds)

@@ -32,7 +32,6 @@ Status take_period(std::string_view& text, ItraceOptions& options) {
     scale = ns;
     break;
   }
-  options.period_given = true;
   options.unit = scale == 0 || *number == 0 ? ItraceOptions::Unit::Instructions : ItraceOptions::Unit::Nanoseconds;
   if (__builtin_mul_overflow(std::max<u64>(*number, 1), *number == 0 ? 1 : std::max<u64>(scale, 1), &options.period)) {
     return fail_usage("the period of --itrace is too long");

@@ -23,7 +23,6 @@ struct ItraceOptions {
   bool samples = false;  // i
   u64 period = 100'000;
   Unit unit = Unit::Nanoseconds;
-  bool period_given = false;
   bool errors = false;    // e
   bool ptwrites = false;  // w
   u32 chain_size = 0;     // g: the most frames of a sample's call chain to show; 0 for no chain

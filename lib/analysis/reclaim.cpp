@@ -39,11 +39,6 @@ const ReclaimEntryPoint* as_entry_point(const Profile::Function& function) {
   return found == std::end(kReclaimEntryPoints) ? nullptr : found;
 }
 
-bool ticks_in_nanoseconds(const Attr& attr) {
-  return attr.type == PERF_TYPE_SOFTWARE &&
-         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 // The top half of the config picks a hybrid CPU's type of core.
 bool is_cycles_at_a_rate(const Attr& attr) {
   return attr.type == PERF_TYPE_HARDWARE && static_cast<u32>(attr.config) == PERF_COUNT_HW_CPU_CYCLES && attr.freq &&
@@ -59,8 +54,8 @@ std::vector<bool> choose_timing_events(const std::vector<Profile::Event>& events
   const auto usable = [](const Profile::Event& event, bool (*is_timer)(const Attr&)) {
     return is_timer(event.attr) && sees_kernel_stacks(event.attr);
   };
-  const bool has_clock = std::ranges::any_of(events, [&](auto& event) { return usable(event, ticks_in_nanoseconds); });
-  const auto is_timer = has_clock ? ticks_in_nanoseconds : is_cycles_at_a_rate;
+  const bool has_clock = std::ranges::any_of(events, [&](auto& event) { return usable(event, is_clock); });
+  const auto is_timer = has_clock ? is_clock : is_cycles_at_a_rate;
   const auto covers = [&](const Profile::Event& outer, const Profile::Event& inner) {
     return usable(outer, is_timer) && (has_clock || outer.attr.config == inner.attr.config) &&
            (outer.cgroup.empty() || outer.cgroup == "/" || (inner.cgroup + "/").starts_with(outer.cgroup + "/"));
@@ -122,7 +117,7 @@ Reclaim find_reclaim(const Profile& profile) {
     }
     if (!outermost || !outermost->kind) continue;
     const Attr& attr = profile.events[entry.event].attr;
-    const ReclaimTime time{entry.weight.samples, ticks_in_nanoseconds(attr)
+    const ReclaimTime time{entry.weight.samples, is_clock(attr)
                                                      ? entry.weight.period
                                                      : entry.weight.samples * kNsPerSecond / attr.sample_freq};
     const auto kind = static_cast<size_t>(*outermost->kind);

@@ -19,9 +19,7 @@ constexpr ItraceOptions kEveryBranch = {.branches = true, .errors = true};
 u64 sampling_interval_ns(const Attr& attr) {
   if (is_dummy(attr) || !(attr.sample_type & PERF_SAMPLE_TIME) || attr.sample_period == 0) return 0;
   if (attr.freq) return 1'000'000'000 / attr.sample_freq;
-  const bool is_clock = attr.type == PERF_TYPE_SOFTWARE &&
-                        (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
-  return is_clock ? attr.sample_period : 0;
+  return is_clock(attr) ? attr.sample_period : 0;
 }
 
 struct TimedStack {

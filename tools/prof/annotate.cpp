@@ -3,6 +3,7 @@
 #include "annotate/sampled_functions.h"
 #include "base/units.h"
 #include "prof/command.h"
+#include "prof/input_flags.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "views/annotation_view.h"

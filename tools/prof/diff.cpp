@@ -6,6 +6,7 @@
 #include "diff/diff_views.h"
 #include "diff/wording.h"
 #include "prof/command.h"
+#include "prof/input_flags.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "prof/web_output.h"
@@ -144,11 +145,7 @@ class DiffCommand : public Command {
       damage_.push_back({said_of_file(path, notice.message), notice.remedy});
     // Hybrid events are merged unasked, so it is no news that there are none.
     std::erase_if(selected->notices, [](const Notice& one) { return one.message.starts_with("--hybrid-merge"); });
-    // A filter has matched if it did in any recording.
-    if (!unmatched_) unmatched_ = selected->notices;
-    std::erase_if(*unmatched_, [&](const Notice& one) {
-      return std::ranges::count(selected->notices, one.message, &Notice::message) == 0;
-    });
+    keep_common_notices(unmatched_, selected->notices);
     const bool launched = follows_own_command(recording.metadata());
     const bool limited = has_time_limit(recording.metadata());
     return DiffRun{.file = path,

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "perfdata/plain_copy.h"
 #include "prof/command.h"
+#include "prof/input_flags.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "prof/progress_line.h"

@@ -44,7 +44,7 @@ void declare_events(CommandLine& line, std::vector<EventRequest>& events, const 
                 events.push_back({std::string(text)});
                 return {};
               });
-  line.option("--filter", "FILTER", "a filter for the tracepoints, or the Intel PT addresses, of the -e before it",
+  line.option("--filter", "FILTER", "a filter for the tracepoints of the -e before it; in record, also for Intel PT",
               [&events, claim](std::string_view text) -> Status {
                 if (std::optional<Status> claimed = claim ? claim(text) : std::nullopt) return *claimed;
                 if (events.empty()) return fail("it must follow the -e that it applies to");
@@ -94,7 +94,8 @@ void declare_timing(CommandLine& line, RunOptions& run) {
                 return {};
               });
   line.option("--control", "CHANNEL",
-              "take enable, disable, stop and snapshot from fifo:CONTROL[,ACK] or\nfd:CONTROL[,ACK]; with -D -1, start "
+              "take enable, disable, stop and, in record, snapshot from fifo:CONTROL[,ACK]\nor fd:CONTROL[,ACK]; with "
+              "-D -1, start "
               "disabled",
               run.control);
 }

@@ -9,48 +9,14 @@
 #include "analysis/merge.h"
 #include "analysis/merged_quality.h"
 #include "analysis/reading_context.h"
-#include "analysis/thread_states.h"
 #include "analysis/trace_times.h"
 #include "analysis/wall_profile.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "host/root_directory.h"
 #include "prof/command.h"
 #include "prof/progress_line.h"
-#include "symbols/build_id_cache.h"
 #include "symbols/debuginfod.h"
 
 namespace prof {
 namespace {
-
-CommandLine::Handler add_names(std::vector<std::string>& names) {
-  return [&names](std::string_view text) -> Status {
-    const std::vector<std::string> more = PROF_TRY(parse_name_list(text));
-    names.insert(names.end(), more.begin(), more.end());
-    return {};
-  };
-}
-
-CommandLine::Handler add_ids(std::vector<u32>& ids) {
-  return [&ids](std::string_view text) -> Status {
-    for (const std::string_view id : split(text, ','))
-      ids.push_back(static_cast<u32>(PROF_TRY(parse_count(id, 0, kNoTask))));
-    return {};
-  };
-}
-
-CommandLine::Handler add_paths(ProfileInput& input) {
-  return [&input](std::string_view path) -> Status {
-    if (!std::exchange(input.path_given, true)) {
-      input.path = path;
-    } else if (input.merges) {
-      input.more_paths.emplace_back(path);
-    } else {
-      return fail_usage("this command reads one recording", "run it for each; report and export merge several");
-    }
-    return {};
-  };
-}
 
 std::vector<std::string> all_paths(const ProfileInput& input) {
   std::vector<std::string> paths{input.path};
@@ -62,11 +28,6 @@ std::optional<std::pair<dev_t, ino_t>> identify_input(const std::string& path) {
   struct stat status = {};
   if ((path == "-" ? ::fstat(STDIN_FILENO, &status) : ::stat(path.c_str(), &status)) != 0) return std::nullopt;
   return std::pair(status.st_dev, status.st_ino);
-}
-
-Result<CpuList> parse_some_cpus(std::string_view text) {
-  if (trim(text).empty()) return fail_usage("the list has no CPUs");
-  return parse_cpu_list(text);
 }
 
 Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const ProfileInput& input) {
@@ -103,81 +64,6 @@ Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions&
                                 format_timestamp(times->last_ns));
   }
   return notice;
-}
-
-void declare_recording_flags(CommandLine& line, ProfileInput& input) {
-  if (input.merges) line.operands_among_flags("[-i FILE...]");
-  line.section("Input");
-  line.option("-i,--input", "FILE",
-              fmt::format("the recording (default perf.data; - is standard input){}",
-                          input.merges ? ";\nseveral are merged" : ""),
-              add_paths(input));
-  line.flag("-f,--force", "accepted as in perf; prof reads a file whoever owns it", [] {});
-  declare_naming_flags(line, input);
-}
-
-void declare_naming_flags(CommandLine& line, ProfileInput& input) {
-  line.option("--kallsyms", "FILE", "a copy of the recorded machine's /proc/kallsyms", input.load.symbols.kallsyms);
-  line.option("-k,--vmlinux", "FILE", "the recorded kernel's image", input.load.symbols.vmlinux);
-  line.option("--symfs", "DIR", "look for binaries and debug files under this directory",
-              [&input](std::string_view text) -> Status {
-                input.load.symbols.symfs =
-                    std::make_shared<RootDirectory>(PROF_TRY(RootDirectory::open(std::string(text))));
-                return {};
-              });
-  input.load.symbols.build_id_caches = default_build_id_caches();
-  line.option("--buildid-dir", "DIR", "perf's build-id cache (default ~/.debug)",
-              [&input](std::string_view text) -> Status {
-                PROF_TRY(RootDirectory::open(std::string(text)));
-                input.load.symbols.build_id_caches = {std::string(text)};
-                return {};
-              });
-}
-
-void declare_input_flags(CommandLine& line, ProfileInput& input) {
-  declare_recording_flags(line, input);
-  line.flag("--inline", "show inlined functions, where there is debug data (the default)", input.load.symbols.inlines);
-  line.flag("--no-inline", "show only real functions", input.load.symbols.inlines, false);
-  declare_choice_flags(line, input, "-d,--dsos");
-  line.flag("--hybrid-merge", "show a hybrid CPU's events for each type of core as one", input.merge_hybrid);
-}
-
-void declare_name_filters(CommandLine& line, Filter& filter, const NameFilterFlags& flags) {
-  line.option(flags.comms, "NAMES", "only these commands", add_names(filter.comms));
-  line.option(flags.dsos, "NAMES", "only samples that fell in these binaries", add_names(filter.dsos));
-  line.option(flags.symbols, "NAMES", "only samples that fell in these functions", add_names(filter.symbols));
-}
-
-void declare_max_stack_flag(CommandLine& line, std::optional<u32>& max_stack) {
-  line.option("--max-stack", "N", "only the innermost N addresses of each stack",
-              [&max_stack](std::string_view text) -> Status {
-                max_stack = static_cast<u32>(PROF_TRY(parse_count(text, 1, ~u32{0})));
-                return {};
-              });
-}
-
-void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag) {
-  line.section("Choosing samples");
-  declare_name_filters(line, input.filter, {.dsos = dsos_flag});
-  line.option("--pid", "PIDS", "only these processes", add_ids(input.filter.pids));
-  line.option("--tid", "TIDS", "only these threads", add_ids(input.filter.tids));
-  line.option("-C,--cpu", "CPUS", "only these CPUs, as in 0,2-3", store_parsed(input.load.cpus, parse_some_cpus));
-  line.option("--time", "SPAN",
-              "only START,STOP in seconds, slices such as 10%/2 and 0%-25%,\nor before or after a capture's trigger",
-              store_parsed(input.time, parse_time_selection));
-  declare_max_stack_flag(line, input.max_stack);
-}
-
-void declare_wall_flags(CommandLine& line, Filter& filter) {
-  line.section("Wall time");
-  line.option("--state", "STATES",
-              "only time that was running, runnable, lock, disk, network, sleep,\nother, blocked or unknown",
-              [&filter](std::string_view text) -> Status {
-                for (const std::string_view name : split(text, ','))
-                  filter.states.push_back(PROF_TRY(parse_thread_state(trim(name))));
-                return {};
-              });
-  line.flag("--hide-idle", "leave out threads that only waited for work", filter.hide_idle);
 }
 
 Result<Recording> open_recording(const std::string& path) {
@@ -291,7 +177,7 @@ class SelectionMerger {
     for (const Notice& notice : part->profile.damage)
       damage_.push_back({said_of_file(file, notice.message), notice.remedy});
     if (samples != 0) {
-      keep_common(part->notices);
+      keep_common_notices(unmatched_, part->notices);
     } else {
       for (const Notice& notice : part->notices)
         sum_.notices.push_back({said_of_file(file, notice.message), notice.remedy});
@@ -312,13 +198,6 @@ class SelectionMerger {
   }
 
  private:
-  // A filter has matched if it did in any recording.
-  void keep_common(const std::vector<Notice>& notices) {
-    if (!unmatched_) unmatched_ = notices;
-    std::erase_if(*unmatched_,
-                  [&](const Notice& one) { return std::ranges::count(notices, one.message, &Notice::message) == 0; });
-  }
-
   ProfileInput input_;
   ProfileMerger profiles_;
   QualityMerger qualities_;
@@ -335,6 +214,12 @@ Result<SelectedProfile> load_selection(const Recording& recording, const Profile
   PROF_TRY(merger.add(recording));
   for (const std::string& path : input.more_paths) PROF_TRY(merger.add(PROF_TRY(open_recording(path))));
   return std::move(merger).finish();
+}
+
+void keep_common_notices(std::optional<std::vector<Notice>>& common, const std::vector<Notice>& notices) {
+  if (!common) common = notices;
+  std::erase_if(*common,
+                [&](const Notice& one) { return std::ranges::count(notices, one.message, &Notice::message) == 0; });
 }
 
 int finish_reading(std::span<const Notice> damage) {

@@ -1,5 +1,4 @@
-// The flags that choose a recording and the samples in it, and the loading that they ask for. Every command that
-// reads a Profile shares them.
+// The recordings that a command was given, and the loading of the samples that it chose in them.
 #pragma once
 
 #include <future>
@@ -10,7 +9,6 @@
 #include "analysis/reclaim.h"
 #include "analysis/time_selection.h"
 #include "perfdata/episode.h"
-#include "prof/command_line.h"
 
 namespace prof {
 
@@ -25,23 +23,6 @@ struct ProfileInput {
   std::optional<u32> max_stack;
   bool merge_hybrid = false;
 };
-
-// -i -f -k --kallsyms --inline --no-inline, then a section with -c -d -S --pid --tid -C --time --max-stack.
-void declare_wall_flags(CommandLine& line, Filter& filter);
-void declare_input_flags(CommandLine& line, ProfileInput& input);
-// The two halves of those, without --inline and --no-inline.
-void declare_recording_flags(CommandLine& line, ProfileInput& input);
-void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag);
-// The part of the first half that says where names come from.
-void declare_naming_flags(CommandLine& line, ProfileInput& input);
-// Parts of the second half, for a command that has other uses for some letters.
-struct NameFilterFlags {
-  std::string_view comms = "-c,--comms";
-  std::string_view dsos;
-  std::string_view symbols = "-S,--symbols";
-};
-void declare_name_filters(CommandLine& line, Filter& filter, const NameFilterFlags& flags);
-void declare_max_stack_flag(CommandLine& line, std::optional<u32>& max_stack);
 
 // On a terminal, a long read shows its progress from here until the output starts.
 Result<Recording> open_recording(const std::string& path);
@@ -70,6 +51,9 @@ struct SelectedProfile {
 
 // `recording` is that of `input.path`. Those of `input.more_paths` are opened in turn and merged with it.
 Result<SelectedProfile> load_selection(const Recording& recording, const ProfileInput& input);
+
+// A filter has matched if it did in any recording, so `common` keeps only the notices that every one gave.
+void keep_common_notices(std::optional<std::vector<Notice>>& common, const std::vector<Notice>& notices);
 
 // Tells of any damage, and gives the exit status of a command that has printed its results.
 int finish_reading(std::span<const Notice> damage);

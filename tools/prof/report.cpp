@@ -6,6 +6,7 @@
 #include "analysis/hybrid_events.h"
 #include "analysis/thread_states.h"
 #include "prof/command.h"
+#include "prof/input_flags.h"
 #include "prof/memory_report.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"

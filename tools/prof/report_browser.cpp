@@ -1,6 +1,5 @@
 #include "prof/report_browser.h"
 
-#include "browser/browser.h"
 #include "prof/command.h"
 #include "prof/progress_line.h"
 #include "symbols/debuginfod.h"
@@ -24,6 +23,15 @@ Result<bool> wants_browser(InterfaceFlags flags, bool other_output, const Report
   return usable.has_value();
 }
 
+BrowserOptions browser_options_for(const ReportOptions& options) {
+  return {.grouping = options.grouping,
+          .toward = options.call_graph.toward.value_or(options.grouping.children ? Toward::Callees : Toward::Callers),
+          .percent_limit = options.percent_limit,
+          .full_names = options.full_names,
+          .show_samples = options.show_samples,
+          .show_period = options.show_period};
+}
+
 Result<int> browse_report(const Recording& recording, const ProfileInput& input, SelectedProfile selected,
                           const ReportOptions& options) {
   Sink header;
@@ -40,15 +48,9 @@ Result<int> browse_report(const Recording& recording, const ProfileInput& input,
                                          : fmt::format("{} and {} more", input.path, input.more_paths.size()),
                            .episode = episode.text(),
                            .header = header.text()};
-  BrowserOptions look{
-      .grouping = options.grouping,
-      .toward = options.call_graph.toward.value_or(options.grouping.children ? Toward::Callees : Toward::Callers),
-      .percent_limit = options.percent_limit,
-      .full_names = options.full_names,
-      .show_samples = options.show_samples,
-      .show_period = options.show_period,
-      .symbols = input.load.symbols,
-      .recording = &recording};
+  BrowserOptions look = browser_options_for(options);
+  look.recording = &recording;
+  look.symbols = input.load.symbols;
   look.symbols.debuginfod = Debuginfod::from_environment();
   end_progress();
   const std::optional<int> signal = PROF_TRY(browse(std::move(snapshot), look));

@@ -2,6 +2,7 @@
 #include "script/script.h"
 
 #include "prof/command.h"
+#include "prof/input_flags.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "pt/recorded_packets.h"

@@ -20,7 +20,7 @@ namespace prof {
 namespace {
 
 constexpr std::string_view kExamples = R"(  prof stat -- make                          count a command and its children
-  prof stat -r 10 -- ./benchmark             the mean of ten runs, with its deviation
+  prof stat -r 10 -- ./benchmark             the mean of ten runs, with its standard error
   prof stat -a -G web,,db -- sleep 1         two cgroups and the whole machine
   prof stat -p 812 --per-thread --duration 5 each thread of a running process
   prof stat -e 'syscalls:sys_enter_*' -- ls  count every system call
@@ -97,7 +97,7 @@ class StatCommand : public Command, private CountingListener {
     line.flag("-d,--detailed", "add cache events; twice for TLBs, three times for prefetches",
               [this] { ++options_.detail; });
     line.flag("-n,--null", "count no events; only time the command", options_.no_events);
-    line.option("-r,--repeat", "N", "show the mean of N runs and its deviation; 0 runs until interrupted",
+    line.option("-r,--repeat", "N", "show the mean of N runs and its standard error; 0 runs until interrupted",
                 store_parsed(options_.runs, [](std::string_view text) { return parse_count(text, 0, INT_MAX); }));
     line.option("-I,--interval-print", "MS", "show the counts of every MS milliseconds",
                 store_parsed(options_.interval_ns, parse_interval));

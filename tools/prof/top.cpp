@@ -9,9 +9,10 @@
 #include "live/live_source.h"
 #include "live/live_view.h"
 #include "prof/command.h"
+#include "prof/input_flags.h"
 #include "prof/measurement_flags.h"
 #include "prof/output.h"
-#include "prof/profile_input.h"
+#include "prof/report_browser.h"
 #include "prof/sampling_flags.h"
 #include "prof/table_flags.h"
 #include "views/share.h"
@@ -184,16 +185,10 @@ class TopCommand : public Command {
       return snapshot;
     };
     BrowserSnapshot first = present(profiler->empty_profile());
-    const BrowserOptions options{
-        .title = "prof top",
-        .grouping = table_.grouping,
-        .toward = table_.call_graph.toward.value_or(table_.grouping.children ? Toward::Callees : Toward::Callers),
-        .percent_limit = table_.percent_limit,
-        .full_names = table_.full_names,
-        .show_samples = table_.show_samples,
-        .show_period = table_.show_period,
-        .symbols = profiler->symbol_options(),
-        .machine = profiler->machine()};
+    BrowserOptions options = browser_options_for(table_);
+    options.title = "prof top";
+    options.symbols = profiler->symbol_options();
+    options.machine = profiler->machine();
     const std::unique_ptr<LiveSource> source = PROF_TRY(LiveSource::start(*profiler, present));
     const auto closed = browse(std::move(first), options, source.get());
     browser_closed_ = true;

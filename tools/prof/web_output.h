@@ -1,6 +1,7 @@
 // report --html and --svg.
 #pragma once
 
+#include "prof/command_line.h"
 #include "prof/profile_input.h"
 #include "views/report.h"
 
