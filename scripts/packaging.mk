@@ -36,9 +36,9 @@ $(BUILD)/man/prof-%.7: Documentation/%.md scripts/man-page
 SHARE = $(DESTDIR)$(PREFIX)/share
 define install_files
 install -D -m 755 $(BUILD)/prof '$(DESTDIR)$(PREFIX)/bin/prof'
-install -D -m 644 -t '$(SHARE)/man/man1' $(COMMAND_PAGES)
-install -D -m 644 -t '$(SHARE)/man/man7' $(TOPIC_PAGES)
-install -D -m 644 -t '$(SHARE)/doc/prof' $(wildcard Documentation/*.*)
+@install -D -m 644 -t '$(SHARE)/man/man1' $(COMMAND_PAGES)
+@install -D -m 644 -t '$(SHARE)/man/man7' $(TOPIC_PAGES)
+@install -D -m 644 -t '$(SHARE)/doc/prof' $(wildcard Documentation/*.*)
 install -D -m 644 scripts/completion/prof.bash '$(SHARE)/bash-completion/completions/prof'
 install -D -m 644 scripts/completion/_prof '$(SHARE)/zsh/site-functions/_prof'
 endef

@@ -139,7 +139,7 @@ RegressionGate apply_gate(const Comparison& comparison, double percent) {
 // Over a fixed time, threads' lives add up to the same whatever they do.
 Status check_wall_whole(Comparison& comparison, std::span<const DiffRun> runs, const DiffOptions& options) {
   const bool whole_lives = !options.by_state && options.code.symbols.empty() && options.code.dsos.empty();
-  const bool fixed_time = options.per_second || std::ranges::all_of(runs, &DiffRun::timed);
+  const bool fixed_time = options.per_second || std::ranges::all_of(runs, &DiffRun::open_ended);
   if (!comparison.event().wall || !whole_lives || !fixed_time) return {};
   const Notice notice{"over a fixed time, the whole wall time only counts threads and cannot show a slowdown",
                       "choose a part, as with --state running,disk or -S FUNCTION --children"};

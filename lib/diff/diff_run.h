@@ -14,7 +14,6 @@ struct DiffRun {
   std::string processor;
   double seconds = 0;       // from the first chosen sample to the last; 0 when unknown
   bool open_ended = false;  // it did not last just as long as a command
-  bool timed = false;       // a clock ended it, and not the work
   size_t idle_threads = 0;  // that were left out
   u32 event = 0;
 

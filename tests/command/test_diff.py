@@ -147,10 +147,11 @@ def test_a_longer_sleep_in_wall_time(build):
 
 @needs_root
 @pytest.mark.unsanitized
-def test_wall_time_of_a_fixed_length_cannot_pass_a_gate(spawn):
+@pytest.mark.parametrize("ending", ["--duration", "sleep"])
+def test_wall_time_of_a_fixed_length_cannot_pass_a_gate(spawn, ending):
     idle, busy = spawn("sleep", "60"), spawn("sh", "-c", "while :; do :; done")
     for name, process in {"idle": idle, "busy": busy}.items():
-        prof("record", "--wall", "-o", name, "-p", process.pid, "--duration", "0.2")
+        prof("record", "--wall", "-o", name, "-p", process.pid, ending, "0.2")
     busy.kill()
     assert "nothing to judge" in prof("diff", "idle", "busy", "--fail-above", 5, status=1).stderr
     assert "only counts threads" in prof("diff", "idle", "busy").stdout

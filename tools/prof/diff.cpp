@@ -156,7 +156,6 @@ class DiffCommand : public Command {
                    .processor = recording.metadata().cpu_description,
                    .seconds = PROF_TRY(chosen_seconds(recording, input_)),
                    .open_ended = !launched || limited,
-                   .timed = !launched && limited,
                    .idle_threads = selected->idle_threads};
   }
 
