@@ -81,7 +81,10 @@ void set_call_graph(Attr& attr, const SamplingOptions& options) {
   if (options.call_graph == CallGraph::FramePointer || !architecture || attr.exclude_callchain_user) return;
   attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attr.sample_regs_user = registers_for_unwinding(*architecture);
-  attr.sample_stack_user = options.stack_copy_bytes.value_or(comes_in_bursts(attr) ? kBurstStackCopy : kLargeStackCopy);
+  // Event loops wait below large frames (libuv's is 15 KB), and the kernel's walk cannot take over there: glibc's
+  // system call wrappers use the frame pointer as an ordinary register.
+  const bool copies_less = comes_in_bursts(attr) && !options.wall;
+  attr.sample_stack_user = options.stack_copy_bytes.value_or(copies_less ? kBurstStackCopy : kLargeStackCopy);
   // perf would show the kernel's walk and its own unwinding of a kept copy one after the other.
   attr.exclude_callchain_user = options.call_graph == CallGraph::Dwarf || options.keep_stacks;
 }

@@ -43,6 +43,8 @@ class StackWalk {
   Ending step_without_table(UnwindRule rule);
   std::optional<Ending> step_out_of_leaf(const UnwindRule& rule, StackEnd failure);
   Ending step_by_kernel_walk();
+  void remember_frame();
+  bool is_in_remembered_frame();
   bool is_unseen_signal_return();
   bool could_be_return_address(u64 word);
   bool kernel_is_at_frame() const;
@@ -246,11 +248,13 @@ std::optional<StackWalk::Ending> StackWalk::step_out_of_leaf(const UnwindRule& r
     return stack_.missed() ? beyond_copy() : failure;
   }
   const UnwindRule caller = tools_.cache.find(candidate, true);
+  const bool is_generated = rule.call == UnwindRule::Call::Unseen && !rule.lacks_file;
   u64 word = 0;
   if (!caller.can_be_returned_to()) {
     const bool has_only_pushed_fp = !convention_.has_link_register && candidate == fp() && fp() != sp() &&
                                     stack_.read(sp() + 8, word) && could_be_return_address(word);
     if (has_only_pushed_fp) return step_by_layout(frameless_layout(convention_, 8), false);
+    if (is_generated) remember_frame();
     return std::nullopt;
   }
   const u64 since_callee = registers_.pc - (candidate + caller.call_displacement);
@@ -263,11 +267,25 @@ std::optional<StackWalk::Ending> StackWalk::step_out_of_leaf(const UnwindRule& r
     // own.
     if (stack_.read(fp() + 8, word) && (word & convention_.address_mask) == candidate) return std::nullopt;
     const Place place = input_.task.user_place(candidate);
-    const bool is_generated = rule.call == UnwindRule::Call::Unseen && !rule.lacks_file;
     if (is_generated && place.image == input_.task.user_place(registers_.pc).image) return std::nullopt;
   }
+  if (is_generated && is_in_remembered_frame()) return std::nullopt;
   // It is the caller, or else stale.
   return failure;
+}
+
+// A link register keeps its value once the frame is made, so there a sample shows nothing about later ones.
+void StackWalk::remember_frame() {
+  if (convention_.has_link_register || !registers_.has(convention_.fp)) return;
+  StackCopy stack = stack_;  // this walk does not need the words
+  if (const auto shape = read_frame_shape(sp(), fp(), stack)) {
+    tools_.seen_frames.learn(input_.task.user_place(registers_.pc), *shape);
+  }
+}
+
+bool StackWalk::is_in_remembered_frame() {
+  const auto shape = read_frame_shape(sp(), fp(), stack_);
+  return shape && tools_.seen_frames.has(input_.task.user_place(registers_.pc), *shape);
 }
 
 bool StackWalk::could_be_return_address(u64 word) {

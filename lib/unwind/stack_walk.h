@@ -3,18 +3,20 @@
 
 #include "unwind/libunwind_step.h"
 #include "unwind/outer_frames.h"
+#include "unwind/seen_frames.h"
 
 namespace prof {
 
 // What a thread keeps from one walk to the next.
 struct WalkTools {
-  WalkTools(RuleStore& rules, KnownOuterFrames& known)
-      : store(rules), cache(rules), libunwind(rules.convention()), joiner(rules, known) {}
+  WalkTools(RuleStore& rules, KnownOuterFrames& known, SeenFrames& seen)
+      : store(rules), cache(rules), libunwind(rules.convention()), joiner(rules, known), seen_frames(seen) {}
 
   RuleStore& store;
   RuleCache cache;
   LibunwindStep libunwind;
   StackJoiner joiner;
+  SeenFrames& seen_frames;
 };
 
 struct WalkInput {

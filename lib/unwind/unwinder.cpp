@@ -63,6 +63,7 @@ struct UnwindTables::State {
 
   RuleStore rules;
   KnownOuterFrames outer_frames;
+  SeenFrames seen_frames;
 };
 
 UnwindTables::UnwindTables(Architecture architecture, const ImageTable& images, Files files)
@@ -77,7 +78,7 @@ struct Unwinder::State : WalkTools {
 };
 
 Unwinder::Unwinder(UnwindTables& tables)
-    : state_(std::make_unique<State>(tables.state_->rules, tables.state_->outer_frames)) {}
+    : state_(std::make_unique<State>(tables.state_->rules, tables.state_->outer_frames, tables.state_->seen_frames)) {}
 
 Unwinder::~Unwinder() = default;
 

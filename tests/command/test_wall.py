@@ -325,3 +325,10 @@ def test_other_recordings_have_no_states_to_choose():
     prof("record", "--", "true")
     for flags in (["--hide-idle"], ["--state", "lock"]):
         assert "record with --wall" in prof("report", *flags, status=1).stderr
+
+
+@needs_root
+def test_a_wait_below_an_event_loops_large_frame_is_whole(build):
+    prof("record", "--wall", "--", build("event_loop.c", NO_FRAME_POINTERS))
+    waits = [stack for stack in folded() if re.search(r"wait_for_events;.*do_sys_poll", stack)]
+    assert waits and all(re.search(r"_start;.*;main;wait_for_events;", stack) for stack in waits), waits
