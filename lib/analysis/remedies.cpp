@@ -33,7 +33,8 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& bin
               "recordings, point --symfs at the files that ran"};
     case StackEnd::NoStack:
       return {"no_user_stack",
-              "the kernel could not read the user stack, as in execve, exit or a handler on another stack",
+              "the kernel could not read the user stack, as in execve, exit, a handler on another stack or a page "
+              "that was never touched",
               "nothing recovers these callers; the kernel's own frames are right"};
     case StackEnd::TooDeep:
       return {"too_deep", "the stack has more frames than the limit",
