@@ -56,8 +56,13 @@ class TestAgainstPerf:
 
     @pytest.mark.parametrize("keys", ["comm", "comm,dso", "cpu,comm"])
     def test_rows(self, keys):
-        ours, theirs = both(*self.TABLE, "--sort", keys)
-        assert rows(ours) == rows(theirs) and len(rows(ours)) >= 2
+        ours, theirs = map(rows, both(*self.TABLE, "--sort", keys))
+        if any(row[-1] == "[unknown]" for row in theirs):
+            # perf gives no binary to code that the kernel generated for itself. prof counts it as the kernel's.
+            disputed = ("[unknown]", "[kernel.kallsyms]")
+            assert len({sum(int(row[1]) for row in table if row[-1] in disputed) for table in (ours, theirs)}) == 1
+            ours, theirs = ([row for row in table if row[-1] not in disputed] for table in (ours, theirs))
+        assert ours == theirs and len(ours) >= 2
 
     @pytest.mark.parametrize("flags", [[], ["--children"]])
     def test_shares_of_functions(self, flags):

@@ -17,10 +17,14 @@ SYSTEM = re.compile(r"\[kernel|\[vdso|/lib|/usr/|bpf_")
 
 
 def explained(ours, theirs):
-    """Whether two lines differ only as the manual says, and outside the workload."""
+    """Whether two lines differ only as the manual says, and outside the workload's own functions."""
+    if re.search(r"\bffff[0-9a-f]{12} ", ours) and ours.replace("([kernel.kallsyms])", "([unknown])") == theirs:
+        return True
     a, b = NAMED.fullmatch(ours), NAMED.fullmatch(theirs)
-    if not a or not b or a["start"] != b["start"] or a["binary"] != b["binary"] or not SYSTEM.match(a["binary"]):
+    if not a or not b or a["start"] != b["start"] or a["binary"] != b["binary"]:
         return False
+    if not SYSTEM.match(a["binary"]):
+        return a["name"].endswith("@plt") and b["name"] == "_init"
     alias = a["offset"] == b["offset"] and "[unknown]" not in (a["name"], b["name"])
     return alias or b["offset"] == "0" or b["name"] == "[unknown]" or b["name"].endswith("@plt")
 
