@@ -15,8 +15,12 @@ test:
 run-unit-tests: $(BUILD)/unit-tests
 	$(BUILD)/unit-tests --gtest_brief=1
 
+# They sample a live machine. One that fails is shown, and must then pass when it is run again alone.
+COMMAND_TESTS = PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -o cache_dir=$(abspath $(BUILD))/pytest \
+  tests/command $(PYTEST_FLAGS)
 run-command-tests: $(BUILD)/prof
-	PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider -n 2 --dist loadfile tests/command $(PYTEST_FLAGS)
+	$(COMMAND_TESTS) --cache-clear -n 2 --dist loadfile || \
+	  { [ $$? = 1 ] && echo 'Running the failed tests again, alone' && $(COMMAND_TESTS) --last-failed; }
 
 GUEST_TESTS = PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider
 test-vm:

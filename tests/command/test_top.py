@@ -66,13 +66,17 @@ def test_known_shares_and_the_commands_status(build):
 @pytest.mark.unsanitized
 def test_with_z_each_sample_is_in_exactly_one_table():
     """Every hit is sampled, and the program's own count of its faults is the answer."""
-    Path("touch.py").write_text("import mmap, time\nfor _ in range(12):\n    pages = mmap.mmap(-1, 200 << 12)\n"
-                                "    for at in range(200): pages[at << 12] = 1\n    time.sleep(0.1)\n")
+    # It does not end before a first table has been printed, however late that is.
+    Path("touch.py").write_text("import mmap, os, time\nfor n in range(12):\n    pages = mmap.mmap(-1, 200 << 12)\n"
+                                "    for at in range(200): pages[at << 12] = 1\n    time.sleep(0.1)\n"
+                                "    while n == 8 and not os.stat('tables').st_size: time.sleep(0.01)\n")
+    Path("tables").write_text("stat prints none")
     prof("stat", "-x,", "-e", "page-faults:u", "-o", "counts", "--", "/usr/bin/python3", "-S", "touch.py")
     counted = int(re.search(r"^(\d+),", Path("counts").read_text(), re.M)[1])
-    result = prof("top", "-e", "page-faults:u", "-c", 1, "-m", "1M", "-z", "-d", 0.5, "--",
-                  "/usr/bin/python3", "-S", "touch.py")
-    each = [Table(text).samples for text in result.stdout.split("# prof top: ")[1:]]
+    with open("tables", "w") as output:
+        prof("top", "-e", "page-faults:u", "-c", 1, "-m", "1M", "-z", "-d", 0.5, "--", "/usr/bin/python3", "-S",
+             "touch.py", stdout=output)
+    each = [Table(text).samples for text in Path("tables").read_text().split("# prof top: ")[1:]]
     assert len(each) > 1 and sum(each) == pytest.approx(counted, abs=30)
 
 
