@@ -76,11 +76,11 @@ bench-top: $(BUILD)/prof
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.cpp)))
 fuzz:
-	@scripts/dependencies install build sanitize test
+	@scripts/dependencies install build sanitize fuzz
 	@$(MAKE) $(BUILD)/prof
 	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
 	@$(MAKE) run-fuzzers BUILD=$(BUILD)/fuzz CXX=clang++ \
-	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/flight/% lib/script/%,$(LIB_SOURCES))' \
+	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/doctor/% lib/flight/% lib/live/% lib/script/%,$(LIB_SOURCES))' \
 	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))
