@@ -69,6 +69,11 @@ Result<Metadata> describe_recording(const EventSet& events, const RecordOptions&
   Metadata metadata{.recorder_version = "prof " PROF_VERSION,
                     .cpus_online = static_cast<u32>(target.online.size()),
                     .command_line = options.command_line};
+  const RunOptions& run = options.measurement.run;
+  metadata.extent = {.target = target.kind == Target::Kind::Launched   ? RunExtent::Target::Command
+                               : target.kind == Target::Kind::Attached ? RunExtent::Target::Tasks
+                                                                       : RunExtent::Target::Cpus,
+                     .partial = run.delayed() || !run.control.empty()};
   add_events(events, metadata);
   add_machine(catalog.roots(), metadata);
   for (const Pmu& pmu : catalog.pmus()) metadata.pmu_types.emplace_back(pmu.name, pmu.type);

@@ -50,6 +50,8 @@ Status Sampler::start(Destination destination) {
 
 Status Sampler::stop() {
   session_.events.stop();
+  session_.metadata.extent.ending =
+      session_.run.command_finished() ? RunExtent::Ending::CommandExited : RunExtent::Ending::Other;
   session_.run.look_at_machine();
   session_.run.watch_machine({});
   PROF_TRY(pipeline_->finish());

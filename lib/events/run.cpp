@@ -196,6 +196,13 @@ std::optional<int> Run::workload_pid() const {
   return state_->workload->pid();
 }
 
+bool Run::command_finished() {
+  state_->take_signals();
+  if (!state_->workload || state_->interruption) return false;
+  const std::optional<Workload::Exit>& exit = state_->workload->check_exit();
+  return exit && exit->status <= 128;
+}
+
 Status Run::start(EventSet& events) {
   State& run = *state_;
   run.events = &events;

@@ -44,6 +44,8 @@ class Run {
   ~Run();
 
   std::optional<int> workload_pid() const;
+  // Whether the command has run to its own end: prof was not interrupted, and no signal killed it.
+  bool command_finished();
 
   // Starts `events` (unless delayed) and lets the command exec. Fails with 127 or 126 if it cannot.
   // `events` must stay in place until finish().

@@ -70,6 +70,9 @@ Buffer encode_metadata(const Metadata& metadata) {
   out.varint(metadata.started_unix_s);
   out.varint(metadata.kernel_hidden);
   encode_notices(metadata.notices, out);
+  out.u8(static_cast<u8>(metadata.extent.target));
+  out.u8(static_cast<u8>(metadata.extent.ending));
+  out.u8(metadata.extent.partial);
   return content;
 }
 
@@ -94,6 +97,8 @@ std::optional<Metadata> decode_metadata(Bytes content) {
   metadata.started_unix_s = in.varint();
   metadata.kernel_hidden = in.varint() != 0;
   metadata.notices = decode_notices(in);
+  if (in.remaining() != 0)
+    metadata.extent = {static_cast<RunExtent::Target>(in.u8()), static_cast<RunExtent::Ending>(in.u8()), in.u8() != 0};
   if (!sound || in.overran()) return std::nullopt;
   return metadata;
 }

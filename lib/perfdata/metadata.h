@@ -45,6 +45,17 @@ struct ClockReference {
   u64 clock_ns = 0;
 };
 
+// What was measured, and what ended the measurement. Together they say whether a recording covers a whole job.
+struct RunExtent {
+  enum class Target : u8 { Unknown, Command, Tasks, Cpus };
+  // A recording that is unfinished, or a flight recorder's capture, has no known ending.
+  enum class Ending : u8 { Unknown, CommandExited, Other };
+
+  Target target = Target::Unknown;
+  Ending ending = Ending::Unknown;
+  bool partial = false;  // -D or --control left some of the run out
+};
+
 struct Metadata {
   std::vector<RecordedEvent> events;
   std::vector<EventGroup> groups;
@@ -71,6 +82,7 @@ struct Metadata {
   u64 started_unix_s = 0;
   bool kernel_hidden = false;
   std::vector<Notice> notices;  // what the recorder warned of
+  RunExtent extent;
 };
 
 }  // namespace prof
