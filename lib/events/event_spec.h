@@ -1,9 +1,11 @@
 // One event to measure: what the event syntax yields, what a command then fills in, and what a plan is made from.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
+#include "base/fd.h"
 #include "events/tool_events.h"
 #include "host/cgroups.h"
 #include "host/cpus.h"
@@ -39,6 +41,8 @@ struct EventSpec {
   bool tracking = false;
   // The index of an event that this one takes over from, while EventSet::use_twins says so.
   std::optional<size_t> twin_of;
+  // A BPF program that decides, before the kernel builds a sample, whether there is to be one.
+  std::shared_ptr<const Fd> gate;
 
   enum class IfUnsupported {
     Fail,

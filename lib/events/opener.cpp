@@ -35,6 +35,7 @@ Result<Fd> open_in_scope(Kernel& kernel, Attr attr, const Scope& scope, const Fd
 }
 
 Status apply_filter(Kernel& kernel, const EventSpec& spec, const Counter& counter) {
+  if (spec.gate) PROF_TRY(kernel.control(counter.fd.get(), PERF_EVENT_IOC_SET_BPF, spec.gate->get()));
   if (spec.filter.empty()) return {};
   const Status set =
       kernel.control(counter.fd.get(), PERF_EVENT_IOC_SET_FILTER, reinterpret_cast<unsigned long>(spec.filter.c_str()));
