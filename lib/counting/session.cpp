@@ -131,14 +131,20 @@ class Session {
     });
     PROF_TRY(run.start(counters.set));
     const Result<Watched> watched = watch(run, counters);
+    if (!watched) return run.abandon(watched.error(), length_of_intervals_ns());
     Finished finished{run.finish()};
-    if (!watched) return fail(watched.error());
 
     const RunOutcome& outcome = finished.outcome;
     if (watched->limit_reached) return finished;
     const u64 end_ns = std::max(outcome.measured_ns, watched->published_ns);
     finished.period = PROF_TRY(end_period(counters, watched->published_ns, end_ns, outcome.usage));
     return finished;
+  }
+
+  // None unless --interval-count ends the run within centuries.
+  std::optional<u64> length_of_intervals_ns() const {
+    if (!options_.interval_limit || *options_.interval_limit > INT64_MAX / *options_.interval_ns) return std::nullopt;
+    return *options_.interval_limit * *options_.interval_ns;
   }
 
   Result<Counters> open_counters(const TargetRequest& request, std::optional<int> workload_pid) {

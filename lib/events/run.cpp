@@ -47,7 +47,9 @@ struct Run::State {
   std::optional<Workload> workload;
   std::optional<TaskWatch> tasks;
   std::optional<ControlChannel> control;
-  EventSet* events = nullptr;
+  EventSet* events = nullptr;  // null once nothing is measured
+  Error failure{"prof has failed"};
+  bool finished = false;
 
   u64 enable_at_ns = kNever;
   u64 end_at_ns = kNever;
@@ -78,11 +80,16 @@ struct Run::State {
     confirm_at_ns = monotonic_ns() + confirmation_gap_ns;
   }
 
+  Status switch_events(bool on) {
+    if (events == nullptr) return {};
+    return on ? events->enable() : events->disable();
+  }
+
   Status confirm() {
     confirmation_gap_ns *= 4;
     confirm_at_ns = confirmation_gap_ns > kLastConfirmationNs ? kNever : monotonic_ns() + confirmation_gap_ns;
-    PROF_TRY(events->start_tracking());
-    return wanted_on ? events->enable() : events->disable();
+    if (events != nullptr) PROF_TRY(events->start_tracking());
+    return switch_events(wanted_on);
   }
 
   void take_signals() {
@@ -105,14 +112,14 @@ struct Run::State {
     if (command == "enable" || command == "disable") switched(command == "enable");
     if (command == "enable") {
       if (!started_ns) mark_started();
-      return events->enable();
+      return switch_events(true);
     }
-    if (command == "disable") return events->disable();
+    if (command == "disable") return switch_events(false);
     if (command == "stop") {
       ended = true;
-      return events->disable();
+      return switch_events(false);
     }
-    if (command == "snapshot" && snapshot) return snapshot();
+    if (command == "snapshot" && snapshot) return events != nullptr ? snapshot() : Status();
     if (command != "ping") {
       options.tell({fmt::format("the control command '{}' was not carried out", command),
                     "the commands are enable, disable, ping and stop, and with --snapshot also snapshot"});
@@ -170,9 +177,23 @@ Run::Run(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Run::Run(Run&& other) noexcept = default;
 
 Run::~Run() {
-  if (!state_ || !state_->workload || state_->workload->is_held() || state_->workload->check_exit()) return;
-  // The caller has failed before finish(). Its events may be gone already.
-  if (state_->events != nullptr) state_->end_command(*state_->workload);
+  if (!state_ || state_->finished || !state_->workload) return;
+  State& run = *state_;
+  Workload& command = *run.workload;
+  if (command.is_held() || command.check_exit()) return;
+  run.events = nullptr;
+  if (!run.ended) {
+    run.options.tell({run.failure.message,
+                      fmt::format("nothing more is measured; '{}' (pid {}) runs on, and prof exits when it has ended",
+                                  command.name(), command.pid())});
+  }
+  // The control channel is still answered, as the command itself may be waiting on it.
+  while (!run.ended) {
+    if (wait(std::nullopt)) continue;
+    if (!run.control) return;
+    run.control.reset();
+  }
+  if (!command.check_exit()) run.end_command(command);
 }
 
 Result<Run> Run::prepare(const TargetRequest& target, const RunOptions& options, const Roots& roots) {
@@ -241,7 +262,7 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
       return Wake::Ready;
     if (now_ns >= run.enable_at_ns) {
       run.mark_started();
-      PROF_TRY(run.events->enable());
+      PROF_TRY(run.switch_events(true));
       run.switched(true);
       return Wake::Started;
     }
@@ -273,7 +294,7 @@ RunOutcome Run::finish() {
   if (run.events != nullptr) run.events->stop();
   run.look_at_machine();
   run.events = nullptr;
-  run.ended = true;
+  run.ended = run.finished = true;
   run.take_signals();
   if (run.interruption) outcome.interrupted_by = run.interruption->number;
   if (run.enable_at_ns != kNever)
@@ -290,6 +311,16 @@ RunOutcome Run::finish() {
     outcome.exit_status = 128 + *outcome.interrupted_by;
   }
   return outcome;
+}
+
+Failure Run::abandon(Error error, std::optional<u64> longest_ns) {
+  State& run = *state_;
+  if (run.events != nullptr) run.events->stop();
+  run.events = nullptr;
+  run.failure = error;
+  if (longest_ns) run.options.duration_ns = std::min(run.options.duration_ns.value_or(kNever), *longest_ns);
+  if (run.started_ns && run.options.duration_ns) run.end_at_ns = *run.started_ns + *run.options.duration_ns;
+  return fail(std::move(error));
 }
 
 }  // namespace prof

@@ -40,7 +40,8 @@ class Run {
   // A command that cannot be found or executed fails here where that can be told, with exit status 127 or 126.
   static Result<Run> prepare(const TargetRequest& target, const RunOptions& options, const Roots& roots);
   Run(Run&& other) noexcept;
-  // A command that was never released is removed without having run.
+  // A command that was never released is removed without having run. Without finish(), one that is running is waited
+  // for here, so declare a Run before the events and files of its measurement, which are then released first.
   ~Run();
 
   std::optional<int> workload_pid() const;
@@ -74,6 +75,9 @@ class Run {
 
   // Stops the events, ends the command if it is still running, and reaps it. Attached tasks are never signalled.
   RunOutcome finish();
+  // In place of finish(), when prof has failed. That is no reason to end the command, so the destructor tells of
+  // `error` and waits until the run ends by itself, or has lasted `longest_ns`. Gives `error` back.
+  Failure abandon(Error error, std::optional<u64> longest_ns = {});
 
  private:
   struct State;

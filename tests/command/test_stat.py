@@ -221,7 +221,6 @@ def test_results_go_where_they_are_sent():
 
 def test_a_failed_write_is_a_failure():
     assert "cannot write the results" in prof("stat", "-o", "/dev/full", "true", status=1).stderr
-    prof("stat", "-o", "/dev/full", "-I", 5, "sleep", 1000, status=1)
     with open("/dev/full", "w") as full:
         prof("stat", "true", stderr=full, status=1)
 
