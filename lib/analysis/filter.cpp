@@ -8,8 +8,8 @@
 
 #include "analysis/function_names.h"
 #include "analysis/thread_times.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "base/units.h"
 
 namespace prof {
@@ -76,9 +76,9 @@ std::vector<std::string> symbol_spellings(const Profile& profile, const Function
 Status add_names(std::string_view item, std::vector<std::string>& names) {
   constexpr std::string_view kFile = "file://";
   if (item.starts_with(kFile)) {
-    const std::string lines = PROF_TRY(read_file(std::string(item.substr(kFile.size()))));
+    const std::string lines = PROF_TRY(read_text_file(std::string(item.substr(kFile.size()))));
     for (const std::string_view line : split(lines, '\n')) {
-      if (!line.empty()) names.emplace_back(line);
+      if (const std::string_view name = trim(line); !name.empty()) names.emplace_back(name);
     }
   } else if (!item.empty()) {
     names.emplace_back(item);

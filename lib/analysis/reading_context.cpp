@@ -51,7 +51,7 @@ std::future<void> ReadingContext::read_kernel_listing_ahead() {
   const auto stores_names = [](const Attachment& attachment) { return attachment.kind == AttachmentKind::Names; };
   const auto samples_kernel = [](const RecordedEvent& event) { return !event.attr.exclude_kernel; };
   if (std::ranges::any_of(recording_.attachments(), stores_names) || !options_.vmlinux.empty() ||
-      std::ranges::none_of(recording_.events().all(), samples_kernel) ||
+      options_.kernel_listing || std::ranges::none_of(recording_.events().all(), samples_kernel) ||
       !compare_with_this_machine(recorded_machine(recording_.metadata(), 0), options_.roots).same_kernel) {
     return {};
   }

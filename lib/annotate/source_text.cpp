@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 
 namespace prof {
 namespace {
@@ -58,8 +59,9 @@ enum class SourceFate : u8 { Shown, Doubtful, Changed, Missing, Refused };
 
 SourceFate read_source(const Fd& file, u64 built_by_ns, std::span<Annotation::SourceLine* const> wanted) {
   if (!is_source_itself(file.get())) return SourceFate::Refused;
-  const Result<std::string> text = read_to_end(file.get(), kLargestSource);
+  Result<std::string> text = read_to_end(file.get(), kLargestSource);
   if (!text || text->find('\0') != std::string::npos) return SourceFate::Refused;
+  if (text->starts_with(kByteOrderMark)) text->erase(0, kByteOrderMark.size());
   const std::vector<std::string_view> lines = split(*text, '\n');
   if (std::ranges::any_of(wanted, [&](const auto* line) { return line->line > lines.size(); })) {
     return SourceFate::Changed;

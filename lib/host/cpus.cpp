@@ -6,14 +6,14 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 
 namespace prof {
 
 Result<CpuList> parse_cpu_list(std::string_view text) {
   CpuList cpus;
-  if (trim(text).empty()) return cpus;
   std::vector<bool> chosen;
-  for (const std::string_view range : split(trim(text), ',')) {
+  for (const std::string_view range : split_list(text)) {
     const size_t dash = range.find('-');
     const auto first = parse_u64(range.substr(0, dash));
     const auto last = dash == std::string_view::npos ? first : parse_u64(range.substr(dash + 1));

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "base/units.h"
 
 namespace prof {
@@ -82,6 +83,7 @@ std::optional<u64> take_hex_field(std::string_view& line) {
 
 // "7f3a2c001000 1a0 name, with spaces"
 std::optional<JitFunction> parse_map_line(std::string_view line, const JitSelection& wanted) {
+  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   const std::optional<u64> start = take_hex_field(line);
   const std::optional<u64> size = take_hex_field(line);
   if (!start || !size || sampled_in(wanted, *start, *size).empty()) return std::nullopt;
@@ -276,6 +278,7 @@ class JitdumpReader {
 
 Result<JitListing> read_perf_map(int fd, const JitSelection& wanted, u64 settled_size) {
   FileWindow file = PROF_TRY(FileWindow::open(fd));
+  if (is_utf16(as_text(PROF_TRY(file.at(0, 2))))) return fail("it is in UTF-16, and must be saved as UTF-8");
   JitListing listing;
   for (u64 offset = 0;;) {
     const std::optional<u64> end = PROF_TRY(end_of_line(file, offset));

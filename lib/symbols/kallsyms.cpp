@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/text.h"
+
 namespace prof {
 namespace {
 
 constexpr u64 kSmallestPage = 4096;
 // No function of a module, and no BPF program, is this long: such a gap is between two allocations.
 constexpr u64 kLongestLoadedFunction = u64{1} << 20;
+
+bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
 bool ends_text(std::string_view name) { return name == "_etext" || name == "_einittext" || name == "__exittext_end"; }
 
@@ -25,11 +29,13 @@ Kallsyms::Kallsyms(std::string text) : text_(std::move(text)) {
   entries_.reserve(all.size() / 40);
   for (size_t start = 0, end = 0; start < all.size(); start = end + 1) {
     end = std::min(all.find('\n', start), all.size());
+    const std::string_view line = trim(all.substr(start, end - start));
     u64 address = 0;
-    const size_t space = std::from_chars(all.data() + start, all.data() + end, address, 16).ptr - all.data();
-    if (address == 0 || end - space < 4 || all[space] != ' ' || all[space + 2] != ' ') continue;
-    if (all[space + 3] == '$' || all.substr(space + 3).starts_with(".L")) continue;  // labels inside a function
-    entries_.push_back({address, static_cast<u32>(space + 1), static_cast<u32>(end - space - 1)});
+    const size_t space = std::from_chars(line.data(), line.data() + line.size(), address, 16).ptr - line.data();
+    if (address == 0 || line.size() - space < 4 || !is_blank(line[space]) || !is_blank(line[space + 2])) continue;
+    const std::string_view rest = line.substr(space + 1);
+    if (rest[2] == '$' || rest.substr(2).starts_with(".L")) continue;  // labels inside a function
+    entries_.push_back({address, static_cast<u32>(rest.data() - all.data()), static_cast<u32>(rest.size())});
   }
   // The kernel's own symbols come first, and already in order.
   const auto by_address = [](const Entry& a, const Entry& b) { return a.address < b.address; };

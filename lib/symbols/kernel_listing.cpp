@@ -1,6 +1,6 @@
 #include "symbols/kernel_listing.h"
 
-#include "base/file.h"
+#include "base/typed_text.h"
 #include "symbols/image_file.h"
 
 namespace prof {
@@ -12,19 +12,28 @@ KernelListing::KernelListing(const SymbolOptions& options)
 
 const KernelListing::Contents& KernelListing::read() const {
   std::call_once(read_once_, [this] {
-    auto text = read_file(path_);
+    auto text = read_text_file(path_);
     if (!text) {
       contents_.problem = problem_of(text.error());
+      status_ = fail(text.error());
       return;
     }
-    const bool hidden = text->starts_with("00000000");
+    const bool hidden = !given_ || text->starts_with("00000000");
     contents_.symbols = Kallsyms(std::move(*text));
     if (contents_.symbols.empty()) {
-      contents_.problem = hidden || !given_ ? NameProblem::KernelRestricted : NameProblem::Unreadable;
+      contents_.problem = hidden ? NameProblem::KernelRestricted : NameProblem::Unreadable;
+      status_ = fail(hidden ? fmt::format("every address in {} is 0, as the kernel hid them", path_)
+                            : fmt::format("{} has no line like 'ffffffff81000000 T _text'", path_),
+                     "as root on the recorded machine, run: cat /proc/kallsyms >FILE");
     }
     if (!given_) contents_.modules = read_kernel_modules(roots_);
   });
   return contents_;
+}
+
+Status KernelListing::check() const {
+  read();
+  return status_;
 }
 
 }  // namespace prof

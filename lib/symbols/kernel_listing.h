@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "base/result.h"
 #include "host/kernel_layout.h"
 #include "symbols/kallsyms.h"
 #include "symbols/symbolizer.h"
@@ -24,6 +25,8 @@ class KernelListing {
 
   const std::string& path() const { return path_; }
   const Contents& read() const;
+  // Reads it, and puts any problem into words.
+  Status check() const;
 
  private:
   const Roots roots_;
@@ -31,6 +34,7 @@ class KernelListing {
   const std::string path_;
   mutable std::once_flag read_once_;
   mutable Contents contents_;
+  mutable Status status_;
 };
 
 }  // namespace prof

@@ -90,6 +90,18 @@ def test_a_forked_child_has_its_parents_code_and_its_own(jit):
     assert_ms({"shared": 50, "child": 100, "parent": 50})
 
 
+def test_a_map_as_windows_saves_it(jit):
+    prof(*RECORD, *jit("map 0 a map 1 b", ["sh", r'sed "1s/^/\xef\xbb\xbf/; s/$/\r/" "$MAP" >saved; cat saved >"$MAP"'],
+                       "run 0 50 run 1 100"))
+    assert Path("saved").read_bytes().startswith(b"\xef\xbb\xbf")
+    assert_ms({"a": 50, "b": 100})
+
+
+def test_a_map_in_utf16_is_refused_by_name(jit):
+    prof(*RECORD, *jit("map 0 a", ["sh", 'iconv -t UTF-16 "$MAP" >saved; cat saved >"$MAP"'], "run 0 50"))
+    assert "UTF-16" in warnings()
+
+
 def test_source_lines_come_from_the_dump(jit):
     prof(*RECORD, *jit("load 0 a load 1 b run 0 50 run 1 100"))
     assert_ms({"a.src:10": 50, "b.src:11": 100}, "srcline")

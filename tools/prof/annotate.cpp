@@ -2,6 +2,7 @@
 #include "analysis/table.h"
 #include "annotate/sampled_functions.h"
 #include "base/units.h"
+#include "host/root_directory.h"
 #include "prof/command.h"
 #include "prof/input_flags.h"
 #include "prof/output.h"
@@ -42,7 +43,12 @@ class AnnotateCommand : public Command {
     line.flag("--no-source", "show only instructions, and read no source file", style_.show_source, false);
     line.flag("-l,--print-line", "start each function with its hottest source lines", style_.line_summary);
     line.flag("-P,--full-paths", "show the whole paths of binaries and source files", style_.full_paths);
-    line.option("--prefix", "DIR", "look for source files under this directory", options_.source_prefix);
+    line.option("--prefix", "DIR", "look for source files under this directory",
+                [this](std::string_view path) -> Status {
+                  options_.source_prefix = path;
+                  PROF_TRY(RootDirectory::open(options_.source_prefix));
+                  return {};
+                });
     line.option("--prefix-strip", "N", "with --prefix, first take N directories off their paths",
                 store_parsed(options_.source_strip, count_from(0)));
 

@@ -33,6 +33,12 @@ constexpr char kOmitted = '?';
 
 bool looks_like_flag(std::string_view word) { return word.size() > 1 && word.starts_with('-'); }
 
+// An unquoted $(pgrep NAME) gives -p several words, and the second is no command to run.
+bool continues_ids(const Flag& flag, std::string_view word) {
+  const std::string& value = flag.option->get_option_text();
+  return (value == " PIDS" || value == " TIDS") && parse_u64(word).has_value();
+}
+
 // Shows a flag as "-e, --event EVENT", with none of CLI11's notes on types and counts.
 class HelpFormatter : public CLI::Formatter {
  public:
@@ -108,7 +114,10 @@ struct CommandLine::State {
       } else {
         out.emplace_back(1, kOmitted);
       }
-      for (; flag.takes_list && !rest.empty() && !looks_like_flag(rest.front()); rest = rest.subspan(1))
+      const auto is_another_value = [&](const std::string& next) {
+        return flag.takes_list ? !looks_like_flag(next) : operand_ends_flags && continues_ids(flag, next);
+      };
+      for (; !rest.empty() && is_another_value(rest.front()); rest = rest.subspan(1))
         out.insert(out.end(), {name, kGiven + rest.front()});
     }
     return {};

@@ -3,11 +3,15 @@
 #include <utility>
 
 #include "analysis/thread_states.h"
+#include "base/file.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "base/units.h"
 #include "host/root_directory.h"
 #include "prof/command.h"
 #include "symbols/build_id_cache.h"
+#include "symbols/image_file.h"
+#include "symbols/kernel_listing.h"
 
 namespace prof {
 namespace {
@@ -22,8 +26,9 @@ CommandLine::Handler add_names(std::vector<std::string>& names) {
 
 CommandLine::Handler add_ids(std::vector<u32>& ids) {
   return [&ids](std::string_view text) -> Status {
-    for (const std::string_view id : split(text, ','))
-      ids.push_back(static_cast<u32>(PROF_TRY(parse_count(id, 0, kNoTask))));
+    const std::vector<std::string_view> items = split_list(text);
+    if (items.empty()) return fail_usage("the list of ids is empty", "if it came from pgrep or pidof, nothing matched");
+    for (const std::string_view id : items) ids.push_back(static_cast<u32>(PROF_TRY(parse_count(id, 0, kNoTask))));
     return {};
   };
 }
@@ -42,8 +47,24 @@ CommandLine::Handler add_paths(ProfileInput& input) {
 }
 
 Result<CpuList> parse_some_cpus(std::string_view text) {
-  if (trim(text).empty()) return fail_usage("the list has no CPUs");
+  if (split_list(text).empty()) return fail_usage("the list has no CPUs");
   return parse_cpu_list(text);
+}
+
+// It is read only here, as it may be a pipe.
+Status take_kallsyms(std::string_view path, SymbolOptions& symbols) {
+  symbols.kallsyms = path;
+  if (path.empty()) return fail("the path is empty");
+  symbols.kernel_listing = std::make_shared<KernelListing>(symbols);
+  return symbols.kernel_listing->check();
+}
+
+Status take_vmlinux(std::string_view path, SymbolOptions& symbols) {
+  symbols.vmlinux = path;
+  PROF_TRY(open_file(symbols.vmlinux, O_RDONLY | O_NONBLOCK));
+  if (open_elf(symbols.vmlinux, {})) return {};
+  return fail(fmt::format("{} is not an ELF file", path),
+              "give the uncompressed vmlinux of the kernel's build or debug package, not a vmlinuz or bzImage");
 }
 
 }  // namespace
@@ -60,8 +81,10 @@ void declare_recording_flags(CommandLine& line, ProfileInput& input) {
 }
 
 void declare_naming_flags(CommandLine& line, ProfileInput& input) {
-  line.option("--kallsyms", "FILE", "a copy of the recorded machine's /proc/kallsyms", input.load.symbols.kallsyms);
-  line.option("-k,--vmlinux", "FILE", "the recorded kernel's image", input.load.symbols.vmlinux);
+  line.option("--kallsyms", "FILE", "a copy of the recorded machine's /proc/kallsyms",
+              [&input](std::string_view path) { return take_kallsyms(path, input.load.symbols); });
+  line.option("-k,--vmlinux", "FILE", "the recorded kernel's image",
+              [&input](std::string_view path) { return take_vmlinux(path, input.load.symbols); });
   line.option("--symfs", "DIR", "look for binaries and debug files under this directory",
               [&input](std::string_view text) -> Status {
                 input.load.symbols.symfs =

@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "base/units.h"
 #include "events/pt_terms.h"
 #include "prof/command.h"
@@ -12,11 +13,13 @@ namespace {
 
 CommandLine::Handler append_ids(std::vector<int>& ids) {
   return [&ids](std::string_view list) -> Status {
-    for (const std::string_view text : split(list, ',')) {
-      const std::optional<u64> id = parse_u64(trim(text));
+    const std::vector<std::string_view> items = split_list(list);
+    if (items.empty()) return fail("the list of ids is empty", "if it came from pgrep or pidof, nothing matched");
+    for (const std::string_view text : items) {
+      const std::optional<u64> id = parse_u64(text);
       if (!id || *id == 0 || *id > INT_MAX) {
         return fail(fmt::format("'{}' is not a process or thread id", text),
-                    "give numbers with commas between them, as 'pgrep -d,' prints them");
+                    "give numbers, as in -p 812,4242 or -p \"$(pgrep nginx)\"");
       }
       ids.push_back(static_cast<int>(*id));
     }

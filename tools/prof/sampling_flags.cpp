@@ -12,8 +12,30 @@ namespace {
 constexpr u64 kLargestRate = ~u64{0} >> 1;
 constexpr u64 kLargestRingBytes = u64{2} << 30;
 
+std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<u8>(letter)));
+  return lower;
+}
+
+// "4000", "4k", "1.5M", and any of them before `unit`. The point is moved in the text, so that nothing is rounded.
+Result<u64> parse_rate(std::string_view text, std::string_view unit = {}) {
+  std::string digits = in_lower_case(trim(text));
+  if (digits.ends_with(unit)) digits.resize(digits.size() - unit.size());
+  const size_t prefix = digits.empty() ? std::string::npos : std::string_view("kmg").find(digits.back());
+  const size_t zeros = prefix == std::string::npos ? 0 : 3 * (prefix + 1);
+  if (zeros != 0) digits.pop_back();
+  const size_t point = std::min(digits.find('.'), digits.size());
+  digits.erase(point, 1);
+  const bool whole = digits.find_first_not_of('0', point + zeros) == std::string::npos;
+  digits.resize(point + zeros, '0');
+  if (const auto rate = parse_u64(digits); whole && rate && *rate >= 1 && *rate <= kLargestRate) return *rate;
+  return fail(fmt::format("'{}' is not a whole number from 1 to {}", text, kLargestRate),
+              "write it like 4000, 4k or 1.5M");
+}
+
 Result<u64> parse_frequency(std::string_view text) {
-  if (text != "max") return parse_count(text, 1, kLargestRate);
+  if (in_lower_case(text) != "max") return parse_rate(text, "hz");
   const auto most = read_integer(Roots().proc + "/sys/kernel/perf_event_max_sample_rate");
   if (!most) return fail("the kernel does not say what its highest rate is", "give a number");
   return static_cast<u64>(*most);
@@ -63,8 +85,7 @@ Result<clockid_t> parse_clock(std::string_view text) {
       {"monotonic", CLOCK_MONOTONIC}, {"mono", CLOCK_MONOTONIC},    {"monotonic_raw", CLOCK_MONOTONIC_RAW},
       {"raw", CLOCK_MONOTONIC_RAW},   {"realtime", CLOCK_REALTIME}, {"real", CLOCK_REALTIME},
       {"boottime", CLOCK_BOOTTIME},   {"boot", CLOCK_BOOTTIME},     {"tai", CLOCK_TAI}};
-  std::string name(text);
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<u8>(letter)));
+  std::string name = in_lower_case(text);
   if (name.starts_with("clock_")) name.erase(0, 6);
   for (const auto& [known, clock] : kClocks) {
     if (name == known || name == std::to_string(clock)) return clock;
@@ -125,8 +146,7 @@ void declare_rate_flags(CommandLine& line, SamplingOptions& options) {
   line.option("-F,--freq", "HZ", "samples per second, or 'max' (default 999)",
               rate_handler(options.frequency, options.period, parse_frequency));
   line.option("-c,--count", "N", "sample every N events",
-              rate_handler(options.period, options.frequency,
-                           [](std::string_view text) { return parse_count(text, 1, kLargestRate); }));
+              rate_handler(options.period, options.frequency, [](std::string_view text) { return parse_rate(text); }));
 }
 
 void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
