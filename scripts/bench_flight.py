@@ -1,4 +1,5 @@
-"""Measures an armed flight recorder: its cost on busy CPUs, then its growth under process churn. Run it as root.
+"""Measures an armed flight recorder: its cost on busy CPUs and for many mappings, then its growth under churn of
+processes and of generated code. Run it as root.
 
 Usage: bench_flight.py PROF SOAK_SECONDS
 """
@@ -13,10 +14,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple
 
-SPLIT = Path(__file__).resolve().parents[1] / "tests" / "workloads" / "split.c"
+WORKLOADS = Path(__file__).resolve().parents[1] / "tests" / "workloads"
+SPLIT = WORKLOADS / "split.c"
 ARMED_SECONDS = 30
 MOST_CPU_PERCENT = 0.5
 MOST_MB = 64
+MAPPINGS = 40_000
+MOST_SECONDS_FOR_MAPPINGS = 1
+# 2,000 pieces of generated code a second, each at a new address.
+JIT_CHURN = ("./mappings", "100000000", "2000", "100")
 # Each turn runs a binary that has never been seen, in a mount namespace of its own, and a few known ones.
 CHURN = """i=0; while :; do i=$((i + 1)); { cat unique; echo $i; } >new$i; chmod +x new$i
            unshare -m ./new$i 0.002; rm new$i; echo $i >turns.new; mv turns.new turns; sleep 0.05; done"""
@@ -62,6 +68,19 @@ def measure_armed(recorder: "subprocess.Popen[str]") -> bool:
     return percent < MOST_CPU_PERCENT and end.resident_mb < MOST_MB
 
 
+def measure_mappings(*command: str) -> bool:
+    """`command` is prof, up to its workload. The time covers two sweeps of its model of the processes."""
+    held = True
+    for kind, file in [("anonymous", []), ("file", ["split"])]:
+        workload = ["./mappings", str(MAPPINGS), "20000", str(MAPPINGS), *file]
+        with running("sh", "-c", 'exec "$@" >/dev/null', "sh", *command, "--", *workload) as process:
+            time.sleep(11)
+            usage = usage_of(process.pid)
+        print(f"{MAPPINGS:,} {kind} mappings: {usage.cpu_seconds:.2f} s of CPU, {usage.resident_mb:.1f} MB")
+        held &= usage.cpu_seconds < MOST_SECONDS_FOR_MAPPINGS * (2 if file else 1)
+    return held
+
+
 def is_flat(pid: int, seconds: int, after_each_tenth: Callable[[], None]) -> bool:
     readings = []
     print("seconds  turns  resident MB  descriptors  CPU %")
@@ -84,17 +103,18 @@ def soak(recorder: "subprocess.Popen[str]", seconds: int) -> bool:
         recorder.send_signal(signal.SIGUSR2)
         wait_for(recorder, "wrote")
 
-    with running("sh", "-c", CHURN):
+    with running("sh", "-c", CHURN), running(*JIT_CHURN):
         return is_flat(recorder.pid, seconds, capture)
 
 
 @contextmanager
 def among_workloads() -> Iterator[None]:
-    """Moves to a temporary directory that has `split`, and the `unique` that CHURN copies."""
+    """Moves to a temporary directory that has `split`, `mappings`, and the `unique` that CHURN copies."""
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
         subprocess.run(["cc", "-O2", "-g", str(SPLIT), "-o", "split"], check=True)
         subprocess.run(["cc", "-O2", "-Wl,--build-id=none", str(SPLIT), "-o", "unique"], check=True)
+        subprocess.run(["cc", "-O2", str(WORKLOADS / "mappings.c"), "-o", "mappings"], check=True)
         yield
 
 
@@ -105,6 +125,7 @@ def main() -> None:
                      "--cooldown", "1", "--keep", "1") as recorder:
             wait_for(recorder, "armed")
             results = {"cost": measure_armed(recorder), "flatness": soak(recorder, seconds)}
+        results["mappings"] = measure_mappings(prof, "record", "--trigger", "signal")
     missed = [name for name, held in results.items() if not held]
     sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
 

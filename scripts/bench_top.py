@@ -1,4 +1,5 @@
-"""Measures prof top on the whole machine: its cost on busy CPUs, then its growth under process churn. Run it as root.
+"""Measures prof top on the whole machine: its cost on busy CPUs and for many mappings, then its growth under churn of
+processes and of generated code. Run it as root.
 
 Usage: bench_top.py PROF SOAK_SECONDS
 """
@@ -7,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from bench_flight import CHURN, among_workloads, is_flat, running, usage_of
+from bench_flight import CHURN, JIT_CHURN, among_workloads, is_flat, measure_mappings, running, usage_of
 
 BUSY_SECONDS = 10
 # Until the window is full, and the names of programs that have gone begin to be dropped.
@@ -28,7 +29,8 @@ def measure_busy(prof: str, *flags: str) -> None:
 
 
 def soak(prof: str, seconds: int) -> bool:
-    with running("sh", "-c", CHURN), running("sh", "-c", 'exec "$0" top -g >/dev/null', prof) as top:
+    with running("sh", "-c", CHURN), running(*JIT_CHURN), \
+            running("sh", "-c", 'exec "$0" top -g >/dev/null', prof) as top:
         time.sleep(SETTLING_SECONDS)
         return is_flat(top.pid, seconds, lambda: None)
 
@@ -38,8 +40,9 @@ def main() -> None:
     with among_workloads():
         measure_busy(prof)
         measure_busy(prof, "-g")
-        flat = soak(prof, seconds)
-    sys.exit(0 if flat else "missed: flatness")
+        results = {"mappings": measure_mappings(prof, "top"), "flatness": soak(prof, seconds)}
+    missed = [name for name, held in results.items() if not held]
+    sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
 
 
 if __name__ == "__main__":

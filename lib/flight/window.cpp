@@ -53,6 +53,7 @@ class WindowDescriber {
     widen(context_.sample_times, sample.time_ns);
     id_ = {sample.pid, sample.tid, sample.time_ns - 1, 0, 0, sample.cpu};
     const TaskState task = model_.at(sample.pid, sample.tid, sample.time_ns);
+    tell_rebirth(sample.pid, sample.tid, task);
     if (std::string comm = comm_of(task, sample.tid); comm != comms_[sample.tid]) {
       tell(CommRecord{sample.pid, sample.tid, comm});
       comms_[sample.tid] = std::move(comm);
@@ -75,6 +76,22 @@ class WindowDescriber {
   }
 
  private:
+  // A fork is what tells a reader that an id has passed to another task.
+  void tell_rebirth(u32 pid, u32 tid, const TaskState& task) {
+    const auto changed = [](std::unordered_map<u32, u64>& births, u32 id, u64 born) {
+      return std::exchange(births.try_emplace(id, born).first->second, born) != born;
+    };
+    const auto tell_fork = [&](u32 parent, u32 child) {
+      tell(TaskRecord{.pid = pid, .parent_pid = parent, .tid = child, .parent_tid = parent, .time_ns = id_.time_ns});
+      comms_.erase(child);
+    };
+    if (changed(process_births_, pid, task.user->born)) {
+      tell_fork(0, pid);
+      spaces_.erase(pid);
+    }
+    if (changed(thread_births_, tid, task.born) && tid != pid) tell_fork(pid, tid);
+  }
+
   void add_mapping(const ChainFrame& frame, const TaskState& task, u32 pid) {
     const bool in_kernel = frame.space == ChainFrame::Space::Kernel;
     const u64 address = frame.address - frame.is_return;
@@ -115,6 +132,8 @@ class WindowDescriber {
 
   // What a reader of the records so far believes.
   std::unordered_map<u32, std::string> comms_{{0, "swapper"}};
+  std::unordered_map<u32, u64> process_births_;
+  std::unordered_map<u32, u64> thread_births_;
   std::unordered_map<u32, AddressSpace> spaces_;
   AddressSpace kernel_;
   std::set<u64> cgroups_;

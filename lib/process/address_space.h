@@ -27,7 +27,16 @@ class AddressSpace {
   [[nodiscard]] AddressSpace with(const Mapping& mapping) const;
   const Mapping* find(u64 address) const;
 
+  // Whether all that is mapped from `start` to `end`, if anything, is generated code.
+  bool has_only_jit_in(u64 start, u64 end) const;
+  size_t jit_mappings() const;
+  // Joins neighbouring mappings of generated code across the smallest gaps, until at most `most` are left or only
+  // other mappings part them.
+  [[nodiscard]] AddressSpace with_jit_joined(size_t most) const;
+
   void add_images_to(std::unordered_set<ImageId>& images) const;
+  // What the spaces share is visited once.
+  static std::unordered_set<ImageId> images_of(std::span<const AddressSpace* const> spaces);
   bool empty() const { return !root_; }
 
   struct Node;

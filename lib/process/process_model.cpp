@@ -5,6 +5,9 @@
 namespace prof {
 namespace {
 
+// A runtime that keeps its code in one piece never comes near this.
+constexpr size_t kMostJitMappings = 4096;
+
 Place place_in(const AddressSpace& space, u64 address, ImageId otherwise) {
   const Mapping* mapping = space.find(address);
   return mapping == nullptr ? Place{otherwise, address} : Place{mapping->image, mapping->offset_of(address)};
@@ -35,7 +38,7 @@ Place TaskState::kernel_place(u64 address) const {
   return place_in(kernel->space, address, ImageTable::kKernel);
 }
 
-ProcessModel::ProcessModel() { names_[0].set(0, "swapper"); }
+ProcessModel::ProcessModel() { names_[0].set(0, {"swapper"}); }
 
 void ProcessModel::apply(const Sideband& record, u64 when) {
   if (const auto* mapped = std::get_if<MapRecord>(&record)) {
@@ -47,8 +50,8 @@ void ProcessModel::apply(const Sideband& record, u64 when) {
   } else if (const auto* comm = std::get_if<CommRecord>(&record)) {
     if (!is_outsider(comm->tid, when)) rename(*comm, when);
   } else if (const auto* task = std::get_if<TaskRecord>(&record)) {
-    // An exit changes nothing: the task is still sampled on its way out, and a re-used id begins with a fork.
-    if (!task->exit && !is_outsider(task->tid, when)) fork(*task, when);
+    if (is_outsider(task->tid, when)) return;
+    task->exit ? note_exit(task->tid) : fork(*task, when);
   } else if (const auto* cgroup = std::get_if<CgroupRecord>(&record)) {
     cgroups_[cgroup->id] = cgroup->path;
   }
@@ -71,45 +74,64 @@ void ProcessModel::map(Timeline<Memory>& timeline, const Mapping& mapping, u64 w
       known->offset_of(mapping.start) == mapping.offset) {
     return;
   }
-  timeline.set(when, {now.space.with(mapping), now.before_exec, ++versions_,
-                      mapping.jit ? mapping.image : now.jit_image, now.changed_code});
+  // More generated code changes the place of no address that could be sampled before. So it amends the latest state,
+  // and a busy JIT leaves no trail of them.
+  const bool amends =
+      mapping.jit && mapping.image == now.jit_image && now.space.has_only_jit_in(mapping.start, mapping.end);
+  timeline.set(amends ? 0 : when, {now.space.with(mapping), now.before_exec, ++versions_,
+                                   mapping.jit ? mapping.image : now.jit_image, now.changed_code, now.born});
   timeline.keep_only_since(horizon_);
 }
 
 void ProcessModel::rename(const CommRecord& comm, u64 when) {
-  names_[comm.tid].set(when, std::string(comm.name));
-  names_[comm.tid].keep_only_since(horizon_);
+  Timeline<Name>& names = names_[comm.tid];
+  names.set(when, {std::string(comm.name), names.latest() == nullptr ? 0 : names.latest()->born});
+  names.keep_only_since(horizon_);
   if (!comm.exec) return;
   Timeline<Memory>& memory = processes_[comm.pid];
-  if (memory.latest() != nullptr) memory.set(when, {{}, memory.latest()->space, ++versions_});
+  if (const Memory* old = memory.latest())
+    memory.set(when, {.before_exec = old->space, .version = ++versions_, .born = old->born});
+}
+
+// The task keeps its state, as it is still sampled on its way out.
+void ProcessModel::note_exit(u32 tid) {
+  const auto names = names_.find(tid);
+  if (names != names_.end() && !names->second.changed_after(0)) exited_unchanged_.insert(tid);
 }
 
 void ProcessModel::fork(const TaskRecord& task, u64 when) {
   if (task.already_running) return;
-  // When the parent is unknown, only what /proc said of the child at moment 0 can be this child's. Anything later
-  // belongs to an earlier task with the same id.
-  const auto inherit = [when](auto& timelines, u32 parent, u32 child, const auto& nothing) {
-    auto& own = timelines[child];
-    const auto parents = timelines.find(parent);
-    Validity validity;
-    if (parents != timelines.end() && parents->second.latest() != nullptr) {
-      own.set(when, *parents->second.latest());
-    } else if (own.at(when, validity) != nullptr && validity.from != 0) {
-      own.set(when, nothing);
-    }
+  const auto latest = [](const auto& timelines, u32 id) {
+    const auto found = timelines.find(id);
+    return found == timelines.end() ? nullptr : found->second.latest();
   };
-  inherit(names_, task.parent_tid, task.tid, std::nullopt);
-  if (task.pid == task.parent_pid) return;
-  inherit(processes_, task.parent_pid, task.pid, no_memory_);
+  // What /proc said of the id at moment 0 can be of this very child. Anything later is of an earlier task.
+  const bool exited = exited_unchanged_.erase(task.tid) != 0;
+  const bool is_process = task.pid != task.parent_pid;
+  const bool reused =
+      exited || names_[task.tid].changed_after(0) || (is_process && processes_[task.pid].changed_after(0));
+  // A model that forgets cannot know whether the id is new.
+  const u64 born = reused || horizon_ != 0 ? when : 0;
+  const auto inherited = [&](const auto& timelines, u32 parent, u32 child) {
+    const auto* state = latest(timelines, parent);
+    if (state == nullptr && !reused) state = latest(timelines, child);
+    auto own = state == nullptr ? std::remove_cvref_t<decltype(*state)>() : *state;
+    own.born = born;
+    return own;
+  };
+  names_[task.tid].set(when, inherited(names_, task.parent_tid, task.tid));
+  if (!is_process) return;
+  Memory memory = inherited(processes_, task.parent_pid, task.pid);
   // From here on the two may generate different code at the same addresses.
-  Timeline<Memory>& child = processes_[task.pid];
-  if (const Memory* memory = child.latest(); memory != nullptr && memory->jit_image != ImageTable::kUnmapped) {
-    child.set(when, {memory->space, memory->before_exec, ++versions_, images_.add_jit(task.pid)});
-  }
+  if (memory.jit_image != ImageTable::kUnmapped)
+    memory = {memory.space, memory.before_exec, ++versions_, images_.add_jit(task.pid), {}, born};
+  processes_[task.pid].set(when, std::move(memory));
 }
 
 void ProcessModel::forget_thread(u32 tid, u64 exited) {
-  if (!names_[tid].changed_after(exited)) names_.erase(tid);
+  if (names_[tid].changed_after(exited)) return;
+  names_.erase(tid);
+  exited_unchanged_.erase(tid);
 }
 
 void ProcessModel::forget_process(u32 pid, u64 exited) {
@@ -117,17 +139,26 @@ void ProcessModel::forget_process(u32 pid, u64 exited) {
 }
 
 std::unordered_set<ImageId> ProcessModel::trim() {
-  std::unordered_set<ImageId> in_use;
+  std::vector<const AddressSpace*> spaces;
+  std::unordered_set<ImageId> jit_images;
   const auto trim_one = [&](Timeline<Memory>& timeline) {
     timeline.keep_only_since(horizon_);
+    if (const Memory* latest = timeline.latest();
+        latest != nullptr && latest->space.jit_mappings() > kMostJitMappings) {
+      Memory joined = *latest;
+      joined.space = joined.space.with_jit_joined(kMostJitMappings / 2);
+      joined.version = ++versions_;
+      timeline.set(0, std::move(joined));
+    }
     timeline.for_each([&](const Memory& memory) {
-      memory.space.add_images_to(in_use);
-      memory.before_exec.add_images_to(in_use);
-      in_use.insert(memory.jit_image);
+      spaces.insert(spaces.end(), {&memory.space, &memory.before_exec});
+      jit_images.insert(memory.jit_image);
     });
   };
   trim_one(kernel_);
   for (auto& [pid, timeline] : processes_) trim_one(timeline);
+  std::unordered_set<ImageId> in_use = AddressSpace::images_of(spaces);
+  in_use.merge(jit_images);
   return in_use;
 }
 
@@ -143,8 +174,10 @@ std::vector<u32> ProcessModel::task_ids() const {
 TaskState ProcessModel::at(u32 pid, u32 tid, u64 when) const {
   TaskState task;
   if (const auto names = names_.find(tid); names != names_.end()) {
-    const std::optional<std::string>* name = names->second.at(when, task.validity);
-    if (name != nullptr && *name) task.comm = &**name;
+    if (const Name* name = names->second.at(when, task.validity)) {
+      task.comm = name->comm ? &*name->comm : nullptr;
+      task.born = name->born;
+    }
   }
   if (const auto process = processes_.find(pid); process != processes_.end()) {
     task.user = process->second.at(when, task.validity);

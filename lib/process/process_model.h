@@ -24,6 +24,7 @@ struct Memory {
   // The process's own image for all its generated code, even what it inherited, and the CodeChanges there so far.
   ImageId jit_image = ImageTable::kUnmapped;
   AddressSpace changed_code;
+  u64 born = 0;  // of the process, as in TaskState
 };
 
 // From `when` on, the generated code at these addresses has other offsets in its image, as it is another function.
@@ -39,6 +40,8 @@ struct TaskState {
   const Memory* user = nullptr;
   const Memory* kernel = nullptr;
   Validity validity;
+  // Tells apart the threads that have had one id: the moment of the fork, or 0 for the first that the model knew.
+  u64 born = 0;
 
   Place user_place(u64 address) const;
   // For the user address at which a kernel sample entered the kernel.
@@ -61,7 +64,8 @@ class ProcessModel {
   void forget_process(u32 pid, u64 exited);
 
   void forget_cgroup(u64 id) { cgroups_.erase(id); }
-  // Drops every task's states from before that time, and gives the images that the remaining ones map.
+  // Drops every task's states from before that time, and gives the images that the remaining ones map. No record tells
+  // of an unmapping, so it also joins the scattered generated code of a process that has a great deal of it.
   std::unordered_set<ImageId> trim();
 
   bool knows_process(u32 pid) const { return processes_.contains(pid); }
@@ -77,14 +81,21 @@ class ProcessModel {
   const ImageTable& images() const { return images_; }
 
  private:
+  struct Name {
+    std::optional<std::string> comm;
+    u64 born = 0;
+  };
+
   void map(Timeline<Memory>& timeline, const Mapping& mapping, u64 when);
   void rename(const CommRecord& comm, u64 when);
   void fork(const TaskRecord& task, u64 when);
+  void note_exit(u32 tid);
 
   ImageTable images_;
   Timeline<Memory> kernel_;
   std::unordered_map<u32, Timeline<Memory>> processes_;
-  std::unordered_map<u32, Timeline<std::optional<std::string>>> names_;
+  std::unordered_map<u32, Timeline<Name>> names_;
+  std::unordered_set<u32> exited_unchanged_;  // threads known only from moment 0, until their ids are used again
   std::unordered_map<u64, std::string> cgroups_;
   Memory no_memory_;
   u32 versions_ = 0;

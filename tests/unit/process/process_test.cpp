@@ -1,3 +1,5 @@
+#include <set>
+
 #include "process/chain.h"
 #include "unit/support/testing.h"
 
@@ -60,6 +62,70 @@ TEST_F(ProcessModelTest, FollowsForkExecAndReuse) {
 
   const Validity validity = model_.at(2, 2, 35).validity;
   EXPECT_EQ(std::pair(validity.from, validity.until), std::pair(u64{30}, u64{40}));
+}
+
+TEST_F(ProcessModelTest, TellsApartTheTasksThatHadOneId) {
+  const auto born = [&](u64 when, u32 pid) {
+    const TaskState task = model_.at(pid, pid, when);
+    return std::pair(task.born, task.user->born);
+  };
+  for (const u32 pid : {2U, 3U}) {
+    model_.apply(CommRecord{pid, pid, "old"}, 0);
+    map(0, pid, "/bin/old");
+  }
+  // /proc was read just after the fork of 3. The other has gone before its id comes up again.
+  fork(10, 99, 3);
+  model_.apply(TaskRecord{true, 2, 1, 2, 1}, 20);
+  fork(30, 99, 2);
+  model_.apply(CommRecord{2, 2, "new", true}, 40);
+  map(50, 2, "/bin/new");
+
+  EXPECT_EQ(seen(15, 3), "old old");
+  EXPECT_EQ(seen(25, 2), "old old");
+  EXPECT_EQ(seen(35, 2), ":2 [unknown]");
+  EXPECT_EQ(seen(55, 2), "new new");
+  EXPECT_EQ(born(15, 3), born(25, 2));
+  EXPECT_NE(born(25, 2), born(35, 2));
+  EXPECT_EQ(born(55, 2), std::pair(u64{30}, u64{30}));
+}
+
+TEST_F(ProcessModelTest, StaysSmallWhileCodeIsGeneratedAtEverNewAddresses) {
+  const auto address_of = [](u64 index) { return 0x100000 + index * 0x2000; };
+  constexpr u64 kLibrary = 0x100000 + 5000 * 0x2000 + 0x1000;
+  model_.apply(MapRecord{.pid = 1, .tid = 1, .start = kLibrary, .size = 0x1000, .path = "/lib/kept.so"}, 1);
+  constexpr u64 kCount = 15'000;
+  for (u64 index = 0; index < kCount; ++index) {
+    model_.apply(MapRecord{.pid = 1, .tid = 1, .start = address_of(index), .size = 0x1000, .path = "//anon"},
+                 10 + index);
+    if (index % 5000 != 4999) continue;
+    model_.trim();
+    EXPECT_LE(model_.at(1, 1, 10 + index).user->space.jit_mappings(), 4096U);
+  }
+  const TaskState task = model_.at(1, 1, 10);
+  EXPECT_TRUE(task.validity.contains(10 + kCount)) << "one state serves for all of them";
+  for (u64 index = 0; index < kCount; ++index)
+    ASSERT_EQ(task.user_place(address_of(index)), (Place{task.user->jit_image, address_of(index)}));
+  EXPECT_EQ(model_.images()[task.user_place(kLibrary).image].path, "/lib/kept.so");
+  EXPECT_EQ(task.user_place(address_of(kCount)).image, ImageTable::kUnmapped);
+}
+
+TEST_F(ProcessModelTest, KeepsAReplacedImageUntilItsTimeIsForgotten) {
+  const auto paths_in_use = [&] {
+    std::set<std::string> paths;
+    for (const ImageId id : model_.trim()) paths.insert(model_.images()[id].path);
+    paths.erase("");
+    return paths;
+  };
+  map(10, 1, "/lib/a.so");
+  fork(15, 1, 2);
+  map(20, 1, "/lib/b.so");
+  map(30, 1, "//anon");
+  map(40, 1, "/lib/c.so");
+  map(50, 1, "//anon");
+  EXPECT_EQ(seen(45, 1), ":1 c.so");
+  EXPECT_EQ(paths_in_use(), (std::set<std::string>{"/lib/a.so", "/lib/b.so", "/lib/c.so", "//anon"}));
+  model_.keep_only_since(45);
+  EXPECT_EQ(paths_in_use(), (std::set<std::string>{"/lib/a.so", "/lib/c.so", "//anon"}));
 }
 
 TEST(Chain, StartsAtTheSampleAndMarksReturnAddresses) {
