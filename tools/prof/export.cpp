@@ -23,13 +23,6 @@ struct ExportChoice {
   bool by_period = false;
 };
 
-struct ExportOutput {
-  const std::string& path;
-  // Opens it and has it written. A format calls this once it has read the recording, so that a failure to read leaves
-  // an earlier output as it was.
-  std::function<Status(const std::function<Status(Sink& out)>& write)> fill;
-};
-
 bool chooses_times(const ProfileInput& input) {
   return input.time.side || !input.time.slices.empty() || !input.time.ranges.empty();
 }
@@ -42,7 +35,7 @@ struct StackFormat {
 };
 
 Result<int> export_stacks(const StackFormat& format, const Recording& recording, const ExportChoice& choice,
-                          const ExportOutput& output) {
+                          const std::string& output) {
   ProfileInput input = choice.input;
   input.load.symbols.lines = format.has_lines;
   const SelectedProfile selected = PROF_TRY(load_selection(recording, input));
@@ -68,7 +61,7 @@ Result<int> export_stacks(const StackFormat& format, const Recording& recording,
     source.title += fmt::format(" and {} more", input.more_paths.size());
   }
 
-  PROF_TRY(output.fill([&](Sink& out) { return format.write(out, source); }));
+  PROF_TRY(write_to_path(output, [&](Sink& out) { return format.write(out, source); }));
   end_progress();
   tell(warnings);
   tell(selected.notices);
@@ -76,19 +69,19 @@ Result<int> export_stacks(const StackFormat& format, const Recording& recording,
   return finish_reading(profile.damage);
 }
 
-Result<int> export_folded(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+Result<int> export_folded(const Recording& recording, const ExportChoice& choice, const std::string& output) {
   return export_stacks({.write = write_folded, .only_one_event = true}, recording, choice, output);
 }
 
-Result<int> export_pprof(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+Result<int> export_pprof(const Recording& recording, const ExportChoice& choice, const std::string& output) {
   return export_stacks({.write = write_pprof, .has_lines = true}, recording, choice, output);
 }
 
-Result<int> export_speedscope(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+Result<int> export_speedscope(const Recording& recording, const ExportChoice& choice, const std::string& output) {
   return export_stacks({.write = write_speedscope}, recording, choice, output);
 }
 
-Result<int> export_timeline(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+Result<int> export_timeline(const Recording& recording, const ExportChoice& choice, const std::string& output) {
   const ProfileInput& input = choice.input;
   if (!choice.event.empty() || input.merge_hybrid || choice.full_names)
     return fail_usage("a timeline takes no --event, --hybrid-merge or --full-names");
@@ -101,7 +94,7 @@ Result<int> export_timeline(const Recording& recording, const ExportChoice& choi
   }
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   FunctionTimeline timeline = PROF_TRY(FunctionTimeline::prepare(recording, options, input.filter));
-  PROF_TRY(output.fill([&](Sink& out) { return timeline.write(out); }));
+  PROF_TRY(write_to_path(output, [&](Sink& out) { return timeline.write(out); }));
   if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
   tell(timeline.notices());
   return finish_reading(timeline.damage());
@@ -113,11 +106,11 @@ bool chooses_samples(const ExportChoice& choice) {
          !choice.event.empty();
 }
 
-Result<int> export_plain(const Recording& recording, const ExportChoice& choice, const ExportOutput& output) {
+Result<int> export_plain(const Recording& recording, const ExportChoice& choice, const std::string& output) {
   PROF_TRY(require_one_recording(choice.input, "the format perf"));
   if (chooses_samples(choice))
     return fail_usage("the format perf is a copy of the whole recording, and takes no filters");
-  OutputFile file = PROF_TRY(OutputFile::create(output.path));
+  OutputFile file = PROF_TRY(OutputFile::create(output));
   PROF_TRY(write_plain_copy(recording, file));
   PROF_TRY(file.publish());
   end_progress();
@@ -129,7 +122,7 @@ struct ExportFormat {
   std::string_view name;
   std::string_view summary;
   bool binary;
-  Result<int> (*run)(const Recording& recording, const ExportChoice& choice, const ExportOutput& output);
+  Result<int> (*run)(const Recording& recording, const ExportChoice& choice, const std::string& output);
 };
 
 constexpr ExportFormat kExportFormats[] = {
@@ -194,8 +187,7 @@ class ExportCommand : public Command {
     }
     PROF_TRY(refuse_to_replace_input(input_, path_));
     const Recording recording = PROF_TRY(open_recording(input_.path));
-    return format_->run(recording, {input_, event_, full_names_, by_period_},
-                        {path_, [this](const auto& write) { return write_to_path(path_, write); }});
+    return format_->run(recording, {input_, event_, full_names_, by_period_}, path_);
   }
 
  private:

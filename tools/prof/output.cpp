@@ -6,10 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 
-#include "base/file.h"
+#include "base/staged_file.h"
 #include "base/text.h"
 #include "prof/progress_line.h"
 
@@ -88,6 +90,36 @@ class Pager {
   void (*on_interrupt_)(int);
 };
 
+// While one exists, a signal that ends prof removes the file first.
+class RemovedOnSignal {
+ public:
+  explicit RemovedOnSignal(std::string path) : path_(std::move(path)) {
+    doomed = path_.c_str();
+    for (size_t index = 0; index < kSignals.size(); ++index) {
+      before_[index] = std::signal(kSignals[index], remove_and_end);
+      if (before_[index] != SIG_DFL) std::signal(kSignals[index], before_[index]);
+    }
+  }
+  RemovedOnSignal(const RemovedOnSignal&) = delete;
+  RemovedOnSignal& operator=(const RemovedOnSignal&) = delete;
+  ~RemovedOnSignal() {
+    for (size_t index = 0; index < kSignals.size(); ++index) std::signal(kSignals[index], before_[index]);
+  }
+
+ private:
+  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
+
+  static void remove_and_end(int number) {
+    ::unlink(doomed);
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  }
+
+  static inline std::atomic<const char*> doomed = nullptr;
+  const std::string path_;
+  std::array<void (*)(int), kSignals.size()> before_{};
+};
+
 Status write_to(int fd, const std::function<void(Sink&)>& write) {
   Sink out(fd);
   write(out);
@@ -137,12 +169,13 @@ Status write_to_path(const std::string& path, const std::function<Status(Sink&)>
     PROF_TRY(write_output({.page = false}, [&](Sink& out) { reading = write(out); }));
     return reading;
   }
-  const Fd file = PROF_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0600));
-  if (::isatty(file.get()) != 0) end_progress();
-  Sink out(file.get());
+  ResultFile file = PROF_TRY(ResultFile::create(path));
+  const RemovedOnSignal unfinished(file.hidden_name());
+  if (::isatty(file.fd()) != 0) end_progress();
+  Sink out(file.fd());
   PROF_TRY(write(out));
   const Status written = out.flush();
-  return written ? written : fail_errno(written.error().errno_value, "cannot write " + path);
+  return written ? file.commit() : fail_errno(written.error().errno_value, "cannot write " + path);
 }
 
 }  // namespace prof

@@ -21,7 +21,8 @@ bool wants_colour(const OutputOptions& options);
 
 // Runs `write`, and returns once all is written and any pager has ended. A closed pipe is no error.
 Status write_output(const OutputOptions& options, const std::function<void(Sink& out)>& write);
-// The same into a file, which only its owner may read if it is new. "-" is standard output, without a pager.
+// The same into a file, which only its owner may read if it is new. After a failure the file is as it was.
+// "-" is standard output, without a pager.
 Status write_to_path(const std::string& path, const std::function<Status(Sink& out)>& write);
 
 }  // namespace prof
