@@ -1,5 +1,6 @@
 #include "live/live_view.h"
 
+#include "analysis/hybrid_events.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -42,7 +43,10 @@ std::string list_ids(std::string_view one, std::string_view several, std::span<c
 
 BrowserSnapshot make_snapshot(LiveProfile live, const LiveChoice& choice, std::string_view target) {
   Profile& profile = live.profile;
+  if (choice.merge_hybrid) merge_hybrid_events(profile);
   Filtered filtered = apply_filter(profile, choice.filter);
+  if (is_split_by_core_type(profile))
+    filtered.unmatched.push_back({"each type of core has a table of its own", "--hybrid-merge shows them as one"});
   hide_levels(profile, choice);
   u64 samples = 0;
   for (const Weight& total : filtered.totals_before) samples += total.samples;

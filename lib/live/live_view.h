@@ -11,6 +11,7 @@ struct LiveChoice {
   Filter filter;
   bool hide_kernel = false;
   bool hide_user = false;
+  bool merge_hybrid = false;
   std::optional<u32> max_stack;
 };
 

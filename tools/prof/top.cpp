@@ -115,6 +115,7 @@ class TopCommand : public Command {
                 });
     line.option("-E,--entries", "N", "print this many rows of each table (default 20)",
                 store_parsed(table_.most_rows, [](std::string_view text) { return parse_count(text, 1, ~u32{0}); }));
+    line.flag("--hybrid-merge", "show a hybrid CPU's events for each type of core as one", choice_.merge_hybrid);
     line.flag("--inline", "show inlined functions, which takes reading debug data", live_.symbols.inlines);
     line.flag("--no-inline", "show only real functions (the default)", live_.symbols.inlines, false);
 
