@@ -1,25 +1,64 @@
 #include "flight/capture_files.h"
 
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "base/units.h"
 #include "flight/residence.h"
-#include "perfdata/output_file.h"
 
 namespace prof {
 namespace {
 
 // So that commands which hang cannot pile up without end.
 constexpr size_t kMostCommands = 16;
+// By default a tenth of the file system is left to others, up to these.
+constexpr u64 kMostBytesLeftFree = u64{1} << 30;
+constexpr u64 kMostInodesLeftFree = 1000;
+constexpr u64 kMostNamesTried = 1000;
+constexpr const char* kMakeRoom = "remove old captures, limit them with --keep, use another disk, or lower --min-free";
 
 }  // namespace
 
 Status CaptureFiles::check() const {
   if (stem_ == "-") return fail_usage("captures cannot go to standard output", "give -o the stem of their names");
-  PROF_TRY(OutputFile::create(path_for(clock_ns(CLOCK_REALTIME))));
+  PROF_TRY(create(clock_ns(CLOCK_REALTIME)));
   return {};
+}
+
+Result<OutputFile> CaptureFiles::create(u64 wall_ns) const {
+  if (const std::optional<std::string> lack = shortage(0))
+    return fail(fmt::format("cannot write {}: no space to spare, as {}", path_for(wall_ns), *lack), kMakeRoom);
+  // Recorders with one stem and one trigger fire in the same millisecond.
+  for (u64 later_ms = 0; later_ms < kMostNamesTried; ++later_ms) {
+    const std::string path = path_for(wall_ns + later_ms * kNsPerMs);
+    Result<OutputFile> file = OutputFile::create(path);
+    if (file ? ::access(path.c_str(), F_OK) != 0 : file.error().errno_value != EBUSY) return file;
+  }
+  return fail_errno(EEXIST, "cannot write " + path_for(wall_ns), "give -o another stem");
+}
+
+Status CaptureFiles::check_room_for_next(u64 bytes) const {
+  if (written_.size() == options_.keep) return {};
+  const std::optional<std::string> lack = shortage(bytes);
+  return lack ? fail("the flight recorder has stopped before its captures fill the disk: " + *lack, kMakeRoom)
+              : Status();
+}
+
+std::optional<std::string> CaptureFiles::shortage(u64 bytes) const {
+  struct statvfs disk {};
+  const std::string directory = stem_.substr(0, stem_.rfind('/') + 1) + ".";
+  // Some file systems, such as ramfs, have no size.
+  if (::statvfs(directory.c_str(), &disk) != 0 || disk.f_blocks == 0) return std::nullopt;
+  const u64 free = u64{disk.f_bavail} * disk.f_frsize;
+  const u64 left_free =
+      options_.min_free_bytes.value_or(std::min(u64{disk.f_blocks} * disk.f_frsize / 10, kMostBytesLeftFree));
+  if (free - std::min(free, bytes) < left_free)
+    return fmt::format("only {} is free, and prof leaves {}", format_size(free), format_size(left_free));
+  if (left_free != 0 && disk.f_favail < std::min<u64>(disk.f_files / 10, kMostInodesLeftFree) + (disk.f_files != 0))
+    return fmt::format("the file system has room for only {}", count_of(disk.f_favail, "more file"));
+  return std::nullopt;
 }
 
 std::string CaptureFiles::path_for(u64 wall_ns) const {

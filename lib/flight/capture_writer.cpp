@@ -42,7 +42,7 @@ CaptureWriter::CaptureWriter(const Session& session, const EventTable& stored, c
                              int compression_level)
     : session_(session), stored_(stored), history_(history), level_(compression_level), records_(history.size()) {}
 
-Result<WrittenCapture> CaptureWriter::write(const std::string& path, Episode episode, Tracker& tracker) try {
+Result<WrittenCapture> CaptureWriter::write(OutputFile& output, Episode episode, Tracker& tracker) try {
   const u64 fired_ns = episode.firing.time_ns;
   const u64 first_ns = fired_ns - episode.held_before_ns;
   const u64 dropped_ns = std::max(history_.dropped_from_ns().value_or(~u64{0}), fired_ns + 1);
@@ -62,7 +62,6 @@ Result<WrittenCapture> CaptureWriter::write(const std::string& path, Episode epi
     metadata.clock_reference = {metadata.clock_reference->clock_id, episode.wall_ns, fired_ns};
   metadata.notices.insert(metadata.notices.end(), written.shortfalls.begin(), written.shortfalls.end());
 
-  OutputFile output = PROF_TRY(OutputFile::create(path));
   const std::unique_ptr<Writer> writer = PROF_TRY(Writer::start(output, metadata, level_));
   const Attachment why{AttachmentKind::Episode, encode_episode(episode)};
   PROF_TRY(writer->attach({&why, 1}));
@@ -74,11 +73,12 @@ Result<WrittenCapture> CaptureWriter::write(const std::string& path, Episode epi
   PROF_TRY(output.sync());
   if (const Status named = output.publish(); !named)
     written.shortfalls.push_back({named.error().message, named.error().remedy});
+  if (std::optional<Notice> notice = PROF_TRY(output.confirm())) written.shortfalls.push_back(std::move(*notice));
   written.path = output.path();
   written.bytes = writer->size();
   return written;
 } catch (const std::bad_alloc&) {
-  return fail(fmt::format("cannot write {}: out of memory", path));
+  return fail(fmt::format("cannot write {}: out of memory", output.path()));
 }
 
 }  // namespace prof

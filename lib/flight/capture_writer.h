@@ -4,6 +4,7 @@
 #include "capture/sampler.h"
 #include "flight/history.h"
 #include "perfdata/episode.h"
+#include "perfdata/output_file.h"
 
 namespace prof {
 
@@ -21,7 +22,7 @@ class CaptureWriter {
 
   // The episode's held times say what was sampled, and are narrowed here to what the history still has. The file
   // appears under its name only when it is complete.
-  Result<WrittenCapture> write(const std::string& path, Episode episode, Tracker& tracker);
+  Result<WrittenCapture> write(OutputFile& output, Episode episode, Tracker& tracker);
 
  private:
   const Session& session_;

@@ -16,6 +16,7 @@ struct FlightOptions {
   std::optional<u64> history_bytes;  // else sized for the expected rate
   std::optional<u64> max_captures;
   std::optional<u64> keep;
+  std::optional<u64> min_free_bytes;  // else by the size of the file system
   std::string on_capture;
 };
 

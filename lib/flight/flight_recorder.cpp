@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "flight/capture_files.h"
 #include "flight/capture_writer.h"
-#include "flight/memory_watch.h"
+#include "flight/chores.h"
 #include "flight/residence.h"
 
 namespace prof {
@@ -14,7 +14,6 @@ namespace {
 constexpr u64 kNoDeadline = ~u64{0};
 // A firing may be seen late on a stalled machine, and its samples take a moment to arrive.
 constexpr u64 kLatenessNs = 3 * kNsPerSecond;
-constexpr u64 kSweepIntervalNs = 5 * kNsPerSecond;
 constexpr u64 kCommandCheckNs = 100 * kNsPerMs;
 // A sample with a chain of 60 frames.
 constexpr u64 kRoomPerSample = 544;
@@ -76,6 +75,7 @@ class FlightRecorder {
                         [this] { return needed_since_ns(); }}));
     release_free_memory();
     memory_.start_over();
+    chores_ = PROF_TRY(Chores::start(memory_, sampler_.tracker()));
     rearm_at_ns_ = 0;
     return {};
   }
@@ -93,6 +93,7 @@ class FlightRecorder {
 
   Status watch() {
     while (outcome_.captures != flight_.max_captures) {
+      PROF_TRY(Status(room_));
       PROF_TRY(do_what_is_due());
       std::vector<pollfd> polled{{sampler_.failure_descriptor(), POLLIN}, {round_finished_.get(), POLLIN}};
       for (const pollfd& source : triggers_.descriptors()) polled.push_back(source);
@@ -115,15 +116,7 @@ class FlightRecorder {
   bool may_arm() const { return !armed_ && !episode_ && session_.run.started_ns(); }
 
   Status do_what_is_due() {
-    if (monotonic_ns() >= memory_.next_update_ns()) memory_.update();
-    if (monotonic_ns() >= sweep_at_ns_) {
-      sampler_.tracker().sweep();
-      sweep_at_ns_ = monotonic_ns() + kSweepIntervalNs;
-    }
-    if (monotonic_ns() >= follow_cpus_at_ns_) {
-      triggers_.follow_cpus();
-      follow_cpus_at_ns_ = monotonic_ns() + kNsPerSecond;
-    }
+    follow_at_ns_ = triggers_.follow_machine();
     if (may_arm() && monotonic_ns() >= rearm_at_ns_) {
       PROF_TRY(triggers_.arm());
       armed_ = true;
@@ -137,7 +130,7 @@ class FlightRecorder {
   }
 
   u64 next_deadline_ns() const {
-    return std::min({memory_.next_update_ns(), follow_cpus_at_ns_, sweep_at_ns_, may_arm() ? rearm_at_ns_ : kNoDeadline,
+    return std::min({follow_at_ns_, may_arm() ? rearm_at_ns_ : kNoDeadline,
                      files_.has_running_commands() ? monotonic_ns() + kCommandCheckNs : kNoDeadline});
   }
 
@@ -172,7 +165,7 @@ class FlightRecorder {
                 .after_ns = flight_.after_ns,
                 .held_before_ns = std::min(flight_.before_ns, sampled_ns),
                 .held_after_ns = flight_.after_ns,
-                .memory = memory_.snapshot()};
+                .memory = chores_->memory_snapshot()};
     observer_.status({describe_firing(episode_->firing)});
   }
 
@@ -184,22 +177,28 @@ class FlightRecorder {
     if (++rounds_since_window_ == 3) write_capture();
   }
 
+  Result<WrittenCapture> write_file(Episode episode) {
+    OutputFile output = PROF_TRY(files_.create(episode.wall_ns));
+    const std::unique_lock no_sweep = chores_->hold_off_sweeps();
+    return writer_.write(output, std::move(episode), sampler_.tracker());
+  }
+
   void write_capture() {
-    const std::string path = files_.path_for(episode_->wall_ns);
-    const Result<WrittenCapture> written = writer_.write(path, std::move(*episode_), sampler_.tracker());
+    const Result<WrittenCapture> written = write_file(std::move(*episode_));
     episode_.reset();
     history_.release();
     fired_ns_ = 0;
     release_free_memory();
     if (!written) {
       ++outcome_.failed_captures;
-      return observer_.loss({written.error().message, "this capture is lost; the recorder goes on"});
+      return observer_.loss({written.error().message, "this capture is lost; the recorder goes on, and will exit 1"});
     }
     ++outcome_.captures;
     observer_.status({fmt::format("wrote {}: {}, {}", written->path, count_of(written->samples, "sample"),
                                   format_size(written->bytes))});
     for (const Notice& notice : written->shortfalls) observer_.status(notice);
     for (const Notice& notice : files_.add(written->path)) observer_.loss(notice);
+    room_ = files_.check_room_for_next(written->bytes);
   }
 
   // For a while: they are the user's, and may go on without prof.
@@ -225,8 +224,8 @@ class FlightRecorder {
   bool armed_ = false;
   bool told_of_cooldown_ = false;
   u64 rearm_at_ns_ = kNoDeadline;
-  u64 follow_cpus_at_ns_ = 0;
-  u64 sweep_at_ns_ = monotonic_ns() + kSweepIntervalNs;
+  u64 follow_at_ns_ = 0;
+  Status room_;                     // for another capture
   std::optional<Episode> episode_;  // fired, and not yet written
   std::atomic<u64> fired_ns_ = 0;   // its time, for the lanes
   u64 window_end_ns_ = 0;
@@ -234,7 +233,9 @@ class FlightRecorder {
   const Fd round_finished_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   FlightOutcome outcome_;
 
-  Sampler sampler_;  // last, so that its threads end first
+  // Last, so that their threads end first.
+  Sampler sampler_;
+  std::unique_ptr<Chores> chores_;
 };
 
 }  // namespace
@@ -253,7 +254,10 @@ Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOpti
   Triggers triggers =
       PROF_TRY(Triggers::open(flight.triggers, cgroups_of(session->events), sampling.clock, kernel, roots));
   for (const Notice& notice : session->metadata.notices) observer.warning(notice);
-  return FlightRecorder(*session, std::move(triggers), record, flight, roots, observer).run();
+  FlightOutcome outcome =
+      PROF_TRY(FlightRecorder(*session, std::move(triggers), record, flight, roots, observer).run());
+  if (outcome.failed_captures != 0) outcome.exit_status = 1;
+  return outcome;
 }
 
 }  // namespace prof

@@ -11,7 +11,7 @@ namespace prof {
 struct FlightOutcome {
   u64 captures = 0;
   u64 failed_captures = 0;
-  int exit_status = 0;
+  int exit_status = 0;  // the command's, or 1 if a capture was lost
 };
 
 struct FlightObserver {

@@ -59,12 +59,14 @@ std::string describe_kill(const Sample& hit, const VictimLayout& layout, const R
 
 OomKillCount::OomKillCount(std::span<const Cgroup> cgroups, const Roots& roots)
     : reader_(read_mounts(roots).value_or(std::vector<Mount>())) {
-  for (const Cgroup& cgroup : cgroups) counts_.emplace_back(cgroup.path, 0);
+  for (const Cgroup& cgroup : cgroups) counts_.push_back({cgroup.path});
 }
 
 bool OomKillCount::has_risen() {
   bool risen = false;
-  for (auto& [path, count] : counts_) {
+  for (auto& [path, identity, count] : counts_) {
+    // A cgroup that has been made again counts from nothing.
+    if (const u64 present = reader_.identity(path); std::exchange(identity, present) != present) count = 0;
     const std::optional<CgroupMemory> memory = reader_.read_counters(path);
     const u64 now = memory ? find_figure(memory->events, "oom_kill").value_or(count) : count;
     risen |= std::exchange(count, now) < now;

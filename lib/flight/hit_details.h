@@ -34,8 +34,14 @@ class OomKillCount {
   bool has_risen();
 
  private:
+  struct Count {
+    std::string path;
+    u64 identity = 0;
+    u64 kills = 0;
+  };
+
   CgroupMemoryReader reader_;
-  std::vector<std::pair<std::string, u64>> counts_;  // by path
+  std::vector<Count> counts_;
 };
 
 }  // namespace prof

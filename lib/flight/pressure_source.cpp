@@ -28,15 +28,24 @@ class PressureSource : public TriggerSource {
   }
 
   void arm(std::vector<Notice>& notices) override {
-    if (gone_) return;
-    if (cgroup_ && !still_exists(*cgroup_)) return give_up(notices);
     stalled_before_us_ = stalled_us();
     Result<Fd> fd = attach();
+    if (!fd && cgroup_ && (fd.error().errno_value == ENOENT || fd.error().errno_value == ENODEV)) return lose(notices);
+    if (std::exchange(away_, false) && cgroup_) notices.push_back(cgroup_returned(*cgroup_));
+    waiting_ = false;
     if (!fd) return notices.push_back(source_missing(trigger_.text, fd.error()));
     fd_ = std::move(*fd);
   }
 
-  void disarm() override { fd_.reset(); }
+  void disarm() override {
+    fd_.reset();
+    waiting_ = false;
+  }
+
+  void follow_cgroups(std::vector<Notice>& notices) override {
+    if (waiting_) arm(notices);
+  }
+  bool waits_for_cgroup() const override { return waiting_; }
 
   // It always looks readable.
   void add_descriptors(std::vector<pollfd>& descriptors) const override {
@@ -45,7 +54,7 @@ class PressureSource : public TriggerSource {
 
   std::optional<Firing> check(std::span<const pollfd> polled, std::vector<Notice>& notices) override {
     const short events = fd_ ? events_of(fd_.get(), polled) : short{0};
-    if ((events & ~POLLPRI) != 0) give_up(notices);
+    if ((events & ~POLLPRI) != 0) lose(notices);
     if (events != POLLPRI) return std::nullopt;
     const u64 time_ns = clock_ns(clock_);
     const StallThreshold& threshold = trigger_.threshold;
@@ -82,10 +91,11 @@ class PressureSource : public TriggerSource {
     return fail_errno(cause, "cannot watch " + printable(path_), remedy);
   }
 
-  void give_up(std::vector<Notice>& notices) {
-    gone_ = true;
+  void lose(std::vector<Notice>& notices) {
     fd_.reset();
-    notices.push_back(source_missing(trigger_.text, {printable(path_) + " has gone, and is no longer watched"}));
+    if (!cgroup_) return notices.push_back(source_missing(trigger_.text, {printable(path_) + " has gone"}));
+    waiting_ = true;
+    if (!std::exchange(away_, true)) notices.push_back(cgroup_removed(*cgroup_));
   }
 
   const ParsedTrigger trigger_;
@@ -94,7 +104,8 @@ class PressureSource : public TriggerSource {
   const clockid_t clock_;
   Fd fd_;
   std::optional<u64> stalled_before_us_;  // the total when it was armed
-  bool gone_ = false;
+  bool away_ = false;                     // its cgroup was, at the last look
+  bool waiting_ = false;                  // for the cgroup, to be armed
 };
 
 Result<std::string> pressure_file(const StallThreshold& threshold, const std::optional<Cgroup>& cgroup,

@@ -13,10 +13,7 @@ class SnapshotTriggers : public SnapshotCue {
 
   Result<u64> prepare(std::vector<pollfd>& polled) override {
     const u64 now_ns = monotonic_ns();
-    if (now_ns >= follow_cpus_at_ns_) {
-      triggers_.follow_cpus();
-      follow_cpus_at_ns_ = now_ns + kNsPerSecond;
-    }
+    const u64 follow_at_ns = triggers_.follow_machine();
     if (!armed_ && now_ns >= arm_at_ns_) {
       PROF_TRY(triggers_.arm());
       armed_ = true;
@@ -25,7 +22,7 @@ class SnapshotTriggers : public SnapshotCue {
     PROF_TRY(triggers_.check_any_left());
     for (const Notice& notice : triggers_.take_notices()) observer_.notice(notice);
     for (const pollfd& source : triggers_.descriptors()) polled.push_back(source);
-    return armed_ ? follow_cpus_at_ns_ : std::min(follow_cpus_at_ns_, arm_at_ns_);
+    return armed_ ? follow_at_ns : std::min(follow_at_ns, arm_at_ns_);
   }
 
   std::optional<std::string> check(std::span<const pollfd> polled, bool signalled) override {
@@ -50,7 +47,6 @@ class SnapshotTriggers : public SnapshotCue {
   const RecordObserver& observer_;
   bool armed_ = false;
   u64 arm_at_ns_ = 0;
-  u64 follow_cpus_at_ns_ = 0;
   u64 firings_ = 0;
 };
 

@@ -25,14 +25,8 @@ class TracepointSource : public TriggerSource {
 
   void arm(std::vector<Notice>& notices) override {
     for (OpenRing& ring : events_.rings()) drain(ring);
-    for (size_t index = 0; index < watches_.size(); ++index) {
-      Watch& watch = watches_[index];
+    for (Watch& watch : watches_) {
       if (watch.kills) watch.kills->has_risen();
-      const EventSpec& spec = events_.events()[index].spec;
-      if (!spec.cgroup || watch.gone || still_exists(*spec.cgroup)) continue;
-      watch.gone = true;
-      notices.push_back(source_missing(watch.trigger, {fmt::format("the cgroup {} has gone, and is no longer watched",
-                                                                   printable(spec.cgroup->name))}));
     }
     if (const Status enabled = events_.enable(); !enabled)
       notices.push_back(source_missing(watches_.front().trigger, enabled.error()));
@@ -43,11 +37,9 @@ class TracepointSource : public TriggerSource {
   // The sampled events tell the user of the same changes.
   void follow_cpus() override { cpus_.follow(events_); }
 
+  void follow_cgroups(std::vector<Notice>& /*notices*/) override {}
+
   void add_descriptors(std::vector<pollfd>& descriptors) const override {
-    // One that waits for victims in cgroups lasts only as long as those that are confined to them.
-    if (std::all_of(watches_.begin(), watches_.end(), [](const Watch& watch) { return watch.gone || watch.kills; }) &&
-        std::any_of(watches_.begin(), watches_.end(), [](const Watch& watch) { return watch.gone; }))
-      return;
     for (const OpenRing& ring : events_.rings()) descriptors.push_back({ring.descriptors.front(), POLLIN, 0});
   }
 
@@ -74,7 +66,6 @@ class TracepointSource : public TriggerSource {
   struct Watch {
     std::string trigger;
     std::optional<OomKillCount> kills;
-    bool gone = false;  // its cgroup has
   };
 
   Bytes drain(OpenRing& ring) {

@@ -1,6 +1,7 @@
 // Something in the kernel that a trigger waits on.
 #pragma once
 
+#include "base/text.h"
 #include "flight/triggers.h"
 
 namespace prof {
@@ -13,6 +14,9 @@ class TriggerSource {
   virtual void arm(std::vector<Notice>& notices) = 0;
   virtual void disarm() = 0;
   virtual void follow_cpus() {}
+  // Takes up a cgroup that has been made again under the same name.
+  virtual void follow_cgroups(std::vector<Notice>& notices) = 0;
+  virtual bool waits_for_cgroup() const { return false; }
   // Only while it is armed. It adds none if it cannot fire.
   virtual void add_descriptors(std::vector<pollfd>& descriptors) const = 0;
   // `polled` may hold the descriptors of other sources too.
@@ -23,6 +27,14 @@ using TriggerSources = std::vector<std::unique_ptr<TriggerSource>>;
 
 inline Notice source_missing(std::string_view trigger, const Error& cause) {
   return {fmt::format("trigger {}: {}", trigger, cause.message), cause.remedy};
+}
+
+inline Notice cgroup_removed(const Cgroup& cgroup) {
+  return {fmt::format("the cgroup {} has been removed; its triggers wait for it to return", printable(cgroup.name))};
+}
+
+inline Notice cgroup_returned(const Cgroup& cgroup) {
+  return {fmt::format("the cgroup {} has been made again, and its triggers follow it", printable(cgroup.name))};
 }
 
 inline short events_of(int fd, std::span<const pollfd> polled) {

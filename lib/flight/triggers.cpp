@@ -9,6 +9,11 @@
 namespace prof {
 namespace {
 
+constexpr u64 kCpuLookNs = kNsPerSecond;
+// A service that has just restarted may be in trouble at once. A look at many cgroups is made less often.
+constexpr u64 kCgroupLookNs = 100 * kNsPerMs;
+constexpr size_t kCgroupsInOneLook = 20;
+
 // The notices say why, and nobody would see them after the error.
 Failure no_trigger_left(std::span<const Notice> notices) {
   std::string causes;
@@ -24,7 +29,10 @@ Failure no_trigger_left(std::span<const Notice> notices) {
 struct Triggers::State {
   clockid_t clock = CLOCK_MONOTONIC;
   bool takes_signal = false;
+  u64 look_interval_ns = kCpuLookNs;
   bool armed = false;
+  u64 look_at_ns = 0;
+  u64 look_at_cpus_at_ns = 0;
   TriggerSources sources;
   std::vector<Notice> notices;
 
@@ -41,6 +49,8 @@ Result<Triggers> Triggers::open(std::span<const TriggerRequest> requests, std::s
   for (const TriggerRequest& request : requests) triggers.push_back(PROF_TRY(parse_trigger(request)));
 
   auto state = std::make_unique<State>(State{.clock = clock, .takes_signal = wants_sigusr2(requests)});
+  if (!cgroups.empty())
+    state->look_interval_ns = std::min(kCpuLookNs, kCgroupLookNs * (1 + cgroups.size() / kCgroupsInOneLook));
   state->sources = PROF_TRY(open_tracepoint_sources(triggers, cgroups, clock, kernel, roots, state->notices));
   for (const ParsedTrigger& trigger : triggers) {
     if (trigger.kind != ParsedTrigger::Kind::Pressure) continue;
@@ -56,8 +66,10 @@ Triggers::Triggers(Triggers&& other) noexcept = default;
 Triggers::~Triggers() = default;
 
 std::vector<Notice> Triggers::take_notices() {
-  std::vector<Notice> notices = std::exchange(state_->notices, {});
-  notices.erase(std::unique(notices.begin(), notices.end()), notices.end());
+  std::vector<Notice> notices;
+  for (Notice& notice : std::exchange(state_->notices, {})) {
+    if (std::ranges::find(notices, notice) == notices.end()) notices.push_back(std::move(notice));
+  }
   return notices;
 }
 
@@ -68,8 +80,9 @@ Status Triggers::arm() {
 }
 
 Status Triggers::check_any_left() {
-  if (state_->armed && !state_->takes_signal && descriptors().empty()) return no_trigger_left(take_notices());
-  return {};
+  const auto waits = [](const auto& source) { return source->waits_for_cgroup(); };
+  if (!state_->armed || state_->takes_signal || std::ranges::any_of(state_->sources, waits)) return {};
+  return descriptors().empty() ? no_trigger_left(take_notices()) : Status();
 }
 
 void Triggers::disarm() {
@@ -77,8 +90,15 @@ void Triggers::disarm() {
   for (const auto& source : state_->sources) source->disarm();
 }
 
-void Triggers::follow_cpus() {
-  for (const auto& source : state_->sources) source->follow_cpus();
+u64 Triggers::follow_machine() {
+  const u64 now_ns = monotonic_ns();
+  if (now_ns < state_->look_at_ns) return state_->look_at_ns;
+  for (const auto& source : state_->sources) source->follow_cgroups(state_->notices);
+  if (now_ns >= state_->look_at_cpus_at_ns) {
+    for (const auto& source : state_->sources) source->follow_cpus();
+    state_->look_at_cpus_at_ns = now_ns + kCpuLookNs;
+  }
+  return state_->look_at_ns = now_ns + state_->look_interval_ns;
 }
 
 std::vector<pollfd> Triggers::descriptors() const {

@@ -40,13 +40,14 @@ class Triggers {
 
   // Whatever happened while they were disarmed is forgotten. Fails when no source is left.
   Status arm();
-  // Fails once they are armed and the last source has gone.
+  // Fails once they are armed and the last source has gone. One that waits for its cgroup has not.
   Status check_any_left();
   // The kernel then does no work for them.
   void disarm();
 
-  // After CPUs may have gone offline or come back. The descriptors keep their numbers.
-  void follow_cpus();
+  // Follows CPUs that go offline and come back, and cgroups that are removed and made again. Gives the time, on the
+  // monotonic clock, at which to call it next; an earlier call does nothing.
+  u64 follow_machine();
 
   // To poll; none while disarmed.
   std::vector<pollfd> descriptors() const;

@@ -152,18 +152,50 @@ def test_captures_are_counted_pruned_and_handed_on(spawn):
     assert sorted(os.listdir()) == [f"{stem}.20200101T000000.000Z", *paths[1:], "seen"]
 
 
-@needs_root
-def test_a_full_disk_costs_one_capture(spawn):
+def on_small_disk(spawn, *flags):
+    """A recorder that writes to a disk of 512 KB, and that disk's path."""
     os.mkdir("small")
-    prefix = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs -o size=256k none small && exec "$@"', "sh"]
-    recorder = Recorder(spawn, "-p", os.getpid(), "--after", 0, "--cooldown", 0, "-o", "small/x", prefix=prefix)
-    inside = Path(f"/proc/{recorder.process.pid}/cwd/small")
-    (inside / "filler").write_bytes(bytes(256 << 10))
+    prefix = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs -o size=512k none small && exec "$@"', "sh"]
+    recorder = Recorder(spawn, "-p", os.getpid(), "--after", 0, "--cooldown", 0, "-o", "small/x", *flags, prefix=prefix)
+    return recorder, Path(f"/proc/{recorder.process.pid}/cwd/small")
+
+
+@needs_root
+def test_a_disk_that_others_have_filled_costs_one_capture_and_the_exit_status(spawn):
+    recorder, disk = on_small_disk(spawn)
+    (disk / "filler").write_bytes(bytes(464 << 10))
     recorder.fire()
     recorder.wait_for("cannot write small/x.*no space")
-    assert os.listdir(inside) == ["filler"]
-    (inside / "filler").unlink()
-    assert report("-i", inside.parent / recorder.capture())["complete"]
+    assert os.listdir(disk) == ["filler"]
+    (disk / "filler").unlink()
+    assert report("-i", disk.parent / recorder.capture())["complete"]
+    recorder.process.terminate()
+    assert recorder.process.wait(60) == 1
+
+
+@needs_root
+@pytest.mark.parametrize("keep", [[], ["--keep", 1]], ids=["piling", "pruned"])
+def test_captures_stop_short_of_a_full_disk(spawn, keep):
+    recorder, disk = on_small_disk(spawn, "--max-captures", 2, *keep)
+    (disk / "filler").write_bytes(bytes(460 << 10))  # which leaves just over a tenth
+    recorder.capture()
+    if keep:
+        (disk / "filler").unlink()
+        recorder.capture()
+    else:
+        recorder.wait_for("stopped before its captures fill the disk")
+    assert recorder.process.wait(60) == (0 if keep else 1)
+
+
+@needs_root
+def test_recorders_that_fire_together_keep_a_capture_each(spawn):
+    who = 5_000_000 + os.getpid()
+    flags = ["-p", os.getpid(), "--trigger", f"syscalls:sys_enter_getpriority if who == {who}", "--after", 0]
+    recorders = [Recorder(spawn, *flags) for _ in range(3)]
+    with pytest.raises(ProcessLookupError):
+        os.getpriority(os.PRIO_PROCESS, who)
+    paths = [recorder.wait_for(r"wrote (\S+):")[1] for recorder in recorders]
+    assert sorted(os.listdir()) == sorted(paths)
 
 
 @needs_root

@@ -109,18 +109,27 @@ def cpu_pressure(cgroups, name):
 
 
 @needs_root
-def test_pressure_fires_its_own_cgroup_and_a_removed_one_is_told_of(recorder, cgroups, spawn):
+def test_pressure_fires_its_own_cgroup_and_follows_one_that_is_made_again(recorder, cgroups, spawn):
     busy, quiet = (cpu_pressure(cgroups, cgroups.make(name)) for name in ["busy", "quiet"])
     fired = recorder("-G", busy, "--trigger", "psi:cpu:5%", "--max-captures", 1)
-    idle = recorder("-G", quiet, "--trigger", "psi:cpu:5%", log="quiet")
-    for _ in range(2):
-        spawn(*cgroups.inside(busy, "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", "while :; do :; done"))
-    assert fired.wait(60) == 0
+    idle = recorder("-G", quiet, "--trigger", "psi:cpu:5%", "--max-captures", 1, log="quiet")
+
+    def crowd_until_it_ends(name, process):
+        loop = ["taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", "while :; do :; done"]
+        spinners = [spawn(*cgroups.inside(name, *loop)) for _ in range(2)]
+        assert process.wait(60) == 0
+        for spinner in spinners:
+            spinner.kill()
+
+    crowd_until_it_ends(busy, fired)
     said("busy/cpu.pressure with some tasks stalled for at least 100 ms in 2 s")
     (cgroups.root / quiet).rmdir()
-    assert idle.wait(30) == 1
-    said("no trigger can fire\n.*quiet/cpu.pressure has gone", "quiet")
+    said("quiet has been removed", "quiet")
+    (cgroups.root / quiet).mkdir()
+    said("quiet has been made again, and its triggers", "quiet")
     assert "fired" not in Path("quiet").read_text()
+    crowd_until_it_ends(quiet, idle)
+    said("fired: .*quiet/cpu.pressure", "quiet")
 
 
 @needs_root
