@@ -40,9 +40,8 @@ const ReclaimEntryPoint* as_entry_point(const Profile::Function& function) {
 }
 
 // The top half of the config picks a hybrid CPU's type of core.
-bool is_cycles_at_a_rate(const Attr& attr) {
-  return attr.type == PERF_TYPE_HARDWARE && static_cast<u32>(attr.config) == PERF_COUNT_HW_CPU_CYCLES && attr.freq &&
-         attr.sample_freq != 0;
+bool is_cycles(const Attr& attr) {
+  return attr.type == PERF_TYPE_HARDWARE && static_cast<u32>(attr.config) == PERF_COUNT_HW_CPU_CYCLES;
 }
 
 bool sees_kernel_stacks(const Attr& attr) {
@@ -55,7 +54,7 @@ std::vector<bool> choose_timing_events(const std::vector<Profile::Event>& events
     return is_timer(event.attr) && sees_kernel_stacks(event.attr);
   };
   const bool has_clock = std::ranges::any_of(events, [&](auto& event) { return usable(event, is_clock); });
-  const auto is_timer = has_clock ? is_clock : is_cycles_at_a_rate;
+  const auto is_timer = has_clock ? is_clock : is_cycles;
   const auto covers = [&](const Profile::Event& outer, const Profile::Event& inner) {
     return usable(outer, is_timer) && (has_clock || outer.attr.config == inner.attr.config) &&
            (outer.cgroup.empty() || outer.cgroup == "/" || (inner.cgroup + "/").starts_with(outer.cgroup + "/"));
@@ -73,7 +72,7 @@ std::vector<bool> choose_timing_events(const std::vector<Profile::Event>& events
 std::string why_reclaim_is_unknown(const Profile& profile, const std::vector<bool>& timing) {
   if (profile.kernel_hidden) return "the kernel was hidden from the recorder";
   if (std::find(timing.begin(), timing.end(), true) == timing.end())
-    return "it takes kernel call chains of cpu-clock, or of cycles at a frequency";
+    return "it takes kernel call chains of cpu-clock or cycles";
   const auto named = [](const Profile::Function& one) { return one.in_kernel && !one.symbol.empty() && !one.labelled; };
   if (std::ranges::any_of(profile.functions, &Profile::Function::in_kernel) &&
       std::ranges::none_of(profile.functions, named))
@@ -91,7 +90,9 @@ std::vector<Reclaim::Stalled> longest_first(std::map<Key, Reclaim::Stalled> by_k
   std::vector<Reclaim::Stalled> list;
   list.reserve(by_key.size());
   for (auto& [key, stalled] : by_key) list.push_back(std::move(stalled));
-  std::stable_sort(list.begin(), list.end(), [](auto& a, auto& b) { return a.total.cpu_ns > b.total.cpu_ns; });
+  std::stable_sort(list.begin(), list.end(), [](auto& a, auto& b) {
+    return std::tie(a.total.cpu_ns, a.total.cycles) > std::tie(b.total.cpu_ns, b.total.cycles);
+  });
   return list;
 }
 
@@ -116,10 +117,8 @@ Reclaim find_reclaim(const Profile& profile) {
       }
     }
     if (!outermost || !outermost->kind) continue;
-    const Attr& attr = profile.events[entry.event].attr;
-    const ReclaimTime time{entry.weight.samples, is_clock(attr)
-                                                     ? entry.weight.period
-                                                     : entry.weight.samples * kNsPerSecond / attr.sample_freq};
+    ReclaimTime time{entry.weight.samples};
+    (is_clock(profile.events[entry.event].attr) ? time.cpu_ns : time.cycles) = entry.weight.period;
     const auto kind = static_cast<size_t>(*outermost->kind);
     reclaim.by_kind[kind] += time;
     if (kind >= kStallKinds) continue;

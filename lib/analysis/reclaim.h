@@ -16,10 +16,12 @@ inline constexpr size_t kReclaimKinds = 5;
 struct ReclaimTime {
   u64 samples = 0;
   u64 cpu_ns = 0;
+  u64 cycles = 0;  // in its place, without a clock event: neither their rate nor that of their samples is steady
 
   ReclaimTime& operator+=(const ReclaimTime& other) {
     samples += other.samples;
     cpu_ns += other.cpu_ns;
+    cycles += other.cycles;
     return *this;
   }
 };

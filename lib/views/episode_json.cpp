@@ -70,7 +70,9 @@ void write_process_memory(JsonWriter& json, const ProcessMemory& process) {
 void write_reclaim_times(JsonWriter& json, std::span<const ReclaimTime> times) {
   for (size_t kind = 0; kind < times.size(); ++kind) {
     json.key(kReclaimKeys[kind]).begin_object();
-    json.field("samples", times[kind].samples).field("cpu_ns", times[kind].cpu_ns).end_object();
+    json.field("samples", times[kind].samples).key("cpu_ns");
+    times[kind].cycles == 0 ? json.value(times[kind].cpu_ns) : json.null().field("cycles", times[kind].cycles);
+    json.end_object();
   }
 }
 

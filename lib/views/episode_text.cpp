@@ -150,8 +150,10 @@ std::string describe_times(std::span<const ReclaimTime> times, size_t first_kind
   Phrases phrases;
   for (size_t kind = first_kind; kind < times.size(); ++kind) {
     if (times[kind].samples == 0) continue;
-    phrases.push_back(fmt::format("{} in {} ({})", time_phrase(times[kind].cpu_ns), kReclaimPhrases[kind],
-                                  count_of(times[kind].samples, "sample")));
+    const std::string amount =
+        times[kind].cycles != 0 ? count_of(times[kind].cycles, "cycle") : time_phrase(times[kind].cpu_ns);
+    phrases.push_back(
+        fmt::format("{} in {} ({})", amount, kReclaimPhrases[kind], count_of(times[kind].samples, "sample")));
   }
   return join(phrases, ", ");
 }

@@ -124,13 +124,20 @@ TEST(Reclaim, CountsEachMomentOnce) {
   EXPECT_EQ(find_reclaim(profile).by_kind[0].samples, 2U + 4U);
 }
 
-TEST(Reclaim, TakesTimeFromTheRateOfCycles) {
+TEST(Reclaim, GivesCyclesAndNoTimeWithoutAClock) {
   Profile profile = reclaiming_profile();
   Attr& attr = profile.events[0].attr;
   attr.type = PERF_TYPE_HARDWARE;
   attr.freq = 1;
   attr.sample_freq = 50;
-  EXPECT_EQ(find_reclaim(profile).by_kind[0].cpu_ns, 600 * kNsPerMs);
+  const Reclaim reclaim = find_reclaim(profile);
+  Sink out;
+  write_episode_summary(out, example_episode(), reclaim);
+  EXPECT_TRUE(contains(out.text(), "300,000,000 cycles in direct reclaim (30 samples)"));
+  Sink text;
+  JsonWriter json(text);
+  write_episode_json(json.begin_object(), {}, reclaim);
+  EXPECT_TRUE(contains(text.text(), R"("cgroup_reclaim":{"samples":5,"cpu_ns":null,"cycles":50000000})"));
 }
 
 TEST(Reclaim, IsUnknownRatherThanNoneWithoutKernelStacks) {
