@@ -72,6 +72,11 @@ bool merge_hybrid_events(Profile& profile) {
   return profile.events.size() < first.size();
 }
 
+std::optional<std::string> name_on_all_cores(std::string_view name) {
+  std::optional<CoreEvent> event = as_core_event(name);
+  return event ? std::optional(std::move(event->name)) : std::nullopt;
+}
+
 bool is_split_by_core_type(const Profile& profile) {
   const std::vector<u32> first = first_of_each_set(profile.events);
   for (size_t index = 0; index < first.size(); ++index) {

@@ -9,6 +9,9 @@ namespace prof {
 // Makes each such set one event, named as in "cycles:P". False when there is none.
 bool merge_hybrid_events(Profile& profile);
 
+// "cycles:P" for either of those, and nothing for an event that cannot be in such a set.
+std::optional<std::string> name_on_all_cores(std::string_view name);
+
 // Whether there is such a set.
 bool is_split_by_core_type(const Profile& profile);
 

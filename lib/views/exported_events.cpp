@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/hybrid_events.h"
 #include "base/text.h"
@@ -38,6 +39,29 @@ std::vector<ExportedEvent> group_by_name(const Profile& profile) {
   return groups;
 }
 
+// A viewer opens at the first event, which would show the work of one type of core as if it were all. So each sum goes
+// before its parts.
+std::vector<ExportedEvent> with_sums_over_cores(const Profile& profile, std::span<const ExportedEvent> groups) {
+  std::map<std::string, std::vector<const ExportedEvent*>> parts;
+  for (const ExportedEvent& group : groups) {
+    if (const auto name = name_on_all_cores(group.name)) parts[*name].push_back(&group);
+  }
+  for (const ExportedEvent& group : groups) parts.erase(group.name);
+  std::vector<ExportedEvent> all;
+  for (const ExportedEvent& group : groups) {
+    const auto set = parts.extract(name_on_all_cores(group.name).value_or(""));
+    if (set && set.mapped().size() > 1) {
+      ExportedEvent& sum = all.emplace_back(ExportedEvent{set.key()});
+      for (const ExportedEvent* part : set.mapped()) {
+        for (const u32 member : part->members) add_member(sum, profile, member);
+      }
+      std::ranges::sort(sum.members);
+    }
+    all.push_back(group);
+  }
+  return all;
+}
+
 std::string list_event_names(std::span<const ExportedEvent> events) {
   std::vector<std::string> names;
   for (const ExportedEvent& event : events) names.push_back(event.name);
@@ -62,15 +86,14 @@ Result<ExportedEvent> find_exported_event(const Profile& profile, std::span<cons
   const ExportedEvent group = PROF_TRY(find_exported_event(profile, groups, wanted.substr(0, at)));
   const std::string_view cgroup = wanted.substr(at + 1);
   std::vector<std::string> cgroups;
+  ExportedEvent confined{group.name};
   for (const u32 member : group.members) {
     const std::string& path = profile.events[member].cgroup;
     if (path.empty()) continue;
-    cgroups.push_back(path);
-    if (path != cgroup && path.substr(1) != cgroup) continue;
-    ExportedEvent one{group.name};
-    add_member(one, profile, member);
-    return one;
+    if (std::ranges::count(cgroups, path) == 0) cgroups.push_back(path);
+    if (path == cgroup || path.substr(1) == cgroup) add_member(confined, profile, member);
   }
+  if (!confined.members.empty()) return confined;
   return fail_usage(fmt::format("{} was not recorded for the cgroup '{}'", group.name, cgroup),
                     cgroups.empty() ? "it was recorded without -G" : "its cgroups are: " + join(cgroups, ", "));
 }
@@ -84,7 +107,7 @@ bool counts_nanoseconds(const Profile::Event& event) {
 }
 
 Result<ExportedEvents> choose_exported_events(const Profile& profile, std::string_view wanted, bool only_one) {
-  ExportedEvents chosen{group_by_name(profile)};
+  ExportedEvents chosen{with_sums_over_cores(profile, group_by_name(profile))};
   std::vector<ExportedEvent>& events = chosen.events;
   const auto is_empty = [](const ExportedEvent& event) { return event.total.samples == 0; };
   if (!wanted.empty()) {
@@ -96,19 +119,28 @@ Result<ExportedEvents> choose_exported_events(const Profile& profile, std::strin
   } else {
     std::erase_if(events, is_empty);
   }
+  if (only_one && !events.empty()) {
+    const std::vector<u32> held = events[0].members;
+    const auto is_held = [&](const ExportedEvent& event) { return std::ranges::includes(held, event.members); };
+    events.erase(std::remove_if(events.begin() + 1, events.end(), is_held), events.end());
+  }
   if (only_one && events.size() > 1) {
     chosen.notices.push_back({fmt::format("the format holds one event, so this is {} without {}", events[0].name,
                                           list_event_names(std::span(events).subspan(1))),
-                              is_split_by_core_type(profile)
-                                  ? "choose with -e, or join the types of core with --hybrid-merge"
-                                  : "choose with -e"});
+                              "choose with -e"});
     events.resize(1);
   }
   for (const ExportedEvent& event : events) {
-    if (event.members.size() == 1) continue;
-    chosen.notices.push_back(
-        {fmt::format("{} is the sum over {}", event.name, count_of(event.members.size(), "cgroup")),
-         fmt::format("for one of them, give -e {}@{}", event.name, profile.events[event.members[0]].cgroup)});
+    std::set<std::string_view> cgroups;
+    for (const u32 member : event.members) cgroups.insert(profile.events[member].cgroup);
+    const Profile::Event& first = profile.events[event.members[0]];
+    if (cgroups.size() < event.members.size()) {
+      chosen.notices.push_back(
+          {fmt::format("{} is the sum over the types of core", event.name), "for one of them, give -e " + first.name});
+    }
+    if (cgroups.size() == 1) continue;
+    chosen.notices.push_back({fmt::format("{} is the sum over {}", event.name, count_of(cgroups.size(), "cgroup")),
+                              fmt::format("for one of them, give -e {}@{}", event.name, first.cgroup)});
   }
   return chosen;
 }

@@ -5,7 +5,8 @@
 
 namespace prof {
 
-// One kind of measurement. Recording with -G makes an event of it for each cgroup.
+// One kind of measurement. Recording with -G makes an event of it for each cgroup. On a hybrid CPU there is one for
+// each type of core, and one for their sum.
 struct ExportedEvent {
   std::string name;  // raw bytes; no two are alike
   std::vector<u32> members;
