@@ -36,7 +36,11 @@ void AccessCounter::count(const MemoryEvent& event, const MemoryAccess& access) 
   });
   const AccessSite site{event.event, *task.label, stack};
   SiteTotal& total = sites[site];
-  total.weight += {1, sample.period};
+  const bool is_timed = access.load || access.fetch;
+  const u64 cost_per_event = is_timed ? (event.has_latency ? access.latency_cycles : 1) : u64{access.mispredicted};
+  const u64 cost = std::max<u64>(sample.period, 1) * cost_per_event;
+  total.weight += {1, cost};
+  total.squared_costs += static_cast<double>(cost) * static_cast<double>(cost);
   total.without_code_address += reader_.lacks_address();
 
   const auto period = static_cast<double>(std::max<u64>(sample.period, 1));

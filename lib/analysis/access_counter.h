@@ -31,7 +31,8 @@ class AccessCounter {
   // Only a load has a level and data, whose address is 0 when unknown.
   using Key = std::tuple<AccessSite, AccessKind, MemoryLevel, DataKey>;
   struct SiteTotal {
-    Weight weight;
+    Weight weight;  // its period is the cost that the tables' shares are of
+    double squared_costs = 0;
     u64 without_code_address = 0;
   };
 

@@ -57,7 +57,11 @@ Result<std::deque<AccessCounter>> count_accesses(const ReadingContext& context, 
     malformed += counter.malformed;
     for (const auto& [site, total] : counter.sites) {
       const auto [event, thread, stack] = site;
-      profile.entries.push_back({.event = event, .thread = thread, .stack = stack, .weight = total.weight});
+      profile.entries.push_back({.event = event,
+                                 .thread = thread,
+                                 .stack = stack,
+                                 .weight = total.weight,
+                                 .squared_periods = total.squared_costs});
       profile.events[event].total += total.weight;
     }
   }

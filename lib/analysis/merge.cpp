@@ -117,6 +117,7 @@ class ProfileMerger::Tables {
       merged_.entries.push_back(entry);
     } else {
       merged_.entries[index].weight += entry.weight;
+      merged_.entries[index].squared_periods += entry.squared_periods;
     }
   }
 

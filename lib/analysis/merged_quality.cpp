@@ -1,7 +1,6 @@
 #include "analysis/merged_quality.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "base/text.h"
@@ -25,11 +24,9 @@ std::string said_of_file(const std::string& file, const std::string& message) {
 void QualityMerger::add(const std::string& file, const Profile& profile, const Quality& quality,
                         std::span<const u32> events, std::optional<TimeRange> times) {
   ++files_;
-  for (const auto count : {&Quality::kept, &Quality::lost, &Quality::chosen, &Quality::with_stacks, &Quality::whole,
-                           &Quality::cut, &Quality::named, &Quality::unnamed_callers})
-    sum_.*count += quality.*count;
-  for (const auto flag : {&Quality::plain_walk, &Quality::has_user, &Quality::has_kernel, &Quality::kernel_hidden,
-                          &Quality::clock_fallback, &Quality::broken_trace})
+  for (const auto count : {&Quality::kept, &Quality::lost, &Quality::chosen}) sum_.*count += quality.*count;
+  for (const auto flag : {&Quality::wall, &Quality::plain_walk, &Quality::has_user, &Quality::has_kernel,
+                          &Quality::kernel_hidden, &Quality::clock_fallback, &Quality::broken_trace})
     sum_.*flag |= quality.*flag;
   sum_.counts_instructions &= quality.counts_instructions;
   for (const Shortfall& shortfall : quality.shortfalls) {
@@ -38,11 +35,10 @@ void QualityMerger::add(const std::string& file, const Profile& profile, const Q
   for (const Notice& warning : quality.warnings) add_fault(file, {.notice = warning});
 
   for (size_t index = 0; index < events.size(); ++index) {
-    if (events[index] >= events_.size()) events_.resize(events[index] + 1);
-    EventSources& sources = events_[events[index]];
-    sources.files.push_back(file);
-    if (const Weight total = profile.events[index].total; total.samples != 0)
-      sources.squared_periods += std::pow(static_cast<double>(total.period), 2) / static_cast<double>(total.samples);
+    files_of_event_.resize(std::max<size_t>(files_of_event_.size(), events[index] + 1));
+    sum_.events.resize(files_of_event_.size());
+    files_of_event_[events[index]].push_back(file);
+    sum_.events[events[index]] += quality.events[index];
   }
 
   if (!times) return;
@@ -86,11 +82,11 @@ void QualityMerger::check_overlap(const std::string& host, Coverage coverage) {
 void QualityMerger::explain_unlike_events(const Profile& merged) {
   constexpr size_t kMostExplained = 6;
   std::vector<std::string> lines;
-  for (size_t index = 0; index < events_.size(); ++index) {
-    if (events_[index].files.size() == files_) continue;
+  for (size_t index = 0; index < files_of_event_.size(); ++index) {
+    if (files_of_event_[index].size() == files_) continue;
     const Profile::Event& event = merged.events[index];
     lines.push_back(fmt::format("{}{}{} is only in {}", event.name, event.cgroup.empty() ? "" : " of cgroup ",
-                                event.cgroup, some_files(events_[index].files)));
+                                event.cgroup, some_files(files_of_event_[index])));
   }
   if (lines.empty()) return;
   if (const size_t all = lines.size(); all > kMostExplained) {
@@ -121,14 +117,7 @@ Quality QualityMerger::finish(const Profile& merged) && {
     }
   }
 
-  // Samples of unequal weight tell less than as many equal ones: this is Kish's effective sample size.
-  std::vector<Profile::Event> events = merged.events;
-  for (size_t index = 0; index < events.size(); ++index) {
-    Weight& total = events[index].total;
-    if (const double squares = events_[index].squared_periods; squares > 0)
-      total.samples = static_cast<u64>(std::round(std::pow(static_cast<double>(total.period), 2) / squares));
-  }
-  judge_sample_counts(sum_, events);
+  judge_events(sum_, merged.events);
   return std::move(sum_);
 }
 

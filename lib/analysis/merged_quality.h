@@ -20,10 +20,6 @@ class QualityMerger {
     u64 samples = 0;
     std::vector<std::string> files;  // the worst first
   };
-  struct EventSources {
-    std::vector<std::string> files;
-    double squared_periods = 0;  // summed over samples, taking each recording's to be equal
-  };
   struct Coverage {
     std::string file;
     TimeRange times;
@@ -37,7 +33,7 @@ class QualityMerger {
   Quality sum_{.counts_instructions = true};
   size_t files_ = 0;
   std::vector<Fault> faults_;
-  std::vector<EventSources> events_;
+  std::vector<std::vector<std::string>> files_of_event_;
   std::map<std::string, std::vector<Coverage>> by_host_;
 };
 

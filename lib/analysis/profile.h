@@ -96,6 +96,7 @@ struct Profile {
     u16 slice = 0;  // which of `slices` equal parts of `times`
     ThreadState state = ThreadState::Running;
     Weight weight;
+    double squared_periods = 0;  // summed over its samples; 0 takes their periods to be equal
   };
 
   std::vector<Event> events;  // in the recording's order, without those that only track processes

@@ -67,6 +67,7 @@ void SampleCounter::count_pending(const Batch& batch) {
     Count& count = counts_.emplace(key_of_count(*pending.chain, pending.setting)).first;
     ++count.samples;
     count.period += pending.period;
+    count.squared_periods += static_cast<double>(pending.period) * static_cast<double>(pending.period);
   }
   pending_.clear();
 }
@@ -128,6 +129,7 @@ void SampleCounter::move_entries_to(std::span<Profile::Entry> entries) {
     const u64 both = key.high - 1;
     *entry = blanks[static_cast<u32>(both)];
     entry->stack = stack_of_chain_[both >> 32];
+    entry->squared_periods = count.squared_periods;
     entry++->weight = {count.samples, count.period};
   });
 }

@@ -50,6 +50,7 @@ class SampleCounter {
   struct Count {
     u64 samples = 0;
     u64 period = 0;
+    double squared_periods = 0;
   };
 
   void take_sample(Record record);

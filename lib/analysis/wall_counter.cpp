@@ -1,5 +1,7 @@
 #include "analysis/wall_counter.h"
 
+#include <set>
+
 namespace prof {
 namespace {
 
@@ -16,6 +18,8 @@ void share_running_time(std::span<Profile::Entry> entries) {
   const u64 explained_ns = std::min(ran_ns, sampled_ns);
   // Rounding the sums so far, and not each entry, keeps the whole exact.
   u64 so_far_ns[2] = {0, 0};
+  std::set<std::pair<u32, u32>>
+      counted;  // what is left over counts once for each CPU and cgroup, and not for each slice
   for (Profile::Entry& entry : entries) {
     const bool sampled = entry.stack != kNoWaitStack;
     const auto scaled = [&](u64 ns) {
@@ -23,7 +27,8 @@ void share_running_time(std::span<Profile::Entry> entries) {
     };
     const u64 before_ns = std::exchange(so_far_ns[sampled], so_far_ns[sampled] + entry.weight.period);
     entry.weight.period = scaled(so_far_ns[sampled]) - scaled(before_ns);
-    if (!sampled) entry.weight.samples = 1;
+    if (!sampled)
+      entry.weight.samples = entry.weight.period != 0 && counted.emplace(entry.cpu, entry.cgroup).second ? 1 : 0;
   }
 }
 
@@ -75,12 +80,13 @@ void WallCounter::add_spell(const Spell& spell) {
           spell.cgroup, options_.keep_cpu ? spell.cpu : kNoCpu,
           spell.stack,  0,
           spell.state};
+  u64 count = 1;  // however many slices it reaches
   for (const TimeRange& range : times_) {
     const u64 end_ns = std::min(spell.to_ns, range.last_ns + 1);
     for (u64 from_ns = std::max(spell.from_ns, range.first_ns); from_ns < end_ns;) {
       key.slice = slice_at(from_ns);
       const u64 to_ns = std::min(end_ns, start_of_slice(key.slice + 1U));
-      weights_[key] += {1, to_ns - from_ns};
+      weights_[key] += {std::exchange(count, 0), to_ns - from_ns};
       from_ns = to_ns;
     }
   }

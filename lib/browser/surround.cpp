@@ -61,9 +61,8 @@ ScreenLine event_line(BrowserScope& scope, size_t width) {
   const Profile::Event& event = events[scope.event()];
   line.add(" Event: ").add(event.name + (event.cgroup.empty() ? "" : " in cgroup " + event.cgroup), Ink::Strong);
   if (events.size() > 1) line.add(fmt::format(" ({} of {}, Tab)", scope.event() + 1, events.size()), Ink::Accent);
-  const u64 period = scope.event_weight().period;
-  line.add(fmt::format(", {}, {}", count_of(scope.event_weight().samples, "sample"),
-                       event.wall ? format_wall_time(period) : "count " + format_count(period)));
+  line.add((event.wall ? ", summed over threads: " : ", ") + describe_weight(event, scope.event_weight()));
+  if (!event.wall) line.add(", count " + format_count(scope.event_weight().period));
   return line;
 }
 

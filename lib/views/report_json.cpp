@@ -5,11 +5,6 @@
 namespace prof {
 namespace {
 
-void write_ratio(JsonWriter& json, std::string_view key, u64 part, u64 whole) {
-  json.key(key);
-  whole == 0 ? json.null() : json.value(static_cast<double>(part) / static_cast<double>(whole));
-}
-
 void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping, bool has_calls) {
   json.begin_object();
   bool has_host = has_sort_key(grouping.keys, "host");
@@ -31,12 +26,18 @@ void write_row(JsonWriter& json, const Table& table, const Table::Row& row, cons
 
 void write_quality(JsonWriter& json, const Quality& quality) {
   json.key("quality").begin_object().field("summary", summarize(quality));
-  json.field("samples", quality.kept).field("lost", quality.lost).field("chosen_samples", quality.chosen);
-  write_ratio(json, "whole_stacks", quality.whole, quality.with_stacks);
-  write_ratio(json, "cut_stacks", quality.cut, quality.with_stacks);
+  json.field("samples", quality.kept).field("lost", quality.lost).key("chosen_samples");
+  quality.wall ? json.null() : json.value(quality.chosen);
+  const auto write_share = [&](std::string_view key, u64 EventQuality::*part, u64 EventQuality::*whole) {
+    json.key(key);
+    quality.sum(whole) == 0 ? json.null() : json.value(quality.sum(part) / quality.sum(whole));
+  };
+  write_share("whole_stacks", &EventQuality::whole, &EventQuality::with_stacks);
+  write_share("cut_stacks", &EventQuality::cut, &EventQuality::with_stacks);
+  if (quality.wall) write_share("without_stacks", &EventQuality::stackless, &EventQuality::with_stacks);
   json.field("frame_pointers_only", quality.plain_walk);
-  write_ratio(json, "named_samples", quality.named, quality.chosen);
-  write_ratio(json, "unnamed_callers", quality.unnamed_callers, quality.with_stacks);
+  write_share("named_samples", &EventQuality::named, &EventQuality::all);
+  write_share("unnamed_callers", &EventQuality::unnamed_callers, &EventQuality::with_stacks);
   json.field("kernel_hidden", quality.kernel_hidden).field("cpu_clock_fallback", quality.clock_fallback);
   json.field("too_few_samples", quality.too_few_samples).key("margin_points");
   quality.margin ? json.value(*quality.margin) : json.null();

@@ -190,18 +190,21 @@ void write_warning(Sink& out, const Notice& notice) {
 }
 
 void write_event_heading(Sink& out, const Profile::Event& event, Weight unfiltered, bool relative) {
-  out.print("# Samples: {} of event '{}'{}\n", format_count(unfiltered.samples), printable(event.name),
-            event.cgroup.empty() ? "" : " in cgroup " + printable(event.cgroup));
+  const std::string name =
+      fmt::format("'{}'{}", printable(event.name), event.cgroup.empty() ? "" : " in cgroup " + printable(event.cgroup));
   if (event.wall) {
-    out.print("# Wall time: {}, summed over threads\n", format_wall_time(unfiltered.period));
+    out.print("# Event: {}\n# Wall time: {}, summed over threads\n", name, format_wall_time(unfiltered.period));
   } else {
+    out.print("# Samples: {} of event {}\n", format_count(unfiltered.samples), name);
     out.print("# Event count{}: {}\n", event.exact ? "" : " (approx.)", unfiltered.period);
   }
   if (event.total == unfiltered) return;
   std::string share;
   append_share(share, event.total.period, unfiltered.period, false);
-  out.print("# The filters keep {} ({}); shares are of {}\n", count_of(event.total.samples, "sample"), share,
-            relative ? "those" : "all samples");
+  out.print("# The filters keep {} ({}); shares are of {}\n", describe_weight(event, event.total), share,
+            relative     ? "those"
+            : event.wall ? "all the time"
+                         : "all samples");
 }
 
 void write_text_report(Sink& out, const Report& report, const ReportOptions& options) {

@@ -28,6 +28,10 @@ void write_state_times(JsonWriter& json, const ThreadTimes& times) {
 
 std::string format_wall_time(u64 ns) { return fmt::format("{:.3f} s", static_cast<double>(ns) / kNsPerSecond); }
 
+std::string describe_weight(const Profile::Event& event, Weight weight) {
+  return event.wall ? format_wall_time(weight.period) : count_of(weight.samples, "sample");
+}
+
 void write_thread_times(Sink& out, const Profile& profile, u32 event) {
   const std::vector<ThreadTimes> threads = split_thread_times(profile, event);
   const ThreadTimes all = sum_thread_times(threads);

@@ -8,6 +8,8 @@ namespace prof {
 
 // "1.204 s"
 std::string format_wall_time(u64 ns);
+// "120 samples", or for wall time, whose waits are timed and not sampled, "1.204 s".
+std::string describe_weight(const Profile::Event& event, Weight weight);
 
 // As comment lines, for the first few threads.
 void write_thread_times(Sink& out, const Profile& profile, u32 event);

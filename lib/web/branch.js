@@ -56,7 +56,7 @@ export class Branch {
         return;
       }
       for (let child = node + 1; child < end[node]; child = end[child]) {
-        if (this.selection.total.samples[child] !== 0) visit(child, child);
+        if (!this.selection.total.isEmpty(child)) visit(child, child);
       }
     });
     return this.expanded = [...groups.values()].sort(heavierFirst);
@@ -71,7 +71,7 @@ export class Branch {
       remainder.samples += child.samples;
       remainder.period += child.period;
     }
-    return remainder.samples ? remainder : undefined;
+    return remainder.samples || remainder.period ? remainder : undefined;
   }
 
   /** The stacks that go no further. */
@@ -94,7 +94,7 @@ export function rootBranch(selection, inverse, frame) {
     const innermost = new Int32Array(tree.size);
     for (let node = 1; node < tree.size; ++node) {
       innermost[node] = frame < 0 || tree.frame[node] === frame ? node : innermost[tree.parent[node]];
-      if (innermost[node] !== 0 && selection.self.samples[node] !== 0) root.add(innermost[node], node);
+      if (innermost[node] !== 0 && !selection.self.isEmpty(node)) root.add(innermost[node], node);
     }
     return root;
   }

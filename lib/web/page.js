@@ -261,7 +261,7 @@ class Page {
       const merged = box.branch ? box.branch.children().length : box.merged;
       return {label: `[${countOf(merged, 'narrow frame')}]`, fill: this.palette.rest};
     }
-    if (!frame) return {label: box.weight.samples ? 'all' : 'no samples', fill: this.palette.mark};
+    if (!frame) return {label: box.weight.samples || box.weight.period ? 'all' : 'no samples', fill: this.palette.mark};
     const matched = this.matches && this.matches[box.branch.frame];
     return {
       label: box.parent ? frame.shown : `${this.inverse ? 'Callers' : 'Callees'} of ${frame.shown}`,

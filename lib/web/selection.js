@@ -8,7 +8,8 @@ import {countOf, formatDuration} from './dom.js';
  * @property {number} from the first slice
  * @property {number} to the slice after the last
  *
- * @typedef {{samples: number, period: number}} Weight shares are shares of the period
+ * @typedef {{samples: number, period: number}} Weight shares are shares of the period. A wait counts as a sample
+ *     only in the slice where it starts, so later slices have a period without one.
  */
 
 export class Weights {
@@ -22,6 +23,11 @@ export class Weights {
   add(index, source, from) {
     this.samples[index] += source.samples[from];
     this.period[index] += source.period[from];
+  }
+
+  /** @param {number} index */
+  isEmpty(index) {
+    return this.samples[index] === 0 && this.period[index] === 0;
   }
 
   /** @param {number} index */
@@ -89,13 +95,13 @@ export class Selection {
     const total = new Weights(frames.length);
     const countedUntil = new Int32Array(frames.length);
     for (let node = 1; node < tree.size; ++node) {
-      if (this.total.samples[node] === 0) continue;
+      if (this.total.isEmpty(node)) continue;
       const frame = tree.frame[node];
       if (node >= countedUntil[frame]) {
         total.add(frame, this.total, node);
         countedUntil[frame] = tree.end[node];
       }
-      if (this.self.samples[node] === 0) continue;
+      if (this.self.isEmpty(node)) continue;
       let real = node;
       while (frames[tree.frame[real]].inlined) real = tree.parent[real];
       self.add(tree.frame[real], this.self, node);
@@ -130,6 +136,6 @@ export class Selection {
   /** @param {Weight} weight */
   describe({samples, period}) {
     const amount = this.event.nanoseconds ? formatDuration(period) : countOf(period, 'event');
-    return `${countOf(samples, 'sample')}, ${amount}`;
+    return this.event.wall ? amount : `${countOf(samples, 'sample')}, ${amount}`;
   }
 }

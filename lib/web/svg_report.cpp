@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "views/share.h"
+#include "views/wall_view.h"
 #include "web/assets.h"
 #include "web/flame_model.h"
 #include "web/web_report.h"
@@ -136,7 +137,7 @@ class SvgDrawing {
   }
 
   // The root is at the top, or one deep stack would push all that is wide off the screen.
-  void graph(std::span<const SvgBox> boxes) {
+  void graph(const Profile::Event& event, std::span<const SvgBox> boxes) {
     const u64 whole = boxes.front().weight.period;
     const double scale = kSvgGraphWidth / static_cast<double>(std::max<u64>(whole, 1));
     skip();
@@ -146,7 +147,7 @@ class SvgDrawing {
       append_share(share, box.weight.period, whole, false);
       body_.print("<g class=\"{}\"><title>{}{} ({}, {})</title>", svg_classes(box),
                   xml_text(box.frame ? box.frame->full : other), box.frame && box.frame->inlined ? kInlinedMark : "",
-                  count_of(box.weight.samples, "sample"), share);
+                  describe_weight(event, box.weight), share);
       rectangle(kSvgMargin + scale * static_cast<double>(box.start), height_ + box.depth * kSvgRowHeight,
                 scale * static_cast<double>(box.weight.period), box.frame ? box.frame->shown : other);
     }
@@ -201,13 +202,13 @@ void write_svg_report(Sink& out, const Report& report, const WebOptions& options
     drawing.skip();
     drawing.line("heading",
                  printable(fmt::format("{}{}: {}", event.name, event.cgroup.empty() ? "" : " in " + event.cgroup,
-                                       count_of(event.total.samples, "sample"))));
+                                       describe_weight(event, event.total))));
     if (event.total != report.unfiltered[index]) {
       std::string share;
       append_share(share, event.total.period, report.unfiltered[index].period, false);
       drawing.line("note", fmt::format("The filters keep {} of the event; shares are of that part.", share));
     }
-    if (event.total.samples != 0) drawing.graph(lay_out_boxes(profile, model, index));
+    if (event.total.samples != 0) drawing.graph(event, lay_out_boxes(profile, model, index));
   }
   drawing.write(out);
 }

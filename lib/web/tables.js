@@ -100,7 +100,7 @@ export class Tables {
     /** @type {FunctionRow[]} */
     const rows = [];
     selection.profile.frames.forEach((frame, id) => {
-      if (frame.kind === Kind.mark || functions.total.samples[id] === 0 || (matches && !matches[id])) return;
+      if (frame.kind === Kind.mark || functions.total.isEmpty(id) || (matches && !matches[id])) return;
       rows.push({id, frame, self: functions.self.at(id), total: functions.total.at(id)});
     });
     const {key} = COLUMNS[this.column];
@@ -153,7 +153,7 @@ export class Tables {
     const rows = listed.map((child) => this.functionRow(child.frame, figureCells(child, root), []));
     const ended = root.ended();
     const heavier = listed.filter((child) => child.period > ended.period).length;
-    if (ended.samples) rows.splice(heavier, 0, plainRow(ended, endLabel));
+    if (ended.samples || ended.period) rows.splice(heavier, 0, plainRow(ended, endLabel));
     const rest = root.child(remainderFrame(listed.length));
     if (rest) rows.push(plainRow(rest, `[${formatCount(rest.children().length)} more]`));
     body.replaceChildren(...rows);

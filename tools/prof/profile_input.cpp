@@ -136,10 +136,7 @@ Result<SelectedProfile> select_from_one(const Recording& recording, const Profil
   Filtered filtered = apply_filter(profile, input.filter);
   if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));
   if (merge_failed) filtered.unmatched.push_back({"--hybrid-merge found no event recorded on several types of core"});
-  // In wall time each wait is a sample, whether or not the kernel took one.
-  u64 kept = wall ? 0 : recording.survey().samples;
-  for (const Weight& total : filtered.totals_before) kept += wall ? total.samples : 0;
-  Quality quality = assess_quality(profile, kept);
+  Quality quality = assess_quality(profile, recording.survey().samples);
   std::optional<Episode> episode = find_episode(recording);
   Reclaim reclaim = episode ? find_reclaim(profile) : Reclaim();
   if (input.max_stack) limit_stack_depth(profile, *input.max_stack);

@@ -124,6 +124,26 @@ TEST(Quality, ALabelIsNoNameEvenForACaller) {
   EXPECT_EQ(quality.named, 100U);
 }
 
+TEST(Quality, OneLongWaitIsEnoughForAWarning) {
+  Profile profile = with_chains({{"f main", 1000}, {"pause@libc.so.6", 1}}, StackEnd::Asleep);
+  profile.events[0].wall = true;
+  profile.entries[1].weight.period = 90'000;
+  profile.events[0].total.period = 100'000;
+  EXPECT_TRUE(quality_of(profile).shortfalls.empty());
+  profile.entries[1].state = ThreadState::Sleep;
+  const Quality quality = assess_quality(profile, 3000);
+  EXPECT_TRUE(summarize(quality).starts_with("3,000 samples, none lost; 10.0% whole stacks;"));
+  EXPECT_TRUE(quality.shortfalls.at(0).notice.message.starts_with("90.0% of stacks are cut in libc.so.6"));
+}
+
+TEST(Quality, AddsPeriodsOnlyOfLikeEvents) {
+  Profile profile = ProfileBuilder().add("f", 100).add("0x10", 100, {.event = 1}).profile;
+  profile.events[0].total.period = profile.entries[0].weight.period = 9 * profile.entries[1].weight.period;
+  EXPECT_TRUE(contains(summarize(quality_of(profile)), "90.0% named"));
+  profile.events[1].name = "page-faults";
+  EXPECT_TRUE(contains(summarize(quality_of(profile)), "50.0% named"));
+}
+
 TEST(Quality, SaysOnceThatTheKernelWasHidden) {
   Profile profile = with_chains({{"f main", 100}});
   profile.kernel_hidden = true;
