@@ -19,7 +19,7 @@ endif
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
-PACKAGES := capstone libdw libelf libzstd liblzma zlib fmt libxxhash libtraceevent ncursesw absl_flat_hash_map absl_flat_hash_set
+PACKAGES := capstone libbpf libdw libelf libzstd liblzma zlib fmt libxxhash libtraceevent ncursesw absl_flat_hash_map absl_flat_hash_set
 # libipt is optional, and only for x86. `make LIBIPT=` builds without it.
 LIBIPT ?= $(shell $(CXX) $(CPPFLAGS) -E -include intel-pt.h -x c++ /dev/null >/dev/null 2>&1 && echo yes)
 IPT_FLAGS := $(if $(LIBIPT),-DPROF_LIBIPT)

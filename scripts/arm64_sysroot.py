@@ -10,7 +10,7 @@ from guest_image import Apt, ImageError, output_of
 
 def unpack_libraries(scratch: Path, root: Path) -> None:
     needed = output_of(Path(__file__).resolve().with_name("dependencies"), "list", "build").decode().split()
-    libraries = [package for package in needed if package.endswith("-dev")]
+    libraries = [package for package in needed if package.endswith("-dev") and package != "libipt-dev"]
     apt = Apt(scratch, "arm64")
     plan = output_of("apt-get", *apt.options, "--simulate", "--no-install-recommends", "install", "libstdc++6",
                      *libraries)
