@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "host/cgroups.h"
 #include "host/processes.h"
 #include "records/sideband.h"
 #include "records/stored_notices.h"
@@ -46,9 +45,9 @@ class Describer {
       const u32 parent = tid == id ? static_cast<u32>(status->parent_pid) : id;
       const std::optional<std::string> name = tid == id ? status->name : read_task_name(roots_, pid, thread);
       if (!name) continue;
-      add(TaskRecord{.pid = id, .parent_pid = parent, .tid = tid, .parent_tid = parent, .already_running = true}, id,
-          tid);
-      add(CommRecord{id, tid, *name}, id, tid);
+      add(TaskRecord{false, id, parent, tid, parent, time_ns_, true}, id, tid);
+      // Later on, an earlier process may have had its id, and an exec ends that one's mappings.
+      add(CommRecord{id, tid, *name, time_ns_ != 0 && tid == id}, id, tid);
     }
     const Result<std::vector<ProcessMapping>> mappings = read_mappings(roots_, pid);
     if (!mappings) return mappings.error().errno_value != EACCES && mappings.error().errno_value != EPERM;
@@ -58,10 +57,9 @@ class Describer {
 
   void outsiders() { add(CommRecord{0, 0, kOutsiders}, 0, 0); }
 
-  void cgroups() {
-    const Result<CgroupTree> tree = CgroupTree::find(roots_);
-    if (!tree) return;
-    for (const Cgroup& cgroup : tree->all()) add(CgroupRecord{cgroup.id, cgroup.path}, 0, 0);
+  void cgroups(std::optional<std::vector<Cgroup>> chosen) {
+    if (const Result<CgroupTree> tree = CgroupTree::find(roots_); tree && !chosen) chosen = tree->all();
+    for (const Cgroup& cgroup : chosen.value_or(std::vector<Cgroup>())) add(CgroupRecord{cgroup.id, cgroup.path}, 0, 0);
   }
 
  private:
@@ -106,28 +104,30 @@ class Describer {
 
 }  // namespace
 
-AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Target& target, const Roots& roots) {
+Residents residents_of(const Target& target, const Roots& roots) {
+  if (target.kind == Target::Kind::CpuWide) return {.processes = list_processes(roots), .whole_machine = true};
+  std::set<int> pids;
+  for (const TargetThread& thread : target.threads) pids.insert(thread.pid);
+  return {{pids.begin(), pids.end()}};
+}
+
+AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Residents& residents,
+                                        const Roots& roots) {
   AlreadyRunning described;
   Describer describer(side_band, roots, described.records);
   described.modules = read_kernel_modules(roots);
   describer.kernel(described.modules);
-  if (side_band.attr.cgroup) describer.cgroups();
-
-  std::set<int> pids;
-  for (const TargetThread& thread : target.threads) pids.insert(thread.pid);
-  if (target.kind == Target::Kind::CpuWide) {
-    for (const int pid : list_processes(roots)) pids.insert(pid);
-    if (in_nested_pid_namespace(roots)) {
-      describer.outsiders();
-      described.notices.push_back(
-          {fmt::format("tasks outside this PID namespace cannot be told apart: they are shown with idle time as {}, "
-                       "and their own code has no names",
-                       kOutsiders),
-           "record on the host, or in a container that shares its PIDs (docker run --pid=host)"});
-    }
+  if (side_band.attr.cgroup) describer.cgroups(residents.cgroups);
+  if (residents.whole_machine && in_nested_pid_namespace(roots)) {
+    describer.outsiders();
+    described.notices.push_back(
+        {fmt::format("tasks outside this PID namespace cannot be told apart: they are shown with idle time as {}, "
+                     "and their own code has no names",
+                     kOutsiders),
+         "record on the host, or in a container that shares its PIDs (docker run --pid=host)"});
   }
   std::vector<int> closed;
-  for (const int pid : pids) {
+  for (const int pid : residents.processes) {
     if (!describer.process(pid)) closed.push_back(pid);
   }
   if (!closed.empty()) {
@@ -138,6 +138,10 @@ AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Ta
          "that needs CAP_SYS_PTRACE, and a security module may refuse even root"});
   }
   return described;
+}
+
+void describe_process(const RecordedEvent& side_band, int pid, u64 time_ns, const Roots& roots, Buffer& out) {
+  Describer(side_band, roots, out, time_ns).process(pid);
 }
 
 Buffer describe_new_modules(const RecordedEvent& side_band, u64 time_ns, std::vector<KernelModule>& known,

@@ -2,7 +2,14 @@
 
 namespace prof {
 
+CopySize::CopySize(EventSet& events)
+    : events_(events), has_twins_(std::ranges::any_of(events.events(), [&](const OpenEvent& event) {
+        const std::optional<size_t> own = event.spec.twin_of;
+        return own && event.spec.attr.sample_stack_user != events.events()[*own].spec.attr.sample_stack_user;
+      })) {}
+
 void CopySize::learn(const CopyEvidence& evidence) {
+  if (!has_twins_) return;
   const std::lock_guard lock(mutex_);
   streak_ = evidence.large_needed ? 0 : streak_ + evidence.small_sufficed;
   const bool small = small_ ? !evidence.large_needed : streak_ >= streak_needed_;

@@ -23,7 +23,7 @@ struct CopyEvidence {
 // Any thread may use it.
 class CopySize {
  public:
-  explicit CopySize(EventSet& events) : events_(events) {}
+  explicit CopySize(EventSet& events);
 
   void learn(const CopyEvidence& evidence);
   // Now and then. A task that is forking during a handover can inherit the old state, so it is made again.
@@ -31,6 +31,7 @@ class CopySize {
 
  private:
   EventSet& events_;
+  const bool has_twins_;
   std::mutex mutex_;
   bool small_ = false;
   u64 streak_ = 0;

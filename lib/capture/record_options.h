@@ -31,8 +31,9 @@ struct SamplingOptions {
   bool data_addresses = false;
   bool all_cgroups = false;
   bool switch_events = false;
-  bool wall = false;     // time off the CPU too
-  bool wake_ups = true;  // with that
+  bool per_task = false;  // no CPU is interrupted but for the target
+  bool wall = false;      // time off the CPU too
+  bool wake_ups = true;   // with that
 
   // For a hardware trace.
   std::optional<u64> aux_bytes;  // a power of two

@@ -110,7 +110,7 @@ class Recorder {
     session_.metadata.sample_times = sampler_.tally().totals().sample_times;
     if (wall_) PROF_TRY(writer_.attach(wall_->finish(used, session_.metadata.sample_times)));
     PROF_TRY(writer_.attach(sampler_.tracker().name(used)));
-    sampler_.warn(vanished_cgroups(session_.events));
+    sampler_.warn(vanished_cgroups(session_));
     sampler_.warn(explain_unsampled_time(session_.events, sampler_.tally().totals()));
     return writer_.finish(session_.metadata);
   }

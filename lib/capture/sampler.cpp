@@ -8,8 +8,8 @@
 namespace prof {
 namespace {
 
-// How long stacks may go on being cut by a small copy before the large one is back.
-constexpr u64 kCopySizeReactionNs = 40 * kNsPerMs;
+// How long it may take to see that the other twin is needed, as when a small copy cuts stacks.
+constexpr u64 kTwinReactionNs = 40 * kNsPerMs;
 // Power management may take CPUs offline all day, and a flight recorder runs for months.
 constexpr size_t kMostStoredCpuNotices = 32;
 
@@ -28,16 +28,21 @@ Sampler::Sampler(Session& session, const Roots& roots, StackStages::Options opti
       roots_(roots),
       tell_(std::move(tell)),
       tracker_(session.metadata, roots),
-      stacks_(session.opened, tracker_, copy_size_, options) {}
+      stacks_(session.opened, tracker_, copy_size_, options) {
+  if (TargetFilter::is_needed(session)) filter_.emplace(session, roots);
+}
 
 Status Sampler::start(Destination destination) {
   destination_ = std::move(destination);
   Pipeline::Stages stages{[this](RingFamily family) { return make_stages(family); }, [this] { return finish_round(); }};
-  if (session_.events.events().size() > session_.opened.size()) stages.sample_patience_ns = kCopySizeReactionNs;
+  if (std::ranges::any_of(session_.events.events(),
+                          [](const OpenEvent& event) { return event.spec.twin_of.has_value(); }))
+    stages.sample_patience_ns = kTwinReactionNs;
   stages.events = &session_.opened;
   pipeline_ = PROF_TRY(Pipeline::start(session_.events.rings(), std::move(stages), usable_cpus()));
   PROF_TRY(session_.events.start_tracking());
-  const AlreadyRunning running = describe_already_running(session_.opened.all().back(), session_.target, roots_);
+  const Residents residents = filter_ ? PROF_TRY(filter_->begin()) : residents_of(session_.target, roots_);
+  const AlreadyRunning running = describe_already_running(session_.opened.all().back(), residents, roots_);
   PROF_TRY(destination_.already_running(tracker_.add_already_running(running.records)));
   warn(running.notices);
   warn(explain_hidden_addresses(session_.opened, roots_));
@@ -45,6 +50,7 @@ Status Sampler::start(Destination destination) {
   session_.run.watch_machine([this](std::span<const Notice> notices) { follow_machine(notices); });
   if (destination_.tracking_started) PROF_TRY(destination_.tracking_started());
   pipeline_->allow_rounds();
+  task_cost_.emplace(session_.events, session_.target, session_.kernel, roots_);
   return session_.run.start(session_.events);
 }
 
@@ -55,6 +61,7 @@ Status Sampler::stop() {
   session_.run.look_at_machine();
   session_.run.watch_machine({});
   PROF_TRY(pipeline_->finish());
+  if (task_cost_) warn(task_cost_->explain(tally_.totals().tasks_started));
   return modules_stored_;
 }
 
@@ -82,14 +89,17 @@ void Sampler::warn(std::span<const Notice> notices) {
 }
 
 std::unique_ptr<RecordConsumer> Sampler::make_stages(RingFamily family) {
-  std::unique_ptr<RecordConsumer> last = tally_.make_stage(family, destination_.make_stage(family));
-  return make_former_ids_stage(
-      session_.events, session_.opened,
-      family == kSideBandRings ? tracker_.make_stage(std::move(last)) : stacks_.make_stage(std::move(last)));
+  std::unique_ptr<RecordConsumer> stages = tally_.make_stage(family, destination_.make_stage(family));
+  stages = family == kSideBandRings ? tracker_.make_stage(std::move(stages))
+                                    : stacks_.make_stage(hit_budget_.make_stage(std::move(stages)));
+  if (filter_) stages = filter_->make_stage(family, std::move(stages));
+  return make_former_ids_stage(session_.events, session_.opened, std::move(stages));
 }
 
 Status Sampler::finish_round() {
   copy_size_.confirm();
+  hit_budget_.refill();
+  if (filter_) PROF_TRY(filter_->finish_round());
   tracker_.finish_round(destination_.needs_past_since_ns ? destination_.needs_past_since_ns() : ~u64{0});
   return destination_.finish_round();
 }

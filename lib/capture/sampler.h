@@ -1,10 +1,13 @@
 // Takes a session's samples as far as finished records: unwound, counted, and with their processes known.
 #pragma once
 
+#include "capture/hit_budget.h"
 #include "capture/pipeline.h"
 #include "capture/session.h"
 #include "capture/stack_stage.h"
 #include "capture/tally.h"
+#include "capture/target_filter.h"
+#include "capture/task_event_cost.h"
 #include "host/kernel_layout.h"
 
 namespace prof {
@@ -49,6 +52,9 @@ class Sampler {
   Destination destination_;
   Tally tally_{session_.opened};
   CopySize copy_size_{session_.events};
+  HitBudget hit_budget_{session_.events, session_.metadata.events};
+  std::optional<TargetFilter> filter_;
+  std::optional<TaskEventCost> task_cost_;
   Tracker tracker_;
   StackStages stacks_;
   std::vector<KernelModule> modules_;

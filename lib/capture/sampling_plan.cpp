@@ -4,6 +4,7 @@
 #include <map>
 
 #include "capture/copy_size.h"
+#include "capture/hit_budget.h"
 #include "events/ibs_rules.h"
 #include "unwind/unwinder.h"
 
@@ -31,6 +32,10 @@ constexpr u64 kLeastSideBandRing = 16 * kKiB;
 // About 250 short-lived processes.
 constexpr u64 kSideBandRing = 256 * kKiB;
 
+// Waking the reader costs the task that wrote the record an interrupt. This is less than any mapping's record, which
+// must be read at once, and more than that of a fork or an exit, which need not be.
+constexpr u64 kSideBandWakeBytes = 110;
+
 constexpr u32 kBurstStackCopy = 8 << 10;
 // Twins double the descriptors that sampling needs.
 constexpr size_t kMostTwinCounters = 4096;
@@ -45,11 +50,20 @@ constexpr std::string_view kOwnArchitecture;
 
 size_t pages_in(u64 bytes) { return std::max<size_t>(bytes / page_size(), 1); }
 
-bool counts_hits(const Attr& attr) { return attr.type == PERF_TYPE_TRACEPOINT || attr.type == PERF_TYPE_BREAKPOINT; }
+bool counts_hits(const Attr& attr) {
+  return attr.type == PERF_TYPE_TRACEPOINT || attr.type == PERF_TYPE_BREAKPOINT ||
+         (attr.type == PERF_TYPE_SOFTWARE && !is_clock(attr));
+}
 
 // Nothing bounds the rate of a software event or tracepoint that is sampled by count.
-bool comes_in_bursts(const Attr& attr) {
-  return !attr.freq && !is_clock(attr) && (counts_hits(attr) || attr.type == PERF_TYPE_SOFTWARE);
+bool comes_in_bursts(const Attr& attr) { return !attr.freq && counts_hits(attr); }
+
+// Whether HitBudget decides its rate. A group's members can only be handed over together.
+bool is_on_budget(std::span<const EventSpec> specs, size_t index, const SamplingOptions& options) {
+  const Attr& attr = specs[index].attr;
+  const bool grouped = specs[index].in_group || (index + 1 < specs.size() && specs[index + 1].in_group);
+  return attr.type == PERF_TYPE_SOFTWARE && counts_hits(attr) && !is_dummy(attr) && attr.sample_period == 0 &&
+         !options.frequency && !options.period && !grouped && !specs[index].leader_samples;
 }
 
 void set_rate(Attr& attr, const SamplingOptions& options) {
@@ -113,6 +127,14 @@ void add_twins(std::vector<EventSpec>& specs, const Target& target) {
   }
 }
 
+void add_sparse_twin(std::vector<EventSpec>& specs, size_t index) {
+  specs[index].attr.sample_type &= ~u64{PERF_SAMPLE_PERIOD};
+  EventSpec twin = specs[index];
+  twin.twin_of = index;
+  twin.attr.sample_period = kSparsePeriod;
+  specs.push_back(std::move(twin));
+}
+
 void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups) {
   Attr& attr = spec.attr;
   set_common(spec, options, kSampleRings);
@@ -153,14 +175,12 @@ EventSpec side_band_event(const SamplingOptions& options, const Target& target, 
   attr.sample_period = 1;
   attr.exclude_kernel = attr.exclude_hv = 1;
   attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
-  // Asked for build-ids, older kernels also flag other profilers' records of the same mapping as holding one. So a
-  // recording of the whole machine identifies files by their inodes.
-  attr.build_id = target.kind != Target::Kind::CpuWide;
+  attr.build_id = 1;
   // perf reads unwind tables through the mappings that hold them.
   attr.mmap_data = options.data_addresses || options.keep_stacks;
   attr.cgroup = cgroups;
   // A process may map its code on one CPU, or outside a cgroup, and be sampled on or in another.
-  spec.whole_machine = target.kind == Target::Kind::CpuWide;
+  if (target.kind == Target::Kind::CpuWide) watch_whole_machine(spec);
   spec.tracking = true;
   return spec;
 }
@@ -185,18 +205,32 @@ u64 expected_rate(const Attr& attr) {
   return std::min<u64>(rate, 1'000'000);
 }
 
+// Asked for build-ids, older kernels also flag other profilers' records of the same mapping as holding one. So it then
+// identifies files by their inodes.
+void watch_whole_machine(EventSpec& side_band) {
+  side_band.whole_machine = true;
+  side_band.attr.build_id = 0;
+}
+
 SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target) {
   const bool cgroups =
       options.all_cgroups || std::any_of(specs.begin(), specs.end(), [](const EventSpec& spec) { return spec.cgroup; });
   u64 largest_copy = 0;
+  std::vector<size_t> on_budget;
+  for (size_t index = 0; index < specs.size(); ++index) {
+    if (is_on_budget(specs, index, options)) on_budget.push_back(index);
+  }
   for (EventSpec& spec : specs) {
     if (!spec.ring) set_sampling(spec, options, cgroups);
     largest_copy = std::max<u64>(largest_copy, spec.attr.sample_stack_user);
   }
   set_leader_sampling(specs);
-  specs.front().attr.context_switch = options.switch_events;
   for (EventSpec& spec : specs) {
-    if (options.wall && is_clock(spec.attr)) spec.attr.context_switch = 1;
+    // On a hybrid CPU the first event is one for each type of core.
+    const EventSpec& first = specs.front();
+    const bool is_first = &spec == &first || (spec.one_core_type && spec.typed_position == first.typed_position &&
+                                              spec.cgroup == first.cgroup);
+    spec.attr.context_switch = (options.switch_events && is_first) || (options.wall && is_clock(spec.attr));
   }
 
   // A ring too small for two of its samples would lose nearly all of them.
@@ -204,6 +238,7 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
   const size_t pages =
       std::max(options.ring_pages.value_or(sample_ring_pages(specs, options, target)), room_for_copies);
   if (!options.stack_copy_bytes && !options.left_running) add_twins(specs, target);
+  for (const size_t index : on_budget) add_sparse_twin(specs, index);
   SamplingPlan plan{std::move(specs)};
   plan.specs.push_back(side_band_event(options, target, cgroups));
   // Its samples hold data addresses. One that stands in for a precise counter is seldom wanted for those.
@@ -211,8 +246,9 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
   if (std::any_of(plan.specs.begin(), plan.specs.end(), samples_data)) plan.specs.back().attr.mmap_data = 1;
   plan.rings = {{.data_pages = pages, .least_data_pages = std::min(pages, pages_in(kLeastRing)), .wake_share = 0.25},
                 {.data_pages = std::max(pages_in(kSideBandRing), options.ring_pages.value_or(0) / 2),
-                 .least_data_pages = pages_in(kLeastSideBandRing),
-                 .wake_share = 0}};
+                 .least_data_pages = pages_in(kLeastSideBandRing)}};
+  RingPlan& side_band = plan.rings[kSideBandRings];
+  side_band.wake_share = double{kSideBandWakeBytes} / static_cast<double>(side_band.data_pages * page_size());
   for (RingPlan& ring : plan.rings) ring.shrinks_quietly = !options.ring_pages;
   const auto reads_group = [](const EventSpec& spec) { return spec.attr.sample_type & PERF_SAMPLE_READ; };
   if (std::any_of(plan.specs.begin(), plan.specs.end(), reads_group)) {

@@ -17,6 +17,9 @@ struct SamplingPlan {
 // Samples per second on a busy CPU; a guess, for an event that is not sampled by time.
 u64 expected_rate(const Attr& attr);
 
+// Makes the side band's event one of every CPU, whatever the target.
+void watch_whole_machine(EventSpec& side_band);
+
 // An event that already has a ring is left as it is.
 SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target);
 

@@ -1,8 +1,9 @@
 #include "capture/session.h"
 
-#include <set>
+#include <unistd.h>
 
 #include "capture/describe.h"
+#include "capture/hit_budget.h"
 #include "capture/stack_stage.h"
 #include "capture/trace_plan.h"
 #include "capture/trace_ring.h"
@@ -25,6 +26,66 @@ void complete_trace(PtTraceInfo& info, EventSet& events, Metadata& metadata) {
   metadata.notices.push_back({"the kernel's clock does not follow the TSC, so the trace has no times",
                               info.per_cpu ? "nor can it be split into threads; record with --per-thread" : ""});
 }
+
+std::vector<Cgroup> cgroups_of(std::span<const EventSpec> specs) {
+  std::vector<Cgroup> cgroups;
+  for (const EventSpec& spec : specs) {
+    if (!spec.cgroup) return {};
+    if (std::ranges::count(cgroups, *spec.cgroup) == 0) cgroups.push_back(*spec.cgroup);
+  }
+  return cgroups;
+}
+
+// Opens the events in the way that harms the target least, of those that this user and this kernel allow.
+class SessionOpener {
+ public:
+  SessionOpener(const RecordOptions& options, const Target& target, EventCatalog& catalog, Kernel& kernel)
+      : options_(options), target_(target), catalog_(catalog), kernel_(kernel) {}
+
+  Result<EventSet> open(const std::vector<EventSpec>& specs) {
+    tracing = PROF_TRY(plan_tracing(specs, options_.sampling, target_, catalog_));
+    if (tracing.info) return open_plan(tracing.sampling, target_);
+    if (std::optional<EventSet> events = open_by_cpu(specs)) return std::move(*events);
+    return open_within_limit(tracing.sampling, target_);
+  }
+
+  TracePlan tracing;
+  ByCpu by_cpu;
+
+ private:
+  Result<EventSet> open_plan(const SamplingPlan& sampling, const Target& target) {
+    const EventPlan plan =
+        PROF_TRY(plan_events(sampling.specs, target, {sampling.rings, options_.measurement.run.delayed()}));
+    return open_events(plan, kernel_, catalog_.roots());
+  }
+
+  // Without twins, and with a side band for each CPU and not each thread, it takes no more descriptors than perf.
+  Result<EventSet> open_within_limit(SamplingPlan sampling, const Target& target) {
+    Result<EventSet> events = open_plan(sampling, target);
+    if (events || events.error().errno_value != EMFILE) return events;
+    std::erase_if(sampling.specs, [](const EventSpec& spec) { return spec.twin_of && !is_sparse_twin(spec); });
+    SamplingPlan frugal = sampling;
+    if (!target.per_thread) watch_whole_machine(frugal.specs.back());
+    events = open_plan(frugal, target);
+    return events ? std::move(events) : open_plan(sampling, target);
+  }
+
+  std::optional<EventSet> open_by_cpu(const std::vector<EventSpec>& specs) {
+    std::optional<ByCpuPlan> plan = plan_by_cpu(specs, tracing.sampling, options_.sampling, target_, catalog_.roots());
+    if (!plan) return std::nullopt;
+    Result<EventSet> events = open_within_limit(plan->sampling, plan->target);
+    // An old kernel's samples do not say which cgroup they are from.
+    if (!events || (target_.kind == Target::Kind::CpuWide && !events->events().back().spec.attr.cgroup))
+      return std::nullopt;
+    by_cpu = std::move(plan->by_cpu);
+    return std::move(*events);
+  }
+
+  const RecordOptions& options_;
+  const Target& target_;
+  EventCatalog& catalog_;
+  Kernel& kernel_;
+};
 
 }  // namespace
 
@@ -51,29 +112,26 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   run_options.catch_sigusr2 |= options.sampling.snapshot;
   Run run = PROF_TRY(Run::prepare(asked.target, run_options, roots));
   Target target = PROF_TRY(resolve_target(asked.target, run.workload_pid(), roots));
-  TracePlan tracing;
-  const auto open = [&](std::vector<EventSpec> specs) -> Result<EventSet> {
-    tracing = PROF_TRY(plan_tracing(std::move(specs), options.sampling, target, catalog));
-    SamplingPlan& sampling = tracing.sampling;
-    const EventPlan plan =
-        PROF_TRY(plan_events(std::move(sampling.specs), target, {sampling.rings, asked.run.delayed()}));
-    return open_events(plan, kernel, roots);
-  };
+  SessionOpener opener(options, target, catalog, kernel);
+  std::optional<size_t> wake_ups;
   const auto open_for_wall_time = [&]() -> Result<EventSet> {
     std::string remedy = "leave out --no-wakeups";
     if (options.sampling.wake_ups) {
       std::vector<EventSpec> specs = paired.specs;
       const Status added = add_wake_up_event(specs, catalog, roots);
-      Result<EventSet> with_wake_ups = added ? open(std::move(specs)) : fail(added.error());
+      Result<EventSet> with_wake_ups = added ? opener.open(specs) : fail(added.error());
+      if (with_wake_ups) wake_ups = paired.specs.size();
       if (with_wake_ups) return with_wake_ups;
       remedy = "they need root, in the host's PID namespace; " + with_wake_ups.error().message;
     }
     paired.notices.push_back({std::string(kNoWakeUpsNotice), remedy});
-    return open(std::move(paired.specs));
+    return opener.open(paired.specs);
   };
-  EventSet events = PROF_TRY(wall ? open_for_wall_time() : open(std::move(paired.specs)));
+  EventSet events = PROF_TRY(wall ? open_for_wall_time() : opener.open(paired.specs));
+  TracePlan& tracing = opener.tracing;
 
   Metadata metadata = PROF_TRY(describe_recording(events, options, target, catalog));
+  share_among_cgroups(opener.by_cpu, paired.specs, metadata);
   for (const auto* notices : {&std::as_const(paired.notices), &std::as_const(target.notices),
                               &std::as_const(tracing.notices), &events.notices()}) {
     metadata.notices.insert(metadata.notices.end(), notices->begin(), notices->end());
@@ -84,29 +142,21 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   for (RecordedEvent& event : metadata.events) {
     if (!options.sampling.keep_stacks) event.attr = unwound_attr(event.attr);
   }
-  return std::make_unique<Session>(Session{std::move(target), std::move(events), std::move(run), std::move(opened),
-                                           std::move(metadata), std::move(tracing.info)});
-}
-
-std::vector<Cgroup> cgroups_of(const EventSet& events) {
-  std::vector<Cgroup> cgroups;
   for (const OpenEvent& event : events.events()) {
-    if (event.spec.tracking) continue;
-    if (!event.spec.cgroup) return {};
-    if (std::find(cgroups.begin(), cgroups.end(), *event.spec.cgroup) == cgroups.end())
-      cgroups.push_back(*event.spec.cgroup);
+    if (is_sparse_twin(event.spec))
+      metadata.events[event.spec.twin_of.value_or(0)].attr.sample_type |= PERF_SAMPLE_PERIOD;
   }
-  return cgroups;
+  return std::make_unique<Session>(Session{std::move(target), std::move(run), std::move(events), std::move(opened),
+                                           std::move(metadata), std::move(tracing.info), cgroups_of(paired.specs),
+                                           wake_ups, std::move(opener.by_cpu), kernel});
 }
 
-std::vector<Notice> vanished_cgroups(const EventSet& events) {
+std::vector<Notice> vanished_cgroups(const Session& session) {
   std::vector<Notice> notices;
-  std::set<u64> checked;
-  for (const OpenEvent& event : events.events()) {
-    const std::optional<Cgroup>& cgroup = event.spec.cgroup;
-    if (!cgroup || !checked.insert(cgroup->id).second || still_exists(*cgroup)) continue;
-    notices.push_back({fmt::format("the cgroup {} was removed during the run", cgroup->name),
-                       "its samples up to then are kept; a new cgroup of the same name is not sampled"});
+  for (const Cgroup& cgroup : session.cgroups) {
+    if (::access(cgroup.directory.c_str(), F_OK) == 0) continue;
+    notices.push_back(
+        {fmt::format("the cgroup {} was removed during the run", cgroup.name), "its samples up to then are kept"});
   }
   return notices;
 }

@@ -61,9 +61,10 @@ std::vector<Notice> explain_unsampled_time(const EventSet& events, const Totals&
   const u64 expected = counted_ns / std::max<u64>(attr.freq ? kNsPerSecond / attr.sample_freq : attr.sample_period, 1);
   const u64 missing = expected - std::min(expected, totals.samples + totals.lost.samples);
   if (missing < kFewestMissingToTell || missing < expected / 4) return {};
-  return {{fmt::format("{}% of the CPU time has no samples, so short-lived tasks are under-counted",
-                       100 * missing / expected),
-           "a task's first sample comes a whole period after it starts; record with -a, or a higher -F"}};
+  return {
+      {fmt::format("{}% of the CPU time has no samples, so short-lived tasks are under-counted",
+                   100 * missing / expected),
+       "a task's first sample comes a whole period after it starts; root's default of sampling each CPU misses none"}};
 }
 
 std::unique_ptr<RecordConsumer> Tally::make_stage(RingFamily family, std::unique_ptr<RecordConsumer> next) {
@@ -79,12 +80,14 @@ void Tally::add(Bytes records, RingFamily family) {
       // Every event of a recording has the same fields up to the time.
       widen(found.sample_times, parse_sample_id(events_[0].attr, record).time_ns);
     } else {
+      found.tasks_started += record.type() == PERF_RECORD_FORK;
       add_losses(found.lost, losses_in(record, family));
       ring_loss += count_in_lost_record(record);
     }
   }
   const std::lock_guard lock(mutex_);
   totals_.samples += found.samples;
+  totals_.tasks_started += found.tasks_started;
   add_losses(totals_.lost, found.lost);
   reported_by_rings_[family] += ring_loss;
   if (found.sample_times) {

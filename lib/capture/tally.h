@@ -12,6 +12,7 @@ namespace prof {
 
 struct Totals {
   u64 samples = 0;
+  u64 tasks_started = 0;
   Losses lost;
   std::optional<TimeRange> sample_times;
 };

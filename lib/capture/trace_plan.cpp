@@ -133,6 +133,7 @@ Result<TracePlan> plan_tracing(std::vector<EventSpec> specs, const SamplingOptio
   std::vector<RingPlan>& rings = plan.sampling.rings;
   if (side_band.context_switch && !options.ring_pages)
     rings[kSideBandRings].data_pages = kSwitchRingBytes / page_size();
+  rings[kSideBandRings].wake_share = 0;
   rings.push_back(trace_ring(options, target));
   const u64 aux_bytes = rings.back().aux_pages * page_size();
   if (options.snapshot_bytes > aux_bytes) {

@@ -95,10 +95,10 @@ Status EventSet::disable() {
   return switch_events(PERF_EVENT_IOC_DISABLE, [](const EventSpec& spec) { return !spec.tracking; });
 }
 
-void EventSet::use_twins(bool twins) {
+void EventSet::use_twins(bool twins, std::optional<size_t> only) {
   const std::lock_guard lock(switches_->mutex);
   for (size_t index = 0; index < events_.size(); ++index) {
-    if (!events_[index].spec.twin_of) continue;
+    if (!events_[index].spec.twin_of || (only && events_[index].spec.twin_of != only)) continue;
     const size_t from = twins ? *events_[index].spec.twin_of : index;
     const size_t to = twins ? index : *events_[index].spec.twin_of;
     switches_->resting[from] = true;

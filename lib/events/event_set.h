@@ -62,8 +62,9 @@ class EventSet {
   // Every event that is not a tracking one, in the tasks that have inherited it too.
   Status enable();
   Status disable();
-  // Puts each twin in the place of its event, or the events back. Unlike the rest, any thread may call it.
-  void use_twins(bool twins);
+  // Puts each twin in the place of its event, or the events back; with `only`, for that event alone. Unlike the rest,
+  // any thread may call it.
+  void use_twins(bool twins, std::optional<size_t> only = std::nullopt);
   // Stop and restart the counters that write to one ring. Neither overrides disable(), and any thread may call them.
   void pause(const OpenRing& ring) { switch_ring(ring, PERF_EVENT_IOC_DISABLE); }
   void resume(const OpenRing& ring) { switch_ring(ring, PERF_EVENT_IOC_ENABLE); }

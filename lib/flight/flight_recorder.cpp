@@ -41,7 +41,7 @@ class FlightRecorder {
         clock_(record.sampling.clock),
         triggers_(std::move(triggers)),
         files_(record.output, flight),
-        memory_(roots, cgroups_of(session.events), flight.before_ns),
+        memory_(roots, session.cgroups, flight.before_ns),
         history_(stored_, history_bytes(session, flight)),
         writer_(session, stored_, history_, record.compression_level),
         sampler_(session, roots, {.note_places = false}, observer.warning) {}
@@ -251,8 +251,7 @@ Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOpti
   record.measurement.run.catch_sigusr2 = true;
 
   const std::unique_ptr<Session> session = PROF_TRY(open_session(record, kernel, roots));
-  Triggers triggers =
-      PROF_TRY(Triggers::open(flight.triggers, cgroups_of(session->events), sampling.clock, kernel, roots));
+  Triggers triggers = PROF_TRY(Triggers::open(flight.triggers, session->cgroups, sampling.clock, kernel, roots));
   for (const Notice& notice : session->metadata.notices) observer.warning(notice);
   FlightOutcome outcome =
       PROF_TRY(FlightRecorder(*session, std::move(triggers), record, flight, roots, observer).run());

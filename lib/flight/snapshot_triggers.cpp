@@ -56,9 +56,8 @@ Result<RecordOutcome> record_triggered_snapshots(RecordOptions options, const Fl
                                                  const Roots& roots, const RecordObserver& observer) {
   options.sampling.snapshot = true;
   const std::unique_ptr<Session> session = PROF_TRY(open_session(options, kernel, roots));
-  SnapshotTriggers triggers(
-      PROF_TRY(Triggers::open(flight.triggers, cgroups_of(session->events), CLOCK_MONOTONIC, kernel, roots)), flight,
-      observer);
+  SnapshotTriggers triggers(PROF_TRY(Triggers::open(flight.triggers, session->cgroups, CLOCK_MONOTONIC, kernel, roots)),
+                            flight, observer);
   return record(*session, options, roots, observer, &triggers);
 }
 

@@ -78,7 +78,7 @@ class LiveProfiler::State {
     Profile profile = sum_slices(slices, std::move(events), *names_);
     profile.hosts = {metadata.hostname};
     profile.kernel_hidden = metadata.kernel_hidden;
-    for (const auto& notices : {metadata.notices, names_->notices(), unsampled_, vanished_cgroups(session_->events)})
+    for (const auto& notices : {metadata.notices, names_->notices(), unsampled_, vanished_cgroups(*session_)})
       profile.notices.insert(profile.notices.end(), notices.begin(), notices.end());
     return {std::move(profile), window, sampler_.tally().totals().lost.samples};
   }

@@ -136,9 +136,13 @@ Status write_folded(Sink& out, const StackExport& source) {
   std::string line;
   u64 carried_ns = kNsPerCount / 2;  // so that the lines add up to the whole, rounded
   const StackRows rows = numbered.rows_of(event);
-  if (source.notices && !source.by_period && !event.wall) warn_of_uneven_periods(rows, event.total, *source.notices);
+  // One sample of a software event that counts hits may stand for many.
+  const Attr& attr = source.profile.events[event.members.front()].attr;
+  const bool by_period = source.by_period || (attr.type == PERF_TYPE_SOFTWARE && !is_clock(attr) && !attr.freq &&
+                                              attr.sample_period == 1 && !event.wall);
+  if (source.notices && !by_period && !event.wall) warn_of_uneven_periods(rows, event.total, *source.notices);
   for (const StackRows::Row& row : rows) {
-    u64 count = source.by_period ? row.period : row.samples;
+    u64 count = by_period ? row.period : row.samples;
     if (event.wall && !source.by_period) {
       count = (carried_ns + row.period) / kNsPerCount;
       carried_ns = (carried_ns + row.period) % kNsPerCount;

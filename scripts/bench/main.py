@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator
 
+import harm
 import reading
 import recording
 import scale
@@ -32,6 +33,9 @@ CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     **{f"record-{mode}": partial(recording.recorder_cost, mode=mode) for mode in recording.GOALS},
     **{f"loss-{mode}": partial(recording.loss, mode=mode) for mode in recording.GOALS},
     **{f"replay-{mode}": partial(recording.replayed_rings, mode=mode) for mode in recording.GOALS},
+    "harm": harm.target_cost,
+    "neighbour": harm.neighbour_cost,
+    "page-faults": harm.page_fault_cost,
     "wall": recording.wall_overhead,
     **{f"scale-{name}": case for name, case in scale.CASES.items()},
 }

@@ -100,9 +100,11 @@ def test_kept_and_lost_add_up_to_what_the_kernel_produced(build, spawn, ending):
 @needs_root
 def test_tasks_too_short_to_sample_are_told_of(build):
     warning = "of the CPU time has no samples"
-    assert warning in prof("record", "-e", "cpu-clock", "-F", 199, "sh", "-c", "seq 600 | xargs -n1 true").stderr
+    short_tasks = ["-e", "cpu-clock", "-F", 199, "sh", "-c", "seq 600 | xargs -n1 true"]
+    assert warning not in prof("record", *short_tasks).stderr
+    assert warning in prof("record", "--per-task", *short_tasks).stderr
     assert warning in prof("report").stdout
-    assert warning not in prof("record", "-e", "cpu-clock", build("split.c"), 0.3).stderr
+    assert warning not in prof("record", "--per-task", "-e", "cpu-clock", build("split.c"), 0.3).stderr
 
 
 @FORMS

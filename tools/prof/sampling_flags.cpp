@@ -147,6 +147,7 @@ void declare_rate_flags(CommandLine& line, SamplingOptions& options) {
               rate_handler(options.frequency, options.period, parse_frequency));
   line.option("-c,--count", "N", "sample every N events",
               rate_handler(options.period, options.frequency, [](std::string_view text) { return parse_rate(text); }));
+  line.flag("--per-task", "interrupt no task but the target's, at a cost to each of its switches", options.per_task);
 }
 
 void declare_sampling_flags(CommandLine& line, SamplingOptions& options) {
