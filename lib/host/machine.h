@@ -12,7 +12,7 @@ struct Machine {
   std::string kernel_release;
   std::string architecture;
   std::string cpu_description;
-  std::string cpu_id;  // "GenuineIntel,6,85,4" on x86: vendor, family, model and stepping
+  std::string cpu_id;  // "GenuineIntel,6,85,4" on x86: vendor, family, model and stepping. On Arm, midr_el1.
   u32 possible_cpus = 0;
   u64 memory_kb = 0;
 };
