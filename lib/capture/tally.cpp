@@ -1,6 +1,7 @@
 #include "capture/tally.h"
 
 #include "base/units.h"
+#include "events/running_time.h"
 #include "records/sideband.h"
 
 namespace prof {
@@ -30,6 +31,30 @@ u64 count_in_lost_record(Record record) {
   return parsed ? std::get<LostRecord>(*parsed).count : 0;
 }
 
+// Each new task starts a whole period from its first sample, so one that lives less than that is never seen. The
+// kernel's count of a clock event shows when that has hidden much of the time.
+std::optional<Notice> explain_short_tasks(const EventSet& events, const Totals& totals) {
+  const OpenEvent& first = events.events().front();
+  const Attr& attr = first.spec.attr;
+  // The count covers user and kernel time, whichever is sampled.
+  if (!is_clock(attr) || attr.exclude_kernel || attr.exclude_user || !attr.inherit || totals.lost.throttles != 0)
+    return {};
+  u64 counted_ns = 0;
+  for (const OpenEvent& event : events.events()) {
+    if (event.spec.tracking) continue;
+    if (&event != &first && event.spec.twin_of != 0U) return {};
+    for (const Counter& counter : event.counters)
+      counted_ns += events.read(event, counter).value_or(CounterValue()).value;
+  }
+  const u64 expected = counted_ns / std::max<u64>(attr.freq ? kNsPerSecond / attr.sample_freq : attr.sample_period, 1);
+  const u64 missing = expected - std::min(expected, totals.samples + totals.lost.samples);
+  if (missing < kFewestMissingToTell || missing < expected / 4) return {};
+  return Notice{
+      fmt::format("{}% of the CPU time has no samples, so short-lived tasks are under-counted",
+                  100 * missing / expected),
+      "a task's first sample comes a whole period after it starts; root's default of sampling each CPU misses none"};
+}
+
 }  // namespace
 
 Losses losses_in(Record record, RingFamily family) {
@@ -46,25 +71,9 @@ void add_losses(Losses& sum, const Losses& more) {
 }
 
 std::vector<Notice> explain_unsampled_time(const EventSet& events, const Totals& totals) {
-  const OpenEvent& first = events.events().front();
-  const Attr& attr = first.spec.attr;
-  // The count covers user and kernel time, whichever is sampled.
-  if (!is_clock(attr) || attr.exclude_kernel || attr.exclude_user || !attr.inherit || totals.lost.throttles != 0)
-    return {};
-  u64 counted_ns = 0;
-  for (const OpenEvent& event : events.events()) {
-    if (event.spec.tracking) continue;
-    if (&event != &first && event.spec.twin_of != 0U) return {};
-    for (const Counter& counter : event.counters)
-      counted_ns += events.read(event, counter).value_or(CounterValue()).value;
-  }
-  const u64 expected = counted_ns / std::max<u64>(attr.freq ? kNsPerSecond / attr.sample_freq : attr.sample_period, 1);
-  const u64 missing = expected - std::min(expected, totals.samples + totals.lost.samples);
-  if (missing < kFewestMissingToTell || missing < expected / 4) return {};
-  return {
-      {fmt::format("{}% of the CPU time has no samples, so short-lived tasks are under-counted",
-                   100 * missing / expected),
-       "a task's first sample comes a whole period after it starts; root's default of sampling each CPU misses none"}};
+  std::vector<Notice> notices = explain_counter_shortage(events);
+  if (std::optional<Notice> notice = explain_short_tasks(events, totals)) notices.push_back(std::move(*notice));
+  return notices;
 }
 
 std::unique_ptr<RecordConsumer> Tally::make_stage(RingFamily family, std::unique_ptr<RecordConsumer> next) {

@@ -21,8 +21,7 @@ struct Totals {
 Losses losses_in(Record record, RingFamily family);
 void add_losses(Losses& sum, const Losses& more);
 
-// Each new task starts a whole period from its first sample, so one that lives less than that is never seen. The
-// kernel's count of a clock event shows when that has hidden much of the time.
+// Of the time in which no sample could be taken: an event had no counter, or tasks were shorter than a period.
 std::vector<Notice> explain_unsampled_time(const EventSet& events, const Totals& totals);
 
 // Shared by the lanes.

@@ -1,9 +1,9 @@
 #include "events/cpu_follower.h"
 
 #include <algorithm>
-#include <ctime>
 
 #include "base/units.h"
+#include "events/local_time.h"
 #include "events/opener.h"
 
 namespace prof {
@@ -15,13 +15,6 @@ bool any_scope(const EventSet& set, Test test) {
     return std::any_of(event.counters.begin(), event.counters.end(),
                        [&](const Counter& counter) { return test(counter.scope); });
   });
-}
-
-std::string local_time_now() {
-  const time_t now = ::time(nullptr);
-  tm local{};
-  std::array<char, 64> text{};
-  return {text.data(), ::strftime(text.data(), text.size(), "%F %T", ::localtime_r(&now, &local))};
 }
 
 }  // namespace

@@ -92,6 +92,7 @@ Status EventSet::enable() {
 Status EventSet::disable() {
   const std::lock_guard lock(switches_->mutex);
   switches_->enabled = false;
+  switches_->paused |= switches_->tracking;
   return switch_events(PERF_EVENT_IOC_DISABLE, [](const EventSpec& spec) { return !spec.tracking; });
 }
 
@@ -118,14 +119,20 @@ void EventSet::use_twins(bool twins, std::optional<size_t> only) {
 void EventSet::switch_ring(const OpenRing& ring, unsigned long request) {
   const std::lock_guard lock(switches_->mutex);
   if (!switches_->enabled) return;
+  switches_->paused = true;
   for (const int fd : ring.descriptors) static_cast<void>(kernel_->control(fd, request, 0));
 }
 
 void EventSet::stop() {
   // Tracking goes last, so that no sample lacks its mappings. Disabling fails only for an event whose PMU has gone.
-  static_cast<void>(disable());
   switches_->tracking = false;
+  static_cast<void>(disable());
   static_cast<void>(switch_events(PERF_EVENT_IOC_DISABLE, [](const EventSpec& spec) { return spec.tracking; }));
+}
+
+bool EventSet::was_paused() const {
+  const std::lock_guard lock(switches_->mutex);
+  return switches_->paused;
 }
 
 void EventSet::retire(const OpenEvent& event, Counter& counter) {
@@ -195,6 +202,12 @@ Result<CounterValue> EventSet::read(const OpenEvent& event, const Counter& count
   value.running_ns += counter.carried.running_ns;
   value.lost += counter.carried.lost;
   return value;
+}
+
+bool EventSet::is_evicted(const OpenEvent& event, const Counter& counter) const {
+  if (!event.spec.attr.pinned || counter.retired) return false;
+  Buffer bytes(kLargestGroupRead);
+  return kernel_->read(counter.fd.get(), bytes) == size_t{0};
 }
 
 Status EventSet::provoke_lost_record(OpenRing& ring) {

@@ -1,6 +1,7 @@
 // Open events and their rings.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -15,7 +16,7 @@ struct Counter {
   Scope scope;
   Fd fd;
   u64 id = 0;  // known only for an event that has a ring; reopening changes neither this nor the descriptor's number
-  CounterValue carried{};  // what it had counted when its CPU last went offline
+  CounterValue carried{};  // what it had counted when it was last retired or reopened
   bool retired = false;    // its CPU has gone offline, and it has not been reopened
 };
 
@@ -70,6 +71,8 @@ class EventSet {
   void resume(const OpenRing& ring) { switch_ring(ring, PERF_EVENT_IOC_ENABLE); }
   // Disables everything. Afterwards the rings get nothing more.
   void stop();
+  // Whether disable() or pause() has ever stopped the events while the tracking ones went on.
+  bool was_paused() const;
 
   // For a CPU that has gone offline: its counters keep what they have counted, and are left alone until reopen_cpu.
   void retire_cpu(int cpu);
@@ -78,6 +81,8 @@ class EventSet {
 
   // A pinned event that could not be scheduled reads as never having run.
   Result<CounterValue> read(const OpenEvent& event, const Counter& counter) const;
+  // Whether the kernel has given up on a pinned event's counter, having found no room for it.
+  bool is_evicted(const OpenEvent& event, const Counter& counter) const;
 
   // The kernel reports a ring's loss only ahead of the next record that fits, so the last loss of a run stays
   // unreported. For kernels without PERF_FORMAT_LOST: after stop() and a drain, this provokes one COMM record of
@@ -87,11 +92,14 @@ class EventSet {
 
  private:
   friend Status reopen_cpu(EventSet& set, int cpu);
+  friend Status reopen_cgroup(EventSet& set, const std::string& directory, u64 id);
   struct Replacement {
     size_t event = 0;
     Counter* old = nullptr;
     Counter fresh;
   };
+  // Opens anew the counters on `cpu` of each group whose leader is `chosen`.
+  Status reopen(int cpu, const std::function<bool(const EventSpec&)>& chosen);
   // Of one group, with its leader first.
   Status replace(std::span<const Replacement> group);
   void retire(const OpenEvent& event, Counter& counter);
@@ -102,6 +110,7 @@ class EventSet {
     std::mutex mutex;
     bool enabled = false;
     bool tracking = false;
+    bool paused = false;
     std::shared_ptr<const FormerCounters> former;
     std::vector<bool> resting;  // by event: it or its twin is out of use
   };

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "events/core_types.h"
 #include "events/ibs_rules.h"
 #include "records/stored_notices.h"
 
@@ -132,6 +133,8 @@ std::optional<Notice> respect_timer(EventSpec& spec) {
                             format_count(kShortestPeriodNs), format_count(asked_ns))};
 }
 
+}  // namespace
+
 void substitute_cpu_clock(EventSpec& spec) {
   Attr& attr = spec.attr;
   attr.type = PERF_TYPE_SOFTWARE;
@@ -143,8 +146,6 @@ void substitute_cpu_clock(EventSpec& spec) {
   spec.highest_precision = false;
   spec.if_unsupported = EventSpec::IfUnsupported::Fail;
 }
-
-}  // namespace
 
 void Fallbacks::note(Notice notice) {
   if (std::find(notices_.begin(), notices_.end(), notice) == notices_.end()) notices_.push_back(std::move(notice));
@@ -159,7 +160,7 @@ void Fallbacks::prepare(EventSpec& spec) {
   attr.size = std::any_of(beyond_stored.begin(), beyond_stored.end(), [](u8 byte) { return byte != 0; })
                   ? sizeof attr
                   : kStoredAttrSize;
-  if (spec.highest_precision && !is_ibs(spec)) attr.precise_ip = 3;
+  if (spec.highest_precision && !is_ibs(spec)) attr.precise_ip = highest_precision_ & 3;
 
   const auto limit = [&](std::string_view name) {
     return static_cast<u64>(read_integer(fmt::format("{}/sys/kernel/{}", roots_.proc, name)).value_or(INT64_MAX));
@@ -212,8 +213,9 @@ Result<bool> Fallbacks::drop_refused_features(EventSpec& spec, const Attempt& at
   return dropped != 0;
 }
 
-Result<Fd> Fallbacks::negotiate(OpenEvent& event, const Attempt& attempt) {
+Result<Fd> Fallbacks::negotiate(OpenEvent& event, const Scope& scope, const Attempt& attempt) {
   EventSpec& spec = event.spec;
+  const Attr asked = spec.attr;
   // Every step gives something up for good, so this ends.
   for (;;) {
     if (std::optional<Notice> slowed = respect_timer(spec)) note(std::move(*slowed));
@@ -231,6 +233,10 @@ Result<Fd> Fallbacks::negotiate(OpenEvent& event, const Attempt& attempt) {
     const bool unsupported = is_unsupported(spec.attr, error);
     if (spec.highest_precision && spec.attr.precise_ip != 0 && (unsupported || rejects_attr(error) || denies(error))) {
       --spec.attr.precise_ip;
+      continue;
+    }
+    if (unsupported && avoid_extended_type(spec, scope, roots_)) {
+      spec.attr.precise_ip = asked.precise_ip;
       continue;
     }
     if (!unsupported || spec.if_unsupported == EventSpec::IfUnsupported::Fail) return fd;

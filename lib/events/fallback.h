@@ -19,7 +19,9 @@ class Fallbacks {
   void prepare(EventSpec& spec);
   // Opens the event's first counter, changing the event until the kernel takes it. An event that is only marked as
   // unsupported gives no descriptor. An error with an errno is the kernel's refusal, still to be explained.
-  Result<Fd> negotiate(OpenEvent& event, const Attempt& attempt);
+  Result<Fd> negotiate(OpenEvent& event, const Scope& scope, const Attempt& attempt);
+  // From now on, the P modifier starts from this precision.
+  void limit_precision(unsigned highest) { highest_precision_ = highest; }
   // Whether `attr` asks for something that the kernel has turned out to lack.
   bool is_outdated(const Attr& attr) const;
 
@@ -32,7 +34,11 @@ class Fallbacks {
 
   Roots roots_;
   u32 missing_ = 0;  // a bit for each entry of the table of features
+  unsigned highest_precision_ = 3;
   std::vector<Notice> notices_;
 };
+
+// Makes `spec` sample by the timer instead.
+void substitute_cpu_clock(EventSpec& spec);
 
 }  // namespace prof

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/file.h"
 #include "base/units.h"
+#include "events/core_types.h"
 #include "events/fallback.h"
+#include "events/ibs_rules.h"
 #include "events/refusal.h"
 #include "events/resources.h"
 
@@ -79,6 +82,16 @@ class Pass {
   bool out_of_ring_memory() const { return out_of_ring_memory_; }
   // Whether it failed because a member would not join its leader.
   bool group_refused() const { return group_refused_; }
+  // The highest precision that a P modifier has been given.
+  unsigned chosen_precision() const {
+    unsigned highest = 0;
+    for (const OpenEvent& event : events_) {
+      if (event.spec.highest_precision && !is_ibs(event.spec))
+        highest = std::max<unsigned>(highest, event.spec.attr.precise_ip);
+    }
+    return highest;
+  }
+  std::span<const OpenEvent> events() const { return events_; }
 
   // Whether an event has opened with a feature that a later one had to give up. Readers need them to agree.
   bool is_inconsistent() const {
@@ -153,14 +166,16 @@ class Pass {
         return fail(describe_failure(event.spec, scope) + ": the cgroup lacks the perf_event controller",
                     "enable any controller at the root of cgroup2, as in 'echo +pids >cgroup.subtree_control' there");
       }
-      if (error == EINVAL && leader >= 0 && !attr.pinned && !attr.exclusive && open_under(attr, -1)) {
+      // The highest precision may be on one counter only, so that a lower one fits.
+      const bool may_give_way = event.spec.highest_precision && attr.precise_ip != 0 && event.counters.empty();
+      if (error == EINVAL && leader >= 0 && !may_give_way && !attr.pinned && !attr.exclusive && open_under(attr, -1)) {
         return refuse_member(event.spec, scope);
       }
       return fd;
     };
 
     const std::string name = event.spec.name;
-    Result<Fd> fd = event.counters.empty() ? fallbacks_.negotiate(event, attempt) : attempt(event.spec.attr);
+    Result<Fd> fd = event.counters.empty() ? fallbacks_.negotiate(event, scope, attempt) : attempt(event.spec.attr);
     if (fd || fd.error().errno_value == 0) return fd;
     if (fd.error().errno_value != ESRCH || !thread) {
       // The user knows it by the name that it had before any fallback.
@@ -291,18 +306,21 @@ Result<EventSet> open_events(const EventPlan& plan, Kernel& kernel, const Roots&
       const int error = opened.error().errno_value;
       if (pass->out_of_ring_memory()) {
         // The events are opened anew, as the wakeup watermark in their attrs must follow the size.
-        if (!halve_rings(current.rings)) return explain_memory_shortage(current, error);
+        if (!halve_largest_ring(current.rings)) return explain_memory_shortage(current, error);
         shrunk_by = error;
       } else if (pass->group_refused() && may_attach_again) {
         // When a task forks between a leader and its member, the kernel may swap its context with the child's.
         ++attach_attempt;
+      } else if (pass->group_refused() && pass->chosen_precision() != 0) {
+        // An earlier member may have taken the one counter that the refused one can use.
+        fallbacks.limit_precision(pass->chosen_precision() - 1);
       } else {
         pass.reset();
         return error == EMFILE ? explain_descriptor_shortage(current, roots) : fail(opened.error());
       }
       continue;
     }
-    if (pass->is_inconsistent()) continue;
+    if (pass->is_inconsistent() || join_substituted_core_types(pass->events(), current)) continue;
 
     const size_t born = unplanned_threads(current, roots).size();
     if (born != 0 && may_attach_again) {
@@ -315,29 +333,47 @@ Result<EventSet> open_events(const EventPlan& plan, Kernel& kernel, const Roots&
           {fmt::format("{} that started while prof was attaching may not be measured", count_of(born, "thread")),
            "the target starts threads very often; launching it from prof, or -a, misses none"});
     }
-    const auto quiet = [](const RingPlan& ring) { return ring.shrinks_quietly; };
-    if (shrunk_by != 0 && !std::all_of(plan.rings.begin(), plan.rings.end(), quiet))
-      notices.push_back(explain_shrinking(plan, current, shrunk_by));
+    if (std::optional<Notice> shrunk = explain_shrinking(plan, current, shrunk_by)) notices.push_back(*shrunk);
     return pass->take(std::move(notices));
   }
 }
 
-Status reopen_cpu(EventSet& set, int cpu) {
-  std::vector<OpenEvent>& events = set.events_;
-  std::vector<EventSet::Replacement> group;
+Status EventSet::reopen(int cpu, const std::function<bool(const EventSpec&)>& chosen) {
+  std::vector<Replacement> group;
   // From the last group to the first, so that the side band is back before there are samples.
-  for (size_t end = events.size(), first = end; end > 0; end = first) {
-    for (--first; events[first].spec.in_group;) --first;
-    if (events[first].spec.cgroup && !still_exists(*events[first].spec.cgroup)) continue;
+  for (size_t end = events_.size(), first = end; end > 0; end = first) {
+    for (--first; events_[first].spec.in_group;) --first;
+    if (!chosen(events_[first].spec)) continue;
     group.clear();
     for (size_t index = first; index < end; ++index) {
-      for (Counter& old : events[index].counters) {
+      for (Counter& old : events_[index].counters) {
         if (old.scope != Scope(OfCpu{cpu})) continue;
         const int leader = group.empty() ? -1 : group.front().fresh.fd.get();
-        group.push_back({index, &old, PROF_TRY(open_again(*set.kernel_, events[index].spec, old, leader))});
+        group.push_back({index, &old, PROF_TRY(open_again(*kernel_, events_[index].spec, old, leader))});
       }
     }
-    if (!group.empty()) PROF_TRY(set.replace(group));
+    if (!group.empty()) PROF_TRY(replace(group));
+  }
+  return {};
+}
+
+Status reopen_cpu(EventSet& set, int cpu) {
+  return set.reopen(cpu, [](const EventSpec& spec) { return !spec.cgroup || still_exists(*spec.cgroup); });
+}
+
+Status reopen_cgroup(EventSet& set, const std::string& directory, u64 id) {
+  const auto in_it = [&](const EventSpec& spec) { return spec.cgroup && spec.cgroup->directory == directory; };
+  std::set<int> cpus;
+  for (const OpenEvent& event : set.events_) {
+    if (!in_it(event.spec)) continue;
+    for (const Counter& counter : event.counters) cpus.insert(std::get<OfCpu>(counter.scope).cpu);
+  }
+  for (const int cpu : cpus) {
+    // An offline CPU gets its counters from reopen_cpu.
+    if (Status reopened = set.reopen(cpu, in_it); !reopened && reopened.error().errno_value != ENODEV) return reopened;
+  }
+  for (OpenEvent& event : set.events_) {
+    if (in_it(event.spec)) event.spec.cgroup->id = id;
   }
   return {};
 }

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "events/running_time.h"
+
 namespace prof {
 namespace {
+
+constexpr u64 kTimesFormat = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 
 // A leader and its members, or one event on its own.
 using Group = std::span<EventSpec>;
@@ -92,7 +96,7 @@ Status plan_group(Group group, const Target& target, bool delayed, EventPlan& pl
     spec.attr.inherit = of_tasks && target.inherit && !(has_ring && (target.per_thread || !target.samples_inherit));
     spec.attr.write_backward = spec.ring && plan.rings[*spec.ring].overwrite;
     // A count means nothing without the share of the time that it ran.
-    if (!has_ring) spec.attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    if (!has_ring) spec.attr.read_format |= kTimesFormat;
     plan.events.push_back({std::move(spec), scopes});
   }
   return {};
@@ -113,6 +117,10 @@ std::optional<TargetThread> thread_of(const Scope& scope) {
 Result<EventPlan> plan_events(std::vector<EventSpec> specs, const Target& target, const PlanOptions& options) {
   PROF_TRY(check_rings(specs, options.rings));
   EventPlan plan{.rings = options.rings, .processes = target.processes, .threads = target.threads};
+  // Samples are missing while an event has no counter. perf wants one read format for all events of a recording.
+  if (std::ranges::any_of(specs, needs_hardware_counter, &EventSpec::attr)) {
+    for (EventSpec& spec : specs) spec.attr.read_format |= kTimesFormat;
+  }
   for (size_t first = 0, end = 0; first < specs.size(); first = end) {
     for (end = first + 1; end < specs.size() && specs[end].in_group;) ++end;
     PROF_TRY(plan_group(Group(specs).subspan(first, end - first), target, options.delayed, plan));

@@ -30,7 +30,7 @@ struct RingPlan {
   bool overwrite = false;       // written backward and mapped read-only
   // A poll wakes when this share of the ring, as finally sized, is full; 0 wakes it for every record.
   double wake_share = 0.5;
-  bool shrinks_quietly = false;  // nobody asked for this size
+  bool shrinks_quietly = false;  // nobody asked for this size, so its AUX area may shrink too
   size_t aux_pages = 0;
   bool aux_overwrite = false;
 };

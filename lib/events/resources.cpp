@@ -6,12 +6,15 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "base/units.h"
 
 namespace prof {
 namespace {
 
 constexpr size_t kLeastUnaskedAuxPages = 32;
+// A ring that keeps this much holds 30 of the largest samples. The usual limit of 8 MB gives it to a small machine.
+constexpr size_t kAmpleRingBytes = size_t{2} << 20;
 
 size_t count_counters(const EventPlan& plan) {
   size_t count = 0;
@@ -101,31 +104,35 @@ Status check_ring_memory(const EventPlan& plan) {
                     "ask for smaller ones with -m");
 }
 
-bool halve_rings(std::span<RingPlan> rings) {
-  bool halved = false;
+// The small rings hold the mappings, whose loss costs names for the rest of the run, and halving them gains little.
+bool halve_largest_ring(std::span<RingPlan> rings) {
+  size_t* largest = nullptr;
+  const auto consider = [&](size_t& pages, size_t least) {
+    if (pages / 2 >= std::max<size_t>(least, 1) && (largest == nullptr || pages >= *largest)) largest = &pages;
+  };
   for (RingPlan& ring : rings) {
-    if (ring.shrinks_quietly && ring.aux_pages > kLeastUnaskedAuxPages) {
-      ring.aux_pages /= 2;
-      halved = true;
-    }
-    if (ring.data_pages < 2 || ring.data_pages / 2 < ring.least_data_pages) continue;
-    ring.data_pages /= 2;
-    halved = true;
+    consider(ring.data_pages, ring.least_data_pages);
+    if (ring.shrinks_quietly) consider(ring.aux_pages, kLeastUnaskedAuxPages);
   }
-  return halved;
+  if (largest != nullptr) *largest /= 2;
+  return largest != nullptr;
 }
 
-Notice explain_shrinking(const EventPlan& asked, const EventPlan& final, int errno_value) {
-  size_t largest = 0;
+std::optional<Notice> explain_shrinking(const EventPlan& asked, const EventPlan& final, int errno_value) {
+  std::vector<std::string> changes;
   for (size_t family = 0; family < asked.rings.size(); ++family) {
-    const auto lost_pages = [&](size_t index) { return asked.rings[index].data_pages - final.rings[index].data_pages; };
-    if (lost_pages(family) > lost_pages(largest)) largest = family;
+    for (const auto area : {&RingPlan::data_pages, &RingPlan::aux_pages}) {
+      const size_t before = asked.rings[family].*area * page_size();
+      const size_t after = final.rings[family].*area * page_size();
+      if (after == before || (asked.rings[family].shrinks_quietly && after >= kAmpleRingBytes)) continue;
+      changes.push_back(fmt::format("{} instead of {}", format_size(after), format_size(before)));
+    }
   }
-  return {fmt::format("each ring buffer has {} instead of {}, to fit {}; samples are lost sooner",
-                      format_size(final.rings[largest].data_pages * page_size()),
-                      format_size(asked.rings[largest].data_pages * page_size()),
-                      errno_value == ENOMEM ? "the memory that the kernel can allocate" : "the limit on locked memory"),
-          errno_value == ENOMEM ? "" : locked_memory_remedy(asked)};
+  if (changes.empty()) return std::nullopt;
+  return Notice{
+      fmt::format("ring buffers have {}, to fit {}; records are lost sooner", join(changes, " and "),
+                  errno_value == ENOMEM ? "the memory that the kernel can allocate" : "the limit on locked memory"),
+      errno_value == ENOMEM ? "" : "-m cannot make them larger; " + locked_memory_remedy(asked)};
 }
 
 }  // namespace prof

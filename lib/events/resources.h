@@ -18,10 +18,10 @@ Failure explain_memory_shortage(const EventPlan& plan, int errno_value);
 
 // Refuses rings that would starve the machine: their memory cannot be reclaimed.
 Status check_ring_memory(const EventPlan& plan);
-// Halves every family that may still shrink. False when none may.
-bool halve_rings(std::span<RingPlan> rings);
-// `errno_value` is the one that made `asked` shrink to `final`.
-Notice explain_shrinking(const EventPlan& asked, const EventPlan& final, int errno_value);
+// Halves the largest family that may still shrink, or the last of equals. False when none may.
+bool halve_largest_ring(std::span<RingPlan> rings);
+// `errno_value` is the one that made `asked` shrink to `final`. None while rings of a default size are still ample.
+std::optional<Notice> explain_shrinking(const EventPlan& asked, const EventPlan& final, int errno_value);
 
 // Counters with the same key write to the same ring.
 using RingKey = std::tuple<size_t, int, int>;  // family, then CPU or thread; the other is -1

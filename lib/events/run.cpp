@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "events/cgroup_follower.h"
 #include "events/control.h"
 #include "events/cpu_follower.h"
 #include "events/signals.h"
@@ -41,6 +42,7 @@ struct Run::State {
   RunOptions options;
   SignalQueue signals;
   CpuFollower cpus;
+  CgroupFollower cgroups;
   MachineWatch machine;
   std::function<void(std::span<const Notice>)> looked;
   std::function<Status()> snapshot;
@@ -129,8 +131,15 @@ struct Run::State {
 
   void look_at_machine() {
     if (events == nullptr) return;
-    const std::vector<Notice> notices = cpus.follow(*events);
+    std::vector<Notice> notices = cpus.follow(*events);
+    for (Notice& notice : cgroups.follow(*events)) notices.push_back(std::move(notice));
     if (looked) looked(notices);
+  }
+
+  void look_at_cgroups() {
+    if (events == nullptr) return;
+    const std::vector<Notice> notices = cgroups.follow(*events);
+    if (looked && !notices.empty()) looked(notices);
   }
 
   void check_tasks() {
@@ -230,6 +239,7 @@ Status Run::start(EventSet& events) {
   run.take_signals();
   if (run.ended) return {};
   run.check_tasks();
+  run.look_at_cgroups();
   PROF_TRY(events.start_tracking());
   // Here and at the end, the clock is read before the first counter is switched. Each one then runs for about the
   // measured time, however many there are.
@@ -272,11 +282,13 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
     run.polled.assign({{run.signals.fd(), POLLIN, 0},
                        {run.tasks ? run.tasks->fd() : -1, POLLIN, 0},
                        {run.control ? run.control->fd() : -1, POLLIN, 0},
-                       {run.machine.fd(), POLLIN, 0}});
+                       {run.machine.fd(), POLLIN, 0},
+                       {run.cgroups.fd(), POLLIN, 0}});
     run.polled.insert(run.polled.end(), others.begin(), others.end());
     PROF_TRY(poll_until(run.polled, std::min({deadline_ns.value_or(kNever), run.enable_at_ns, run.end_at_ns,
                                               run.confirm_at_ns, run.check_tasks_at_ns, run.machine.next_look_ns()})));
-    std::copy(run.polled.begin() + 4, run.polled.end(), others.begin());
+    std::ranges::copy(std::span(run.polled).last(others.size()), others.begin());
+    if (run.polled[4].revents != 0 && run.cgroups.heard_of_change()) run.look_at_cgroups();
     if (run.machine.look_is_due(run.polled[3].revents != 0)) run.look_at_machine();
     if (run.polled[0].revents != 0) run.take_signals();
     if (run.polled[1].revents != 0 || monotonic_ns() >= run.check_tasks_at_ns) run.check_tasks();

@@ -54,8 +54,8 @@ class Run {
   // When the events started, on the monotonic clock; none until the delay is over.
   std::optional<u64> started_ns() const;
 
-  // The run keeps its events going while CPUs come and go. `looked` is called, from wait() and finish(), each time
-  // that CPUs or modules may have changed, with what the measurement lacks as a result.
+  // The run keeps its events going while CPUs and cgroups come and go. `looked` is called, from start(), wait() and
+  // finish(), each time that those or modules may have changed, with what the measurement lacks as a result.
   void watch_machine(std::function<void(std::span<const Notice>)> looked);
   // For a caller that needs the last of those notices before finish().
   void look_at_machine();

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "host/cgroup_id.h"
 
 namespace prof {
 namespace {
@@ -77,12 +78,20 @@ double CgroupUsage::percent_of_time(u64 ns) const {
   return time_ns == 0 ? 0 : std::min(100.0, 100 * static_cast<double>(ns) / static_cast<double>(time_ns));
 }
 
-CgroupUsage usage_between(const CgroupUsage& earlier, const CgroupUsage& later) {
+CgroupUsage usage_between(CgroupUsage earlier, const CgroupUsage& later) {
+  if (later.throttling && later.throttling_id != earlier.throttling_id)
+    earlier.throttling = Throttling{.ancestor = later.throttling->ancestor};
+  if (later.pressure_id != earlier.pressure_id) earlier.pressure.fill(Pressure{0, 0});
   return combine(earlier, later, [](u64 before, u64 after) { return after - std::min(before, after); });
 }
 
 CgroupUsage& operator+=(CgroupUsage& sum, const CgroupUsage& part) {
   return sum = combine(sum, part, [](u64 a, u64 b) { return a + b; });
+}
+
+std::optional<u64> read_cgroup_cpu_ns(const std::string& directory) {
+  const std::optional<u64> used_us = last_number(read_file(directory + "/cpu.stat").value_or(""), "usage_usec");
+  return used_us ? std::optional(*used_us * kNsPerUs) : std::nullopt;
 }
 
 CgroupUsageReader::CgroupUsageReader(const Cgroup& cgroup, std::span<const Mount> mounts)
@@ -104,6 +113,8 @@ CgroupUsageReader::CgroupUsageReader(const Cgroup& cgroup, std::span<const Mount
 
 CgroupUsage CgroupUsageReader::read() const {
   CgroupUsage usage{monotonic_ns()};
+  if (cpu_directory_) usage.throttling_id = cgroup_id_at(*cpu_directory_).value_or(0);
+  if (unified_directory_) usage.pressure_id = cgroup_id_at(*unified_directory_).value_or(0);
   if (cpu_directory_) usage.throttling = read_throttling(*cpu_directory_);
   if (usage.throttling) usage.throttling->ancestor = ancestor_;
   for (size_t i = 0; unified_directory_ && i < usage.pressure.size(); ++i) {

@@ -26,13 +26,19 @@ struct CgroupUsage {
   u64 time_ns = 0;
   std::optional<Throttling> throttling;
   std::array<std::optional<Pressure>, kPressureResources.size()> pressure;
+  // Of the cgroups whose files the totals came from; 0 for one that was not there.
+  u64 throttling_id = 0;
+  u64 pressure_id = 0;
 
   double percent_of_time(u64 ns) const;
 };
 
-// Both keep only what the two sides have in common.
-CgroupUsage usage_between(const CgroupUsage& earlier, const CgroupUsage& later);
+// Both keep only what the two sides have in common. A cgroup that was made in between has gained all of its totals.
+CgroupUsage usage_between(CgroupUsage earlier, const CgroupUsage& later);
 CgroupUsage& operator+=(CgroupUsage& sum, const CgroupUsage& part);
+
+// The CPU time that a cgroup of cgroup2 has used since it was made.
+std::optional<u64> read_cgroup_cpu_ns(const std::string& directory);
 
 class CgroupUsageReader {
  public:

@@ -1,15 +1,14 @@
 #include "host/cgroups.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <regex.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <memory>
 
 #include "base/text.h"
+#include "host/cgroup_id.h"
 #include "host/cgroup_names.h"
 
 namespace prof {
@@ -33,21 +32,9 @@ std::optional<std::string> beneath(std::string_view top, std::string_view path) 
   return std::string(path.substr(top.size()));
 }
 
-std::optional<u64> id_of(const std::string& directory) {
-  struct stat status {};
-  if (::stat(directory.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) return std::nullopt;
-  // Before Linux 5.5 inode numbers are reused, and only the handle tells a new cgroup from an old one.
-  alignas(file_handle) std::array<u8, sizeof(file_handle) + sizeof(u64)> storage{};
-  auto* handle = reinterpret_cast<file_handle*>(storage.data());
-  handle->handle_bytes = sizeof(u64);
-  int mount_id = 0;
-  if (::name_to_handle_at(AT_FDCWD, directory.c_str(), handle, &mount_id, 0) != 0) return status.st_ino;
-  return load<u64>(storage.data() + sizeof(file_handle));
-}
-
 std::optional<Cgroup> cgroup_in(const Mount& mount, const std::string& relative) {
   const std::string directory = mount.directory + relative;
-  const auto id = id_of(directory);
+  const auto id = cgroup_id_at(directory);
   if (!id) return std::nullopt;
   const std::string path = tidy(mount.root) + relative;
   if (path.empty()) return Cgroup{"/", "/", directory, *id};
@@ -113,7 +100,7 @@ Result<CgroupTree> CgroupTree::find(const Roots& roots) {
   const Mount* best = nullptr;
   for (const Mount& mount : mounts) {
     if (mount.type == "cgroup" && !mount.has_option("perf_event")) continue;
-    if (id_of(mount.directory) && (!best || rank(mount) < rank(*best))) best = &mount;
+    if (cgroup_id_at(mount.directory) && (!best || rank(mount) < rank(*best))) best = &mount;
   }
   if (!best) {
     return fail("no cgroup hierarchy for perf events is mounted",
@@ -229,7 +216,7 @@ Result<std::vector<Cgroup>> CgroupTree::matching(const std::string& pattern) con
               candidates_for("", listing()));
 }
 
-bool still_exists(const Cgroup& cgroup) { return id_of(cgroup.directory) == cgroup.id; }
+bool still_exists(const Cgroup& cgroup) { return cgroup_id_at(cgroup.directory) == cgroup.id; }
 
 bool includes(const Cgroup& outer, const Cgroup& inner) {
   return inner.path.size() > outer.path.size() && (outer.path == "/" || beneath(outer.path, inner.path));

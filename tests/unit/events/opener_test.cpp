@@ -261,9 +261,11 @@ TEST_F(OpenerTest, LearnsOnceAndKeepsReadFormatsAlike) {
   must(open(std::vector(50, spec)));
   EXPECT_LE(kernel.open_calls, 50 * 4 + 3U);
 
-  kernel.refuse = [](const Seen& event) { return event.attr.read_format != 0 && event.attr.type == 9 ? EINVAL : 0; };
+  kernel.refuse = [](const Seen& event) {
+    return (event.attr.read_format & kFormatLost) != 0 && event.attr.type == 9 ? EINVAL : 0;
+  };
   const EventSet set = must(open({spec, picky}));
-  EXPECT_EQ(seen(set.events()[0]).attr.read_format, 0U);
+  EXPECT_EQ(seen(set.events()[0]).attr.read_format & kFormatLost, 0U);
 }
 
 TEST_F(OpenerTest, NeverDropsInSilenceWhatTheUserAskedFor) {
@@ -395,7 +397,7 @@ TEST_F(OpenerTest, SetsFiltersOnEveryCounter) {
   EXPECT_TRUE(contains(error_text(open({spec})), "refuses the filter 'prev_pid == 1'"));
 }
 
-TEST_F(OpenerTest, ShrinksAllRingsAlikeToFitLockedMemory) {
+TEST_F(OpenerTest, ShrinksEveryCpusRingAlikeToFitLockedMemory) {
   options.rings = {{.data_pages = 64, .least_data_pages = 4, .wake_share = 0.25}};
   kernel.lockable_pages = 4 * 17 + 10;
   {
