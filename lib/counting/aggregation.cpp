@@ -60,7 +60,10 @@ std::vector<Row> Aggregator::rows(std::span<const CountedEvent> events, std::spa
 
   std::vector<Row> rows;
   rows.reserve(sums.size());
-  for (auto& entry : sums) rows.push_back(std::move(entry.second));
+  for (auto& entry : sums) {
+    estimate_starved_parts(entry.second.count);
+    rows.push_back(std::move(entry.second));
+  }
   if (groups_cpus(by_)) return rows;
   std::stable_sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) {
     if (a.event != b.event) return a.event < b.event;

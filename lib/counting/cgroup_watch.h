@@ -2,6 +2,7 @@
 #pragma once
 
 #include "counting/period.h"
+#include "events/event_set.h"
 
 namespace prof {
 
@@ -11,17 +12,15 @@ class CgroupWatch {
   CgroupWatch(std::span<const EventSpec> specs, const Roots& roots);
 
   void begin_period();
-  // Also begins the next. Each cgroup has an entry, which is empty where nothing is known. A cgroup that has been
-  // removed adds a notice, once.
-  std::vector<CgroupPeriod> end_period(std::vector<Notice>& notices);
-  bool any_removed() const;
+  // Also begins the next. Each cgroup has an entry, which is empty where nothing is known. `events` were opened from
+  // the specs.
+  std::vector<CgroupPeriod> end_period(const EventSet& events);
 
  private:
   struct Watched {
-    Cgroup cgroup;
+    size_t event = 0;  // the first that is in the cgroup
     CgroupUsageReader reader;
     CgroupUsage last;
-    bool removed = false;
   };
   std::vector<Watched> watched_;
 };

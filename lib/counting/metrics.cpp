@@ -1,5 +1,6 @@
 #include "counting/metrics.h"
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 
@@ -60,7 +61,7 @@ class Deriver {
     const Attr& attr = spec_of(row).attr;
     if (!row.count.counted() || period_.elapsed_ns == 0 || spec_of(row).tool != ToolEvent::None) return std::nullopt;
     const double value = value_of(row);
-    if (is_clock(attr)) return Metric{value / static_cast<double>(period_.elapsed_ns), "CPUs utilized"};
+    if (is_clock(attr)) return cpus_utilized(row.count);
 
     for (const Ratio& ratio : kRatios) {
       if (ratio.type != attr.type || ratio.part != generic_config(attr)) continue;
@@ -83,6 +84,12 @@ class Deriver {
 
   static double value_of(const Row& row) { return static_cast<double>(row.count.estimate); }
   const EventSpec& spec_of(const Row& row) const { return period_.events[row.event].spec; }
+
+  std::optional<Metric> cpus_utilized(const Count& clock) const {
+    if (!clock.idle_ns) return std::nullopt;
+    const long double busy_ns = std::max(0.0L, clock.estimate - *clock.idle_ns);
+    return Metric{static_cast<double>(busy_ns / period_.elapsed_ns), "CPUs utilized"};
+  }
 
   Site site_of(const Row& row) const {
     const std::optional<Cgroup>& cgroup = spec_of(row).cgroup;

@@ -21,6 +21,9 @@ struct Count {
   u64 enabled_ns = 0;
   u64 running_ns = 0;
   u64 covered_ns = 0;  // the time that `estimate` stands for
+  u64 starved_ns = 0;  // of `enabled_ns`, that of the CPUs or threads on which it never had a counter
+  // The part of a clock's count in which whole CPUs had nothing to run; none when that is not known.
+  std::optional<long double> idle_ns = 0;
 
   bool counted() const { return state == State::Counted; }
   double running_percent() const {
@@ -54,6 +57,7 @@ struct Row {
 struct CgroupPeriod {
   std::string name;
   CgroupUsage usage;
+  bool removed = false;  // at the end of the period, nothing of this name was being counted
 };
 
 struct CommandTimes {

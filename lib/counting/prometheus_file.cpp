@@ -45,25 +45,9 @@ Result<PrometheusFile> PrometheusFile::prepare(std::string path, StatFormat form
   return PrometheusFile(std::move(path), format, interval_ns);
 }
 
-// A removed cgroup's totals stay true, until another takes its name: they would then show that one as idle.
-void PrometheusFile::follow_cgroups(const Period& period, std::vector<Notice>& notices) {
-  std::set<std::string_view> seen;
-  for (const CountedEvent& event : period.events) {
-    const std::optional<Cgroup>& cgroup = event.spec.cgroup;
-    if (!cgroup || !seen.insert(cgroup->name).second || still_exists(*cgroup)) continue;
-    totals_.mark_removed(cgroup->name);
-    if (::access(cgroup->directory.c_str(), F_OK) != 0 || !made_again_.insert(cgroup->name).second) continue;
-    totals_.withdraw(cgroup->name);
-    notices.push_back(
-        {fmt::format("cgroup '{}' was made again and is not counted, so {} leaves it out", cgroup->name, path_),
-         "restart prof to count the new one, or count its parent"});
-  }
-}
-
 std::vector<Notice> PrometheusFile::update(const Period& period) {
   std::vector<Notice> notices;
   totals_.add(period);
-  follow_cgroups(period, notices);
   const Status written =
       replace_whole(path_, totals_.text({base_name(path_), clock_ns(CLOCK_REALTIME), interval_ns_, failed_writes_}));
   if (written) {

@@ -19,14 +19,11 @@ class PrometheusFile {
   PrometheusFile(std::string path, StatFormat format, u64 interval_ns)
       : path_(std::move(path)), totals_(format), interval_ns_(interval_ns) {}
 
-  void follow_cgroups(const Period& period, std::vector<Notice>& notices);
-
   std::string path_;
   PrometheusTotals totals_;
   u64 interval_ns_;
   u64 failed_writes_ = 0;
   std::optional<std::string> failure_;
-  std::set<std::string> made_again_;
 };
 
 }  // namespace prof

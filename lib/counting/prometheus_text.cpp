@@ -47,7 +47,7 @@ constexpr MetricFamily kMetricFamilies[] = {
     {"prof_cgroup_cpu_throttled_periods_total", "Periods of the CPU limit in which the cgroup was throttled."},
     {"prof_cgroup_cpu_throttled_seconds_total", "Time for which the cgroup was throttled, summed over CPUs."},
     {"prof_cgroup_pressure_seconds_total", "Time for which some or all of the cgroup's tasks were stalled."},
-    {"prof_cgroup_removed", "1 for a cgroup that has been removed, and is no longer counted."},
+    {"prof_cgroup_removed", "1 for a cgroup that has been removed, until one of its name is counted again."},
     {"prof_last_write_timestamp_seconds", "When the file was written, in Unix time."},
     {"prof_interval_seconds", "Time between writes of the file."},
     {"prof_failed_writes_total", "Times that the file could not be written."},
@@ -92,12 +92,11 @@ void PrometheusTotals::add_row(const EventSpec& spec, const Row& row) {
       {"Bytes", Family::Bytes, 1}, {"MiB", Family::Bytes, 1 << 20},        {"MB", Family::Bytes, 1e6L},
   };
   const std::string& labels = labels_of(spec, row);
-  const std::string_view cgroup = cgroup_name(spec);
   const Count& count = row.count;
-  if (count.state == Count::State::NotSupported) series(Family::Unsupported, labels, cgroup).value = 1;
+  if (count.state == Count::State::NotSupported) series_[{Family::Unsupported, labels}] = 1;
   if (count.counted() || count.enabled_ns != 0) {
-    series(Family::Enabled, labels, cgroup).value += count.enabled_ns * kSecondsPerNs;
-    series(Family::Running, labels, cgroup).value += count.running_ns * kSecondsPerNs;
+    series_[{Family::Enabled, labels}] += count.enabled_ns * kSecondsPerNs;
+    series_[{Family::Running, labels}] += count.running_ns * kSecondsPerNs;
   }
   if (!count.counted()) return;
 
@@ -105,15 +104,20 @@ void PrometheusTotals::add_row(const EventSpec& spec, const Row& row) {
   const std::string_view unit = clock ? std::string_view("ns") : spec.unit;
   const long double value = (format_.scaled ? count.estimate : count.raw) * (clock ? 1 : spec.scale);
   if (const auto* base = std::ranges::find(kBaseUnits, unit, &BaseUnit::unit); base != std::end(kBaseUnits)) {
-    series(base->family, labels, cgroup).value += value * base->factor;
+    series_[{base->family, labels}] += value * base->factor;
   } else {
-    series(Family::Events, labels + ',' + metric_label("unit", unit), cgroup).value += value;
+    series_[{Family::Events, labels + ',' + metric_label("unit", unit)}] += value;
   }
 }
 
 void PrometheusTotals::add_usage(const CgroupPeriod& cgroup) {
+  if (cgroup.removed) {
+    removed_.insert(cgroup.name);
+  } else {
+    removed_.erase(cgroup.name);
+  }
   const auto add_to = [&](Family family, const std::string& more_labels, long double value) {
-    series(family, metric_label("cgroup", cgroup.name) + more_labels, cgroup.name).value += value;
+    series_[{family, metric_label("cgroup", cgroup.name) + more_labels}] += value;
   };
   if (const auto& throttling = cgroup.usage.throttling) {
     const std::string limit = throttling->ancestor.empty() ? "" : ',' + metric_label("limit_of", throttling->ancestor);
@@ -131,10 +135,6 @@ void PrometheusTotals::add_usage(const CgroupPeriod& cgroup) {
   }
 }
 
-PrometheusTotals::Series& PrometheusTotals::series(Family family, const std::string& labels, std::string_view cgroup) {
-  return series_.try_emplace({family, labels}, Series{std::string(cgroup)}).first->second;
-}
-
 std::string PrometheusTotals::text(const FileFacts& facts) const {
   std::string out;
   std::optional<Family> current;
@@ -146,9 +146,7 @@ std::string PrometheusTotals::text(const FileFacts& facts) const {
     }
     out += fmt::format("{}{{{}}} {}\n", about.name, labels, static_cast<double>(value));
   };
-  for (const auto& [key, one] : series_) {
-    if (!withdrawn_.contains(one.cgroup)) write(key.first, key.second, one.value);
-  }
+  for (const auto& [key, value] : series_) write(key.first, key.second, value);
   for (const std::string& cgroup : removed_) write(Family::Removed, metric_label("cgroup", cgroup), 1);
   const std::string file = metric_label("file", facts.file);
   write(Family::Written, file, facts.written_unix_ns * kSecondsPerNs);

@@ -14,9 +14,6 @@ class PrometheusTotals {
 
   // An interval's counts are never negative, so no total goes down, however the scaling changes.
   void add(const Period& period);
-  // From now on the cgroup has no counts, as what goes by its name is not what is being counted.
-  void withdraw(const std::string& cgroup) { withdrawn_.insert(cgroup); }
-  void mark_removed(const std::string& cgroup) { removed_.insert(cgroup); }
 
   // Of the file itself. Its name keeps these series apart from those of another prof's file.
   struct FileFacts {
@@ -29,22 +26,16 @@ class PrometheusTotals {
 
  private:
   enum class Family : u8;
-  struct Series {
-    std::string cgroup;
-    long double value = 0;
-  };
 
   const std::string& labels_of(const EventSpec& spec, const Row& row);
   void add_row(const EventSpec& spec, const Row& row);
   void add_usage(const CgroupPeriod& cgroup);
-  Series& series(Family family, const std::string& labels, std::string_view cgroup);
 
   StatFormat format_;
-  std::map<std::pair<Family, std::string>, Series> series_;       // by labels
+  std::map<std::pair<Family, std::string>, long double> series_;  // by labels
   std::map<std::pair<size_t, std::string>, std::string> labels_;  // by event and place
   std::map<std::string, u32> uses_of_labels_;
   std::set<std::string> removed_;
-  std::set<std::string> withdrawn_;
 };
 
 }  // namespace prof

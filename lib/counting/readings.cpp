@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "events/running_time.h"
+
 namespace prof {
 namespace {
 
@@ -48,14 +50,17 @@ class CoreTypeTimes {
   std::map<Key, Total> totals_;
 };
 
-Count scale(const CounterValue& value, u64 accounted_ns) {
+Count scale(const Reading& reading, u64 accounted_ns) {
+  const CounterValue& value = reading.value;
   Count count{.state = Count::State::NotCounted, .enabled_ns = value.enabled_ns, .running_ns = value.running_ns};
+  if (accounted_ns == 0) count.starved_ns = value.enabled_ns;
   if (value.running_ns == 0) return count;
   const long double factor = std::max(1.0L, static_cast<long double>(value.enabled_ns) / accounted_ns);
   count.state = Count::State::Counted;
   count.raw = value.value;
   count.estimate = count.raw * factor;
   count.covered_ns = static_cast<u64>(value.running_ns * factor);
+  count.idle_ns = reading.idle_share ? std::optional(count.estimate * *reading.idle_share) : std::nullopt;
   return count;
 }
 
@@ -91,7 +96,7 @@ std::vector<Count> scale_readings(std::span<const CountedEvent> events, std::spa
   for (const Reading& reading : readings) {
     const u64 accounted_ns =
         core_types.applies_to(reading) ? core_types.accounted_ns(reading) : reading.value.running_ns;
-    counts.push_back(events[reading.event].supported ? scale(reading.value, accounted_ns) : Count());
+    counts.push_back(events[reading.event].supported ? scale(reading, accounted_ns) : Count());
   }
   return counts;
 }
@@ -103,7 +108,25 @@ Count& operator+=(Count& sum, const Count& part) {
   sum.enabled_ns += part.enabled_ns;
   sum.running_ns += part.running_ns;
   sum.covered_ns += part.covered_ns;
+  sum.starved_ns += part.starved_ns;
+  sum.idle_ns = sum.idle_ns && part.idle_ns ? std::optional(*sum.idle_ns + *part.idle_ns) : std::nullopt;
   return sum;
+}
+
+void estimate_starved_parts(Count& sum) {
+  if (sum.starved_ns == 0 || sum.starved_ns >= sum.enabled_ns) return;
+  const long double factor = static_cast<long double>(sum.enabled_ns) / (sum.enabled_ns - sum.starved_ns);
+  sum.estimate *= factor;
+  sum.covered_ns = static_cast<u64>(sum.covered_ns * factor);
+}
+
+std::optional<Notice> explain_starved_counts(const Period& period) {
+  const auto starved = [](const Row& row) { return row.count.starved_ns > row.count.enabled_ns / 10; };
+  if (std::ranges::none_of(period.rows, starved)) return std::nullopt;
+  return Notice{
+      "some events never had a counter on some CPUs or threads; their counts there are estimated from the rest, or are "
+      "<not counted>",
+      std::string(kCounterShortageRemedy)};
 }
 
 }  // namespace prof

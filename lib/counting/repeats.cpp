@@ -45,6 +45,8 @@ Period RunAverager::mean() const {
     count.raw /= runs();
     count.enabled_ns /= runs();
     count.running_ns /= runs();
+    count.starved_ns /= runs();
+    if (count.idle_ns) *count.idle_ns /= runs();
     count.covered_ns /= std::max<u64>(estimates_[i].size(), 1);
     if (count.estimate > 0) {
       mean.rows[i].deviation_percent = 100 * estimates_[i].standard_error() / static_cast<double>(count.estimate);

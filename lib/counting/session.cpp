@@ -6,11 +6,14 @@
 #include "counting/aggregation.h"
 #include "counting/cgroup_watch.h"
 #include "counting/hidden_counts.h"
+#include "counting/idle_watch.h"
 #include "counting/metrics.h"
 #include "counting/repeats.h"
 #include "counting/stat_events.h"
 #include "counting/tool_counts.h"
 #include "events/opener.h"
+#include "events/running_time.h"
+#include "host/cgroup_id.h"
 #include "host/pmu.h"
 #include "host/processes.h"
 
@@ -65,6 +68,7 @@ struct Counters {
   EventPlan plan;
   EventSet set;
   Aggregator aggregator;
+  IdleWatch idle;
   std::vector<CountedEvent> events;
   bool every_thread = false;  // of the machine, of which only those that counted something are shown
   bool of_command = false;
@@ -100,7 +104,8 @@ class Session {
     RunAverager averager;
     int exit_status = 0;
     u64 failures = 0;
-    while ((options_.runs == 0 || averager.runs() < options_.runs) && !cgroups_.any_removed()) {
+    while (options_.runs == 0 || averager.runs() < options_.runs) {
+      if (averager.runs() > 0 && !find_cgroups_again()) break;
       const Result<Finished> run = run_once();
       // A run that was cut short would drag the mean down.
       if (averager.runs() > 0 && (!run || run->outcome.interrupted_by)) {
@@ -120,11 +125,30 @@ class Session {
     return exit_status;
   }
 
+  // False if one of them is not there now.
+  bool find_cgroups_again() {
+    for (EventSpec& spec : chosen_.specs) {
+      if (!spec.cgroup) continue;
+      const std::optional<u64> id = cgroup_id_at(spec.cgroup->directory);
+      if (!id) {
+        say({fmt::format("cgroup '{}' is gone, so there are no more runs", spec.cgroup->name)});
+        return false;
+      }
+      spec.cgroup->id = *id;
+    }
+    return true;
+  }
+
+  void begin_period(Counters& counters) {
+    cgroups_.begin_period();
+    counters.idle.mark(monotonic_ns());
+  }
+
   Result<Finished> run_once() {
     const TargetRequest& request = options_.measurement.target;
     Run run = PROF_TRY(Run::prepare(request, options_.measurement.run, roots_));
     Counters counters = PROF_TRY(open_counters(request, run.workload_pid()));
-    cgroups_.begin_period();
+    begin_period(counters);
     // Not through say(): a CPU that goes offline twice in one second does so in the same words.
     run.watch_machine([this](std::span<const Notice> notices) {
       for (const Notice& notice : notices) listener_.notice(notice);
@@ -132,6 +156,8 @@ class Session {
     PROF_TRY(run.start(counters.set));
     const Result<Watched> watched = watch(run, counters);
     if (!watched) return run.abandon(watched.error(), length_of_intervals_ns());
+    // Now, as the command may be slow to end.
+    counters.idle.mark(monotonic_ns());
     Finished finished{run.finish()};
 
     const RunOutcome& outcome = finished.outcome;
@@ -160,9 +186,18 @@ class Session {
     EventSet set = PROF_TRY(open_events(plan, kernel_, roots_));
 
     const std::vector<Reading> zeros = PROF_TRY(read_counters(set, plan));
-    Counters counters{std::move(plan), std::move(set), Aggregator(options_.aggregation, zeros, roots_)};
+    const bool needs_idle_time = target.kind == Target::Kind::CpuWide &&
+                                 options_.interval_ns.value_or(kShortestIdlePeriodNs) >= kShortestIdlePeriodNs &&
+                                 std::ranges::any_of(chosen_.specs, counts_idle_time);
+    Counters counters{std::move(plan), std::move(set), Aggregator(options_.aggregation, zeros, roots_),
+                      IdleWatch(needs_idle_time, roots_)};
     for (const OpenEvent& event : counters.set.events()) {
-      counters.events.push_back({event.spec, event.supported, event.kernel_hidden});
+      // Metrics know an event by its generic number, even where it had to be opened by its PMU's own.
+      const Attr& asked = chosen_.specs[counters.events.size()].attr;
+      Attr& attr =
+          counters.events.emplace_back(CountedEvent{event.spec, event.supported, event.kernel_hidden}).spec.attr;
+      attr.type = asked.type;
+      attr.config = asked.config;
     }
     counters.every_thread = every_thread;
     counters.of_command = target.kind == Target::Kind::Launched;
@@ -197,8 +232,9 @@ class Session {
       const Run::Wake wake = PROF_TRY(run.wait(deadline_ns));
       if (wake == Run::Wake::Ended) break;
       if (wake == Run::Wake::Started) {
-        cgroups_.begin_period();
+        begin_period(counters);
       } else if (wake == Run::Wake::Deadline) {
+        counters.idle.mark(monotonic_ns());
         const u64 end_ns = monotonic_ns() - *start_ns;
         PROF_TRY(publish(PROF_TRY(end_period(counters, watched.published_ns, end_ns, std::nullopt))));
         watched.published_ns = end_ns;
@@ -211,10 +247,12 @@ class Session {
   Result<Period> end_period(Counters& counters, u64 start_ns, u64 end_ns, const std::optional<rusage>& usage) {
     std::vector<Reading> now = PROF_TRY(read_counters(counters.set, counters.plan));
     Period period{.events = counters.events, .elapsed_ns = end_ns - start_ns};
-    std::vector<Notice> removals;
-    period.cgroups = cgroups_.end_period(removals);
-    say_all(removals);
-    period.rows = counters.aggregator.rows(period.events, readings_since(now, counters.last));
+    period.cgroups = cgroups_.end_period(counters.set);
+    std::vector<Reading> gained = readings_since(now, counters.last);
+    counters.idle.apply(period.events, gained, !options_.measurement.run.control.empty());
+    period.rows = counters.aggregator.rows(period.events, gained);
+    if (const auto notice = explain_starved_counts(period)) say(*notice);
+    say_all(explain_evictions(counters.set));
     counters.last = std::move(now);
     if (usage && counters.of_command) period.command_times = {to_ns(usage->ru_utime), to_ns(usage->ru_stime)};
     std::optional<u64> context_switches;
@@ -242,7 +280,7 @@ class Session {
   }
 
   const CountingOptions& options_;
-  const PairedEvents chosen_;
+  PairedEvents chosen_;
   Kernel& kernel_;
   const Roots& roots_;
   CountingListener& listener_;

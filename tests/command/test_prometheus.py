@@ -75,7 +75,7 @@ def test_promtool_accepts_awkward_names_and_repeated_events(cgroups, spawn, flag
     assert any(r'/a\"b\\c\\xff",event="faults"' in labels and 'copy="2"' in labels for _, labels in metrics())
 
 
-def test_counters_never_go_down_and_a_new_cgroup_is_not_shown_idle(cgroups, spawn):
+def test_counters_never_go_down_and_go_on_in_a_cgroup_that_is_made_again(cgroups, spawn):
     name = cgroups.make("web")
     spinner = spin_in(cgroups, spawn, name)
     stat = spawn(PROF, "stat", "-a", "-e", "cpu-clock", "-G", name, "-I", 5, "-o", os.devnull, "--prometheus",
@@ -96,8 +96,10 @@ def test_counters_never_go_down_and_a_new_cgroup_is_not_shown_idle(cgroups, spaw
     (cgroups.root / name).rmdir()
     wait_until(lambda: ("prof_cgroup_removed", f'cgroup="{name}"') in scrape())
     assert clock in scrape()
-    cgroups.make("web")
-    wait_until(lambda: clock not in scrape())
+    before = scrape()[clock]
+    spin_in(cgroups, spawn, cgroups.make("web"))
+    wait_until(lambda: scrape()[clock] > before + 0.05)
+    assert ("prof_cgroup_removed", f'cgroup="{name}"') not in scrape()
     stat.send_signal(signal.SIGINT)
     assert stat.communicate()[1].count("was made again") == 1
 

@@ -87,9 +87,9 @@ def test_a_machine_without_a_pmu_says_so_once():
     assert table.index("no hardware counters") < table.index("Performance counter stats")
 
 
-MODES = ["", "-r 2", "-a -A", "-a --per-core", "-a --per-die", "-a --per-socket", "-C 0", "-I 5 --interval-count 1 -a",
-         "-I 5 --interval-count 1 -a -A", "-I 5 --interval-count 1 -a --per-core",
-         "-I 5 --interval-count 1 -a --per-die", "-I 5 --interval-count 1 -a --per-socket"]
+MODES = ["", "-r 2", "-a -A", "-a --per-core", "-a --per-die", "-a --per-socket", "-C 0", "-I 60 --interval-count 1 -a",
+         "-I 60 --interval-count 1 -a -A", "-I 60 --interval-count 1 -a --per-core",
+         "-I 60 --interval-count 1 -a --per-die", "-I 60 --interval-count 1 -a --per-socket"]
 
 
 @needs_root
@@ -97,7 +97,8 @@ MODES = ["", "-r 2", "-a -A", "-a --per-core", "-a --per-die", "-a --per-socket"
 @pytest.mark.parametrize("mode", MODES)
 def test_every_format_has_perfs_shape(mode):
     def lines(runner, *form):
-        workload = [] if "-I" in mode else ["true"]
+        # Whole CPUs have no "CPUs utilized" for less than 50 ms.
+        workload = [] if "-I" in mode else ["sleep", 0.06] if mode.startswith(("-a", "-C")) else ["true"]
         runner("stat", *mode.split(), *form, "-e", "cpu-clock,major-faults", "-o", "out", *workload)
         return [line for line in Path("out").read_text().splitlines() if line and not line.startswith("# started")]
 

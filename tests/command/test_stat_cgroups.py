@@ -4,11 +4,12 @@ import json
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import needs_perf, needs_root, perf, prof, wait_until
+from harness import PROF, needs_perf, needs_root, perf, prof, samples_by, wait_until
 
 pytestmark = needs_root
 
@@ -138,6 +139,61 @@ def test_a_removed_cgroup_is_reported_and_its_counts_kept(cgroups, build):
                   cgroups.root / name, *workload)
     assert f"cgroup '{name}' was removed" in result.stderr
     assert int(csv_rows(result.stderr)[0][0]) >= 3000
+
+
+def across_restarts(cgroups, spawn, build, *arguments):
+    """Takes 3000 faults in each of three lives of a cgroup, whose parent is made again too. Gives its name."""
+    name = cgroups.make("slice/web")
+    with open("errors", "w") as errors:
+        process = spawn(PROF, *arguments, "-a", "-G", name, "--", "sh", "-c", "touch started; cat",
+                        stdin=subprocess.PIPE, stderr=errors)
+    wait_until(Path("started").exists)
+    for life in range(3):
+        if life > 0:
+            (cgroups.root / name).rmdir()
+            (cgroups.root / name).parent.rmdir()
+            cgroups.make("slice/web")
+            wait_until(lambda: Path("errors").read_text().count("was made again, and is measured") == life)
+        subprocess.run(cgroups.inside(name, build("counted.c", "-no-pie"), "faults", "3000"), check=True)
+    process.stdin.close()
+    assert process.wait() == 0
+    return name
+
+
+def test_counting_follows_a_cgroup_that_is_made_again(cgroups, spawn, build):
+    across_restarts(cgroups, spawn, build, "stat", "-j", "-o", "out", "-e", "{faults,minor-faults}")
+    counts = [float(json.loads(line)["counter-value"]) for line in Path("out").read_text().splitlines()]
+    assert len(counts) == 2 and all(9000 <= count < 9900 for count in counts)
+
+
+def test_sampling_follows_a_cgroup_that_is_made_again(cgroups, spawn, build):
+    name = across_restarts(cgroups, spawn, build, "record", "-e", "faults", "-c", 10, "--call-graph", "fp")
+    samples = samples_by("cgroup")
+    assert list(samples) == ["/" + name] and 890 <= samples["/" + name] < 990
+
+
+def test_repeats_go_on_while_the_name_is_there(cgroups):
+    name = cgroups.make("web")
+    script = 'echo run; rmdir "$0"; [ -e once ] || { touch once; mkdir "$0"; }'
+    result = prof("stat", "-a", "-e", "faults", "-G", name, "-r", 5, "sh", "-c", script, cgroups.root / name)
+    assert result.stdout == "run\nrun\n" and "no more runs" in result.stderr
+
+
+def test_cpus_utilized_is_real_use_in_the_machines_row_too(cgroups, spawn):
+    def idle_seconds():
+        return sum(map(int, Path("/proc/stat").read_text().split()[4:6])) / os.sysconf("SC_CLK_TCK")
+
+    name = cgroups.make("web")
+    spin_in(cgroups, spawn, name)
+    cpus, idle, start = os.cpu_count(), idle_seconds(), time.monotonic()
+    web, machine = stat("-e", "cpu-clock", "-G", name + ",", "--duration", 0.5)
+    idle, outside = idle_seconds() - idle, time.monotonic() - start
+    elapsed = float(machine["counter-value"]) / 1000 / cpus
+    shown_idle = (cpus - machine["metric-value"]) * elapsed
+    slack = 0.03 * cpus + cpus * abs(outside - elapsed)
+    assert shown_idle == pytest.approx(idle, abs=slack)
+    assert machine["metric-value"] > web["metric-value"] - slack / elapsed
+    assert machine["metric-unit"] == web["metric-unit"] == "CPUs utilized"
 
 
 def test_cgroups_need_whole_cpus(cgroups):

@@ -159,6 +159,30 @@ def test_samples_are_cycles_over_the_period_and_libunwind_finds_their_caller(gue
     assert sum(counts.values()) == pytest.approx(expected, abs=1)
 
 
+@pytest.mark.parametrize("target", ["", "-a"], ids=["task", "machine"])
+def test_multiplexed_sampling_is_told_and_stored(guest, target):
+    command = f"prof record -o turns.data {target} -c 4000000 -e {{}} -- loop {4 * LOOP}"
+    assert "had a counter" not in guest.run(command.format("instructions:u")).stderr
+    told = guest.run(command.format(repeated("instructions:u", 12))).stderr
+    shares = [float(share) for share in re.findall(r"had a counter for only ([\d.]+)%", told)]
+    assert shares == pytest.approx([50] * 12, abs=5)
+    assert "had a counter for only" in guest.run("prof report -i turns.data 2>&1").stdout
+
+
+def test_an_event_that_pinned_ones_crowd_out_is_named(guest):
+    events = f"-e {repeated('instructions:uD', COUNTERS - 1)},inst_retired:u"
+    told = guest.run(f"prof record -o starved.data -c 4000000 {events} -- loop {LOOP}").stderr
+    assert re.search(r"inst_retired\S* never had a counter", told)
+    assert "never had a counter" in guest.run(f"prof stat {events} -- loop {LOOP}").stderr
+
+
+def test_a_recording_names_its_cpu(guest):
+    midr = guest.run("cat /sys/devices/system/cpu/cpu0/regs/identification/midr_el1").stdout.strip()
+    guest.run("prof record -o named.data -- true")
+    header = guest.run("prof report -i named.data --header-only").stdout
+    assert midr in header and f"MIDR {int(midr, 16):#010x}" in header
+
+
 @pytest.mark.parametrize("program", ["framed", "frameless"])
 def test_every_case_is_whole_by_default(guest, program):
     counts = record(guest, "-e cycles -F 250", f"{program} 0.2 {' '.join(CASES)}")

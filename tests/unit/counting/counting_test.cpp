@@ -1,5 +1,6 @@
 #include "counting/aggregation.h"
 #include "counting/hidden_counts.h"
+#include "counting/idle_watch.h"
 #include "counting/metrics.h"
 #include "counting/output.h"
 #include "counting/prometheus_text.h"
@@ -76,6 +77,55 @@ TEST(Scaling, EachCounterIsScaledBeforeTheSum) {
   EXPECT_EQ(count.estimate, 4010);
   EXPECT_EQ(count.raw, 1010);
   EXPECT_EQ(count.running_percent(), 62.5);
+}
+
+TEST(Scaling, AStarvedCpuOrThreadIsEstimatedFromTheRest) {
+  const Period cpus = period_of({cycles()}, {{0, OfCpu{0}, {1000, 100, 50}}, {0, OfCpu{1}, {0, 100, 0}}});
+  EXPECT_EQ(cpus.rows[0].count.estimate, 4000);
+  EXPECT_EQ(cpus.rows[0].count.running_percent(), 25);
+  EXPECT_TRUE(explain_starved_counts(cpus));
+
+  // The second thread slept, and the third ran on the other type of core.
+  const Scope asleep = OfThread{{7, 8}}, on_small = OfThread{{7, 9}}, starved = OfThread{{7, 10}};
+  const std::vector<CountedEvent> hybrid = {on_core_type(cycles(), "cpu_core", 4),
+                                            on_core_type(cycles(), "cpu_atom", 8)};
+  std::vector<Reading> readings = {{0, kTask, {300, 100, 100}}, {0, asleep, {}}, {0, on_small, {0, 100, 0}},
+                                   {1, kTask, {0, 100, 0}},     {1, asleep, {}}, {1, on_small, {50, 100, 100}}};
+  EXPECT_EQ(period_of(hybrid, readings).rows[0].count.estimate, 300);
+  EXPECT_FALSE(explain_starved_counts(period_of(hybrid, readings)));
+  readings.insert(readings.end(), {{0, starved, {0, 200, 0}}, {1, starved, {0, 200, 0}}});
+  EXPECT_EQ(period_of(hybrid, readings).rows[0].count.estimate, 600);
+  EXPECT_EQ(period_of(hybrid, readings).rows[1].count.estimate, 100);
+}
+
+TEST(Metrics, CpusUtilizedLeavesOutIdleTimeInEveryRow) {
+  const CountedEvent machine = event("cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+  CountedEvent root = in_cgroup(machine, "");
+  root.spec.cgroup->id = 1;
+  const auto metrics = [&](u64 elapsed_ns, u64 counted_ns, bool may_pause) {
+    const TempDir proc;
+    IdleWatch idle(true, {.proc = proc.path()});
+    proc.write("stat", "cpu  2 0 0 1000 20 0\ncpu0 1 0 0 500 10 0\ncpu1 1 0 0 500 10 0\nintr 1 2 3 4 5 6\n");
+    idle.mark(5);
+    proc.write("stat", "cpu  9 0 0 1125 45 0\ncpu0 9 0 0 525 35 0\ncpu1 1 0 0 600 10 0\nintr 1 2 3 4 5 6\n");
+    idle.mark(5 + elapsed_ns);
+    const CounterValue whole{counted_ns, counted_ns, counted_ns};
+    std::vector<Reading> readings = {{0, OfCpu{0}, whole},
+                                     {0, OfCpu{1}, whole},
+                                     {1, OfCpu{0}, {elapsed_ns / 4, 1, 1}},
+                                     {2, OfCpu{0}, whole},
+                                     {2, OfCpu{1}, whole}};
+    Period period{.events = {machine, in_cgroup(machine, "web"), root}, .elapsed_ns = elapsed_ns};
+    idle.apply(period.events, readings, may_pause);
+    period.rows = Aggregator(Aggregation::Global, readings, {}).rows(period.events, readings);
+    derive_metrics(period);
+    std::string found;
+    for (const Row& row : period.rows) found += row.metric ? fmt::format("{:.2f} ", row.metric->value) : "- ";
+    return found;
+  };
+  EXPECT_EQ(metrics(kNsPerSecond, kNsPerSecond, true), "0.50 0.25 0.50 ");
+  EXPECT_EQ(metrics(kNsPerSecond, kNsPerSecond / 2, true), "- 0.25 - ");
+  EXPECT_EQ(metrics(kNsPerSecond / 100, kNsPerSecond / 100, false), "- 0.25 - ");
 }
 
 TEST(Scaling, LargeCountsStayExact) {
