@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "events/cgroup_follower.h"
 #include "events/cpu_follower.h"
 #include "events/opener.h"
 #include "flight/hit_details.h"
@@ -37,7 +37,10 @@ class TracepointSource : public TriggerSource {
   // The sampled events tell the user of the same changes.
   void follow_cpus() override { cpus_.follow(events_); }
 
-  void follow_cgroups(std::vector<Notice>& /*notices*/) override {}
+  void follow_cgroups(std::vector<Notice>& notices) override {
+    for (const Notice& notice : cgroups_.follow(events_))
+      notices.push_back(source_missing(watches_.front().trigger, {notice.message, notice.remedy}));
+  }
 
   void add_descriptors(std::vector<pollfd>& descriptors) const override {
     for (const OpenRing& ring : events_.rings()) descriptors.push_back({ring.descriptors.front(), POLLIN, 0});
@@ -86,6 +89,7 @@ class TracepointSource : public TriggerSource {
 
   mutable EventSet events_;  // it gives its rings only to those who may change them
   CpuFollower cpus_;
+  CgroupFollower cgroups_;
   const VictimLayout victims_;
   const Roots roots_;
   std::vector<Watch> watches_;

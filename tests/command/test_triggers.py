@@ -102,6 +102,20 @@ def test_a_tracepoint_is_confined_to_the_cgroup(recorder, cgroups, spawn):
     assert re.search(rf"pid {inside.pid}\b", said("fired.*\n")[0])
 
 
+@needs_root
+def test_a_tracepoint_follows_a_cgroup_that_is_made_again(recorder, cgroups, spawn):
+    mine, other = cgroups.make("mine"), cgroups.make("other")
+    recorder("--for-each-cgroup", f"{mine},{other}", "--trigger", f"{CALL} if who == {WHO}")
+    for name in [mine, other]:
+        (cgroups.root / name).rmdir()
+        said(f"trigger .*{name}' was removed")
+    (cgroups.root / mine).mkdir()
+    said("trigger .*mine' was made again")
+    call(WHO)
+    inside = spawn(*cgroups.inside(mine, *caller()))
+    assert re.search(rf"pid {inside.pid}\b", said("fired.*\n")[0])
+
+
 def cpu_pressure(cgroups, name):
     if not (cgroups.root / name / "cpu.pressure").exists():
         pytest.skip("needs perf events and PSI in cgroup2")
