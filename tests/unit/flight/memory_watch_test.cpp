@@ -2,7 +2,10 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "flight/baselines.h"
+#include "flight/hit_details.h"
 #include "unit/support/temp_dir.h"
 #include "unit/support/testing.h"
 
@@ -34,6 +37,22 @@ class MemoryWatchTest : public testing::Test {
 
   TempDir dir;
 };
+
+TEST_F(MemoryWatchTest, SeesTheFirstKillInACgroupThatWasMadeAgain) {
+  mount(false);
+  const auto make_with_one_kill = [&] {
+    dir.write("v2/db/memory.current", "4096\n");
+    dir.write("v2/db/memory.events", "oom_kill 1\n");
+  };
+  make_with_one_kill();
+  const Cgroup cgroups[] = {{"db", "/db"}};
+  OomKillCount kills(cgroups, {.proc = dir.path() + "/proc"});
+  EXPECT_TRUE(kills.has_risen());
+  EXPECT_FALSE(kills.has_risen());
+  std::filesystem::rename(dir.path() + "/v2/db", dir.path() + "/removed");
+  make_with_one_kill();
+  EXPECT_TRUE(kills.has_risen());
+}
 
 TEST_F(MemoryWatchTest, ReadsTheMachine) {
   dir.write("proc/vmstat", "nr_free_pages 900\npgscan_direct 5\npswpout 7\n");
