@@ -46,7 +46,7 @@ def test_a_capture_has_old_and_dead_processes_with_their_stacks(build, spawn):
     shutil.copy(build("split.c"), "elder")
     shutil.copy(build("split.c"), "departed")
     elder = spawn("./elder", 60)
-    recorder = Recorder(spawn, "-a", "-F", 499, "--after", 0.2, "-o", "stem")
+    recorder = Recorder(spawn, "-a", "-F", 499, "--before", 60, "--after", 0.2, "-o", "stem")
     run("./departed", 0.3)
     os.remove("departed")
     let_run(elder, 1.5)
