@@ -20,6 +20,7 @@ ARMED_SECONDS = 30
 MOST_CPU_PERCENT = 0.5
 MOST_MB = 64
 MAPPINGS = 40_000
+MAPPED: dict[str, list[str]] = {"anonymous": [], "file": ["split"]}
 MOST_SECONDS_FOR_MAPPINGS = 1
 # 2,000 pieces of generated code a second, each at a new address.
 JIT_CHURN = ("./mappings", "100000000", "2000", "100")
@@ -71,7 +72,7 @@ def measure_armed(recorder: "subprocess.Popen[str]") -> bool:
 def measure_mappings(*command: str) -> bool:
     """`command` is prof, up to its workload. The time covers two sweeps of its model of the processes."""
     held = True
-    for kind, file in [("anonymous", []), ("file", ["split"])]:
+    for kind, file in MAPPED.items():
         workload = ["./mappings", str(MAPPINGS), "20000", str(MAPPINGS), *file]
         with running("sh", "-c", 'exec "$@" >/dev/null', "sh", *command, "--", *workload) as process:
             time.sleep(11)
