@@ -11,7 +11,6 @@ namespace prof {
 namespace {
 
 // The manual lists these figures.
-constexpr double kTolerableLossPercent = 0.5;
 constexpr double kTolerableGapPoints = 3;
 constexpr u64 kLeastTellingSamples = 5;
 constexpr double kTolerableDurationRatio = 1.05;
@@ -26,24 +25,26 @@ class BiasFinder {
 
   void check_losses() {
     for (const DiffRun& run : runs_) {
-      const Losses& lost = run.profile.lost;
       if (!run.profile.damage.empty())
         warn("damage", fmt::format("{} is incomplete, so its costs are too low", run.file), "record it again");
-      const double percent = percent_or_zero(lost.samples, lost.samples + run.quality.kept);
-      if (percent >= kTolerableLossPercent) {
-        warn("loss",
-             fmt::format("{} lost {:.1f}% of its samples, so its {} are too low", run.file, percent,
-                         run.compared().wall ? "functions' costs" : "costs"),
-             "record at a lower rate (-F), or with larger buffers (-m)");
+      const std::string remedy = run.profile.lost.throttles != 0
+                                     ? "record at a lower rate (-F)"
+                                     : "record at a lower rate (-F), or with larger buffers (-m)";
+      if (const double percent = 100 * (1 - run.missed.kept_share()); percent >= kTolerableLossPercent) {
+        warn(
+            "loss",
+            fmt::format("{} lost {:.1f}% of its samples{}; its costs are scaled up, and any function may have had them",
+                        run.file, percent, run.missed.paused > 0 ? ", counting those that were throttled" : ""),
+            remedy);
       }
-      if (lost.throttles != 0) {
-        warn("loss",
-             fmt::format("the kernel paused sampling {} in {}, so its costs may be too low",
-                         count_of(lost.throttles, "time"), run.file),
-             "record at a lower rate (-F)");
-      }
-      if (lost.trace_gaps != 0 || run.quality.broken_trace)
+      if (!run.missed.unmeasured) continue;
+      if (run.compared().traced) {
         warn("loss", fmt::format("the trace in {} has gaps, so its costs are too low", run.file), "");
+      } else {
+        warn("loss",
+             fmt::format("{} lacks samples that cannot be made up for, so its functions' costs are too low", run.file),
+             remedy);
+      }
     }
   }
 
@@ -115,13 +116,13 @@ class BiasFinder {
   }
 
   void check_durations() {
-    if (std::ranges::none_of(runs_, &DiffRun::open_ended)) return;
+    if (std::ranges::all_of(runs_, &std::string::empty, &DiffRun::open_end)) return;
     const auto [shortest, longest] = std::ranges::minmax_element(runs_, {}, &DiffRun::seconds);
     if (shortest->seconds == 0 || longest->seconds <= shortest->seconds * kTolerableDurationRatio) return;
     warn("duration",
          fmt::format("the samples of {} span {:.2f} s and those of {} {:.2f} s, and a longer recording has more cost",
                      shortest->file, shortest->seconds, longest->file, longest->seconds),
-         "unless each covers the same work, give --per-second");
+         "give --work, or --per-second if the load was steady");
   }
 
   void check_machines() {
@@ -173,14 +174,14 @@ class BiasFinder {
 }  // namespace
 
 std::vector<DiffWarning> find_biases(std::span<const DiffRun> runs, CommonGround common, const MatchedProfile& matched,
-                                     bool per_second) {
+                                     bool per_run) {
   BiasFinder finder(runs);
   finder.check_losses();
   finder.check_spaces();
   finder.check_waits();
   finder.check_stacks(common);
   finder.check_names(matched);
-  if (!per_second) finder.check_durations();
+  if (per_run) finder.check_durations();
   finder.check_machines();
   return std::move(finder.warnings);
 }

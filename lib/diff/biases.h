@@ -11,6 +11,6 @@ struct DiffWarning {
 };
 
 std::vector<DiffWarning> find_biases(std::span<const DiffRun> runs, CommonGround common, const MatchedProfile& matched,
-                                     bool per_second);
+                                     bool per_run);
 
 }  // namespace prof

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/stack_roots.h"
 #include "base/parallel.h"
+#include "diff/gate.h"
+#include "diff/machine_drift.h"
 #include "diff/stable_names.h"
 
 namespace prof {
@@ -31,9 +34,8 @@ double squared_periods(Weight weight) {
 
 // Of the sample that a random moment on the CPU falls in.
 double usual_period_of(const DiffRun& run) {
-  const Attr& attr = run.compared().attr;
-  if (run.compared().wall && attr.sample_period != 0)
-    return attr.freq ? 1e9 / static_cast<double>(attr.sample_freq) : static_cast<double>(attr.sample_period);
+  const std::optional<double> interval_ns = sampling_interval_ns(run.compared().attr);
+  if (run.compared().wall && interval_ns) return *interval_ns;
   double periods = 0;
   double squares = 0;
   for (const Profile::Entry& entry : run.profile.entries) {
@@ -50,23 +52,31 @@ double usual_period_of(const DiffRun& run) {
 class CostTable {
  public:
   CostTable(const Profile& profile, std::span<const RunScale> scales)
-      : runs_(scales.size()), whole_(runs_), self_(runs_ * profile.functions.size()), total_(self_.size()) {
+      : runs_(scales.size()),
+        whole_(runs_),
+        cut_(runs_),
+        self_(runs_ * profile.functions.size()),
+        total_(self_.size()) {
     std::vector<const Profile::Entry*> counted_for(profile.functions.size());
     for (const Profile::Entry& entry : profile.entries) {
-      const RunCost cost = cost_of(entry, scales[entry.event], profile.events[entry.event].wall);
+      RunCost cost = cost_of(entry, scales[entry.event], profile.events[entry.event].wall);
       const std::span<const LocationId> stack = profile.locations_of(entry.stack);
-      add(whole_[entry.event], cost);
-      add(self_[profile.frames_of(stack[0]).back().function * runs_ + entry.event], cost);
+      const FunctionId leaf = profile.frames_of(stack[0]).back().function;
+      if (runs_ == 2 && clears_new_pages(profile.functions[leaf])) cost.clearing = cost.period;
+      add(whole_[entry.event], cost, entry.slice);
+      if (is_cut(profile.stacks[entry.stack].end)) add(cut_[entry.event], cost, entry.slice);
+      add(self_[leaf * runs_ + entry.event], cost, entry.slice);
       for (const LocationId location : stack) {
         for (const Profile::Frame& frame : profile.frames_of(location)) {
           if (std::exchange(counted_for[frame.function], &entry) != &entry)
-            add(total_[frame.function * runs_ + entry.event], cost);
+            add(total_[frame.function * runs_ + entry.event], cost, entry.slice);
         }
       }
     }
   }
 
   NoiseModel::Measure whole() const { return whole_; }
+  NoiseModel::Measure cut() const { return cut_; }  // stacks
   NoiseModel::Measure self(FunctionId id) const { return std::span(self_).subspan(id * runs_, runs_); }
   NoiseModel::Measure total(FunctionId id) const { return std::span(total_).subspan(id * runs_, runs_); }
 
@@ -81,19 +91,53 @@ class CostTable {
     return {entry.weight.samples, period, std::max(0.0, squares - scale.usual_period * period)};
   }
 
-  static void add(RunCost& sum, const RunCost& cost) {
+  static void add(RunCost& sum, const RunCost& cost, u16 slice) {
     sum.samples += cost.samples;
     sum.period += cost.period;
     sum.extra_variance += cost.extra_variance;
+    sum.clearing += cost.clearing;
+    sum.by_slice[slice] += cost.period;
   }
 
   size_t runs_;
   std::vector<RunCost> whole_;
+  std::vector<RunCost> cut_;
   std::vector<RunCost> self_;
   std::vector<RunCost> total_;
 };
 
-void judge_costs(Comparison& comparison, std::span<const RunScale> scales, NameForm form) {
+// The least and the most that a cost rose. Samples are lost in spells, so all that a run missed may have been one
+// function's, or none.
+std::pair<double, double> bounds_of_rise(NoiseModel::Measure measure, std::span<const DiffRun> runs,
+                                         std::span<const RunScale> scales, bool is_whole) {
+  std::array<double, 2> least{};
+  std::array<double, 2> most{};
+  std::array<double, 2> exposure{};
+  for (size_t run = 0; run < runs.size(); ++run) {
+    const MissedSamples& missed = runs[run].missed;
+    const RunCost& cost = measure[run];
+    const size_t side = runs[run].is_new ? 1 : 0;
+    const bool has_all = is_whole && cost.samples == missed.kept && missed.kept != 0;
+    const double period = has_all ? cost.period / static_cast<double>(cost.samples) : scales[run].usual_period;
+    least[side] += cost.period + (has_all ? missed.lost * period : 0);
+    most[side] += cost.period + missed.count() * period;
+    exposure[side] += scales[run].exposure / missed.kept_share();
+  }
+  return {least[1] / exposure[1] - most[0] / exposure[0], most[1] / exposure[1] - least[0] / exposure[0]};
+}
+
+void allow_for_bounds(CostChange& change, std::pair<double, double> rise) {
+  change.noise += std::max(0.0, change.amount() >= 0 ? change.amount() - rise.first : rise.second - change.amount());
+}
+
+// A caller is missing from the stacks that were cut below it. This is how much more of that the new side has.
+double rise_in_cut_cost(const CostChange& cut, const CostChange& whole) {
+  if (whole.before == 0 || whole.after == 0) return 0;
+  return (cut.after / whole.after - cut.before / whole.before) * std::min(whole.before, whole.after);
+}
+
+WholeEvidence judge_costs(Comparison& comparison, std::span<const DiffRun> runs, std::span<const RunScale> scales,
+                          const std::optional<MachineDrift>& drift, NameForm form) {
   const Profile& profile = comparison.matched.profile;
   const CostTable costs(profile, scales);
   const auto is_sampled = [](const RunCost& cost) { return cost.samples != 0; };
@@ -108,15 +152,31 @@ void judge_costs(Comparison& comparison, std::span<const RunScale> scales, NameF
   }
   compared.insert(compared.end(), own.begin(), own.end());
   const NoiseModel model(scales, compared, own);
-  comparison.whole = model.judge_whole(costs.whole());
   comparison.comparisons = model.comparisons();
 
+  CostChange& whole = comparison.whole = model.judge_whole(costs.whole());
+  const auto whole_rise = bounds_of_rise(costs.whole(), runs, scales, true);
+  const WholeEvidence evidence{whole_rise.first > whole.noise, whole_rise.first, whole_rise.second};
+  if (drift) drift->widen_noise(whole, costs.whole(), MachineDrift::errors_for(kChanceForEach));
+  allow_for_bounds(whole, whole_rise);
+
+  const double errors = MachineDrift::errors_for(kChanceForEach / static_cast<double>(model.comparisons()));
+  const auto judge = [&](NoiseModel::Measure measure, bool in_kernel) {
+    CostChange change = model.judge_function(measure);
+    if (drift) drift->widen_noise(change, measure, errors);
+    if (drift && in_kernel) change.noise = std::max(change.noise, drift->kernel_noise());
+    allow_for_bounds(change, bounds_of_rise(measure, runs, scales, false));
+    return change;
+  };
+  const double more_cut = rise_in_cut_cost(model.judge_whole(costs.cut()), whole);
   const FunctionNames names(profile, form);
   parallel_for(rows.size(), [&](size_t index) {
     FunctionChange& row = rows[index];
     row.name = names.of(row.function);
-    row.self = model.judge_function(costs.self(row.function));
-    row.total = row.has_callees ? model.judge_function(costs.total(row.function)) : row.self;
+    row.total = row.self = judge(costs.self(row.function), row.name.in_kernel);
+    if (!row.has_callees) return;
+    row.total = judge(costs.total(row.function), row.name.in_kernel);
+    row.total.noise += std::max(0.0, row.total.amount() >= 0 ? -more_cut : more_cut);
   });
   const auto rank = [&](const FunctionChange& row) {
     return std::tuple(!row.self.marked(), !row.total.marked(), -std::abs(row.self.amount()),
@@ -124,28 +184,7 @@ void judge_costs(Comparison& comparison, std::span<const RunScale> scales, NameF
                       std::string_view(comparison.binary_of(row)));
   };
   std::ranges::sort(rows, {}, rank);
-}
-
-RegressionGate apply_gate(const Comparison& comparison, double percent) {
-  RegressionGate gate{percent, comparison.whole.before * percent / 100};
-  if (comparison.whole.amount() <= gate.limit) return gate;
-  double marked = 0;
-  for (const FunctionChange& row : comparison.functions) marked += row.self.marked() ? row.self.amount() : 0;
-  const bool real = comparison.whole.marked() || marked > gate.limit;
-  gate.outcome = real ? RegressionGate::Outcome::Failed : RegressionGate::Outcome::WithinNoise;
-  return gate;
-}
-
-// Over a fixed time, threads' lives add up to the same whatever they do.
-Status check_wall_whole(Comparison& comparison, std::span<const DiffRun> runs, const DiffOptions& options) {
-  const bool whole_lives = !options.by_state && options.code.symbols.empty() && options.code.dsos.empty();
-  const bool fixed_time = options.per_second || std::ranges::all_of(runs, &DiffRun::open_ended);
-  if (!comparison.event().wall || !whole_lives || !fixed_time) return {};
-  const Notice notice{"over a fixed time, the whole wall time only counts threads and cannot show a slowdown",
-                      "choose a part, as with --state running,disk or -S FUNCTION --children"};
-  if (options.fail_above_percent) return fail("--fail-above has nothing to judge: " + notice.message, notice.remedy);
-  comparison.warnings.push_back({"duration", notice});
-  return {};
+  return evidence;
 }
 
 Status filter_code(Comparison& comparison, std::span<const DiffRun> runs, const Filter& code) {
@@ -171,24 +210,37 @@ Status filter_code(Comparison& comparison, std::span<const DiffRun> runs, const 
 Result<Comparison> compare_runs(std::span<DiffRun> runs, const DiffOptions& options) {
   std::vector<Notice> choice = PROF_TRY(choose_diff_event(runs, options.event));
   const CommonGround common = common_ground(runs);
-  Comparison comparison{.per_second = options.per_second, .has_totals = common.callers};
+  Comparison comparison{.per = !options.work.empty() ? "unit"
+                               : options.per_second  ? "second"
+                                                     : "run",
+                        .has_totals = common.callers};
   std::vector<RunScale> scales;
-  for (const DiffRun& run : runs) {
+  for (DiffRun& run : runs) {
     if (options.per_second && run.seconds == 0)
       return fail(fmt::format("{} does not say how long it lasted", run.file), "leave out --per-second");
-    scales.push_back({run.is_new, options.per_second ? run.seconds : 1, usual_period_of(run)});
+    settle_costs(run);
     Comparison::Side& side = comparison.sides[run.is_new ? 1 : 0];
     side.files.push_back(run.file);
-    side.exposure += scales.back().exposure;
+    double exposure = run.missed.kept_share() * (options.per_second ? run.seconds : 1);
+    if (!options.work.empty()) exposure *= side.work.emplace_back(options.work[scales.size()]);
+    scales.push_back({run.is_new, exposure, usual_period_of(run)});
+    side.exposure += exposure;
     comparison.complete &= run.profile.damage.empty();
   }
   comparison.matched = match_runs(runs, common);
-  comparison.warnings = find_biases(runs, common, comparison.matched, options.per_second);
+  comparison.warnings = find_biases(runs, common, comparison.matched, comparison.per == "run");
   for (Notice& notice : choice) comparison.warnings.push_back({"event", std::move(notice)});
-  PROF_TRY(check_wall_whole(comparison, runs, options));
+  if (auto doubt = doubt_about_work(runs, options)) comparison.warnings.push_back({"work", std::move(*doubt)});
+
+  // The functions that a filter leaves out still show what the machine did.
+  std::optional<MachineDrift> drift;
+  comparison.allows_for_drift = !comparison.knows_spread() && depends_on_machine(comparison.event());
+  if (comparison.allows_for_drift)
+    comparison.shared_factor = drift.emplace(comparison.matched.profile, scales).shared_factor();
   PROF_TRY(filter_code(comparison, runs, options.code));
-  judge_costs(comparison, scales, options.names);
-  if (options.fail_above_percent) comparison.gate = apply_gate(comparison, *options.fail_above_percent);
+  const WholeEvidence evidence = judge_costs(comparison, runs, scales, drift, options.names);
+  if (options.fail_above_percent)
+    comparison.gate = apply_gate(comparison, evidence, runs, options, *options.fail_above_percent);
   return comparison;
 }
 

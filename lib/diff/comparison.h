@@ -13,8 +13,11 @@ struct DiffOptions {
   Filter code;            // its binaries and symbols, which apply once functions have been matched
   bool by_state = false;  // only some states of wall time were chosen
   bool per_second = false;
+  std::vector<double> work;  // by run, if known; with `per_second`, in each second
   std::optional<double> fail_above_percent;
   NameForm names = NameForm::Short;
+
+  bool chooses_all() const { return !by_state && code.symbols.empty() && code.dsos.empty(); }
 };
 
 struct FunctionChange {
@@ -25,22 +28,22 @@ struct FunctionChange {
   bool has_callees = false;
 };
 
-// A regression is a rise of the whole by more than `percent` that noise does not explain: the whole's rise is marked,
-// or the marked changes in self cost add up to more than `percent` too.
 struct RegressionGate {
-  enum class Outcome : u8 { Passed, WithinNoise, Failed };
+  enum class Outcome : u8 { Passed, WithinNoise, Failed, Undecided };
   double percent = 0;
   double limit = 0;  // that, as a cost
   Outcome outcome = Outcome::Passed;
+  Notice reason;  // if the figures do not speak for themselves
 };
 
 struct Comparison {
   struct Side {
     std::vector<std::string> files;
-    double exposure = 0;  // runs, or seconds
+    std::vector<double> work;  // of each, if given
+    double exposure = 0;       // what the sum of their periods is divided by
   };
   std::array<Side, 2> sides;  // old, new
-  bool per_second = false;
+  std::string_view per;       // what costs are for: a "run", a "second" or a "unit" of work
   bool has_totals = false;
   bool complete = true;
   MatchedProfile matched;  // the old runs' events come first
@@ -48,6 +51,8 @@ struct Comparison {
   CostChange whole;
   std::vector<FunctionChange> functions;  // the marked first, then by the size of the change in self cost
   size_t comparisons = 0;
+  bool allows_for_drift = false;  // as MachineDrift has it
+  std::optional<double> shared_factor;
   std::optional<RegressionGate> gate;
   std::vector<DiffWarning> warnings;
 

@@ -23,11 +23,13 @@ Profile profile_by_side(const Comparison& comparison) {
   profile.entries.clear();
   const double old_exposure = comparison.sides[0].exposure;
   const double new_exposure = comparison.sides[1].exposure;
+  // Widths are whole numbers, which must neither round to nothing nor overflow.
+  const double width_scale = std::min(old_exposure + new_exposure, 1000 * std::min(old_exposure, new_exposure));
   for (StackId stack = 0; stack < by_stack.size(); ++stack) {
     auto& [before, after, wider] = by_stack[stack];
     const double larger =
         std::max(static_cast<double>(before.period) / old_exposure, static_cast<double>(after.period) / new_exposure);
-    wider = {before.samples + after.samples, static_cast<u64>(std::llround(larger * (old_exposure + new_exposure)))};
+    wider = {before.samples + after.samples, static_cast<u64>(std::llround(larger * width_scale))};
     for (u32 event = 0; event < profile.events.size(); ++event) {
       const Weight weight = by_stack[stack][event];
       if (weight.samples == 0) continue;

@@ -32,13 +32,22 @@ void write_json_diff(Sink& out, const Comparison& comparison) {
   JsonWriter json(out);
   const Profile::Event& event = comparison.event();
   json.begin_object().field("complete", comparison.complete).field("event", event.name).field("wall", event.wall);
-  json.field("unit", counts_nanoseconds(event) ? "ns" : "events")
-      .field("per", comparison.per_second ? "second" : "run");
+  json.field("unit", counts_nanoseconds(event) ? "ns" : "events").field("per", comparison.per);
   for (const size_t side : {0U, 1U}) {
     json.key(side == 0 ? "old" : "new").begin_array();
     for (const std::string& file : comparison.sides[side].files) json.value(file);
     json.end_array();
   }
+  if (!comparison.sides[0].work.empty()) {
+    json.key("work").begin_object();
+    for (const size_t side : {0U, 1U}) {
+      json.key(side == 0 ? "old" : "new").begin_array();
+      for (const double amount : comparison.sides[side].work) json.value(amount);
+      json.end_array();
+    }
+    json.end_object();
+  }
+  if (comparison.shared_factor) json.field("shared_shift_percent", 100 * (*comparison.shared_factor - 1));
   json.field("noise_from", comparison.knows_spread() ? "runs" : "sampling")
       .field("comparisons", comparison.comparisons);
   json.key("warnings").begin_array();
@@ -48,9 +57,10 @@ void write_json_diff(Sink& out, const Comparison& comparison) {
   }
   json.end_array();
   if (comparison.gate) {
-    constexpr std::array<std::string_view, 3> kOutcomes = {"passed", "inconclusive", "failed"};
+    constexpr std::array<std::string_view, 4> kOutcomes = {"passed", "inconclusive", "failed", "undecided"};
     json.key("gate").begin_object().field("percent", comparison.gate->percent);
-    json.field("outcome", kOutcomes[static_cast<size_t>(comparison.gate->outcome)]).end_object();
+    json.field("outcome", kOutcomes[static_cast<size_t>(comparison.gate->outcome)]);
+    json.field("reason", comparison.gate->reason.message).end_object();
   }
   write_cost_change(json, "whole", comparison.whole);
   json.key("functions").begin_array();

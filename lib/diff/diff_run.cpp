@@ -73,7 +73,28 @@ Status check_comparable(const DiffRun& run) {
   return {};
 }
 
+// A clock goes on ticking on a CPU that has nothing to do. The interrupts that it serves meanwhile are a cost.
+bool is_idle_cpu(const Profile& profile, const Profile::Entry& entry) {
+  if (profile.threads[entry.thread].tid != 0) return false;
+  const Profile::Function& leaf =
+      profile.functions[profile.frames_of(profile.locations_of(entry.stack)[0]).back().function];
+  const auto is_in_name = [&](std::string_view part) { return leaf.symbol.find(part) != std::string::npos; };
+  return leaf.in_kernel && (is_in_name("idle") || is_in_name("halt"));
+}
+
 }  // namespace
+
+void settle_costs(DiffRun& run) {
+  const Profile::Event& event = run.compared();
+  if (event.traced) {
+    run.missed = {.unmeasured = run.profile.lost.trace_gaps != 0 || !run.profile.trace_errors.empty()};
+  } else if (event.wall) {
+    // The time is all there, but not under the right state or stack.
+    run.missed = {.unmeasured = run.missed.unmeasured || 100 * (1 - run.missed.kept_share()) >= kTolerableLossPercent};
+  } else if (is_clock(event.attr)) {
+    std::erase_if(run.profile.entries, [&](const Profile::Entry& entry) { return is_idle_cpu(run.profile, entry); });
+  }
+}
 
 Result<std::vector<Notice>> choose_diff_event(std::span<DiffRun> runs, const std::string& wanted) {
   std::vector<const Profile::Event*> models;

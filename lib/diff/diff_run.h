@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/quality.h"
+#include "diff/missed_samples.h"
 
 namespace prof {
 
@@ -12,8 +13,10 @@ struct DiffRun {
   Quality quality;
   std::vector<Weight> unfiltered;  // by event
   std::string processor;
-  double seconds = 0;       // from the first chosen sample to the last; 0 when unknown
-  bool open_ended = false;  // it did not last just as long as a command
+  u32 cpus = 0;
+  double seconds = 0;    // from the first chosen sample to the last; 0 when unknown
+  std::string open_end;  // as why_open_ended() gives it
+  MissedSamples missed;
   size_t idle_threads = 0;  // that were left out
   u32 event = 0;
 
@@ -23,5 +26,8 @@ struct DiffRun {
 // Sets each run's event to the one called `wanted` or, without a name, to the first that all have. Gives what the
 // user should know of that choice.
 Result<std::vector<Notice>> choose_diff_event(std::span<DiffRun> runs, const std::string& wanted);
+
+// Leaves out of a run whose event has been chosen what is no cost, and the counts of missed samples that do not apply.
+void settle_costs(DiffRun& run);
 
 }  // namespace prof

@@ -280,8 +280,11 @@ class RunMatcher {
         }
         stacks[entry.stack] = intern_stack(locations, common_.callers && is_cut(source.stacks[entry.stack].end));
       }
-      matched_.profile.entries.push_back(
-          {.event = static_cast<u32>(run), .stack = stacks[entry.stack], .state = entry.state, .weight = entry.weight});
+      matched_.profile.entries.push_back({.event = static_cast<u32>(run),
+                                          .stack = stacks[entry.stack],
+                                          .slice = entry.slice,
+                                          .state = entry.state,
+                                          .weight = entry.weight});
       event.total += entry.weight;
     }
   }

@@ -14,7 +14,6 @@
 namespace prof {
 namespace {
 
-constexpr double kChanceForEach = kFalseMarkChance / 2;
 constexpr double kBorrowedFreedom = 6;
 // In a run, on average. With fewer, sampling error hides any other spread.
 constexpr double kSamplesToShowSpread = 30;

@@ -10,6 +10,9 @@ namespace prof {
 
 // The chance that a comparison of two alike sides marks anything. Half is spent on the whole, half on the functions.
 inline constexpr double kFalseMarkChance = 0.05;
+inline constexpr double kChanceForEach = kFalseMarkChance / 2;
+// The equal parts of its time into which a side's only recording is divided.
+inline constexpr u16 kDiffSlices = 10;
 
 // What one run spent on one thing.
 struct RunCost {
@@ -17,12 +20,15 @@ struct RunCost {
   double period = 0;
   // The variance of `period` beyond that of samples of the run's usual weight, which heavier ones bring.
   double extra_variance = 0;
+  // These two are parts of `period`, for MachineDrift.
+  double clearing = 0;  // new pages
+  std::array<double, kDiffSlices> by_slice{};
   bool operator==(const RunCost&) const = default;
 };
 
 struct RunScale {
   bool is_new = false;
-  double exposure = 1;      // what its costs are divided by: 1, or its seconds
+  double exposure = 1;      // what its costs are divided by: 1, its seconds or its work, less what was not sampled
   double usual_period = 1;  // of a sample
 };
 

@@ -279,7 +279,10 @@ class DiffPage {
     if (!box.parent) return [label, '', describeChange('Whole', this.verdicts.whole)];
     if (!box.branch || box.branch.frame < 0) return [label];
     /** @param {number} cost */
-    const format = (cost) => this.verdicts.nanoseconds && cost ? formatDuration(cost) : formatCount(cost);
+    const format = (cost) => {
+      if (this.verdicts.nanoseconds && cost) return formatDuration(cost);
+      return cost < 1 ? String(Number(cost.toPrecision(3))) : formatCount(cost);
+    };
     const [before, after] = this.costsOf(box);
     const percent = before ? ` (${after < before ? '' : '+'}${(100 * (after - before) / before).toFixed(1)}%)` : '';
     const here = `On this path: ${format(before)} → ${format(after)}${percent}`;

@@ -2,9 +2,11 @@
 #include <algorithm>
 
 #include "analysis/merged_quality.h"
+#include "analysis/wall_profile.h"
 #include "base/text.h"
 #include "diff/diff_views.h"
 #include "diff/wording.h"
+#include "diff/work.h"
 #include "prof/command.h"
 #include "prof/input_flags.h"
 #include "prof/output.h"
@@ -15,6 +17,7 @@ namespace prof {
 namespace {
 
 constexpr int kExitRegression = 4;
+constexpr int kExitNoVerdict = 1;
 
 Result<double> parse_rise_limit(std::string_view text) {
   const auto value = parse_double(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0)));
@@ -41,17 +44,6 @@ Result<double> chosen_seconds(const Recording& recording, const ProfileInput& in
   return static_cast<double>(sum_ns) / static_cast<double>(kNsPerSecond);
 }
 
-// Only a recording of a command of its own starts at an exec.
-bool follows_own_command(const Metadata& metadata) {
-  return std::ranges::any_of(metadata.events, [](const RecordedEvent& one) { return one.attr.enable_on_exec != 0; });
-}
-
-bool has_time_limit(const Metadata& metadata) {
-  const auto is_limit = [](const std::string& word) { return word.starts_with("--duration"); };
-  const auto& words = metadata.command_line;
-  return std::any_of(words.begin(), std::ranges::find(words, "--"), is_limit);
-}
-
 class DiffCommand : public Command {
  public:
   void declare(CommandLine& line) override {
@@ -60,7 +52,12 @@ class DiffCommand : public Command {
     line.list("--old", "FILE", "several recordings from before the change", paths_[0]);
     line.list("--new", "FILE", "and from after it", paths_[1]);
     line.option("-e,--event", "NAME", "the event to compare (default: the first that all have)", options_.event);
-    line.flag("--per-second", "compare cost per second, for recordings of different lengths", options_.per_second);
+    line.option("--work", "OLD,NEW", "compare cost per request: how many each side's recordings cover",
+                [this](std::string_view text) -> Status {
+                  work_ = text;
+                  return {};
+                });
+    line.flag("--per-second", "compare cost per second, for a service under a steady load", options_.per_second);
     declare_naming_flags(line, input_);
     line.flag("--no-inline", "compare only real functions", input_.load.symbols.inlines, false);
     declare_choice_flags(line, input_, "-d,--dsos");
@@ -79,14 +76,16 @@ class DiffCommand : public Command {
                 });
     declare_output_flags(line, output_);
     line.examples(R"(  prof diff                                   perf.data.old against perf.data
-  prof diff before.data after.data            one recording a side: only sampling error is known
+  prof diff before.data after.data            one recording a side
   prof diff --old a*.data --new b*.data       several: the spread between runs counts as noise
+  prof diff a.data b.data --work 50k,48k      a server: the cost of each request
   prof diff a.data b.data --html diff.html    with a flame graph
   prof diff --old a* --new b* --fail-above 5  for CI)");
   }
 
   Result<int> run(const Invocation& invocation) override {
     PROF_TRY(settle_paths(invocation.operands));
+    if (work_) options_.work = PROF_TRY(parse_work(*work_, paths_[0].size(), paths_[1].size()));
     if (html_ == "-" && json_) return fail_usage("--json and --html cannot both have standard output");
     if (html_) PROF_TRY(check_web_path("html", *html_));
     options_.code = {.dsos = std::exchange(input_.filter.dsos, {}),
@@ -109,9 +108,10 @@ class DiffCommand : public Command {
     const int status = finish_reading(damage_);
     const std::optional<RegressionGate>& gate = comparison->gate;
     if (!gate) return status;
-    tell({describe_gate(*comparison, *gate),
-          gate->outcome == RegressionGate::Outcome::WithinNoise ? "record more runs, or longer ones" : ""});
-    return status == 0 && gate->outcome == RegressionGate::Outcome::Failed ? kExitRegression : status;
+    tell({describe_gate(*comparison, *gate), gate->reason.remedy});
+    if (status != 0) return status;
+    if (gate->outcome == RegressionGate::Outcome::Undecided) return kExitNoVerdict;
+    return gate->outcome == RegressionGate::Outcome::Failed ? kExitRegression : 0;
   }
 
  private:
@@ -136,6 +136,9 @@ class DiffCommand : public Command {
 
   Result<DiffRun> load_run(const std::string& path, bool is_new) {
     const Recording recording = PROF_TRY(open_recording(path));
+    // Slices would split each wait into several, which would pass for more evidence.
+    const bool sliced = paths_[0].size() + paths_[1].size() == 2 && !records_wall_time(recording);
+    input_.load.slices = sliced ? kDiffSlices : 1;
     Result<SelectedProfile> selected = load_selection(recording, input_);
     if (!selected) {
       selected.error().message = said_of_file(path, selected.error().message);
@@ -146,17 +149,19 @@ class DiffCommand : public Command {
     // Hybrid events are merged unasked, so it is no news that there are none.
     std::erase_if(selected->notices, [](const Notice& one) { return one.message.starts_with("--hybrid-merge"); });
     keep_common_notices(unmatched_, selected->notices);
-    const bool launched = follows_own_command(recording.metadata());
-    const bool limited = has_time_limit(recording.metadata());
-    return DiffRun{.file = path,
-                   .is_new = is_new,
-                   .profile = std::move(selected->profile),
-                   .quality = std::move(selected->quality),
-                   .unfiltered = std::move(selected->unfiltered),
-                   .processor = recording.metadata().cpu_description,
-                   .seconds = PROF_TRY(chosen_seconds(recording, input_)),
-                   .open_ended = !launched || limited,
-                   .idle_threads = selected->idle_threads};
+    const bool by_clock = !input_.time.ranges.empty() || input_.time.side;
+    return DiffRun{
+        .file = path,
+        .is_new = is_new,
+        .profile = std::move(selected->profile),
+        .quality = std::move(selected->quality),
+        .unfiltered = std::move(selected->unfiltered),
+        .processor = recording.metadata().cpu_description,
+        .cpus = recording.metadata().cpus_online,
+        .seconds = PROF_TRY(chosen_seconds(recording, input_)),
+        .open_end = by_clock ? "is cut to a stretch of time by --time" : why_open_ended(recording.metadata()),
+        .missed = PROF_TRY(find_missed_samples(recording)),
+        .idle_threads = selected->idle_threads};
   }
 
   Status write(const Comparison& comparison) {
@@ -176,6 +181,7 @@ class DiffCommand : public Command {
   OutputOptions output_;
   bool json_ = false;
   std::optional<std::string> html_;
+  std::optional<std::string> work_;
   std::vector<Notice> damage_;
   std::optional<std::vector<Notice>> unmatched_;
 };

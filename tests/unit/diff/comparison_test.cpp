@@ -2,7 +2,9 @@
 #include "diff/comparison.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/text.h"
 #include "diff/stable_names.h"
 #include "diff/wording.h"
 #include "unit/support/profile_builder.h"
@@ -145,13 +147,14 @@ TEST_F(Diff, WarnsOfBiasedRecordings) {
   runs_[0].seconds = 1;
   runs_[1].seconds = 2;
   EXPECT_TRUE(compare().warnings.empty());
-  runs_[0].open_ended = true;
+  runs_[0].open_end = "was stopped";
   runs_[0].quality = {.kept = 100, .with_stacks = 100, .cut = 20};
-  runs_[0].profile.lost.samples = 3;
+  runs_[0].missed = {.kept = 100, .lost = 1};
   runs_[0].processor = "one";
   runs_[1].processor = "another";
-  for (const char* kind : {"duration", "cut_stacks", "loss", "machine"}) EXPECT_TRUE(warns_of(kind)) << kind;
+  for (const char* kind : {"duration", "cut_stacks", "loss", "machine", "work"}) EXPECT_TRUE(warns_of(kind)) << kind;
   options_.per_second = true;
+  runs_[0].missed = {};
   EXPECT_FALSE(warns_of("duration"));
   EXPECT_EQ(own_costs(), DiffLines{"f app 100 50 less"});
 }
@@ -166,6 +169,121 @@ TEST_F(Diff, TheGateIsForTheWholeCost) {
   runs_.pop_back();
   add({{"tiny", 50}, {"big", 10100}});
   EXPECT_EQ(gate(0.5), RegressionGate::Outcome::WithinNoise);
+}
+
+using Outcome = RegressionGate::Outcome;
+
+// Eight functions of 1,000 samples, times `shared`. The first `changed` of them cost `factor` times as much again.
+StackCounts eight_functions(double shared, int changed = 0, double factor = 1) {
+  StackCounts stacks;
+  for (int index = 0; index < 8; ++index) {
+    stacks.emplace_back(fmt::format("f{} main", index), std::llround(1000 * shared * (index < changed ? factor : 1)));
+  }
+  return stacks;
+}
+
+class OneRunASide : public Diff {
+ protected:
+  // The functions whose self cost is marked.
+  std::string marked_after(const StackCounts& stacks) {
+    runs_.clear();
+    add(eight_functions(1));
+    add(stacks);
+    return marked();
+  }
+
+  std::string marked() {
+    std::vector<std::string> names;
+    for (const FunctionChange& row : compare().functions) {
+      if (row.self.marked()) names.push_back(row.name.full);
+    }
+    std::ranges::sort(names);
+    return join(names, " ");
+  }
+};
+
+TEST_F(OneRunASide, WhatAllFunctionsShareIsTheMachines) {
+  for (const double shared : {0.7, 1.0, 1.25, 1.6}) {
+    EXPECT_EQ(marked_after(eight_functions(shared)), "") << shared;
+    EXPECT_FALSE(compare().whole.marked()) << shared;
+    EXPECT_NEAR(compare().shared_factor.value_or(0), shared, 0.01);
+    EXPECT_EQ(marked_after(eight_functions(shared, 1, 3)), "f0") << shared;
+  }
+  EXPECT_EQ(marked_after(eight_functions(1, 5, 1.7)), "f0 f1 f2 f3 f4");
+  EXPECT_EQ(marked_after(eight_functions(2)), "f0 f1 f2 f3 f4 f5 f6 f7");
+}
+
+TEST_F(OneRunASide, TheGateNeverPassesASharedRise) {
+  marked_after(eight_functions(1.2));
+  EXPECT_EQ(gate(5), Outcome::Undecided);
+  EXPECT_EQ(gate(25), Outcome::Passed);
+  marked_after(eight_functions(1.5));
+  EXPECT_EQ(gate(5), Outcome::Failed);
+}
+
+TEST_F(OneRunASide, ChosenFunctionsAreJudgedAgainstTheRest) {
+  options_.code.symbols = {"f0", "f1", "f2"};
+  EXPECT_EQ(marked_after(eight_functions(1, 3, 1.4)), "f0 f1 f2");
+  EXPECT_EQ(gate(5), Outcome::Failed);
+}
+
+TEST_F(OneRunASide, CountsDoNotDependOnTheMachine) {
+  marked_after(eight_functions(1.2));
+  for (DiffRun& run : runs_) run.profile.events[0].attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+  EXPECT_EQ(gate(5), Outcome::Failed);
+}
+
+TEST_F(OneRunASide, APhaseVariesMoreThanWhatRunsThroughout) {
+  const auto marked_in_phase = [&](double factor) {
+    marked_after(eight_functions(1, 1, factor));
+    for (DiffRun& run : runs_) run.profile.entries[0].slice = 3;
+    return marked();
+  };
+  EXPECT_EQ(marked_after(eight_functions(1, 1, 1.4)), "f0");
+  EXPECT_EQ(marked_in_phase(1.4), "");
+  EXPECT_EQ(marked_in_phase(3), "f0");
+}
+
+TEST_F(OneRunASide, TheHostMaySlowTheClearingOfPages) {
+  add({{"clear_page_erms@k f main", 20}, {"f main", 100}});
+  add({{"clear_page_erms@k f main", 200}, {"f main", 100}});
+  EXPECT_TRUE(std::ranges::none_of(compare().functions, [](const FunctionChange& row) { return row.total.marked(); }));
+  EXPECT_NE(gate(5), Outcome::Passed);
+}
+
+TEST_F(Diff, LostSamplesCountForTheWholeButProveNothingOfAFunction) {
+  add({{"first", 1000}, {"second", 1000}});
+  add({{"first", 1000}});
+  runs_[1].missed = {.kept = 1000, .lost = 1000};
+  EXPECT_EQ(own_costs(), (DiffLines{"first app 1000 2000 same", "second app 1000 0 same only in old"}));
+  EXPECT_EQ(gate(5), Outcome::Passed);
+  runs_[1].missed.lost = 2000;
+  EXPECT_EQ(gate(5), Outcome::Failed);
+  options_.code.symbols = {"second"};
+  EXPECT_EQ(gate(5), Outcome::Undecided);
+}
+
+TEST_F(Diff, ALossOfUnknownSizeNeverPasses) {
+  add({{"f", 1000}});
+  add({{"f", 900}});
+  runs_[1].missed.unmeasured = true;
+  EXPECT_EQ(gate(5), Outcome::Undecided);
+}
+
+TEST_F(Diff, CutStacksMoveNoCallersTotal) {
+  add({{"f main", 500}});
+  Profile& profile = add({{"f main", 100}, {"f", 400}});
+  profile.stacks[profile.entries[1].stack].end = StackEnd::TooDeep;
+  EXPECT_TRUE(std::ranges::none_of(compare().functions, [](const FunctionChange& row) { return row.total.marked(); }));
+}
+
+TEST_F(Diff, AnIdleCpuCostsNothing) {
+  for (const u64 busy : {200U, 400U}) {
+    Profile& profile = add({{"serve@k", busy}, {"default_idle@k", 1000 - busy}});
+    profile.threads[0].tid = 0;
+    profile.events[0].attr.type = PERF_TYPE_SOFTWARE;
+  }
+  EXPECT_EQ(gate(5), Outcome::Failed);
 }
 
 TEST_F(Diff, RecursionCountsOnce) {
