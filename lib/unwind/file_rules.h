@@ -23,6 +23,7 @@ class FileRules {
 
   // `offset` is that of the instruction to be run next, or of the one to be returned to.
   UnwindRule rule_at(u64 offset, bool is_return);
+  InstructionEffect effect_at(u64 offset) { return instructions_.effect_of(code_around(offset).after); }
   // These take the offset of any byte of an instruction.
   std::optional<FrameDescription> describe(u64 offset);
   bool cannot_return(u64 offset);

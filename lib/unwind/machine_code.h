@@ -17,9 +17,17 @@ struct CallSite {
   i32 displacement = 0;
 };
 
+struct InstructionEffect {
+  enum class Kind : u8 { Unknown, Other, Call, Return, Jump, MovesStack };
+  Kind kind = Kind::Unknown;
+  u8 size = 0;  // of one that moves the stack
+};
+
 class InstructionSet {
  public:
   virtual CallSite call_before(CodeAround code) const = 0;
+  // Of the instruction that `code` starts with. Only x86-64 has samples that need it.
+  virtual InstructionEffect effect_of(std::string_view /*code*/) const { return {}; }
   virtual bool is_signal_return(CodeAround code) const = 0;
   // Where makecontext and Go make the first function of a new stack return to.
   virtual bool is_context_exit(CodeAround code) const = 0;

@@ -65,6 +65,34 @@ class X86Instructions final : public InstructionSet {
     return {};
   }
 
+  InstructionEffect effect_of(std::string_view code) const override {
+    using Kind = InstructionEffect::Kind;
+    const auto moves = [](size_t size) { return InstructionEffect{Kind::MovesStack, static_cast<u8>(size)}; };
+    // sub or add to rsp, with one byte or four; and lea from rbp to rsp
+    for (const auto start : {kSubtractFromRsp, "\x48\x83\xc4"sv, "\x48\x8d\x65"sv}) {
+      if (code.starts_with(start)) return moves(4);
+    }
+    if (code.starts_with(kSubtractFromRspFar) || code.starts_with("\x48\x81\xc4"sv)) return moves(7);
+
+    // bnd, rep, notrack and addr32, then REX
+    size_t at = std::min(code.size(), code.find_first_not_of("\xf2\xf3\x3e\x67"sv));
+    if (at < code.size() && (code[at] & 0xf0) == 0x40) ++at;
+    if (at >= code.size()) return {};
+    const auto opcode = static_cast<u8>(code[at]);
+    const u8 next = at + 1 < code.size() ? static_cast<u8>(code[at + 1]) : 0;
+    const unsigned extension = opcode == 0xff ? next >> 3 & 7 : 0;
+    if (opcode == 0xe8 || extension == 2) return {Kind::Call};
+    if (opcode == 0xc3 || opcode == 0xc2) return {Kind::Return};
+    if (opcode == 0xe9 || opcode == 0xeb || opcode >> 4 == 7 || (opcode == 0x0f && next >> 4 == 8) || extension == 4) {
+      return {Kind::Jump};
+    }
+    // push and pop of a register, and leave; push of a number; push from memory
+    if (opcode >> 4 == 5 || opcode == 0xc9) return moves(at + 1);
+    if (opcode == 0x6a || opcode == 0x68) return moves(at + (opcode == 0x6a ? 2 : 5));
+    if (extension == 6 && at + 2 < code.size()) return moves(at + indirect_call_size(next, code[at + 2]));
+    return {Kind::Other};
+  }
+
   // mov $15, %rax; syscall
   bool is_signal_return(CodeAround code) const override {
     return is_within(code, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv, {0, 7, 9});

@@ -58,6 +58,13 @@ void RuleStore::open(ImageId image, Entry& entry) {
   if (binary && is_made_for(binary->file, convention_)) entry.rules.emplace(std::move(*binary), convention_, files_);
 }
 
+std::vector<ImageId> RuleStore::opened() {
+  const std::lock_guard lock(mutex_);
+  std::vector<ImageId> images;
+  for (const auto& [image, entry] : entries_) images.push_back(image);
+  return images;
+}
+
 void RuleStore::forget(ImageId image) {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(image);

@@ -27,6 +27,7 @@ class RuleStore {
     return use(*entry.rules);
   }
 
+  std::vector<ImageId> opened();
   void forget(ImageId image);
   // Changes when an image that had no file may have one again. Other rules stay true, since an image is its content.
   u64 epoch() const { return epoch_.load(std::memory_order_relaxed); }

@@ -1,6 +1,6 @@
 #include "unwind/unwinder.h"
 
-#include "unwind/stack_walk.h"
+#include "unwind/precise_walk.h"
 
 namespace prof {
 namespace {
@@ -24,6 +24,13 @@ bool meant_other_code_before_exec(const TaskState& task, u64 address) {
   return old != nullptr && old->image != task.user_place(address).image;
 }
 
+bool has_later_registers(const CallingConvention& convention, const Attr& attr, const Sample& sample, u64 pc,
+                         Words kernel_walk) {
+  if (convention.architecture != Architecture::X86_64 || pc != sample.ip) return false;
+  if (kernel_walk.empty()) return attr.precise_ip != 0 && (sample.misc & PERF_RECORD_MISC_EXACT_IP);
+  return kernel_walk[0] != pc && !is_context_marker(kernel_walk[0]);
+}
+
 Unwound unwind_user_frames(WalkTools& tools, const Attr& attr, const Sample& sample, const TaskState& task,
                            Words kernel_walk, std::vector<u64>& chain) {
   const bool in_user = sample.cpu_mode() == PERF_RECORD_MISC_USER;
@@ -45,8 +52,11 @@ Unwound unwind_user_frames(WalkTools& tools, const Attr& attr, const Sample& sam
   // Inside execve the registers are still the old program's, and its stack is gone.
   if (!in_user && task.user->space.find(registers->pc) == nullptr) return cut_at(registers->pc, StackEnd::NoStack);
   const size_t first = chain.size();
-  const Unwound unwound =
-      walk_stack(tools, {*registers, sample.user_stack, sample.user_stack_room, kernel_walk, task}, chain);
+  const WalkInput input{*registers, sample.user_stack, sample.user_stack_room, kernel_walk, task};
+  if (in_user && has_later_registers(tools.store.convention(), attr, sample, registers->pc, kernel_walk)) {
+    return walk_precise_stack(tools, input, chain);
+  }
+  const Unwound unwound = walk_stack(tools, input, chain);
   // Where both programs are at a fixed address, the new one would be blamed for whatever it has there.
   const bool found_no_caller =
       is_cut(unwound.end) && unwound.end != StackEnd::CopyTooShort && chain.size() == first + 1;
@@ -72,6 +82,12 @@ UnwindTables::UnwindTables(Architecture architecture, const ImageTable& images, 
 UnwindTables::~UnwindTables() = default;
 
 void UnwindTables::forget(ImageId image) { state_->rules.forget(image); }
+
+void UnwindTables::forget_if(const std::function<bool(ImageId)>& unwanted) {
+  for (const ImageId image : state_->rules.opened()) {
+    if (unwanted(image)) forget(image);
+  }
+}
 
 struct Unwinder::State : WalkTools {
   using WalkTools::WalkTools;

@@ -33,6 +33,7 @@ class UnwindTables {
 
   // Closes its file and frees its rules. No Unwinder may be running.
   void forget(ImageId image);
+  void forget_if(const std::function<bool(ImageId)>& unwanted);
 
  private:
   friend class Unwinder;

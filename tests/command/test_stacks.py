@@ -4,10 +4,11 @@ import platform
 import re
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from harness import needs_perf, perf, prof, report, run
+from harness import CORPUS, needs_corpus, needs_perf, perf, prof, report, run
 
 NO_FRAME_POINTERS = ("-fomit-frame-pointer",)
 START = r"(__libc_start[\w@.]*;|libc\.so\.6\S*?;)+"
@@ -157,3 +158,20 @@ def test_time_in_execve_is_not_blamed_on_the_new_program(build, launcher):
     counts = stacks()
     assert total(counts, "load_elf_binary") >= 20, counts
     assert total(counts, "never_runs") == 0, counts
+
+
+@needs_corpus
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an assembler for x86-64")
+def test_real_pebs_samples_have_the_registers_from_after_their_instruction(build):
+    recording = CORPUS / "pipe-zstd2-dwarf-6.16.data"
+    mappings = prof("script", "--show-mmap-events", "-i", recording, status=None).stdout
+    program = Path("symfs" + re.search(r"r-xp (/\S+/fib_example)", mappings)[1])
+    program.parent.mkdir(parents=True)
+    shutil.copy(build("pebs_stand_in.S", "-shared", "-nostdlib", "-Wl,-z,max-page-size=0x10000"), program)
+    counts = Counter()
+    folded = prof("export", "--format", "folded", "--symfs", "symfs", "-i", recording, status=None).stdout
+    for line in folded.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        counts[re.sub(r"(;fib){2,}$", ";fibs", stack).removeprefix("fib_example;")] += int(count)
+    # Of its 485 samples in that function, 91 are of the return, which leaves no trace of where it went.
+    assert (counts["root;fibs"] + counts["root;fib"], counts["[cut];fib"]) == (394, 91), counts

@@ -24,6 +24,7 @@ TEST(Libunwind, LeavesExceptionsToLibgcc) {
 
 struct SteppedStack : CapturedStack {
   std::vector<u64> calls;  // the sampled address, then the return addresses of calls made since stepping began
+  CapturedStack next;      // once the instruction has run, unless a signal came
   size_t returns = 0;      // from the frames that there were at the start
 };
 
@@ -97,15 +98,19 @@ class SteppedProgram {
       now.calls = {now.registers.pc};
       for (auto call = calls.rbegin(); call != calls.rend(); ++call) now.calls.push_back(call->returns_to);
       now.returns = returns;
-      if (visits[{now.registers.pc, calls.size()}]++ == 0) stacks.push_back(now);
+      const bool is_new = visits[{now.registers.pc, calls.size()}]++ == 0;
+      if (is_new) stacks.push_back(now);
 
       const u64 pc = now.registers.pc;
       const u64 sp = now.registers.values[7];
       const bool is_ret = (::ptrace(PTRACE_PEEKTEXT, pid_, pc, nullptr) & 0xff) == 0xc3;
+      const bool is_syscall = (::ptrace(PTRACE_PEEKTEXT, pid_, pc, nullptr) & 0xffff) == 0x050f;
       signal = resume(PTRACE_SINGLESTEP, 0);
       const bool enters_handler = signal == SIGUSR1;
       if (enters_handler) signal = resume(PTRACE_SINGLESTEP, SIGUSR1);
       now = capture();
+      if (is_new && signal == SIGTRAP && !enters_handler && !is_syscall)
+        stacks.back().next = {now.registers, now.bytes, pc};
       const u64 new_sp = now.registers.values[7];
       const u64 top = Cursor(now.bytes).u64();
       if (enters_handler) calls.push_back({pc, sp});
@@ -170,6 +175,29 @@ constexpr SteppedBuild kSteppedBuilds[] = {
 };
 INSTANTIATE_TEST_SUITE_P(Builds, EveryInstruction, testing::ValuesIn(kSteppedBuilds),
                          [](const auto& each) { return each.param.name; });
+
+// As PEBS samples: the address of one instruction, with the registers and the stack that it left.
+TEST(PreciseSample, HasTheCallersOfItsOwnAddress) {
+  for (const char* flags : {"-fomit-frame-pointer", "-fno-omit-frame-pointer -fcf-protection"}) {
+    SteppedProgram program(flags);
+    if (program.stacks.empty()) GTEST_SKIP() << "needs ptrace";
+    UnwoundProcess& process = program.process;
+    const std::vector<u64> first = process.unwind(program.stacks[0]).addresses;
+    for (const bool with_kernel_walk : {true, false}) {
+      double whole = 0;
+      double all = 0;
+      for (const SteppedStack& stack : program.stacks) {
+        if (stack.next.precise_pc == 0) continue;
+        const UnwoundStack found = process.unwind(stack.next, 65528, with_kernel_walk);
+        EXPECT_TRUE(process.is_true(found, SteppedProgram::truth(stack, first))) << flags << with_kernel_walk;
+        whole += found.end == StackEnd::Root;
+        ++all;
+      }
+      // Without the kernel's chain, nothing says where a return went.
+      EXPECT_GT(whole / all, with_kernel_walk ? 0.99 : 0.9) << flags;
+    }
+  }
+}
 
 TEST(CompactRules, AgreeWithLibunwindOnEveryFrame) {
   SteppedProgram program("-fomit-frame-pointer");

@@ -27,6 +27,7 @@ inline bool has_program(std::string_view name) {
 struct CapturedStack {
   Registers registers;
   Buffer bytes;
+  u64 precise_pc = 0;  // of an earlier instruction, which the hardware recorded
 };
 
 struct UnwoundStack {
@@ -42,6 +43,7 @@ class UnwoundProcess {
     attr_.sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER;
     attr_.sample_regs_user = registers_for_unwinding(architecture);
     attr_.sample_stack_user = 8;
+    attr_.precise_ip = 2;
   }
 
   void map(u64 start, u64 end, u64 offset, std::string_view path) {
@@ -68,11 +70,12 @@ class UnwoundProcess {
   // As the kernel would sample it, with at most `room` bytes and perhaps its own walk of the frame pointers.
   UnwoundStack unwind(const CapturedStack& stack, size_t room = 65528, bool with_kernel_walk = false) {
     const Registers& registers = stack.registers;
+    const u64 sampled_pc = stack.precise_pc != 0 ? stack.precise_pc : registers.pc;
     std::vector<u64> values;
     for (size_t bit = 0; bit < convention.sampled.size(); ++bit) {
       const u8 number = convention.sampled[bit];
       if (attr_.sample_regs_user >> bit & 1) {
-        values.push_back(number < Registers::kCount ? registers.values[number] : registers.pc);
+        values.push_back(number < Registers::kCount ? registers.values[number] : sampled_pc);
       }
     }
     std::vector<u64> walk;
@@ -83,8 +86,8 @@ class UnwoundProcess {
       for (u64 pc = 0; walk.size() <= 127 && all.read(fp + 8, pc) && all.read(fp, fp);) walk.push_back(pc);
     }
     Sample sample;
-    sample.misc = PERF_RECORD_MISC_USER;
-    sample.ip = registers.pc;
+    sample.misc = PERF_RECORD_MISC_USER | (stack.precise_pc != 0 ? PERF_RECORD_MISC_EXACT_IP : 0);
+    sample.ip = sampled_pc;
     sample.chain = Words(walk);
     sample.user_registers = {PERF_SAMPLE_REGS_ABI_64, Words(values)};
     sample.user_stack = Bytes(stack.bytes).first(std::min(room, stack.bytes.size()));
