@@ -4,8 +4,11 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "capture/mapped_file.h"
+#include "host/file_guard.h"
+#include "host/processes.h"
 #include "process/image_table.h"
 #include "symbols/build_id.h"
 #include "symbols/image_file.h"
@@ -23,6 +26,15 @@ size_t affordable_files(const Roots& roots) {
   return std::clamp<size_t>((limit.rlim_cur - std::min<size_t>(limit.rlim_cur, in_use)) / 3, kFewest, kMost);
 }
 
+HeldFiles::Name held_name_of(const Image& image) {
+  return {{image.build_id, image.build_id.empty() ? image.content_hash : 0}, image.path};
+}
+
+std::shared_ptr<const RootDirectory> guarded_host(const std::shared_ptr<FileGuard>& guard) {
+  Result<RootDirectory> root = RootDirectory::guarded("/proc/self", guard);
+  return root ? std::make_shared<const RootDirectory>(std::move(*root)) : nullptr;
+}
+
 }  // namespace
 
 struct BinaryKeeper::State {
@@ -32,25 +44,51 @@ struct BinaryKeeper::State {
     std::optional<u64> mapped_ns;
     std::string task;
     std::vector<ProcessRoots::Root> roots;
+
+    RootKey home() const { return roots.empty() ? RootKey{} : roots[0]->key; }
   };
 
   Roots roots;
-  ProcessRoots processes{roots};
+  const std::shared_ptr<FileGuard> guard = std::make_shared<FileGuard>(FileGuard::User::Recorder);
+  const std::shared_ptr<const RootDirectory> host = guarded_host(guard);
+  ProcessRoots processes{roots, guard};
   HeldFiles files;
   size_t most_files = 0;   // decided once the events have their descriptors
   HeldFiles::File latest;  // the last record's build-id is a view of its
 
-  HeldFiles::File by_build_id(const Query& query) {
-    const FileIdentity wanted{Buffer(query.record.build_id.begin(), query.record.build_id.end())};
-    HeldFiles::File file = files.find(wanted, query.record.path);
-    if (file && (!file->copy.empty() || file->intact())) return file;
-    file = nullptr;
-    search_for_mapped_file(query.record, query.task, query.roots, [&](FileCandidate& candidate) {
-      if (!same_build_id(wanted.build_id, file_build_id(candidate.fd.get()))) return false;
-      file = files.add(std::move(candidate.fd), candidate.stamp, wanted, candidate.root);
+  // As of the latest round.
+  std::map<u32, RootKey> running;
+  std::map<RootKey, std::unordered_set<ImageId>> mapped;
+  int quiet_rounds = 0;  // in which no file was idle, since the last mapping or exec
+
+  HeldFiles::File add(FileCandidate& candidate, FileIdentity identity, std::string_view path) {
+    constexpr u64 kMostFetched = u64{1} << 30;
+    if (!candidate.file.original || files.fetched_bytes() + candidate.stamp.size <= kMostFetched) {
+      return files.add(std::move(candidate.file), candidate.stamp, std::move(identity), candidate.root);
+    }
+    guard->note({fmt::format("no names are taken from {}: it is not on a local file system, and prof holds {} of such "
+                             "files already",
+                             printable(path), format_size(files.fetched_bytes())),
+                 "'prof report' looks for it again"});
+    return nullptr;
+  }
+
+  HeldFiles::File search(const Query& query, const FileIdentity& wanted) {
+    HeldFiles::File file;
+    search_for_mapped_file(query.record, query.task, query.roots, host, [&](FileCandidate& candidate) {
+      const int fd = candidate.file.fd.get();
+      const bool same = wanted.build_id.empty() ? files.identify(fd, candidate.stamp) == wanted
+                                                : same_build_id(wanted.build_id, file_build_id(fd));
+      if (same) file = add(candidate, wanted, query.record.path);
       return file != nullptr;
     });
     return file;
+  }
+
+  HeldFiles::File by_build_id(const Query& query) {
+    const FileIdentity wanted{Buffer(query.record.build_id.begin(), query.record.build_id.end())};
+    const HeldFiles::File file = files.find({wanted, std::string(query.record.path)});
+    return file && (!file->copy.empty() || file->intact()) ? file : search(query, wanted);
   }
 
   HeldFiles::File by_inode(const Query& query) {
@@ -70,18 +108,19 @@ struct BinaryKeeper::State {
     HeldFiles::File file;
     const auto hold = [&](FileCandidate& candidate) {
       if (is_later(candidate.stamp, candidate.via == FileCandidate::Via::Process)) return;
-      std::optional<FileIdentity> identity = identify_elf(candidate.fd.get());
-      if (identity) file = files.add(std::move(candidate.fd), candidate.stamp, std::move(*identity), candidate.root);
+      std::optional<FileIdentity> identity = files.identify(candidate.file.fd.get(), candidate.stamp);
+      if (identity) file = add(candidate, std::move(*identity), record.path);
     };
     if (known) {
       // Our descriptor has kept the inode from being reused, and may be the last way to reach it.
-      Fd again(::fcntl(known->fd.get(), F_DUPFD_CLOEXEC, 0));
-      const std::optional<FileStamp> stamp = stamp_of(again.get());
-      if (!stamp) return nullptr;
-      FileCandidate candidate{std::move(again), *stamp, FileCandidate::Via::Process, known->root};
+      const int described = known->original ? known->original.get() : known->fd.get();
+      Result<OpenedFile> again = known->root->open_found(described, record.path);
+      const std::optional<FileStamp> stamp = stamp_of(described);
+      if (!again || !stamp) return nullptr;
+      FileCandidate candidate{std::move(*again), *stamp, FileCandidate::Via::Process, known->root};
       hold(candidate);
     } else {
-      search_for_mapped_file(record, query.task, query.roots, [&](FileCandidate& candidate) {
+      search_for_mapped_file(record, query.task, query.roots, host, [&](FileCandidate& candidate) {
         if (!is_mapped_inode(candidate, record, roots)) return false;
         hold(candidate);
         return true;
@@ -91,8 +130,69 @@ struct BinaryKeeper::State {
     return file;
   }
 
-  HeldFiles::File file_of(const Image& image) const {
-    return files.find(FileIdentity{image.build_id, image.build_id.empty() ? image.content_hash : 0}, image.path);
+  // Once the processes that a file was opened for have gone, another's takes its place, to free their mounts.
+  void remember(HeldFiles::File file, const Query& query) {
+    const auto held = files.by_name().find({file->identity, std::string(query.record.path)});
+    if (held != files.by_name().end() && held->second.idle_rounds > 0 && held->second.home != query.home()) {
+      if (HeldFiles::File own = search(query, file->identity)) file = std::move(own);
+    }
+    files.remember(file, query.record.path, query.home());
+  }
+
+  // The same with a process that has long been running.
+  void move_home(HeldFiles::Entry& entry, ImageId id, const RootKey& home, const ProcessModel& model) {
+    const std::string& path = model.images()[id].path;
+    for (const auto& [pid, root] : running) {
+      std::unordered_set<ImageId> images;
+      if (root == home) add_images_of(pid, model, images);
+      if (!images.contains(id)) continue;
+      MapRecord record{.pid = pid, .tid = pid, .path = path};
+      for (const ProcessMapping& mapping :
+           read_mappings(roots, static_cast<int>(pid)).value_or(std::vector<ProcessMapping>())) {
+        if (without_deleted_mark(mapping.path) != without_deleted_mark(path)) continue;
+        record.start = mapping.start;
+        record.size = mapping.end - mapping.start;
+      }
+      remember(entry.file, {record, {}, processes.refresh(pid, pid), processes.lineage(pid)});
+      break;
+    }
+    // If there was no other way to the file, its names matter more than the mount.
+    entry.home = home;
+    entry.idle_rounds = 0;
+  }
+
+  static void add_images_of(u32 pid, const ProcessModel& model, std::unordered_set<ImageId>& images) {
+    model.at(pid, pid, ~u64{0} - 1).user->space.add_images_to(images);
+  }
+
+  void count_idle_rounds(const ProcessModel& model) {
+    mapped.clear();
+    for (const auto& [pid, root] : running) add_images_of(pid, model, mapped[root]);
+    for (auto& [name, entry] : files.by_name()) ++entry.idle_rounds;
+    std::map<ImageId, HeldFiles::Entry*> entries;
+    for (const auto& [root, images] : mapped) {
+      for (const ImageId id : images) {
+        const auto [known, added] = entries.try_emplace(id);
+        if (added) {
+          const auto held = files.by_name().find(held_name_of(model.images()[id]));
+          if (held != files.by_name().end()) known->second = &held->second;
+        }
+        if (known->second != nullptr && known->second->home == root) known->second->idle_rounds = 0;
+      }
+    }
+    for (const auto& [id, entry] : entries) {
+      if (entry == nullptr || entry->idle_rounds < kIdleRounds - 1) continue;
+      const auto user = std::ranges::find_if(mapped, [id = id](const auto& of) { return of.second.contains(id); });
+      move_home(*entry, id, user->first, model);
+    }
+  }
+
+  std::set<HeldFiles::Name> idle_names() {
+    std::set<HeldFiles::Name> names;
+    for (const auto& [name, entry] : files.by_name()) {
+      if (entry.idle_rounds >= kIdleRounds) names.insert(name);
+    }
+    return names;
   }
 
   void make_room() {
@@ -111,6 +211,7 @@ void BinaryKeeper::identify(MapRecord& record, std::optional<u64> age_ns) {
     return;
   }
   State& state = *state_;
+  state.quiet_rounds = 0;
   State::Query query{record};
   if (age_ns) query.mapped_ns = clock_ns(CLOCK_REALTIME) - *age_ns;
   state.make_room();
@@ -126,8 +227,8 @@ void BinaryKeeper::identify(MapRecord& record, std::optional<u64> age_ns) {
     if (record.build_id.empty()) record.inode_generation = kUnidentifiedFile;
     return;
   }
-  state.files.remember(file, record.path);
-  state.processes.add_mapping(record.pid, file);
+  state.remember(file, query);
+  state.processes.add_mapping(record.pid, state.files.find({file->identity, std::string(record.path)}));
   record.build_id = file->identity.build_id;
   if (record.build_id.empty()) record.inode_generation = file->identity.content_hash;
   state.latest = std::move(file);
@@ -135,6 +236,7 @@ void BinaryKeeper::identify(MapRecord& record, std::optional<u64> age_ns) {
 
 void BinaryKeeper::observe(const Sideband& record) {
   state_->processes.observe(record);
+  if (const auto* comm = std::get_if<CommRecord>(&record); comm && comm->exec) state_->quiet_rounds = 0;
   if (const auto* task = std::get_if<TaskRecord>(&record); task && task->exit) state_->make_room();
 }
 
@@ -144,21 +246,52 @@ std::shared_ptr<const RootDirectory> BinaryKeeper::root_of(u32 pid) {
   return roots.empty() ? nullptr : roots[0]->directory;
 }
 
-void BinaryKeeper::keep_only(std::span<const Image* const> images) {
-  std::set<const HeldFile*> wanted;
-  for (const Image* image : images) wanted.insert(state_->file_of(*image).get());
-  state_->latest.reset();
-  state_->files.release_idle(wanted);
-  state_->make_room();
+std::function<bool(const Image&)> BinaryKeeper::find_idle(const ProcessModel& model) {
+  State& state = *state_;
+  state.guard->reap();
+  std::map<u32, RootKey> running = state.processes.find_running();
+  state.make_room();
+  // Two, as the model may have been behind the records in the first.
+  if (state.quiet_rounds >= 2 && running == state.running) return {};
+  state.running = std::move(running);
+  state.count_idle_rounds(model);
+  const bool quiet =
+      std::ranges::none_of(state.files.by_name(), [](const auto& held) { return held.second.idle_rounds > 0; });
+  state.quiet_rounds = quiet ? std::min(state.quiet_rounds + 1, 2) : 0;
+  std::set<HeldFiles::Name> idle = state.idle_names();
+  if (idle.empty()) return {};
+  return [idle = std::move(idle)](const Image& image) { return idle.contains(held_name_of(image)); };
 }
+
+bool BinaryKeeper::is_running(u32 pid) const { return state_->running.contains(pid); }
+
+std::function<bool(ImageId, const Image&)> BinaryKeeper::close_idle() {
+  state_->latest.reset();
+  for (const HeldFiles::Name& name : state_->idle_names()) state_->files.release(name);
+  return [state = state_.get(), replaced = state_->files.close_replaced()](ImageId id, const Image& image) {
+    if (image.kind != Image::Kind::File) return false;
+    const HeldFiles::Name name = held_name_of(image);
+    const auto maps_it = [id](const auto& of_root) { return of_root.second.contains(id); };
+    // One that is not held may have been opened at its path.
+    return replaced.contains(name) || (!state->files.find(name) && std::ranges::none_of(state->mapped, maps_it));
+  };
+}
+
+std::shared_ptr<const RootDirectory> BinaryKeeper::host() const { return state_->host; }
+
+std::vector<Notice> BinaryKeeper::take_notices() const { return state_->guard->take_notices(); }
 
 std::optional<NamedElf> BinaryKeeper::open(const Image& image) const {
   if (image.build_id.empty() && image.content_hash == 0) return std::nullopt;
-  const HeldFiles::File file = state_->file_of(image);
-  if (auto held = file ? open_held(*file, std::string(without_deleted_mark(image.path))) : std::nullopt) return held;
-  // It was released, never found, or overwritten. The same content may be at its path all the same.
-  OpenedElf found = open_identified(image, file ? file->root : nullptr);
-  return found ? std::optional(std::move(*found)) : std::nullopt;
+  const HeldFiles::File file = state_->files.find(held_name_of(image));
+  std::optional<NamedElf> binary =
+      file ? open_held(*file, std::string(without_deleted_mark(image.path))) : std::nullopt;
+  if (!binary) {
+    // It was released, never found, or overwritten. The same content may be at its path all the same.
+    if (OpenedElf found = open_identified(image, file ? file->root : state_->host)) binary = std::move(*found);
+  }
+  if (binary) binary->sources.symfs = state_->host;
+  return binary;
 }
 
 }  // namespace prof

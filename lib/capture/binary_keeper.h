@@ -1,16 +1,22 @@
 // Finds the file behind each executable mapping while that is still possible, identifies it, and holds it open, so
-// that unwinding and naming use the very file that ran.
+// that unwinding and naming use the very file that ran. An open file keeps its mount busy, so each is closed soon after
+// the last process that maps it has gone.
 #pragma once
+
+#include <functional>
 
 #include "host/root_directory.h"
 #include "host/roots.h"
-#include "process/image.h"
+#include "process/process_model.h"
 #include "records/sideband.h"
 #include "symbols/debug_file.h"
 
 namespace prof {
 
-// One thread makes the changes. `open` may be called from others meanwhile.
+// A round lasts 0.4 s, and two bring the last samples of a process. The rest spares a build the reopening of its tools.
+inline constexpr int kIdleRounds = 4;
+
+// One thread at a time makes the changes. The const functions may be called from others meanwhile.
 class BinaryKeeper {
  public:
   explicit BinaryKeeper(Roots roots);
@@ -28,8 +34,17 @@ class BinaryKeeper {
   // and lasts while the caller holds it. Null if unknown.
   std::shared_ptr<const RootDirectory> root_of(u32 pid);
 
-  // Closes the files of all other images, unless they have been mapped since the last call.
-  void keep_only(std::span<const Image* const> images);
+  // Once a round. Gives a test for the images whose files are about to be closed, or nothing if there are none.
+  std::function<bool(const Image&)> find_idle(const ProcessModel& model);
+  // As that call found.
+  bool is_running(u32 pid) const;
+  // Closes those files, unless they have been mapped again. Gives a test for the images that others must close too.
+  std::function<bool(ImageId, const Image&)> close_idle();
+
+  // This process's own root, guarded. Null without procfs.
+  std::shared_ptr<const RootDirectory> host() const;
+  // Of file systems that did not answer, since the last call.
+  std::vector<Notice> take_notices() const;
 
   // The held file, if it still has the content that ran.
   std::optional<NamedElf> open(const Image& image) const;

@@ -31,14 +31,13 @@ std::optional<FileIdentity> identify_elf(int fd) {
 }
 
 bool HeldFile::intact() const {
-  if (untouched()) return true;
+  if (original || untouched()) return true;
   // A truncated file keeps its build-id.
   const std::optional<FileStamp> now = stamp_of(fd.get());
   return now && now->size == stamp.size && identify_elf(fd.get()) == identity;
 }
 
-HeldFiles::File HeldFiles::find(const FileIdentity& identity, std::string_view path) const {
-  const Name name(identity, path);
+HeldFiles::File HeldFiles::find(const Name& name) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_name_.find(name);
   return found == by_name_.end() ? nullptr : found->second.file;
@@ -49,37 +48,61 @@ HeldFiles::File HeldFiles::find(const Source& source) const {
   return found == by_source_.end() ? nullptr : found->second;
 }
 
-HeldFiles::File HeldFiles::add(Fd fd, const FileStamp& stamp, FileIdentity identity,
-                               std::shared_ptr<const RootDirectory> root) {
+std::optional<FileIdentity> HeldFiles::identify(int fd, const FileStamp& stamp) {
+  constexpr size_t kMostHashes = 4096;
   const std::pair inode(stamp.device, stamp.inode);
+  const auto known = hashed_.find(inode);
+  if (known != hashed_.end() && known->second.first == stamp) return known->second.second;
+  const bool settled = clock_ns(CLOCK_REALTIME) - stamp.changed_ns > kFileTimeStepNs;
+  std::optional<FileIdentity> identity = identify_elf(fd);
+  if (hashed_.size() == kMostHashes) hashed_.clear();
+  if (identity && identity->build_id.empty() && settled) hashed_[inode] = {stamp, *identity};
+  return identity;
+}
+
+HeldFiles::File HeldFiles::add(OpenedFile opened, const FileStamp& stamp, FileIdentity identity,
+                               std::shared_ptr<const RootDirectory> root) {
+  const std::tuple inode(stamp.device, stamp.inode, root.get());
   const u64 now_ns = clock_ns(CLOCK_REALTIME);
-  HeldFile file{std::move(fd), stamp, std::move(identity), std::move(root),
+  HeldFile file{std::move(opened), stamp, std::move(identity), std::move(root),
                 now_ns - stamp.changed_ns > kFileTimeStepNs};
   const auto known = by_inode_.find(inode);
   if (known != by_inode_.end() && known->second->identity == file.identity && known->second->stamp == stamp &&
       known->second->settled == file.settled) {
     return known->second;
   }
-  if (stamp.written_ns + kRecentlyWrittenNs > now_ns && stamp.size <= kLargestCopy) {
+  if (!file.original && stamp.written_ns + kRecentlyWrittenNs > now_ns && stamp.size <= kLargestCopy) {
     if (copied_bytes_ + stamp.size > kAllCopies) forget_unnamed();
     if (copied_bytes_ + stamp.size <= kAllCopies) {
       file.copy.resize(stamp.size);
       if (read_at(file.fd.get(), 0, file.copy).value_or(0) != stamp.size) return nullptr;
     }
   }
-  if (!stamp_of(file.fd.get()).value_or(FileStamp{}).shows_same_content(stamp)) return nullptr;
+  const int described = file.original ? file.original.get() : file.fd.get();
+  if (!stamp_of(described).value_or(FileStamp{}).shows_same_content(stamp)) return nullptr;
   copied_bytes_ += file.copy.size();
+  if (file.original) fetched_bytes_ += stamp.size;
+  may_have_unnamed_ = true;
   return by_inode_[inode] = std::make_shared<HeldFile>(std::move(file));
 }
 
-void HeldFiles::remember(const File& file, std::string_view path) {
+void HeldFiles::remember(const File& file, std::string_view path, const RootKey& home) {
   const Name name(file->identity, path);
   const std::lock_guard lock(mutex_);
   Entry& entry = by_name_[name];
-  // A copy cannot be lost, so only a larger file, which may have more symbols, improves on it.
-  const bool keep =
-      entry.file && !entry.file->copy.empty() && file->copy.empty() && entry.file->stamp.size >= file->stamp.size;
-  entry = {keep ? entry.file : file, ++serial_};
+  if (entry.file && entry.file != file) {
+    // A copy cannot be lost, and a larger file may have more symbols. Otherwise a change would only cost a rereading.
+    const HeldFile& held = *entry.file;
+    const bool as_safe = !held.copy.empty() || (file->copy.empty() && held.untouched());
+    const bool deserted = entry.idle_rounds > 0 && entry.home != home;
+    if (!as_safe || deserted || held.stamp.size < file->stamp.size) {
+      entry.file = nullptr;
+      replaced_.insert(name);
+    }
+  }
+  if (!entry.file) entry = {file, home};
+  entry.serial = ++serial_;
+  entry.idle_rounds = 0;
 }
 
 void HeldFiles::release(size_t keep, const std::set<const HeldFile*>& mapped) {
@@ -89,28 +112,31 @@ void HeldFiles::release(size_t keep, const std::set<const HeldFile*>& mapped) {
   std::sort(order.begin(), order.end(), [&](auto a, auto b) { return worth(a->second) > worth(b->second); });
   {
     const std::lock_guard lock(mutex_);
-    for (size_t index = keep; index < order.size(); ++index) by_name_.erase(order[index]);
+    for (size_t index = keep; index < order.size(); ++index) replaced_.insert(by_name_.extract(order[index]).key());
   }
   forget_unnamed();
   if (by_source_.size() > keep) by_source_.clear();
 }
 
-void HeldFiles::release_idle(const std::set<const HeldFile*>& wanted) {
-  {
-    const std::lock_guard lock(mutex_);
-    std::erase_if(by_name_, [&](const auto& entry) {
-      return entry.second.serial <= serial_at_release_ && !wanted.contains(entry.second.file.get());
-    });
-  }
-  serial_at_release_ = serial_;
-  forget_unnamed();
+void HeldFiles::release(const Name& name) {
+  const std::lock_guard lock(mutex_);
+  replaced_.insert(name);
+  by_name_.erase(name);
+}
+
+std::set<HeldFiles::Name> HeldFiles::close_replaced() {
+  if (may_have_unnamed_ || !replaced_.empty()) forget_unnamed();
+  return std::exchange(replaced_, {});
 }
 
 void HeldFiles::forget_unnamed() {
   std::set<const HeldFile*> named;
-  copied_bytes_ = 0;
+  copied_bytes_ = fetched_bytes_ = 0;
+  may_have_unnamed_ = false;
   for (const auto& [name, entry] : by_name_) {
-    if (named.insert(entry.file.get()).second) copied_bytes_ += entry.file->copy.size();
+    if (!named.insert(entry.file.get()).second) continue;
+    copied_bytes_ += entry.file->copy.size();
+    if (entry.file->original) fetched_bytes_ += entry.file->stamp.size;
   }
   const auto unnamed = [&](const auto& entry) { return !named.contains(entry.second.get()); };
   std::erase_if(by_source_, unnamed);

@@ -18,11 +18,12 @@ JitSearch live_search(BinaryKeeper& keeper, Roots roots, clockid_t clock) {
 }  // namespace
 
 struct JitWatch::State {
+  BinaryKeeper& keeper;
   JitFinder finder;
 };
 
 JitWatch::JitWatch(BinaryKeeper& keeper, Roots roots, clockid_t clock)
-    : state_(new State{JitFinder(live_search(keeper, std::move(roots), clock))}) {}
+    : state_(new State{keeper, JitFinder(live_search(keeper, std::move(roots), clock))}) {}
 
 JitWatch::~JitWatch() = default;
 
@@ -32,15 +33,10 @@ void JitWatch::poll() { state_->finder.poll(); }
 
 void JitWatch::keep_only(const std::function<bool(u32 pid)>& wanted) { state_->finder.keep_only(wanted); }
 
-Buffer JitWatch::collect(const ImageTable& images, const UsedPlaces& used) {
-  JitAddresses sampled;
-  for (const auto& [id, addresses] : used) {
-    if (images[id].is_jit()) sampled[images[id].pid] = addresses;
-  }
-  // Even without names, so that no reader looks for files that were not there, or were refused, at the time.
-  return sampled.empty() ? Buffer() : encode_jit_code(read(sampled));
+void JitWatch::close_idle(const std::function<JitAddresses()>& sampled) {
+  state_->finder.close_files([&](u32 pid) { return state_->keeper.is_running(pid); }, kIdleRounds, sampled);
 }
 
-JitCode JitWatch::read(const JitAddresses& sampled) { return state_->finder.collect(sampled); }
+std::function<JitCode()> JitWatch::prepare(const JitAddresses& sampled) { return state_->finder.prepare(sampled); }
 
 }  // namespace prof

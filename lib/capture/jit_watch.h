@@ -3,18 +3,13 @@
 
 #include <ctime>
 #include <functional>
-#include <map>
 
 #include "capture/binary_keeper.h"
-#include "process/image_table.h"
-#include "symbols/jit_code.h"
+#include "capture/sampled_places.h"
 
 namespace prof {
 
-// The offsets that samples hold in each image, ascending.
-using UsedPlaces = std::map<ImageId, std::vector<u64>>;
-
-// One thread uses it.
+// One thread at a time uses it.
 class JitWatch {
  public:
   // `keeper` must outlive it. `clock` is that of the records' times.
@@ -27,10 +22,11 @@ class JitWatch {
   void poll();
   void keep_only(const std::function<bool(u32 pid)>& wanted);
 
-  // The content of a Jit attachment: what the files say of the code at the anonymous addresses in `used`. Empty if
-  // there is nothing to store.
-  Buffer collect(const ImageTable& images, const UsedPlaces& used);
-  JitCode read(const JitAddresses& sampled);
+  // Once a round, after the keeper has looked for idle files.
+  void close_idle(const std::function<JitAddresses()>& sampled);
+
+  // Gives a function that reads what the files say of the code at these addresses. Any thread may call that, once.
+  std::function<JitCode()> prepare(const JitAddresses& sampled);
 
  private:
   struct State;

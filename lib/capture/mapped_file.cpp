@@ -9,7 +9,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 
+#include "base/file.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "host/processes.h"
 #include "symbols/image_file.h"
@@ -36,51 +39,63 @@ bool is_later_generation(int fd, u32 file_system, const MapRecord& record) {
          generation[0] != static_cast<u32>(record.inode_generation);
 }
 
+bool has_name_of(const std::string& link, std::string_view path) {
+  std::array<char, PATH_MAX> target{};
+  const ssize_t length = ::readlink(link.c_str(), target.data(), target.size());
+  return length > 0 && base_name(without_deleted_mark({target.data(), static_cast<size_t>(length)})) == base_name(path);
+}
+
 }  // namespace
 
 void search_for_mapped_file(const MapRecord& record, const std::string& task, std::span<const ProcessRoots::Root> roots,
+                            const std::shared_ptr<const RootDirectory>& host,
                             const std::function<bool(FileCandidate&)>& accept) {
   using Via = FileCandidate::Via;
-  const auto offer = [&](Result<Fd> fd, Via via, const ProcessRoot* root) {
-    const std::optional<FileStamp> stamp = fd ? stamp_of(fd->get()) : std::nullopt;
+  const std::string_view path = without_deleted_mark(record.path);
+  const auto offer = [&](const Result<Fd>& found, Via via, const std::shared_ptr<const RootDirectory>& root) {
+    Result<OpenedFile> file = found ? root->open_found(found->get(), path) : fail(found.error());
+    const std::optional<FileStamp> stamp = file ? stamp_of(found->get()) : std::nullopt;
     if (!stamp) return false;
-    FileCandidate candidate{std::move(*fd), *stamp, via, root ? root->directory : nullptr};
+    FileCandidate candidate{std::move(*file), *stamp, via, root};
     return accept(candidate);
   };
-  const ProcessRoot* own = roots.empty() ? nullptr : roots[0].get();
-  if (!task.empty()) {
-    // The first needs privileges, and the mapping must not have been split since.
-    const std::string range = fmt::format("{}/map_files/{:x}-{:x}", task, record.start, record.start + record.size);
-    if (offer(open_regular_file(range), Via::Process, own)) return;
-    if (offer(open_regular_file(task + "/exe"), Via::Process, own)) return;
-  }
-  const std::string_view path = without_deleted_mark(record.path);
+  if (!host) return;
+  const auto offer_link = [&](const std::string& link) {
+    return !task.empty() &&
+           offer(open_file(task + link, O_PATH), Via::Process, roots.empty() ? host : roots[0]->directory);
+  };
+  // This needs privileges, and the mapping must not have been split since.
+  if (offer_link(fmt::format("/map_files/{:x}-{:x}", record.start, record.start + record.size))) return;
+  const bool is_program = !task.empty() && has_name_of(task + "/exe", path);
+  if (is_program && offer_link("/exe")) return;
   for (const ProcessRoots::Root& root : roots) {
-    const Via via = root.get() == own ? Via::OwnRoot : Via::OtherRoot;
+    const Via via = root == roots[0] ? Via::OwnRoot : Via::OtherRoot;
     // The kernel's records have the path from the process's root, and procfs has it from the namespace's.
-    if (offer(root->directory->open_regular(path), via, root.get())) return;
+    if (offer(root->directory->find_regular(path), via, root->directory)) return;
     if (!root->prefix.empty() && path.starts_with(root->prefix + '/') &&
-        offer(root->directory->open_regular(path.substr(root->prefix.size())), via, root.get())) {
+        offer(root->directory->find_regular(path.substr(root->prefix.size())), via, root->directory)) {
       return;
     }
   }
-  offer(open_in_root(nullptr, path), Via::OtherRoot, nullptr);
+  // The program may have been renamed.
+  if (!offer(host->find_regular(path), Via::OtherRoot, host) && !is_program) offer_link("/exe");
 }
 
 bool is_mapped_inode(const FileCandidate& file, const MapRecord& record, const Roots& roots) {
   struct statfs status {};
-  if (record.inode == 0 || ::fstatfs(file.fd.get(), &status) != 0) return false;
+  if (record.inode == 0 || ::fstatfs(file.file.fd.get(), &status) != 0) return false;
   const auto file_system = static_cast<u32>(status.f_type);
   if (file.stamp.inode == record.inode && file.stamp.device == makedev(record.device_major, record.device_minor)) {
-    return !is_later_generation(file.fd.get(), file_system, record);
+    return !is_later_generation(file.file.fd.get(), file_system, record);
   }
   // On btrfs, stat gives each subvolume a device of its own. On overlayfs the record may be of the underlying file, and
   // stat may put the layer in the inode number's high bits, or give the number that it had before it was copied up.
-  if (file_system != BTRFS_SUPER_MAGIC && file_system != OVERLAYFS_SUPER_MAGIC) return false;
+  if (file_system != BTRFS_SUPER_MAGIC && file_system != OVERLAYFS_SUPER_MAGIC && !file.file.original) return false;
   constexpr u64 kBelowLayerBits = (u64{1} << 48) - 1;
   const bool same_number = ((file.stamp.inode ^ record.inode) & kBelowLayerBits) == 0;
   if (same_number && file.via != FileCandidate::Via::OtherRoot) return true;
-  return (same_number || file_system == OVERLAYFS_SUPER_MAGIC) && maps_as(file.fd.get(), record, roots);
+  return !file.file.original && (same_number || file_system == OVERLAYFS_SUPER_MAGIC) &&
+         maps_as(file.file.fd.get(), record, roots);
 }
 
 bool changed_since(const FileStamp& stamp, u64 mapped_ns, bool pinned) {

@@ -11,15 +11,16 @@ struct FileCandidate {
   // In ascending order of doubt.
   enum class Via : u8 { Process, OwnRoot, OtherRoot };
 
-  Fd fd;
+  OpenedFile file;
   FileStamp stamp;
   Via via = Via::OtherRoot;
   std::shared_ptr<const RootDirectory> root;
 };
 
 // Offers each regular file that may be the one until `accept` returns true. `task` is "/proc/TID", or empty for a
-// process that has gone. The first of `roots` is taken to be the process's own.
+// process that has gone. The first of `roots` is taken to be the process's own, and `host` is the last resort.
 void search_for_mapped_file(const MapRecord& record, const std::string& task, std::span<const ProcessRoots::Root> roots,
+                            const std::shared_ptr<const RootDirectory>& host,
                             const std::function<bool(FileCandidate&)>& accept);
 
 // For a record with a device and an inode.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <climits>
+#include <csignal>
 
 #include "base/file.h"
 #include "base/units.h"
@@ -13,7 +14,7 @@ namespace prof {
 namespace {
 
 // Long enough for the records that other CPUs still have of the process.
-constexpr u64 kLingerNs = 2 * kNsPerSecond;
+constexpr u64 kLingerNs = kNsPerSecond;
 constexpr size_t kMostDepartures = 4096;
 constexpr int kMostAncestors = 32;
 
@@ -22,6 +23,8 @@ std::string chroot_prefix(const std::string& link) {
   const ssize_t length = ::readlink(link.c_str(), target.data(), target.size());
   return length > 1 ? std::string(target.data(), length) : std::string();
 }
+
+bool is_reaped(u32 pid) { return ::kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH; }
 
 }  // namespace
 
@@ -36,6 +39,7 @@ void ProcessRoots::observe(const Sideband& record) {
     Process& process = processes_[comm->pid];
     process.files.clear();
     process.exit_time_ns.reset();  // an exec by another thread ends the first one
+    process.outlives_leader = false;
   }
 }
 
@@ -46,12 +50,14 @@ void ProcessRoots::fork(const TaskRecord& task) {
   const auto parent = processes_.find(task.parent_pid);
   if (task.already_running || parent == processes_.end()) return;
   (child.root ? child.earlier_root : child.root) = parent->second.root;
+  child.root_changed_ns = monotonic_ns();
   if (child.files.empty() && !child.exit_time_ns) child.files = parent->second.files;
 }
 
 void ProcessRoots::depart(u32 pid, u64 time_ns) {
   Process& process = processes_[pid];
   process.exit_time_ns = time_ns;
+  process.outlives_leader = false;
   process.files = {};
   departures_.push_back({pid, time_ns, monotonic_ns()});
 }
@@ -74,18 +80,18 @@ std::string ProcessRoots::refresh(u32 pid, u32 tid) {
   Root root = known == open_roots_.end() ? nullptr : known->second.lock();
   if (!root) root = open_root(task);
   if (root) process.earlier_root = std::exchange(process.root, std::move(root));
+  process.root_changed_ns = monotonic_ns();
   return task;
 }
 
 ProcessRoots::Root ProcessRoots::open_root(const std::string& task) {
   if (open_roots_.size() > most_roots_) return nullptr;
   const Result<RootKey> key = read_root_key(task);
-  Result<Fd> space = open_file(task + "/ns/mnt");
-  Result<RootDirectory> directory = RootDirectory::open(task + "/root");
+  Result<RootDirectory> directory = RootDirectory::guarded(task, guard_);
   std::string prefix = chroot_prefix(task + "/root");
-  if (!key || !space || !directory || read_root_key(task).value_or(RootKey{}) != *key) return nullptr;
+  if (!key || !directory || read_root_key(task).value_or(RootKey{}) != *key) return nullptr;
   auto root = std::make_shared<const ProcessRoot>(
-      ProcessRoot{*key, std::make_shared<RootDirectory>(std::move(*directory)), std::move(prefix), std::move(*space)});
+      ProcessRoot{*key, std::make_shared<RootDirectory>(std::move(*directory)), std::move(prefix)});
   open_roots_[*key] = root;
   return root;
 }
@@ -120,12 +126,35 @@ std::set<const HeldFile*> ProcessRoots::mapped_files() const {
   return files;
 }
 
+// A zombie lists its first thread and no other.
+void ProcessRoots::revive_if_threads_remain(u32 pid, Process& process) const {
+  process.outlives_leader = !is_reaped(pid) && list_threads(roots_, static_cast<int>(pid)).size() > 1;
+  if (process.outlives_leader) process.exit_time_ns.reset();
+}
+
+std::map<u32, RootKey> ProcessRoots::find_running() {
+  std::map<u32, RootKey> running;
+  const u64 now_ns = monotonic_ns();
+  for (auto& [pid, process] : processes_) {
+    if (process.exit_time_ns || process.outlives_leader) {
+      revive_if_threads_remain(pid, process);
+      if (!process.outlives_leader && !process.exit_time_ns) depart(pid, 0);
+    } else if (pid == 0 || is_reaped(pid)) {
+      depart(pid, 0);
+    }
+    if (process.exit_time_ns) continue;
+    if (now_ns - process.root_changed_ns > kLingerNs) process.earlier_root = nullptr;
+    running[pid] = process.root ? process.root->key : RootKey{};
+  }
+  return running;
+}
+
 void ProcessRoots::expire(size_t most_roots) {
   most_roots_ = most_roots;
   if (processes_.size() > next_sweep_) {
     // For exits whose records were lost, or came before the process's other records.
     for (const auto& [pid, process] : processes_) {
-      if (!process.exit_time_ns && ::access(fmt::format("{}/{}", roots_.proc, pid).c_str(), F_OK) != 0) depart(pid, 0);
+      if (!process.exit_time_ns && is_reaped(pid)) depart(pid, 0);
     }
     next_sweep_ = processes_.size() + kMostDepartures;
   }
@@ -140,7 +169,8 @@ void ProcessRoots::expire(size_t most_roots) {
     if (departures_.empty()) return;
     const auto process = processes_.find(departures_.front().pid);
     if (process != processes_.end() && process->second.exit_time_ns == departures_.front().exit_time_ns) {
-      processes_.erase(process);
+      revive_if_threads_remain(process->first, process->second);
+      if (process->second.exit_time_ns) processes_.erase(process);
     }
     departures_.pop_front();
   }

@@ -15,7 +15,6 @@ struct ProcessRoot {
   RootKey key;
   std::shared_ptr<const RootDirectory> directory;
   std::string prefix;  // that /proc/PID/maps puts before the paths of a process in a chroot
-  Fd mount_namespace;  // when that goes, the directory loses everything that is mounted below it
 };
 
 // Records may come out of order, and some never do. What this says is therefore only where to look.
@@ -23,7 +22,7 @@ class ProcessRoots {
  public:
   using Root = std::shared_ptr<const ProcessRoot>;
 
-  explicit ProcessRoots(Roots roots) : roots_(std::move(roots)) {}
+  ProcessRoots(Roots roots, std::shared_ptr<FileGuard> guard) : roots_(std::move(roots)), guard_(std::move(guard)) {}
 
   void observe(const Sideband& record);
   // Asks procfs, if the thread still runs. Gives the directory there that answered, "/proc/TID", or an empty string.
@@ -34,6 +33,8 @@ class ProcessRoots {
   void add_mapping(u32 pid, const HeldFiles::File& file);
   std::set<const HeldFile*> mapped_files() const;
 
+  // The processes that still have a thread, with the keys of their roots. It checks, as exits may go unreported.
+  std::map<u32, RootKey> find_running();
   // Forgets processes that exited a while ago, and more recent ones while over `most_roots` roots are open.
   void expire(size_t most_roots);
 
@@ -42,6 +43,8 @@ class ProcessRoots {
     u32 parent = 0;
     Root root;
     Root earlier_root;
+    u64 root_changed_ns = 0;
+    bool outlives_leader = false;
     std::vector<std::weak_ptr<const HeldFile>> files;
     std::optional<u64> exit_time_ns;  // by the records' clock
   };
@@ -53,9 +56,11 @@ class ProcessRoots {
 
   void fork(const TaskRecord& task);
   void depart(u32 pid, u64 time_ns);
+  void revive_if_threads_remain(u32 pid, Process& process) const;
   Root open_root(const std::string& task);
 
   Roots roots_;
+  std::shared_ptr<FileGuard> guard_;
   std::unordered_map<u32, Process> processes_;
   std::deque<Departure> departures_;
   std::map<RootKey, std::weak_ptr<const ProcessRoot>> open_roots_;

@@ -28,6 +28,8 @@ class Recorder {
   Status start() {
     if (session_.trace) tracer_ = PROF_TRY(Tracer::start(session_, writer_, options_.snapshot_bytes));
     if (options_.snapshot) session_.run.on_snapshot([this] { return snapshot("the control channel asked"); });
+    // A failure is the writer's too, and so reaches the lanes.
+    sampler_.tracker().store_names_early([&writer = writer_](auto names) { static_cast<void>(writer.attach(names)); });
     PROF_TRY(sampler_.start({
         .make_stage = [this](RingFamily family) { return make_stage(family); },
         .already_running = [this](Bytes records) { return writer_.write_records(records); },
@@ -47,6 +49,7 @@ class Recorder {
         PROF_TRY(writer_.attach(wall_->begin()));
         sampler_.warn(wall_->notices());
       }
+      sampler_.warn(sampler_.tracker().take_notices());
       std::vector<pollfd> polled{{sampler_.failure_descriptor(), POLLIN},
                                  {tracer_ ? tracer_->failure_descriptor() : -1, POLLIN}};
       u64 deadline_ns = observer_.progress ? monotonic_ns() + kProgressIntervalNs : ~u64{0};
@@ -103,6 +106,7 @@ class Recorder {
   Status close_file() {
     if (wall_) wall_->end();
     const Status sampled = sampler_.stop();
+    sampler_.tracker().stop();
     if (tracer_) PROF_TRY(tracer_->finish());
     PROF_TRY(Status(sampled));
     PROF_TRY(writer_.write_records(sampler_.tally().close(session_.events)));
@@ -110,6 +114,7 @@ class Recorder {
     session_.metadata.sample_times = sampler_.tally().totals().sample_times;
     if (wall_) PROF_TRY(writer_.attach(wall_->finish(used, session_.metadata.sample_times)));
     PROF_TRY(writer_.attach(sampler_.tracker().name(used)));
+    sampler_.warn(sampler_.tracker().take_notices());
     sampler_.warn(vanished_cgroups(session_));
     sampler_.warn(explain_unsampled_time(session_.events, sampler_.tally().totals()));
     return writer_.finish(session_.metadata);

@@ -1,7 +1,5 @@
 #include "capture/stack_stage.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include "capture/copy_trimmer.h"
 #include "process/frame_cache.h"
 
@@ -21,9 +19,6 @@ struct StackStages::Shared {
   CopySize& copy_size;
   Options options;
   std::vector<Attr> stored_attrs;
-
-  std::mutex mutex;
-  absl::flat_hash_set<std::pair<ImageId, u64>> used;
 };
 
 class StackStages::Stage : public RecordConsumer {
@@ -43,9 +38,9 @@ class StackStages::Stage : public RecordConsumer {
           unchanged_ = {unchanged_.data(), unchanged_.size() + record.size()};
         }
       }
+      publish_places(model);
     }
     shared_.copy_size.learn(evidence_);
-    publish_places();
     if (out_.empty()) return next_->consume(records);
     Encoder(out_).bytes(unchanged_);
     return next_->consume(out_);
@@ -71,7 +66,7 @@ class StackStages::Stage : public RecordConsumer {
       unwind(attr, task);
       if (!shared_.options.keep_copies) store_unwound(shared_.stored_attrs[*event]);
     }
-    if (shared_.options.note_places) note_places(attr, task);
+    note_places(attr, task);
     return has_copy;
   }
 
@@ -108,18 +103,20 @@ class StackStages::Stage : public RecordConsumer {
   void note_places(const Attr& attr, const TaskState& task) {
     read_chain(attr, sample_, frames_);
     for (const ChainFrame& frame : frames_) {
+      if (frame.space == ChainFrame::Space::Kernel && !shared_.options.note_places) continue;
       seen_.get(frame, task, [&](Place place) {
-        if (place.image != ImageTable::kUnmapped) new_places_.emplace_back(place.image, place.offset);
+        if (place.image != ImageTable::kUnmapped) new_places_.push_back(place);
         return true;
       });
     }
   }
 
-  void publish_places() {
-    if (new_places_.empty()) return;
-    const std::lock_guard lock(shared_.mutex);
-    shared_.used.insert(new_places_.begin(), new_places_.end());
+  void publish_places(const Tracker::View& model) {
+    shared_.tracker.note_places(model, new_places_, sample_.time_ns);
     new_places_.clear();
+    if (sample_.time_ns < renew_at_ns_) return;
+    if (renew_at_ns_ != 0) seen_ = {};
+    renew_at_ns_ = sample_.time_ns + kPlaceRenewalNs;
   }
 
   Shared& shared_;
@@ -131,7 +128,8 @@ class StackStages::Stage : public RecordConsumer {
   std::vector<u64> chain_;
   std::vector<ChainFrame> frames_;
   FrameCache<bool> seen_;
-  std::vector<std::pair<ImageId, u64>> new_places_;
+  u64 renew_at_ns_ = 0;
+  std::vector<Place> new_places_;
   CopyEvidence evidence_;
   Buffer out_;
   Bytes unchanged_;  // the records since the last one that was replaced
@@ -148,12 +146,6 @@ std::unique_ptr<RecordConsumer> StackStages::make_stage(std::unique_ptr<RecordCo
   return std::make_unique<Stage>(*shared_, std::move(next));
 }
 
-UsedPlaces StackStages::used_places() const {
-  const std::lock_guard lock(shared_->mutex);
-  UsedPlaces places;
-  for (const auto& [image, offset] : shared_->used) places[image].push_back(offset);
-  for (auto& [image, offsets] : places) std::sort(offsets.begin(), offsets.end());
-  return places;
-}
+UsedPlaces StackStages::used_places() const { return shared_->tracker.used_places(); }
 
 }  // namespace prof

@@ -15,7 +15,7 @@ class StackStages {
  public:
   struct Options {
     bool keep_copies = false;  // samples keep the kernel's layout
-    bool note_places = true;
+    bool note_places = true;   // the kernel's too, which unlike those in files can be named at any time
   };
 
   // `opened` are the events as the kernel writes their samples.

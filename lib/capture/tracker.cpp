@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
+#include "capture/early_names.h"
 #include "host/cgroups.h"
 #include "process/replay.h"
 #include "symbols/recorded_machine.h"
@@ -16,6 +17,7 @@ namespace {
 
 SymbolOptions held_files_only(const BinaryKeeper& keeper, const Roots& roots) {
   SymbolOptions options{.roots = roots};
+  options.symfs = keeper.host();
   options.inlines = options.lines = true;
   options.held = [&keeper](const Image& image) { return keeper.open(image); };
   return options;
@@ -71,6 +73,7 @@ Buffer Tracker::add_already_running(Bytes records) {
   take(records, true, completed);
   const std::lock_guard lock(mutex_);
   started_ = true;
+  tender_ = std::jthread([this](const std::stop_token& stop) { tend_files(stop); });
   apply_settled();
   return completed;
 }
@@ -136,6 +139,52 @@ void Tracker::finish_round(u64 needed_since_ns) {
   model_.keep_only_since(before_ns);
   forget_exited(before_ns, now_ns);
   forgotten_before_ns_ = before_ns;
+  ++rounds_;
+  rounds_.notify_one();
+}
+
+void Tracker::store_names_early(std::function<void(std::span<const Attachment>)> store) {
+  store_early_ = std::move(store);
+  places_.list_new_places();
+}
+
+void Tracker::stop() {
+  if (!tender_.joinable()) return;
+  tender_.request_stop();
+  ++rounds_;
+  rounds_.notify_one();
+  tender_.join();
+}
+
+void Tracker::tend_files(const std::stop_token& stop) {
+  ::pthread_setname_np(::pthread_self(), "prof-names");
+  EarlyNames early(places_, held_files_only(keeper_, roots_), machine_,
+                   [this](const JitAddresses& sampled) { return generated_code(sampled); });
+  for (u64 seen = 0;;) {
+    rounds_.wait(seen);
+    seen = rounds_;
+    if (stop.stop_requested()) return;
+    try {
+      close_idle_files();
+      if (const auto due = store_early_ ? early.take_due() : std::vector<Attachment>(); !due.empty()) store_early_(due);
+    } catch (const std::bad_alloc&) {
+      // The files stay open, and are named at the end.
+    }
+  }
+}
+
+void Tracker::close_idle_files() {
+  std::unique_lock lock(mutex_);
+  const std::function<bool(const Image&)> is_idle = keeper_.find_idle(*View(*this));
+  jit_.close_idle([this] { return places_.in_generated_code(); });
+  if (is_idle) {
+    lock.unlock();
+    places_.name_for_good(is_idle, symbolizer_);
+    lock.lock();
+  }
+  const auto is_closed = keeper_.close_idle();
+  const std::unique_lock model_lock(model_mutex_);
+  if (tables_) tables_->forget_if([&](ImageId id) { return is_closed(id, model_.images()[id]); });
 }
 
 void Tracker::note_exit(u32 pid, u32 tid, u64 time_ns) {
@@ -171,8 +220,7 @@ void Tracker::sweep(std::vector<const Image*> wanted) {
   for (const ImageId id : model_.images().remove_unused(in_use)) {
     if (tables_) tables_->forget(id);
   }
-  for (const ImageId id : in_use) wanted.push_back(&model_.images()[id]);
-  keeper_.keep_only(wanted);
+  places_.forget_before(forgotten_before_ns_, wanted);
   // A process whose records are still waiting is not in the model yet.
   if (waiting_.empty()) jit_.keep_only([&](u32 pid) { return model_.knows_process(pid); });
 }
@@ -201,30 +249,40 @@ void Tracker::forget_removed_cgroups() {
 }
 
 JitCode Tracker::generated_code(const JitAddresses& sampled) {
-  const std::lock_guard lock(mutex_);
-  return jit_.read(sampled);
+  std::unique_lock lock(mutex_);
+  const std::function<JitCode()> read = jit_.prepare(sampled);
+  lock.unlock();
+  return read();
+}
+
+std::optional<ImageNames> Tracker::recall(const Image& image, std::span<const u64> offsets,
+                                          const SymbolOptions& detail) const {
+  std::optional<ImageNames> names = places_.recall(image, offsets);
+  return names ? std::optional(with_detail(offsets, std::move(*names), detail)) : std::nullopt;
 }
 
 std::vector<Attachment> Tracker::name(const UsedPlaces& used) {
   std::vector<std::pair<Image, std::span<const u64>>> wanted;
-  Buffer jit;
+  JitAddresses generated;
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [id, offsets] : used) {
       const Image& image = model_.images()[id];
       if (image.kind != Image::Kind::Anonymous && image.kind != Image::Kind::KernelSymbol)
         wanted.emplace_back(image, offsets);
+      if (image.is_jit()) generated[image.pid] = offsets;
     }
-    jit = jit_.collect(model_.images(), used);
   }
   // One of its own, so that the kernel's symbols are those of now, and are not held afterwards.
   const Symbolizer symbolizer(held_files_only(keeper_, roots_), machine_);
   std::vector<Attachment> attachments(wanted.size());
   parallel_for(wanted.size(), [&](size_t index) {
     const auto& [image, offsets] = wanted[index];
-    attachments[index] = {AttachmentKind::Names, encode_names(image, offsets, symbolizer.name(image, offsets))};
+    attachments[index] = {AttachmentKind::Names,
+                          encode_names(image, offsets, places_.name(image, offsets, symbolizer))};
   });
-  if (!jit.empty()) attachments.push_back({AttachmentKind::Jit, std::move(jit)});
+  // Even without names, so that no reader looks for files that were not there, or were refused, at the time.
+  if (!generated.empty()) attachments.push_back({AttachmentKind::Jit, encode_jit_code(generated_code(generated))});
   return attachments;
 }
 

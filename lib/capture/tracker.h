@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <shared_mutex>
+#include <thread>
 
 #include "capture/consumer.h"
 #include "capture/jit_watch.h"
@@ -16,6 +17,7 @@ class Tracker {
  public:
   // The last of the events is the side band's.
   Tracker(const Metadata& metadata, const Roots& roots);
+  ~Tracker() { stop(); }
 
   // The side-band lane's stage. It completes each mapping record with the identity of its file, for `next`.
   std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);
@@ -43,15 +45,30 @@ class Tracker {
   // as far as `needed_since_ns`.
   void finish_round(u64 needed_since_ns);
 
-  // For a recorder that never names the forgotten past: lets go of the files, images and cgroups that only it needed.
+  // For a recorder that never names the forgotten past: lets go of the names, images and cgroups that only it needed.
   // No image id from before the call may be used after it.
-  // The files of `wanted` are kept too.
+  // The names of `wanted` are kept too.
   void sweep(std::vector<const Image*> wanted = {});
+
+  // Whatever will need a name must be noted, as a file is read for the last time when its last process has gone.
+  void note_places(const View& model, std::span<const Place> places, u64 time_ns) {
+    places_.note(model->images(), places, time_ns);
+  }
+  UsedPlaces used_places() const { return places_.all(); }
+
+  // Before anything is tracked. `store` gets the names of newly sampled functions every few seconds, on another thread.
+  void store_names_early(std::function<void(std::span<const Attachment>)> store);
+  // After this no file is closed, and no name is stored early.
+  void stop();
+  // Of files that could not be read in time, since the last call.
+  std::vector<Notice> take_notices() const { return keeper_.take_notices(); }
 
   // The attachments that name these places.
   std::vector<Attachment> name(const UsedPlaces& used);
   // For a caller that names them itself, from any thread.
   std::optional<NamedElf> open_held(const Image& image) const { return keeper_.open(image); }
+  // Empty unless all were named as the image's file was closed.
+  std::optional<ImageNames> recall(const Image& image, std::span<const u64> offsets, const SymbolOptions& detail) const;
   JitCode generated_code(const JitAddresses& sampled);
 
  private:
@@ -75,6 +92,8 @@ class Tracker {
   void forget_exited(u64 before_ns, u64 now_ns);
   void find_unreported_exits();
   void forget_removed_cgroups();
+  void tend_files(const std::stop_token& stop);
+  void close_idle_files();
 
   const Attr attr_;
   const Roots roots_;
@@ -100,6 +119,11 @@ class Tracker {
   ProcessModel model_;
   const Symbolizer symbolizer_;
   std::optional<UnwindTables> tables_;
+
+  SampledPlaces places_;
+  std::function<void(std::span<const Attachment>)> store_early_;
+  std::atomic<u64> rounds_ = 0;
+  std::jthread tender_;  // does what is too slow for the end of a round
 };
 
 }  // namespace prof

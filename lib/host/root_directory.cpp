@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "host/file_guard.h"
 
 namespace prof {
 namespace {
@@ -55,7 +57,8 @@ Result<Fd> open_if_regular(const std::string& path, const Locate& locate) {
 }
 
 // The kernel is only ever asked for one name in one directory, and never to follow a link or "..".
-Result<Fd> walk_inside(int root, const std::string& path, int flags) {
+// The walk ends at an entry that `may_touch` refuses, if that is given.
+Result<Fd> walk_inside(int root, const std::string& path, int flags, const std::function<bool(int)>& may_touch = {}) {
   const auto refuse = [&](int cause) { return fail_errno(cause, "cannot open " + path); };
   std::vector<std::string> ahead;  // the next name is the last
   const auto push = [&](std::string_view text) {
@@ -72,6 +75,7 @@ Result<Fd> walk_inside(int root, const std::string& path, int flags) {
     if (name == ".." && !directories.empty()) directories.pop_back();
     if (name.empty() || name == "." || name == "..") continue;
     Fd entry(::openat(here(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    if (entry && may_touch && !may_touch(entry.get())) return refuse(EREMOTE);
     struct stat status {};
     if (!entry || ::fstat(entry.get(), &status) != 0) return refuse(errno);
     if (S_ISLNK(status.st_mode)) {
@@ -93,6 +97,13 @@ Result<Fd> walk_inside(int root, const std::string& path, int flags) {
   return open_file(".", flags, 0, here());
 }
 
+// From what the kernel remembers, without a request to the file system.
+bool recall_status(int directory, const std::string& path, struct statx& status) {
+  return ::statx(directory, path.c_str(), AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) == 0;
+}
+
+bool is_usable_path(std::string_view path) { return !path.empty() && path.find('\0') == std::string_view::npos; }
+
 }  // namespace
 
 Result<Fd> open_regular_file(const std::string& path) {
@@ -106,17 +117,73 @@ Result<RootDirectory> RootDirectory::open(const std::string& path, Resolver reso
   return root;
 }
 
+Result<RootDirectory> RootDirectory::guarded(const std::string& task, std::shared_ptr<FileGuard> guard) {
+  RootDirectory root = PROF_TRY(open(task + "/root"));
+  root.mounts_ = std::make_shared<MountTable>(PROF_TRY(open_file(task + "/mountinfo")));
+  root.guard_ = std::move(guard);
+  root.learn_mount();
+  return root;
+}
+
+void RootDirectory::learn_mount() {
+  if (guard_ && !guard_->remote_mount(directory_.get(), *mounts_)) local_mount_ = mount_id_of(directory_.get());
+}
+
 Result<Fd> RootDirectory::open_regular(std::string_view path) const {
+  if (guard_) return std::move(PROF_TRY(open_found(PROF_TRY(find_regular(path)).get(), path)).fd);
   const std::string text(path);
-  if (text.empty() || text.find('\0') != std::string::npos) return fail_errno(ENOENT, "cannot open " + text);
+  if (!is_usable_path(text)) return fail_errno(ENOENT, "cannot open " + text);
   return open_if_regular(text, [&](int flags) { return locate(text, flags); });
+}
+
+Result<Fd> RootDirectory::find_regular(std::string_view path) const {
+  const std::string text(path);
+  if (!is_usable_path(text)) return fail_errno(ENOENT, "cannot open " + text);
+  Fd found = PROF_TRY(locate_guarded(text));
+  struct statx status {};
+  if (!recall_status(found.get(), "", status) || !S_ISREG(status.stx_mode))
+    return fail(text + " is not a regular file");
+  return found;
+}
+
+Result<OpenedFile> RootDirectory::open_found(int found, std::string_view path) const {
+  const std::string link = fmt::format("/proc/self/fd/{}", found);
+  const auto open = [&] {
+    return open_if_regular(std::string(path), [&](int flags) { return open_file(link, flags); });
+  };
+  const auto remote =
+      guard_ && mount_id_of(found) != local_mount_ ? guard_->remote_mount(found, *mounts_) : std::nullopt;
+  if (!remote) return OpenedFile{PROF_TRY(open())};
+  Fd original = PROF_TRY(open_file(link, O_PATH));
+  Fd copy = PROF_TRY(guard_->fetch(*remote, found, open, path));
+  return OpenedFile{std::move(copy), std::move(original)};
 }
 
 Result<RootDirectory> RootDirectory::below(const std::string& path) const {
   RootDirectory inner;
-  inner.directory_ = PROF_TRY(locate(path + "/.", O_PATH));
+  inner.directory_ = PROF_TRY(locate_guarded(path + "/."));
   inner.resolver_ = resolver_;
+  inner.guard_ = guard_;
+  inner.mounts_ = mounts_;
+  inner.learn_mount();
   return inner;
+}
+
+// The kernel's own resolver cannot be told to stop where a local file system ends.
+Result<Fd> RootDirectory::locate_guarded(const std::string& path) const {
+  if (!guard_) return locate(path, O_PATH);
+  std::optional<FileGuard::Remote> remote;
+  u64 known_local = local_mount_;
+  const auto is_local = [&](int fd) {
+    const u64 mount = mount_id_of(fd);
+    if (std::exchange(known_local, mount) != mount) remote = guard_->remote_mount(fd, *mounts_);
+    return !remote;
+  };
+  if (local_mount_ != 0 || is_local(directory_.get())) {
+    Result<Fd> found = walk_inside(directory_.get(), path, O_PATH, is_local);
+    if (!remote) return found;
+  }
+  return guard_->find(*remote, directory_.get(), [&] { return locate(path, O_PATH); });
 }
 
 Result<Fd> RootDirectory::locate(const std::string& path, int flags) const {
@@ -133,12 +200,12 @@ Result<Fd> RootDirectory::locate(const std::string& path, int flags) const {
 }
 
 Result<RootKey> read_root_key(const std::string& task) {
-  struct stat root {};
+  struct statx root {};
   struct stat space {};
-  if (::stat((task + "/root").c_str(), &root) != 0 || ::stat((task + "/ns/mnt").c_str(), &space) != 0) {
+  if (!recall_status(AT_FDCWD, task + "/root", root) || ::stat((task + "/ns/mnt").c_str(), &space) != 0) {
     return fail_errno(errno, "cannot find a process's root directory");
   }
-  return RootKey{space.st_ino, root.st_dev, root.st_ino};
+  return RootKey{space.st_ino, makedev(root.stx_dev_major, root.stx_dev_minor), root.stx_ino};
 }
 
 }  // namespace prof

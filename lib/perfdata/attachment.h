@@ -14,6 +14,9 @@ enum class AttachmentKind : u32 {
   Vdso = 6,
   Wall = 8,
   Origin = 7,  // of a plain copy
+  // Stored as the run goes, for a recording that will not get its Names and its Jit.
+  Functions = 9,
+  JitPart = 10,
 };
 
 struct Attachment {

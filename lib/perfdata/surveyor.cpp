@@ -218,6 +218,15 @@ void Surveyor::add_attachment(Attachment attachment) {
     case AttachmentKind::End:
       end_mark_ = Cursor(attachment.content).read<EndMark>();
       break;
+    // The parts, end to end, stand in for the whole until that comes.
+    case AttachmentKind::JitPart:
+    case AttachmentKind::Jit: {
+      auto jit = std::ranges::find(contents_.attachments, AttachmentKind::Jit, &Attachment::kind);
+      if (jit == contents_.attachments.end()) jit = contents_.attachments.insert(jit, {AttachmentKind::Jit});
+      if (attachment.kind == AttachmentKind::Jit) jit->content.clear();
+      Encoder(jit->content).bytes(attachment.content);
+      break;
+    }
     default:
       contents_.attachments.push_back(std::move(attachment));
   }

@@ -1,6 +1,7 @@
 #include "symbols/file_identity.h"
 
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 
@@ -11,15 +12,16 @@ namespace prof {
 
 namespace {
 
-u64 in_ns(const timespec& time) { return time.tv_sec * kNsPerSecond + time.tv_nsec; }
+u64 in_ns(const statx_timestamp& time) { return time.tv_sec * kNsPerSecond + time.tv_nsec; }
 
 }  // namespace
 
+// A network file system is not asked, as it may never answer.
 std::optional<FileStamp> stamp_of(int fd) {
-  struct stat status {};
-  if (::fstat(fd, &status) != 0) return std::nullopt;
-  return FileStamp{status.st_dev, status.st_ino, static_cast<u64>(status.st_size), in_ns(status.st_mtim),
-                   in_ns(status.st_ctim)};
+  struct statx status {};
+  if (::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) != 0) return std::nullopt;
+  return FileStamp{makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino, status.stx_size,
+                   in_ns(status.stx_mtime), in_ns(status.stx_ctime)};
 }
 
 std::optional<u64> hash_content(int fd) {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "host/file_guard.h"
 #include "host/processes.h"
 #include "symbols/build_id.h"
 #include "symbols/build_id_cache.h"
@@ -78,10 +79,26 @@ OpenedElf ImageFiles::open_vdso(const Image& image) const {
   return vdso;
 }
 
+const std::shared_ptr<const RootDirectory>& ImageFiles::first_root() const {
+  if (options_.symfs) return options_.symfs;
+  std::call_once(guarded_, [&] {
+    guard_ = std::make_shared<FileGuard>(FileGuard::User::Reader);
+    Result<RootDirectory> root = RootDirectory::guarded("/proc/self", guard_);
+    if (root) host_ = std::make_shared<const RootDirectory>(std::move(*root));
+  });
+  return host_;
+}
+
 OpenedElf ImageFiles::open(const Image& image) const {
+  OpenedElf binary = search(image);
+  if (binary) binary->sources.symfs = first_root();
+  return binary;
+}
+
+OpenedElf ImageFiles::search(const Image& image) const {
   if (!image.path.starts_with('/')) return Refusal(NameProblem::FileMissing);
   if (image.build_id.empty() && image.content_hash == 0) return open_by_path_alone(image);
-  OpenedElf first = open_identified(image, options_.symfs);
+  OpenedElf first = open_identified(image, first_root());
   if (first) return first;
   if (std::optional<NamedElf> cached = open_cached(image, "elf")) return std::move(*cached);
   if (!options_.symfs && origin_.same_host) {
@@ -96,14 +113,16 @@ OpenedElf ImageFiles::open(const Image& image) const {
 }
 
 NameProblem ImageFiles::why_not_held(const Image& image) const {
-  const OpenedElf file = open_identified(image, nullptr);
+  // Only through a root that the recorder has given, which it has guarded.
+  if (!options_.symfs) return NameProblem::FileMissing;
+  const OpenedElf file = open_identified(image, options_.symfs);
   return file ? NameProblem::FileMissing : file.error();
 }
 
 // Only other programs' recordings have images that nothing identifies.
 OpenedElf ImageFiles::open_by_path_alone(const Image& image) const {
-  OpenedElf binary = verified(open_in_root(options_.symfs.get(), image.path).and_then(ElfFile::from_descriptor),
-                              image.path, {}, options_.symfs);
+  OpenedElf binary = verified(open_in_root(first_root().get(), image.path).and_then(ElfFile::from_descriptor),
+                              image.path, {}, first_root());
   if (!binary || options_.symfs) return binary;
   const FileStamp stamp = binary->file.stamp().value_or(FileStamp{});
   const bool replaced = shows_replacement(stamp, image, machine_);
@@ -123,7 +142,7 @@ const std::vector<std::shared_ptr<const RootDirectory>>& ImageFiles::container_r
       const std::string task = fmt::format("{}/{}", options_.roots.proc, pid);
       const Result<RootKey> key = read_root_key(task);
       if (!key || !seen.insert(*key).second) continue;
-      Result<RootDirectory> root = RootDirectory::open(task + "/root");
+      Result<RootDirectory> root = RootDirectory::guarded(task, guard_);
       if (root) container_roots_.push_back(std::make_shared<RootDirectory>(std::move(*root)));
       if (container_roots_.size() == kMostRoots) break;
     }

@@ -36,11 +36,17 @@ class ImageFiles {
  private:
   std::optional<NamedElf> open_cached(const Image& image, std::string_view entry) const;
   OpenedElf open_by_path_alone(const Image& image) const;
+  OpenedElf search(const Image& image) const;
+  // The symfs, or else this machine's root, guarded if there is a procfs.
+  const std::shared_ptr<const RootDirectory>& first_root() const;
   const std::vector<std::shared_ptr<const RootDirectory>>& container_roots() const;
 
   const SymbolOptions& options_;
   const RecordedMachine& machine_;
   const Origin& origin_;
+  mutable std::once_flag guarded_;
+  mutable std::shared_ptr<FileGuard> guard_;
+  mutable std::shared_ptr<const RootDirectory> host_;
   mutable std::once_flag listed_;
   mutable std::vector<std::shared_ptr<const RootDirectory>> container_roots_;
 };

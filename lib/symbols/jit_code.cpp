@@ -57,17 +57,19 @@ Buffer encode_jit_code(const JitCode& code) {
 std::optional<JitCode> decode_jit_code(Bytes content) {
   JitCode code;
   Cursor in(content);
-  for (size_t processes = in.count(); processes > 0; --processes) {
-    JitProcess& process = code.processes[static_cast<u32>(in.varint())];
-    process.parent = static_cast<u32>(in.varint());
-    process.forked_ns = in.varint();
-    for (size_t left = in.count(); left > 0; --left) {
-      std::optional<JitFunction> function = decode_jit_function(in);
-      if (!function) return std::nullopt;
-      process.functions.push_back(std::move(*function));
+  do {
+    for (size_t processes = in.count(); processes > 0; --processes) {
+      JitProcess& process = code.processes[static_cast<u32>(in.varint())];
+      process.parent = static_cast<u32>(in.varint());
+      process.forked_ns = in.varint();
+      for (size_t left = in.count(); left > 0; --left) {
+        std::optional<JitFunction> function = decode_jit_function(in);
+        if (!function) return std::nullopt;
+        process.functions.push_back(std::move(*function));
+      }
     }
-  }
-  code.notices = decode_notices(in);
+    code.notices = decode_notices(in);
+  } while (in.remaining() > 0 && !in.overran());
   return in.overran() ? std::nullopt : std::optional(std::move(code));
 }
 

@@ -58,7 +58,7 @@ using JitAddresses = std::map<u32, std::vector<u64>>;
 // A longer line of forks is cut, which also ends the loops that re-used pids can make.
 inline constexpr int kMostJitAncestors = 16;
 
-// The content of a Jit attachment.
+// The content of a Jit attachment. Several, end to end, decode as one.
 Buffer encode_jit_code(const JitCode& code);
 std::optional<JitCode> decode_jit_code(Bytes content);
 

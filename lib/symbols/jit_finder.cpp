@@ -23,9 +23,16 @@ constexpr u64 kFileTimeSlack = 20 * kNsPerMs;
 
 struct HeldJitFile {
   std::string path;
-  Fd fd;
-  std::optional<Error> error;  // why it is not open
+  std::shared_ptr<const Fd> fd;  // with O_PATH
+  std::shared_ptr<const RootDirectory> found_in;
+  std::optional<Error> error;  // why it is not held
   u64 settled_size = 0;
+};
+
+// What one process's files said.
+struct JitReading {
+  std::vector<JitFunction> functions;
+  std::vector<Notice> notices;
 };
 
 // One process, from its fork to its exit.
@@ -48,6 +55,13 @@ struct JitTask {
   std::shared_ptr<const RootDirectory> tmp;
   HeldJitFile map;
   std::vector<HeldJitFile> dumps;
+  int idle_calls = 0;                        // of close_files
+  std::shared_ptr<const JitReading> closed;  // once the files are
+
+  size_t descriptors() const {
+    return (map.fd != nullptr) +
+           std::ranges::count_if(dumps, [](const HeldJitFile& dump) { return dump.fd != nullptr; });
+  }
 
   // The parent whose code it has. What it runs between a fork and an exec is the parent's too.
   u32 code_parent() const { return called_exec && mapped_code ? 0 : parent; }
@@ -64,7 +78,7 @@ struct JitFileFacts {
 
 JitFileFacts facts_of(const Fd& fd) {
   struct statx status {};
-  ::statx(fd.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status);
+  ::statx(fd.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME, &status);
   const auto ns = [](statx_timestamp time) { return static_cast<u64>(time.tv_sec) * kNsPerSecond + time.tv_nsec; };
   return {u64{status.stx_dev_major} << 32 | status.stx_dev_minor,
           status.stx_ino,
@@ -97,6 +111,8 @@ struct JitFinder::State {
   std::map<u32, JitTask> tasks;
   std::multimap<u32, JitTask> earlier;  // whose pids were used again
   std::set<u32> polled;
+  std::set<u32> holding;  // whose tasks, earlier ones too, may have something open
+  u64 polls = 0;
   size_t descriptors_left = descriptor_allowance();
 
   void fork(const TaskRecord& record) {
@@ -111,7 +127,7 @@ struct JitFinder::State {
       polled.erase(record.pid);
       task.tmp.reset();
       task.replaced_ns = search.wall_time(record.time_ns).last_ns;
-      if (task.map.fd || !task.dumps.empty()) earlier.emplace(record.pid, std::move(task));
+      if (task.map.fd || !task.dumps.empty() || task.closed) earlier.emplace(record.pid, std::move(task));
       task = {};
     }
     task.pid = record.pid;
@@ -165,9 +181,10 @@ struct JitFinder::State {
     task.own_pid = task.identity ? task.identity->own_pid : pid;
     task.tmp = tmp_of(pid, task);
     polled.insert(pid);
+    holding.insert(pid);
     look_for_map(task);
     if (!task.was_running || task.called_exec) return;
-    if (task.map.fd && !search.ended_by_ns) task.map.settled_size = facts_of(task.map.fd).size;
+    if (task.map.fd && !search.ended_by_ns) task.map.settled_size = facts_of(*task.map.fd).size;
     adopt_parent(task);
   }
 
@@ -196,7 +213,7 @@ struct JitFinder::State {
     return now && now->started_ns == task.identity->started_ns ? now : std::nullopt;
   }
 
-  void hold(Result<Fd> opened, HeldJitFile& file) {
+  void hold(Result<Fd> opened, std::shared_ptr<const RootDirectory> found_in, HeldJitFile& file) {
     if (opened && !file.fd && descriptors_left == 0) {
       opened = fail("too many files are open", "raise the limit with ulimit -n");
     }
@@ -205,20 +222,20 @@ struct JitFinder::State {
       return;
     }
     if (file.fd) {
-      const JitFileFacts held = facts_of(file.fd), found = facts_of(*opened);
+      const JitFileFacts held = facts_of(*file.fd), found = facts_of(*opened);
       if (held.device == found.device && held.inode == found.inode) return;
     } else {
       --descriptors_left;
     }
-    file = {file.path, std::move(*opened)};
+    file = {file.path, std::make_shared<const Fd>(std::move(*opened)), std::move(found_in)};
   }
 
   void look_for_map(JitTask& task) {
     if (!task.tmp) return;
     task.map.path = fmt::format("/tmp/perf-{}.map", task.own_pid);
-    Result<Fd> opened = task.tmp->open_regular(base_name(task.map.path));
+    Result<Fd> opened = task.tmp->find_regular(base_name(task.map.path));
     if (opened && task.map.fd && !check_origin(task, *opened)) return;
-    hold(std::move(opened), task.map);
+    hold(std::move(opened), task.tmp, task.map);
   }
 
   void open_dump(const MapRecord& record, JitTask& task) {
@@ -226,17 +243,16 @@ struct JitFinder::State {
     if (task.dumps.size() == kMostDumps || std::any_of(task.dumps.begin(), task.dumps.end(), same_path)) return;
     // The mapping leads to the file even when it has been removed, but only for a privileged reader.
     Result<Fd> opened = fail_errno(ENOENT, "cannot open it");
-    if (task.identity) {
-      opened = open_regular_file(fmt::format("{}/{}/map_files/{:x}-{:x}", search.roots.proc, task.pid, record.start,
-                                             record.start + record.size));
+    const auto root = search.root_of(task.pid, task.identity.has_value());
+    if (root && task.identity) {
+      opened = open_file(fmt::format("{}/{}/map_files/{:x}-{:x}", search.roots.proc, task.pid, record.start,
+                                     record.start + record.size),
+                         O_PATH);
     }
-    if (!opened) {
-      if (const auto root = search.root_of(task.pid, task.identity.has_value()))
-        opened = root->open_regular(record.path);
-    }
+    if (root && !opened) opened = root->find_regular(record.path);
     HeldJitFile& dump = task.dumps.emplace_back(HeldJitFile{std::string(record.path)});
     if (!opened) dump.error = opened.error();
-    hold(std::move(opened), dump);
+    hold(std::move(opened), root, dump);
   }
 
   // The earliest that it can have been, on the wall clock.
@@ -275,26 +291,33 @@ struct JitFinder::State {
     return {task.identity ? task.identity->monotonic_ahead_ns : 0, {now - std::min(now, age_ns), now + 60 * kSlack}};
   }
 
-  void read_files(const JitTask& task, std::span<const u64> addresses, size_t& room, JitCode& code) const {
+  void read_files(const JitTask& task, std::span<const u64> addresses, size_t& room, JitReading& reading) const {
+    if (task.closed) {
+      for (const JitFunction& function : task.closed->functions) {
+        const auto next = std::ranges::lower_bound(addresses, function.start);
+        if (next != addresses.end() && *next - function.start < function.size) reading.functions.push_back(function);
+      }
+      reading.notices.insert(reading.notices.end(), task.closed->notices.begin(), task.closed->notices.end());
+    }
     const auto read = [&](const HeldJitFile& file, bool is_dump) -> Status {
       if (file.error) return fail(*file.error);
       if (!file.fd) return {};
-      PROF_TRY(check_origin(task, file.fd));
+      const OpenedFile opened = PROF_TRY(file.found_in->open_found(file.fd->get(), file.path));
+      PROF_TRY(check_origin(task, *file.fd));
       JitSelection wanted{addresses};
       wanted.room = std::min(wanted.room, room);
-      JitListing listing = PROF_TRY(is_dump ? read_jitdump(file.fd.get(), wanted, clock_of(task))
-                                            : read_perf_map(file.fd.get(), wanted, file.settled_size));
+      JitListing listing = PROF_TRY(is_dump ? read_jitdump(opened.fd.get(), wanted, clock_of(task))
+                                            : read_perf_map(opened.fd.get(), wanted, file.settled_size));
       room -= listing.memory;
-      std::vector<JitFunction>& functions = code.processes[task.pid].functions;
-      std::move(listing.functions.begin(), listing.functions.end(), std::back_inserter(functions));
+      std::move(listing.functions.begin(), listing.functions.end(), std::back_inserter(reading.functions));
       return {};
     };
     const auto read_or_say_why = [&](const HeldJitFile& file, bool is_dump) {
       const Status status = read(file, is_dump);
-      if (status || code.notices.size() == kMostJitNotices) return;
-      code.notices.push_back({fmt::format("no names were taken from {} for process {}: {}", printable(file.path),
-                                          task.pid, printable(status.error().message)),
-                              status.error().remedy});
+      if (status) return;
+      reading.notices.push_back({fmt::format("no names were taken from {} for process {}: {}", printable(file.path),
+                                             task.pid, printable(status.error().message)),
+                                 status.error().remedy});
     };
     read_or_say_why(task.map, false);
     for (const HeldJitFile& dump : task.dumps) read_or_say_why(dump, true);
@@ -304,6 +327,43 @@ struct JitFinder::State {
   const JitTask* code_parent_of(const JitTask& task) const {
     const auto parent = tasks.find(task.code_parent());
     return parent != tasks.end() && parent->second.watched ? &parent->second : nullptr;
+  }
+
+  // The task and those whose code it ran.
+  std::vector<const JitTask*> line_of(u32 pid) const {
+    std::vector<const JitTask*> line;
+    const auto found = tasks.find(pid);
+    const JitTask* task = found == tasks.end() ? nullptr : &found->second;
+    for (; task != nullptr && task->pid != 0 && line.size() <= kMostJitAncestors; task = code_parent_of(*task)) {
+      line.push_back(task);
+    }
+    return line;
+  }
+
+  // By the process whose files may name them.
+  JitAddresses wanted_of(const JitAddresses& sampled) const {
+    JitAddresses wanted;
+    for (const auto& [pid, addresses] : sampled) {
+      for (const JitTask* task : line_of(pid)) {
+        wanted[task->pid].insert(wanted[task->pid].end(), addresses.begin(), addresses.end());
+      }
+    }
+    for (auto& [pid, addresses] : wanted) std::sort(addresses.begin(), addresses.end());
+    return wanted;
+  }
+
+  void close_files(JitTask& task, std::span<const u64> addresses) {
+    if (!addresses.empty()) {
+      look_for_map(task);
+      JitReading reading;
+      size_t room = kJitRoom;
+      read_files(task, addresses, room, reading);
+      task.closed = std::make_shared<const JitReading>(std::move(reading));
+    }
+    descriptors_left += task.descriptors();
+    task.tmp.reset();
+    task.map = {};
+    task.dumps.clear();
   }
 };
 
@@ -326,8 +386,11 @@ void JitFinder::observe(const Sideband& record) {
 }
 
 void JitFinder::poll() {
+  constexpr u64 kPollsForEachRemote = 8;
+  const bool remote_too = state_->polls++ % kPollsForEachRemote == 0;
   std::erase_if(state_->polled, [&](u32 pid) {
     JitTask& task = state_->tasks[pid];
+    if (task.tmp && task.tmp->is_remote() && !remote_too) return false;
     const bool gone = task.leader_exited && !state_->still_running(task);
     state_->look_for_map(task);
     if (gone) task.tmp.reset();
@@ -346,44 +409,70 @@ void JitFinder::keep_only(const std::function<bool(u32 pid)>& wanted) {
   const auto release = [&](const auto& entry) {
     if (kept.contains(entry.first)) return false;
     state_->polled.erase(entry.first);
-    state_->descriptors_left += static_cast<bool>(entry.second.map.fd);
-    for (const HeldJitFile& dump : entry.second.dumps) state_->descriptors_left += static_cast<bool>(dump.fd);
+    state_->holding.erase(entry.first);
+    state_->descriptors_left += entry.second.descriptors();
     return true;
   };
   std::erase_if(state_->tasks, release);
   std::erase_if(state_->earlier, release);
 }
 
-JitCode JitFinder::collect(const JitAddresses& sampled) {
+void JitFinder::close_files(const std::function<bool(u32 pid)>& running, int calls,
+                            const std::function<JitAddresses()>& sampled) {
+  State& state = *state_;
+  std::set<u32> needed;
+  for (const u32 pid : state.holding) {
+    if (!running(pid)) continue;
+    for (const JitTask* task : state.line_of(pid)) needed.insert(task->pid);
+  }
+  std::optional<JitAddresses> wanted;
+  // True once it holds nothing.
+  const auto count_down = [&](JitTask& task) {
+    if (++task.idle_calls < calls) return false;
+    if (!task.tmp && task.descriptors() == 0) return true;
+    if (!wanted) wanted = state.wanted_of(sampled());
+    state.close_files(task, (*wanted)[task.pid]);
+    return true;
+  };
+  std::erase_if(state.holding, [&](u32 pid) {
+    bool done = true;
+    for (auto [at, end] = state.earlier.equal_range(pid); at != end; ++at) done &= count_down(at->second);
+    JitTask& task = state.tasks[pid];
+    if (!needed.contains(pid)) return count_down(task) && done;
+    task.idle_calls = 0;
+    return false;
+  });
+}
+
+std::function<JitCode()> JitFinder::prepare(const JitAddresses& sampled) {
+  state_->polls = 0;
   poll();
   JitCode code;
-  JitAddresses wanted;
-  for (const auto& [pid, addresses] : sampled) {
-    const auto found = state_->tasks.find(pid);
-    const JitTask* task = found == state_->tasks.end() ? nullptr : &found->second;
-    for (int depth = 0; task != nullptr && task->pid != 0 && depth <= kMostJitAncestors; ++depth) {
-      std::vector<u64>& all = wanted[task->pid];
-      all.insert(all.end(), addresses.begin(), addresses.end());
-      const JitTask* parent = state_->code_parent_of(*task);
-      if (parent != nullptr) {
-        const bool was_running = task->forked_ns == 0 && task->identity;
-        JitProcess& process = code.processes[task->pid];
-        process.parent = parent->pid;
-        process.forked_ns =
-            was_running ? boot_time_on(CLOCK_MONOTONIC, task->identity->started_ns) + kFileTimeSlack : task->forked_ns;
+  JitAddresses wanted = state_->wanted_of(sampled);
+  std::vector<JitTask> tasks;
+  for (const auto& [pid, addresses] : wanted) {
+    for (auto [at, end] = state_->earlier.equal_range(pid); at != end; ++at) tasks.push_back(at->second);
+    const JitTask& task = tasks.emplace_back(state_->tasks[pid]);
+    const JitTask* parent = state_->code_parent_of(task);
+    if (parent == nullptr) continue;
+    const bool was_running = task.forked_ns == 0 && task.identity;
+    code.processes[pid] = {parent->pid, was_running
+                                            ? boot_time_on(CLOCK_MONOTONIC, task.identity->started_ns) + kFileTimeSlack
+                                            : task.forked_ns};
+  }
+  return [state = state_.get(), code, wanted = std::move(wanted), tasks = std::move(tasks)]() mutable {
+    size_t room = kJitRoom;
+    for (const JitTask& task : tasks) {
+      JitReading reading;
+      state->read_files(task, wanted[task.pid], room, reading);
+      if (!reading.functions.empty()) {
+        std::ranges::move(reading.functions, std::back_inserter(code.processes[task.pid].functions));
       }
-      task = parent;
+      std::ranges::move(reading.notices, std::back_inserter(code.notices));
     }
-  }
-  size_t room = kJitRoom;
-  for (auto& [pid, addresses] : wanted) {
-    std::sort(addresses.begin(), addresses.end());
-    for (auto [at, end] = state_->earlier.equal_range(pid); at != end; ++at) {
-      state_->read_files(at->second, addresses, room, code);
-    }
-    state_->read_files(state_->tasks[pid], addresses, room, code);
-  }
-  return code;
+    code.notices.resize(std::min(code.notices.size(), kMostJitNotices));
+    return std::move(code);
+  };
 }
 
 }  // namespace prof

@@ -34,7 +34,14 @@ class JitFinder {
   void poll();
   // Forgets the processes that are not `wanted`, unless one that is runs their code.
   void keep_only(const std::function<bool(u32 pid)>& wanted);
-  JitCode collect(const JitAddresses& sampled);
+  // Reads and closes the files of processes that, like all that run their code, have not been `running` for `calls`
+  // calls. What the files said of the `sampled` addresses is kept.
+  void close_files(const std::function<bool(u32 pid)>& running, int calls,
+                   const std::function<JitAddresses()>& sampled);
+
+  JitCode collect(const JitAddresses& sampled) { return prepare(sampled)(); }
+  // The slow part of that, which another thread may run while the finder is in use.
+  std::function<JitCode()> prepare(const JitAddresses& sampled);
 
  private:
   struct State;

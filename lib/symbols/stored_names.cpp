@@ -1,6 +1,9 @@
 #include "symbols/stored_names.h"
 
 #include <algorithm>
+#include <map>
+
+#include "symbols/symbol.h"
 
 namespace prof {
 namespace {
@@ -99,7 +102,54 @@ std::tuple<size_t, size_t, bool> richness(const ImageNames& names) {
   return {named, grouped, names.from_debug_data};
 }
 
+// Names the offsets that have no frame after the stored function that they are in. False if some are in none.
+bool add_functions(std::span<const Bytes> parts, std::span<const u64> offsets, ImageNames& names) {
+  std::map<u64, ImageNames::Function> by_start;
+  for (const Bytes part : parts) {
+    std::optional<StoredImage> stored = decode_names(part);
+    if (!stored) continue;
+    if (names.source.empty()) names.source = stored->names.source;
+    for (ImageNames::Function& function : stored->names.functions) by_start[function.start] = std::move(function);
+  }
+  const std::vector<u32> first_frame = std::exchange(names.first_frame, {0});
+  const std::vector<ImageNames::Frame> frames = std::exchange(names.frames, {});
+  std::map<u64, u32> numbers;
+  for (u32 number = 0; number < names.functions.size(); ++number) {
+    if (names.functions[number].size != 0) numbers[names.functions[number].start] = number;
+  }
+  bool all_named = true;
+  for (size_t index = 0; index < offsets.size(); ++index) {
+    const auto after = by_start.upper_bound(offsets[index]);
+    const ImageNames::Function* function = after == by_start.begin() ? nullptr : &std::prev(after)->second;
+    if (first_frame[index] != first_frame[index + 1]) {
+      names.frames.insert(names.frames.end(), frames.begin() + first_frame[index],
+                          frames.begin() + first_frame[index + 1]);
+    } else if (function != nullptr && offsets[index] - function->start < function->size) {
+      const auto [number, added] = numbers.try_emplace(function->start, names.functions.size());
+      if (added) names.functions.push_back(*function);
+      if (function->labelled) names.problem = NameProblem::Stripped;
+      names.frames.push_back({number->second});
+    } else {
+      all_named = false;
+    }
+    names.first_frame.push_back(static_cast<u32>(names.frames.size()));
+  }
+  if (all_named && names.problem != NameProblem::Stripped) names.problem = NameProblem::None;
+  return all_named;
+}
+
 }  // namespace
+
+Buffer encode_functions(const Image& image, ImageNames names) {
+  std::erase_if(names.functions, [](const ImageNames::Function& function) { return function.size == 0; });
+  return encode_names(image, {}, {.functions = std::move(names.functions), .source = std::move(names.source)});
+}
+
+ImageNames with_detail(std::span<const u64> offsets, ImageNames names, const SymbolOptions& options) {
+  Selection selection({{offsets.begin(), offsets.end()}, std::move(names)}, options);
+  for (const u64 offset : offsets) selection.add(offset);
+  return std::move(selection).take();
+}
 
 Buffer encode_names(const Image& image, std::span<const u64> offsets, const ImageNames& names) {
   Buffer content;
@@ -133,27 +183,32 @@ RecordedNames::RecordedNames(std::span<const Attachment> attachments, const Symb
                              const Symbolizer& files)
     : options_(options), files_(files) {
   for (const Attachment& attachment : attachments) {
-    if (attachment.kind != AttachmentKind::Names) continue;
+    if (attachment.kind != AttachmentKind::Names && attachment.kind != AttachmentKind::Functions) continue;
     Cursor in(attachment.content);
     const std::string_view identity = in.text();
-    stored_[identity] = in.rest();
+    (attachment.kind == AttachmentKind::Names ? stored_[identity] : functions_[identity].emplace_back()) = in.rest();
   }
 }
 
 ImageNames RecordedNames::name(const Image& image, std::span<const u64> offsets) const {
-  const auto found = stored_.find(identity_of(image));
+  const std::string identity = identity_of(image);
+  const auto found = stored_.find(identity);
+  const auto parts = functions_.find(identity);
   std::optional<StoredImage> stored = found == stored_.end() ? std::nullopt : decode_names(found->second);
-  if (!stored) return files_.name(image, offsets);
+  if (!stored && parts == functions_.end()) return files_.name(image, offsets);
 
-  Selection selection(std::move(*stored), options_);
+  Selection selection(std::move(stored).value_or(StoredImage()), options_);
   bool all_stored = true;
   for (const u64 offset : offsets) all_stored &= selection.add(offset);
   ImageNames names = std::move(selection).take();
+  const bool has_gaps = parts != functions_.end() && (!all_stored || names.problem != NameProblem::None) &&
+                        !add_functions(parts->second, offsets, names);
 
   const bool may_gain_detail = image.in_kernel() ? !options_.vmlinux.empty() || !options_.kallsyms.empty()
                                                  : !names.from_debug_data && (options_.inlines || options_.lines);
   if (all_stored && names.problem == NameProblem::None && !may_gain_detail) return names;
   ImageNames from_files = files_.name(image, offsets);
+  if (has_gaps && names.problem == NameProblem::None) names.problem = from_files.problem;
   return std::move(richness(from_files) > richness(names) ? from_files : names);
 }
 

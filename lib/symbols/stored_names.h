@@ -11,8 +11,14 @@ namespace prof {
 // The content of a Names attachment. `names` are those of `offsets`, with inlined functions and lines.
 Buffer encode_names(const Image& image, std::span<const u64> offsets, const ImageNames& names);
 
+// The content of a Functions attachment: those of `names` that have an extent.
+Buffer encode_functions(const Image& image, ImageNames names);
+
+// Takes `names`, which are those of `offsets`, down to the detail that `options` ask for.
+ImageNames with_detail(std::span<const u64> offsets, ImageNames names, const SymbolOptions& options);
+
 // Names an image's addresses from the recording. Files are tried only where they might know more, as they do when
-// debug data has been installed since, or when the recorder was killed before it could store anything.
+// debug data has been installed since, or when the recorder was killed and left only the names of functions.
 class RecordedNames {
  public:
   // The arguments must outlive it.
@@ -25,6 +31,7 @@ class RecordedNames {
   const SymbolOptions& options_;
   const Symbolizer& files_;
   std::unordered_map<std::string_view, Bytes> stored_;  // by identity
+  std::unordered_map<std::string_view, std::vector<Bytes>> functions_;
 };
 
 }  // namespace prof

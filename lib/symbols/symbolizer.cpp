@@ -23,7 +23,12 @@ struct Symbolizer::State {
 
   OpenedElf open(const Image& image) const {
     OpenedElf binary = locate(image);
-    if (binary) binary->sources = {options.symfs, options.held ? nullptr : options.debuginfod, options.build_id_caches};
+    if (!binary) return binary;
+    // It may have come with this machine's root, guarded.
+    DebugSources& sources = binary->sources;
+    if (!sources.symfs) sources.symfs = options.symfs;
+    sources.debuginfod = options.held ? nullptr : options.debuginfod;
+    sources.build_id_caches = options.build_id_caches;
     return binary;
   }
 };

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+import format_reader
 from harness import PROF, needs_paranoid_2, needs_root, prof, prof_as_user, report, run, samples_by, wait_until
 
 IDENTITIES = pytest.mark.parametrize("link", [["-Wl,--build-id"], ["-Wl,--build-id=none"]], ids=["build-id", "hash"])
@@ -69,9 +70,17 @@ def end(process, how=signal.SIGKILL):
     return process.wait(timeout=60)
 
 
+def kill_before_names(recorder):
+    """Leaves the recording as a kill in its first second does."""
+    end(recorder)
+    data = Path("perf.data").read_bytes()
+    named = [block.start for block in format_reader.blocks(data) if b"PROFDATA\x09" in block.records]
+    os.truncate("perf.data", min(named, default=len(data)))
+
+
 def record_and_kill(spawn, *command):
     process = start(spawn, *command)
-    end(attach(spawn, process))
+    kill_before_names(attach(spawn, process))
     end(process)
 
 
@@ -208,6 +217,35 @@ def test_the_report_is_the_same_on_a_machine_with_none_of_the_binaries(place):
         assert "right" in there.stdout and "libc.so" in there.stdout
 
 
+@needs_root
+def test_a_killed_recording_has_the_names_of_programs_the_kernel_and_generated_code(place, build, spawn):
+    def stored():
+        data = Path("perf.data").read_bytes() if Path("perf.data").exists() else b""
+        return b"".join(block.records for block in format_reader.blocks(data))
+
+    place("app", "right")
+    shutil.copy(build("jit.c"), "jit")
+    # The runtime's files go with its /tmp. Its code is replaced after the first names have been stored.
+    script = ("mount -t tmpfs none /tmp; ./app 0.1; dd if=/dev/zero of=/dev/null bs=1M count=2000;"
+              "./jit load 0 earlier run 0 100 wait go load 0 replacement run 0 100 wait stop")
+    recorder = spawn(PROF, "record", "-e", "cpu-clock", "unshare", "-m", "sh", "-c", script)
+    try:
+        wait_until(lambda: b"earlier" in stored())
+        Path("go").touch()
+        wait_until(lambda: b"replacement" in stored() and samples_by("sym", status=DAMAGED)["replacement"] > 20)
+        end(recorder)
+    finally:
+        Path("go").touch()
+        Path("stop").touch()
+    os.unlink("app")
+    Path("kallsyms").write_text("1000 T _text\n")
+    counts = samples_by("sym", "--kallsyms", "kallsyms", status=DAMAGED)
+    assert min(counts["right"], counts["earlier"], counts["replacement"]) > 20, counts
+    kernel = samples_by("sym", "--dsos", "[kernel.kallsyms]", "--kallsyms", "kallsyms", status=DAMAGED)
+    assert sum(count for name, count in kernel.items() if not name.startswith("0x")) > 0.8 * kernel.total() > 5
+    assert stored().count(b"\x05right") == 1
+
+
 @IDENTITIES
 def test_a_killed_recording_falls_back_on_matching_files_only(place, spawn, work, link):
     record_and_kill(spawn, place("app", "right", *link))
@@ -235,7 +273,7 @@ def test_a_killed_recording_finds_files_in_a_container_that_still_runs(place, sp
     place("inner/app", "right")
     place("bin/app", "wrong")
     process = start(spawn, "unshare", "-m", "sh", "-c", 'mount --bind inner bin && exec bin/app "$0"')
-    end(attach(spawn, process))
+    kill_before_names(attach(spawn, process))
     assert_named("right", status=DAMAGED)
     end(process)
     assert_unnamed(status=DAMAGED)
