@@ -102,7 +102,8 @@ std::tuple<size_t, size_t, bool> richness(const ImageNames& names) {
   return {named, grouped, names.from_debug_data};
 }
 
-// Names the offsets that have no frame after the stored function that they are in. False if some are in none.
+// Offsets that have no name, or only a label, get that of the stored function that they are in. False if some are left
+// with neither.
 bool add_functions(std::span<const Bytes> parts, std::span<const u64> offsets, ImageNames& names) {
   std::map<u64, ImageNames::Function> by_start;
   for (const Bytes part : parts) {
@@ -115,26 +116,29 @@ bool add_functions(std::span<const Bytes> parts, std::span<const u64> offsets, I
   const std::vector<ImageNames::Frame> frames = std::exchange(names.frames, {});
   std::map<u64, u32> numbers;
   for (u32 number = 0; number < names.functions.size(); ++number) {
-    if (names.functions[number].size != 0) numbers[names.functions[number].start] = number;
+    const ImageNames::Function& function = names.functions[number];
+    if (function.size != 0 && !function.labelled) numbers[function.start] = number;
   }
   bool all_named = true;
+  bool any_label = false;
   for (size_t index = 0; index < offsets.size(); ++index) {
+    const auto own = std::span(frames).subspan(first_frame[index], first_frame[index + 1] - first_frame[index]);
     const auto after = by_start.upper_bound(offsets[index]);
     const ImageNames::Function* function = after == by_start.begin() ? nullptr : &std::prev(after)->second;
-    if (first_frame[index] != first_frame[index + 1]) {
-      names.frames.insert(names.frames.end(), frames.begin() + first_frame[index],
-                          frames.begin() + first_frame[index + 1]);
-    } else if (function != nullptr && offsets[index] - function->start < function->size) {
+    if (function != nullptr && offsets[index] - function->start < function->size &&
+        (own.empty() || (names.functions[own.back().function].labelled && !function->labelled))) {
       const auto [number, added] = numbers.try_emplace(function->start, names.functions.size());
       if (added) names.functions.push_back(*function);
-      if (function->labelled) names.problem = NameProblem::Stripped;
       names.frames.push_back({number->second});
     } else {
-      all_named = false;
+      names.frames.insert(names.frames.end(), own.begin(), own.end());
     }
+    const bool named = names.frames.size() > names.first_frame.back();
+    all_named &= named;
+    any_label |= named && names.functions[names.frames.back().function].labelled;
     names.first_frame.push_back(static_cast<u32>(names.frames.size()));
   }
-  if (all_named && names.problem != NameProblem::Stripped) names.problem = NameProblem::None;
+  if (any_label || all_named) names.problem = any_label ? NameProblem::Stripped : NameProblem::None;
   return all_named;
 }
 

@@ -71,10 +71,11 @@ def test_record_frees_a_mount_and_keeps_its_names(space, app):
     space.run("cp", "source/app", "source/app.debug", "m")
     recorder = space.start(PROF, "record", "-a", *CLOCK)
     wait_until(Path("perf.data").exists)
-    space.run("m/app", 0.2)
+    program = space.start("m/app", 0.2)
+    program.wait()
     space.unmount()
     finish(recorder)
-    assert_whole_and_named()
+    assert_whole_and_named("--pid", program.pid)
 
 
 def test_the_flight_recorder_does_too(space, app):
@@ -82,11 +83,12 @@ def test_the_flight_recorder_does_too(space, app):
     recorder = space.start(PROF, "record", "-a", *CLOCK, "-F", 999, "--trigger", "signal", "--before", 60,
                            "--after", 0, "-o", "capture", stderr=subprocess.PIPE, text=True)
     read_until(recorder.stderr, "armed")
-    space.run("m/app", 0.2)
+    program = space.start("m/app", 0.2)
+    program.wait()
     space.unmount()
     recorder.send_signal(signal.SIGUSR2)
     read_until(recorder.stderr, "wrote")
-    assert_whole_and_named("-i", *Path().glob("capture.*"))
+    assert_whole_and_named("--pid", program.pid, "-i", *Path().glob("capture.*"))
 
 
 def test_top_does_too(space, app):
@@ -113,13 +115,14 @@ def test_a_mount_is_freed_while_another_container_runs_the_same_program(space, s
     second.kill()
     other.unmount()
     finish(recorder)
-    assert_whole_and_named()
+    assert_whole_and_named("--pid", second.pid)
 
 
 def test_a_runtimes_files_are_closed_and_their_names_kept(space, build):
     shutil.copy(build("jit.c"), "jit")
+    shutil.copy(PROF, "prof")  # which may be under /tmp
     space.run("mount", "--move", "m", "/tmp")
-    recorder = space.start(PROF, "record", *CLOCK, "--", "sh", "-c", "./jit map 0 hot run 0 100; touch ended; read go",
+    recorder = space.start("./prof", "record", *CLOCK, "sh", "-c", "./jit map 0 hot run 0 100; touch ended; read go",
                            stdin=subprocess.PIPE)
     wait_until(Path("ended").exists)
     space.unmount("/tmp")
