@@ -27,7 +27,9 @@ class OpenSlice {
     const auto [known, added] =
         entries_.try_emplace({entry.event, entry.thread, entry.cgroup, entry.cpu, entry.stack}, counts.entries.size());
     if (added) counts.entries.push_back(entry);
-    counts.entries[known->second].weight += {1, sample.period};
+    Profile::Entry& sum = counts.entries[known->second];
+    sum.weight += {1, sample.period};
+    sum.squared_periods += static_cast<double>(sample.period) * static_cast<double>(sample.period);
   }
 
   Profile counts;
