@@ -29,7 +29,7 @@ void AccessCounter::add(const Batch& batch) {
 void AccessCounter::count(const MemoryEvent& event, const MemoryAccess& access) {
   const Sample& sample = reader_.sample();
   SampleReader::Task& task = reader_.task();
-  if (!task.label) task.label = tables_.thread(task.pid, task.tid, comm_of(task.state, task.tid));
+  if (!task.label) task.label = tables_.thread(task.pid, task.tid, task.state);
   const StackId stack = stacks_.get({sample.ip, space_of_mode(sample.cpu_mode())}, task.state, [&](Place place) {
     const LocationId location = tables_.location(place);
     return tables_.stack({&location, 1}, StackEnd::Unchecked);

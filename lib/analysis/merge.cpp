@@ -132,7 +132,8 @@ class ProfileMerger::Tables {
     return remembered(part.threads[id], [&] {
       Profile::Thread thread = part.profile.threads[id];
       thread.host = part.host;
-      return index_once(threads_, {thread.host, thread.pid, thread.tid, thread.comm}, merged_.threads, thread);
+      return index_once(threads_, {thread.host, thread.pid, thread.tid, thread.born, thread.comm}, merged_.threads,
+                        thread);
     });
   }
 
@@ -240,7 +241,7 @@ class ProfileMerger::Tables {
   absl::flat_hash_map<std::string, u32> source_files_;
   std::map<std::tuple<std::string, std::string, std::string, NameProblem>, u32> images_;
   absl::flat_hash_map<std::tuple<ImageId, u64, std::string>, u32> functions_;
-  absl::flat_hash_map<std::tuple<u32, u32, u32, std::string>, u32> threads_;
+  absl::flat_hash_map<std::tuple<u32, u32, u32, u64, std::string>, u32> threads_;
   DigestTable<LocationId> locations_;
   DigestTable<StackId> stacks_;
   DigestTable<size_t> entries_;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "perfdata/survey.h"
@@ -85,6 +86,13 @@ struct Profile {
     u32 tid = 0;
     std::string comm;
     u32 host = 0;  // into `hosts`
+    // These tell apart the threads, and the processes, that had one id. See TaskState::born.
+    u64 born = 0;
+    u64 process_born = 0;
+
+    using Task = std::tuple<u32, u32, u64>;
+    // The same under all its names: the host, the id and the birth of the thread or of its process.
+    Task task(bool of_process) const { return of_process ? Task(host, pid, process_born) : Task(host, tid, born); }
   };
   // Several entries may agree in everything but their weight.
   struct Entry {

@@ -21,7 +21,7 @@ ProfileTables::ProfileTables(Profile& profile) : profile_(profile) {
     locations_.emplace(key_of_place({profile.locations[id].image, profile.locations[id].offset})).first = id;
   }
   for (const Profile::Thread& known : profile.threads)
-    threads_.try_emplace({known.pid, known.tid, known.comm}, threads_.size());
+    threads_.try_emplace({known.pid, known.tid, known.born, known.comm}, threads_.size());
   for (const std::string& known : profile.cgroups) cgroups_.try_emplace(known, cgroups_.size());
   cgroup({});
 }
@@ -65,10 +65,16 @@ StackId ProfileTables::intern(Hash128 key, std::span<const LocationId> locations
   return id;
 }
 
-u32 ProfileTables::thread(u32 pid, u32 tid, std::string comm) {
+u32 ProfileTables::thread(u32 pid, u32 tid, const TaskState& task) {
+  return thread(
+      {.pid = pid, .tid = tid, .comm = comm_of(task, tid), .born = task.born, .process_born = task.user->born});
+}
+
+u32 ProfileTables::thread(Profile::Thread thread) {
   const std::lock_guard lock(mutex_);
-  const auto [entry, added] = threads_.try_emplace({pid, tid, comm}, profile_.threads.size());
-  if (added) profile_.threads.push_back({pid, tid, std::move(comm)});
+  const auto [entry, added] =
+      threads_.try_emplace({thread.pid, thread.tid, thread.born, thread.comm}, profile_.threads.size());
+  if (added) profile_.threads.push_back(std::move(thread));
   return entry->second;
 }
 

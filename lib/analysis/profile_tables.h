@@ -43,7 +43,8 @@ class ProfileTables {
   // Empties `batch`, and appends the id of each of its stacks. Unless told to wait, it does nothing while another
   // thread is adding stacks.
   void add_stacks(StackBatch& batch, std::vector<StackId>& ids, bool wait);
-  u32 thread(u32 pid, u32 tid, std::string comm);
+  u32 thread(u32 pid, u32 tid, const TaskState& task);
+  u32 thread(Profile::Thread thread);
   u32 cgroup(std::string_view path);
 
  private:
@@ -54,7 +55,7 @@ class ProfileTables {
   DigestTable<StackId> stacks_;
   std::mutex mutex_;  // for the rest
   DigestTable<LocationId> locations_;
-  absl::flat_hash_map<std::tuple<u32, u32, std::string>, u32> threads_;
+  absl::flat_hash_map<std::tuple<u32, u32, u64, std::string>, u32> threads_;
   absl::flat_hash_map<std::string, u32> cgroups_;
 };
 

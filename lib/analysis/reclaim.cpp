@@ -105,9 +105,10 @@ Reclaim find_reclaim(const Profile& profile) {
 
   std::vector<const ReclaimEntryPoint*> entry_points(profile.functions.size());
   std::ranges::transform(profile.functions, entry_points.begin(), as_entry_point);
-  std::map<std::pair<u32, std::string>, Reclaim::Stalled> processes;
+  using Process = Profile::Thread::Task;
+  std::map<std::pair<Process, std::string>, Reclaim::Stalled> processes;
   std::map<std::string, Reclaim::Stalled> cgroups;
-  std::map<u32, std::pair<bool, std::string>> names;  // by pid; the first thread's is preferred
+  std::map<Process, std::pair<bool, std::string>> names;  // the first thread's is preferred
   for (const Profile::Entry& entry : profile.entries) {
     if (!timing[entry.event]) continue;
     const ReclaimEntryPoint* outermost = nullptr;
@@ -125,13 +126,15 @@ Reclaim find_reclaim(const Profile& profile) {
 
     const Profile::Thread& thread = profile.threads[entry.thread];
     const std::string& cgroup = cgroup_of(profile, entry);
-    names[thread.pid] = std::max(names[thread.pid], std::pair(thread.tid == thread.pid, thread.comm));
-    add_stall(processes[{thread.pid, cgroup}], kind, time);
+    const Process process = thread.task(true);
+    names[process] = std::max(names[process], std::pair(thread.tid == thread.pid, thread.comm));
+    add_stall(processes[{process, cgroup}], kind, time);
     if (!cgroup.empty()) add_stall(cgroups[cgroup], kind, time);
   }
   for (auto& [key, stalled] : processes) {
-    std::tie(stalled.pid, stalled.cgroup) = key;
-    stalled.comm = names[stalled.pid].second;
+    stalled.pid = std::get<1>(key.first);
+    stalled.cgroup = key.second;
+    stalled.comm = names[key.first].second;
   }
   for (auto& [path, stalled] : cgroups) stalled.cgroup = path;
   reclaim.processes = longest_first(std::move(processes));

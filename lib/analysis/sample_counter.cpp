@@ -74,7 +74,7 @@ void SampleCounter::count_pending(const Batch& batch) {
 
 u32 SampleCounter::find_setting(u32 event) {
   SampleReader::Task& task = reader_.task();
-  if (!task.label) task.label = tables_.thread(task.pid, task.tid, comm_of(task.state, task.tid));
+  if (!task.label) task.label = tables_.thread(task.pid, task.tid, task.state);
   const Setting setting{event, *task.label, options_.keep_cpu ? sample_.cpu : kNoCpu, find_slice(), sample_.cgroup};
   if (!settings_.empty() && settings_[last_setting_] == setting) return last_setting_;
   const auto [slot, added] = setting_numbers_.try_emplace(setting, settings_.size());

@@ -12,14 +12,13 @@ using Entry = Profile::Entry;
 
 Cell named(const std::string& name) { return {.name = name, .shown = printable(name)}; }
 
-u64 on_host(const Profile::Thread& thread, u32 id) { return u64{thread.host} << 32 | id; }
-
 Cell comm_cell(CellSource& source, const Entry& entry) { return named(source.profile.threads[entry.thread].comm); }
 
 Cell task_cell(CellSource& source, const Entry& entry, bool of_process) {
   const Profile::Thread& thread = source.profile.threads[entry.thread];
   const auto number = static_cast<i32>(of_process ? thread.pid : thread.tid);
   Cell cell{.number = number, .shown = fmt::format("{}:{}", number, printable(source.usual_comm(thread, of_process)))};
+  cell.born = of_process ? thread.process_born : thread.born;
   if (source.profile.hosts.size() > 1) {
     cell.name = source.profile.hosts[thread.host];
     cell.shown += '@' + printable(cell.name);
@@ -103,7 +102,7 @@ Result<const SortKey*> find_key(std::string_view word) {
 
 const std::string& CellSource::usual_comm(const Profile::Thread& thread, bool of_process) {
   if (by_tid_.empty()) find_usual_comms();
-  return (of_process ? by_pid_.at(on_host(thread, thread.pid)) : by_tid_.at(on_host(thread, thread.tid)))->comm;
+  return (of_process ? by_pid_ : by_tid_).at(thread.task(of_process))->comm;
 }
 
 void CellSource::find_usual_comms() {
@@ -114,11 +113,11 @@ void CellSource::find_usual_comms() {
     return std::tie(b.first, a.second->comm) < std::tie(a.first, b.second->comm);
   });
   for (const auto& [samples, thread] : ranked) {
-    by_tid_.emplace(on_host(*thread, thread->tid), thread);
-    if (thread->tid == thread->pid) by_pid_.emplace(on_host(*thread, thread->pid), thread);
+    by_tid_.emplace(thread->task(false), thread);
+    if (thread->tid == thread->pid) by_pid_.emplace(thread->task(true), thread);
   }
   // A process whose main thread has no samples goes by its busiest thread.
-  for (const auto& [samples, thread] : ranked) by_pid_.emplace(on_host(*thread, thread->pid), thread);
+  for (const auto& [samples, thread] : ranked) by_pid_.emplace(thread->task(true), thread);
 }
 
 Result<SortKeys> parse_sort_keys(std::string_view text) {

@@ -1,6 +1,7 @@
 // What samples can be grouped by: the keys of --sort, which are also the columns of a table.
 #pragma once
 
+#include <map>
 #include <tuple>
 #include <unordered_map>
 
@@ -15,8 +16,9 @@ struct Cell {
   std::optional<bool> in_kernel;
   bool inlined = false;
   std::string shown;  // safe on a terminal
+  u64 born = 0;       // of a process or thread, whose number another may have had
 
-  auto identity() const { return std::tie(number, name, in_kernel, inlined); }
+  auto identity() const { return std::tie(number, born, name, in_kernel, inlined); }
 };
 
 // What cells are made from.
@@ -33,8 +35,8 @@ class CellSource {
  private:
   void find_usual_comms();
 
-  std::unordered_map<u64, const Profile::Thread*> by_pid_;
-  std::unordered_map<u64, const Profile::Thread*> by_tid_;
+  std::map<Profile::Thread::Task, const Profile::Thread*> by_pid_;
+  std::map<Profile::Thread::Task, const Profile::Thread*> by_tid_;
 };
 
 // A key describes either where a sample was taken or a frame of its stack, and has the function for that.

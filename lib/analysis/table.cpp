@@ -101,7 +101,7 @@ class Table::Builder {
   u32 intern(Index& index, std::vector<Cells>& distinct) {
     identity_.clear();
     for (const Cell& cell : cells_) {
-      const std::array<u64, 2> numbers = {static_cast<u64>(cell.number.value_or(0)),
+      const std::array<u64, 3> numbers = {static_cast<u64>(cell.number.value_or(0)), cell.born,
                                           cell.name.size() << 2 | cell.in_kernel.value_or(false) << 1 | cell.inlined};
       (identity_ += as_text(bytes_of(numbers))) += cell.name;
     }

@@ -8,9 +8,11 @@ namespace {
 
 constexpr u64 kIdleBusyRatio = 100;
 
-using ThreadIdentity = std::tuple<u32, u32, u32>;
+using ThreadIdentity = std::tuple<u32, u32, u32, u64>;
 
-ThreadIdentity identity_of_thread(const Profile::Thread& thread) { return {thread.host, thread.pid, thread.tid}; }
+ThreadIdentity identity_of_thread(const Profile::Thread& thread) {
+  return {thread.host, thread.pid, thread.tid, thread.born};
+}
 
 bool may_wait_for_work(const Profile& profile, const Profile::Entry& entry) {
   using enum ThreadState;

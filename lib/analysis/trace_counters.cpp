@@ -32,7 +32,7 @@ class ThreadLabels {
     if (task == task_ && state.validity.contains(moment)) return;
     task_ = task;
     state = model_.at(task.pid, task.tid, moment);
-    label = tables_.thread(task.pid, task.tid, comm_of(state, task.tid));
+    label = tables_.thread(task.pid, task.tid, state);
   }
 
   TaskState state{.validity = {0, 0}};

@@ -50,7 +50,7 @@ u32 WallCounter::thread_at(u32 pid, u32 tid, u64 time_ns) {
   Label& label = labels_[tid];
   if (label.pid != pid || !label.validity.contains(time_ns)) {
     const TaskState task = model_.at(pid, tid, time_ns);
-    label = {pid, tables_.thread(pid, tid, comm_of(task, tid)), task.validity};
+    label = {pid, tables_.thread(pid, tid, task), task.validity};
   }
   return label.thread;
 }

@@ -145,8 +145,8 @@ void BrowserScope::narrow(std::vector<u32>& entries, const Zoom& zoom) const {
     if (zoom.kind == Zoom::Kind::Cgroup) return cgroup_of(all, entry) != zoom.name;
     if (!is_of_code(zoom)) {
       const Profile::Thread& thread = all.threads[entry.thread];
-      return (zoom.kind == Zoom::Kind::Thread ? thread.tid : thread.pid) != zoom.id ||
-             (!zoom.host.empty() && all.hosts[thread.host] != zoom.host);
+      const auto [host, id, born] = thread.task(zoom.kind == Zoom::Kind::Process);
+      return id != zoom.id || born != zoom.born || (!zoom.host.empty() && all.hosts[host] != zoom.host);
     }
     std::span<const LocationId> stack = all.locations_of(entry.stack);
     if (!options_.grouping.children) stack = stack.first(1);
@@ -190,20 +190,20 @@ std::vector<std::pair<Zoom, Weight>> BrowserScope::zooms_among(Zoom::Kind kind, 
   const Profile& all = profile();
   CellSource source(all, names());
   const bool of_task = kind == Zoom::Kind::Thread || kind == Zoom::Kind::Process;
-  std::map<std::pair<u32, std::string_view>, size_t> slots;  // by a task and its host, or by a name
+  std::map<std::tuple<u32, u64, std::string_view>, size_t> slots;  // by a task and its host, or by a name
   std::vector<std::pair<Zoom, Weight>> found;
   for (const u32 index : entries) {
     const Profile::Entry& entry = all.entries[index];
     const Profile::Thread& thread = all.threads[entry.thread];
-    const u32 id = !of_task ? 0 : kind == Zoom::Kind::Thread ? thread.tid : thread.pid;
-    const std::string& name = of_task ? all.hosts[thread.host]
+    const auto [host, id, born] = of_task ? thread.task(kind == Zoom::Kind::Process) : Profile::Thread::Task();
+    const std::string& name = of_task ? all.hosts[host]
                               : kind == Zoom::Kind::Cgroup
                                   ? cgroup_of(all, entry)
                                   : binary_of(real_function(all, all.locations_of(entry.stack)[0]));
-    const auto [slot, added] = slots.try_emplace({id, name}, found.size());
+    const auto [slot, added] = slots.try_emplace({id, born, name}, found.size());
     if (added)
       found.emplace_back(of_task ? Zoom{kind, id, source.usual_comm(thread, kind == Zoom::Kind::Process),
-                                        all.hosts.size() > 1 ? name : ""}
+                                        all.hosts.size() > 1 ? name : "", born}
                                  : Zoom{kind, 0, name},
                          Weight());
     found[slot->second].second += entry.weight;

@@ -15,6 +15,7 @@ struct Zoom {
   u32 id = 0;        // of a thread or process
   std::string name;  // of a cgroup or binary; for a task, only to show
   std::string host;  // of a task, where there are several
+  u64 born = 0;      // of a task
 
   std::string label() const;
 };

@@ -21,7 +21,7 @@ class OpenSlice {
       }));
     }
     const std::string_view cgroup = model.cgroup_path(sample.cgroup);
-    const Profile::Entry entry{event, tables_.thread(sample.pid, sample.tid, comm_of(task, sample.tid)),
+    const Profile::Entry entry{event, tables_.thread(sample.pid, sample.tid, task),
                                tables_.cgroup(cgroup.empty() ? event_cgroup : cgroup), sample.cpu,
                                tables_.stack(stack_, end)};
     const auto [known, added] =

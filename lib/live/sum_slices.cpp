@@ -26,9 +26,7 @@ class SliceSum {
       for (u32 at = 0; at < stack.size; ++at) path[at] = locations[slice.stack_locations[stack.first + at]];
       return tables_.stack(path, stack.end);
     });
-    const auto threads = renumber(slice.threads, [&](const Profile::Thread& thread) {
-      return tables_.thread(thread.pid, thread.tid, thread.comm);
-    });
+    const auto threads = renumber(slice.threads, [&](const Profile::Thread& thread) { return tables_.thread(thread); });
     const auto cgroups = renumber(slice.cgroups, [&](const std::string& cgroup) { return tables_.cgroup(cgroup); });
     for (Profile::Entry entry : slice.entries) {
       entry.thread = threads[entry.thread];

@@ -83,7 +83,7 @@ class SampleIndex::Gatherer {
     ++samples;
     const LocationId own = locate(frame, task);
     if (!filtered_) return;
-    if (!task.label) task.label = tables_.thread(task.pid, task.tid, comm_of(task.state, task.tid));
+    if (!task.label) task.label = tables_.thread(task.pid, task.tid, task.state);
     sampled.emplace(*task.label, own);
   }
 

@@ -77,13 +77,13 @@ class FunctionTimeline::State {
   }
 
   u32 thread_of(SampleReader::Task& task) {
-    if (!task.label) task.label = tables_->thread(task.pid, task.tid, comm_of(task.state, task.tid));
+    if (!task.label) task.label = tables_->thread(task.pid, task.tid, task.state);
     return *task.label;
   }
 
   void note_comm(u32 id) {
     const Profile::Thread& thread = profile.threads[id];
-    comms_[{thread.pid, thread.tid}] = thread.comm;
+    comms_[track_owner(thread)] = thread.comm;
   }
 
   void choose_threads(const Filter& filter) {
@@ -121,13 +121,14 @@ class FunctionTimeline::State {
       SampleReader::Task& task = tasks.of(item);
       const bool within = is_within(options_, id_of(item));
       if (within && thread_of(task) < chosen_.size() && chosen_[*task.label]) {
-        SliceTrack& track = tracks.of(item.pid, item.tid, item.cpu);
+        SliceTrack& track = tracks.of(profile.threads[*task.label], item.cpu);
         if (item.type == TraceItem::Type::Error) {
           draw_error(item, tracks, track);
         } else {
           draw_branch(item, task.state, tracks, track);
         }
-      } else if (SliceTrack* track = tracks.find(item.pid, item.tid, item.cpu)) {
+      } else if (SliceTrack* track =
+                     tracks.find({item.pid, item.tid, {}, 0, task.state.born, task.state.user->born}, item.cpu)) {
         track->close_to(0);
       }
       return !out.failed();
@@ -211,8 +212,7 @@ class FunctionTimeline::State {
     for (const TimedStack& sample : samples_) {
       if (out.failed()) return;
       if (!chosen_[sample.thread]) continue;
-      const Profile::Thread& thread = profile.threads[sample.thread];
-      SliceTrack& track = tracks.of(thread.pid, thread.tid, sample.cpu);
+      SliceTrack& track = tracks.of(profile.threads[sample.thread], sample.cpu);
       if (sample.time_ns > track.now_ns() + 2 * interval_ns_) {
         track.advance_to(track.now_ns() + interval_ns_);
         track.close_to(0);

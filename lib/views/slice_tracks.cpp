@@ -5,8 +5,8 @@ namespace {
 
 bool is_real_thread(u32 tid) { return tid != 0 && tid != kNoTask; }
 
-std::tuple<u32, u32, u32> track_key(u32 pid, u32 tid, u32 cpu) {
-  return {pid, tid, is_real_thread(tid) ? kNoCpu : cpu};
+std::pair<TrackOwner, u32> track_key(const Profile::Thread& thread, u32 cpu) {
+  return {track_owner(thread), is_real_thread(thread.tid) ? kNoCpu : cpu};
 }
 
 }  // namespace
@@ -25,28 +25,29 @@ void SliceTrack::show(size_t level, Name name) {
 SliceTracks::SliceTracks(Sink& out, const Profile& profile, const LastComms& comms)
     : writer_(out), profile_(profile), comms_(comms), names_(profile.functions.size()) {}
 
-SliceTrack* SliceTracks::find(u32 pid, u32 tid, u32 cpu) {
-  const auto known = tracks_.find(track_key(pid, tid, cpu));
+SliceTrack* SliceTracks::find(const Profile::Thread& thread, u32 cpu) {
+  const auto known = tracks_.find(track_key(thread, cpu));
   return known == tracks_.end() ? nullptr : &known->second;
 }
 
-SliceTrack& SliceTracks::of(u32 pid, u32 tid, u32 cpu) {
-  if (SliceTrack* known = find(pid, tid, cpu)) return *known;
-  const auto key = track_key(pid, tid, cpu);
-  if (!is_real_thread(tid)) {
-    const std::string name = tid == 0 ? "idle" : "unknown thread";
+SliceTrack& SliceTracks::of(const Profile::Thread& thread, u32 cpu) {
+  if (SliceTrack* known = find(thread, cpu)) return *known;
+  const auto key = track_key(thread, cpu);
+  if (!is_real_thread(thread.tid)) {
+    const std::string name = thread.tid == 0 ? "idle" : "unknown thread";
     const auto track = writer_.add_track(cpu == kNoCpu ? name : fmt::format("{} on CPU {}", name, cpu));
     return tracks_.try_emplace(key, writer_, track).first->second;
   }
-  const auto comm_of = [&](u32 thread) {
-    const auto found = comms_.find({pid, thread});
+  const Profile::Thread::Task process = thread.task(true);
+  const auto comm_of = [&](const Profile::Thread::Task& task) {
+    const auto found = comms_.find({process, task});
     return found == comms_.end() ? std::string_view() : found->second;
   };
-  const auto sibling = tracks_.lower_bound({pid, 0, 0});
-  if (sibling == tracks_.end() || std::get<0>(sibling->first) != pid) {
-    writer_.name_process(pid, comm_of(comm_of(pid).empty() ? tid : pid));
-  }
-  return tracks_.try_emplace(key, writer_, writer_.add_thread(pid, tid, comm_of(tid))).first->second;
+  const std::string_view comm = comm_of(thread.task(false));
+  const auto sibling = tracks_.lower_bound({{process, {}}, 0});
+  if (sibling == tracks_.end() || sibling->first.first.first != process)
+    writer_.name_process(thread.pid, comm_of(process).empty() ? comm : comm_of(process));
+  return tracks_.try_emplace(key, writer_, writer_.add_thread(thread.pid, thread.tid, comm)).first->second;
 }
 
 SliceTrack::Name SliceTracks::name_of(LocationId location) {

@@ -31,17 +31,19 @@ class SliceTrack {
   std::vector<Name> open_;
 };
 
-// The last name of each thread, by pid and tid.
-using LastComms = std::map<std::pair<u32, u32>, std::string>;
+// The last name of each thread, by its process and itself.
+using TrackOwner = std::pair<Profile::Thread::Task, Profile::Thread::Task>;
+using LastComms = std::map<TrackOwner, std::string>;
+inline TrackOwner track_owner(const Profile::Thread& thread) { return {thread.task(true), thread.task(false)}; }
 
 class SliceTracks {
  public:
   SliceTracks(Sink& out, const Profile& profile, const LastComms& comms);
 
   // The idle task, and what no record gives a thread for, have a track for each CPU.
-  SliceTrack& of(u32 pid, u32 tid, u32 cpu);
+  SliceTrack& of(const Profile::Thread& thread, u32 cpu);
   // Null until of() has made it.
-  SliceTrack* find(u32 pid, u32 tid, u32 cpu);
+  SliceTrack* find(const Profile::Thread& thread, u32 cpu);
   SliceTrack::Name name(const std::string& text) { return writer_.intern(text); }
   // Its real function's, or else its binary's: the addresses of one unnamed function must not each make a slice.
   SliceTrack::Name name_of(LocationId location);
@@ -54,7 +56,7 @@ class SliceTracks {
   const LastComms& comms_;
   FunctionNames functions_{profile_, NameForm::Full};
   std::vector<SliceTrack::Name> names_;  // by function; 0 until it is needed
-  std::map<std::tuple<u32, u32, u32>, SliceTrack> tracks_;
+  std::map<std::pair<TrackOwner, u32>, SliceTrack> tracks_;
 };
 
 }  // namespace prof
