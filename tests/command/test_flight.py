@@ -225,6 +225,7 @@ def test_its_memory_is_locked(spawn):
 @pytest.mark.parametrize("flags, status, said", [
     ("--before 5", 2, "--before needs --trigger"), ("--trigger signal -o -", 2, "standard output"),
     ("--trigger signal -o missing/x", 1, "missing/x"), ("--trigger signal --keep 0", 2, "--keep"),
+    ("--trigger signal --min-free 1000000G", 1, "no space to spare"),
     ("--trigger signal --history 1K", 2, "--history")])
 def test_a_mistake_is_found_at_the_start(flags, status, said):
     assert said in prof("record", *flags.split(), "touch", "ran", status=status).stderr

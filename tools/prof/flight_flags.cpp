@@ -75,6 +75,8 @@ void declare_flight_flags(CommandLine& line, FlightFlags& flags, const std::vect
          store_parsed(options.history_bytes, parse_history_size));
   option("--max-captures", "N", "end after N captures", store_parsed(options.max_captures, parse_positive));
   option("--keep", "N", "keep only this run's latest N captures", store_parsed(options.keep, parse_positive));
+  option("--min-free", "SIZE", "the disk space that captures leave free (default: a tenth of it, up to 1G)",
+         store_parsed(options.min_free_bytes, parse_size));
   option("--on-capture", "COMMAND", "a shell command to run on each capture, with its path added as an argument",
          [&options](std::string_view text) {
            options.on_capture = text;
