@@ -40,10 +40,11 @@ class IdRestorer {
     const Attr& attr = opened_[*event].attr;
     Sample sample;
     if (!(attr.sample_type & PERF_SAMPLE_READ) || !parse_sample(attr, record, sample)) return;
-    // The number of members, then each one's value, id and perhaps loss.
+    // The number of members, perhaps the times enabled and running, then each one's value, id and perhaps loss.
+    const size_t first = (attr.read_format & PERF_FORMAT_TOTAL_TIME_ENABLED) != 0 ? 3 : 1;
     const bool with_loss = (attr.read_format & kFormatLost) != 0;
     const Words words(sample.counts);
-    for (size_t at = 1; at + 1 < words.size(); at += with_loss ? 3 : 2) {
+    for (size_t at = first; at + 1 < words.size(); at += with_loss ? 3 : 2) {
       const FormerCounter* former = restore_id(sample.counts, at + 1);
       if (former == nullptr) continue;
       set(sample.counts, at, words[at] + former->carried.value);

@@ -150,7 +150,8 @@ void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups)
   }
   attr.exclude_callchain_kernel = attr.exclude_kernel || options.in_chains == Levels::User;
   if (cgroups) attr.sample_type |= PERF_SAMPLE_CGROUP;
-  if (attr.type == PERF_TYPE_HARDWARE && attr.config == PERF_COUNT_HW_CPU_CYCLES) {
+  // On a hybrid CPU, the upper half names the type of core.
+  if (attr.type == PERF_TYPE_HARDWARE && static_cast<u32>(attr.config) == PERF_COUNT_HW_CPU_CYCLES) {
     spec.if_unsupported = EventSpec::IfUnsupported::UseCpuClock;
   }
 }

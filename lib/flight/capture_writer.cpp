@@ -1,6 +1,7 @@
 #include "flight/capture_writer.h"
 
 #include "base/units.h"
+#include "events/running_time.h"
 #include "flight/window.h"
 #include "perfdata/writer.h"
 
@@ -54,6 +55,7 @@ Result<WrittenCapture> CaptureWriter::write(OutputFile& output, Episode episode,
   const WindowContext window = describe_window(records_, stored_, *Tracker::View(tracker));
 
   WrittenCapture written{.samples = window.samples, .shortfalls = explain_short_window(episode, overflowed)};
+  for (Notice& notice : explain_counter_shortage(session_.events)) written.shortfalls.push_back(std::move(notice));
   Metadata metadata = session_.metadata;
   metadata.sample_times = window.sample_times;
   metadata.started_unix_s = (episode.wall_ns - episode.held_before_ns) / kNsPerSecond;
