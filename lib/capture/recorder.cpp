@@ -69,15 +69,16 @@ class Recorder {
   }
 
   // The file is finished before the command is waited for, which may be slow to end.
-  Result<RecordOutcome> finish() {
+  Result<RecordOutcome> finish(const Status& waited) {
     const u64 measured_ns = session_.run.started_ns() ? monotonic_ns() - *session_.run.started_ns() : 0;
     const Status closed = close_file();
-    const RunOutcome outcome = session_.run.finish();
+    if (!waited) return session_.run.abandon(waited.error());
     if (!closed) {
       Error error = closed.error();
       if (!output_.is_stream()) error.remedy = "recording stopped there; 'prof report' reads what was written before";
-      return fail(std::move(error));
+      return session_.run.abandon(std::move(error));
     }
+    const RunOutcome outcome = session_.run.finish();
     return RecordOutcome{output_.path(), progress(measured_ns), outcome.exit_status};
   }
 
@@ -142,9 +143,7 @@ Result<RecordOutcome> record(Session& session, const RecordOptions& options, con
 
   Recorder recorder(session, output, *writer, observer, roots, options);
   PROF_TRY(recorder.start());
-  const Status waited = recorder.wait(cue);
-  Result<RecordOutcome> outcome = recorder.finish();
-  return waited ? outcome : fail(waited.error());
+  return recorder.finish(recorder.wait(cue));
 }
 
 Result<RecordOutcome> record(const RecordOptions& options, Kernel& kernel, const Roots& roots,

@@ -56,10 +56,9 @@ class FlightRecorder {
       episode_->held_after_ns = std::min(flight_.after_ns, stopped_ns - std::min(stopped_ns, episode_->firing.time_ns));
       write_capture();
     }
-    outcome_.exit_status = session_.run.finish().exit_status;
+    if (stopped && watched) outcome_.exit_status = session_.run.finish().exit_status;
     wait_for_commands();
-    PROF_TRY(Status(stopped));
-    PROF_TRY(Status(watched));
+    if (!stopped || !watched) return session_.run.abandon(stopped ? watched.error() : stopped.error());
     return outcome_;
   }
 

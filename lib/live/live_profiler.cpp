@@ -65,9 +65,9 @@ class LiveProfiler::State {
     const u64 ended_ns = monotonic_ns();
     if (Status stopped = sampler_.stop(); !stopped) status = std::move(stopped);
     if (status && !stop_wanted_) status = show(last_profile(ended_ns));
-    const RunOutcome outcome = session_->run.finish();
-    PROF_TRY(std::move(status));
-    return outcome;
+    if (status && stop_wanted_) status = stop_reason_;
+    if (!status) return session_->run.abandon(status.error());
+    return session_->run.finish();
   }
 
   LiveProfile profile_of(std::span<const LaneSlice> slices, TimeRange window) {
@@ -83,7 +83,11 @@ class LiveProfiler::State {
     return {std::move(profile), window, sampler_.tally().totals().lost.samples};
   }
 
-  void stop() { ask(stop_wanted_); }
+  void stop(Status reason) {
+    if (stop_wanted_) return;
+    stop_reason_ = std::move(reason);
+    ask(stop_wanted_);
+  }
   void forget_samples() { ask(forgetting_wanted_); }
   const SymbolOptions& symbols() const { return symbols_; }
   const RecordedMachine& machine() const { return machine_; }
@@ -169,6 +173,7 @@ class LiveProfiler::State {
   SymbolOptions symbols_;
   const RecordedMachine machine_ = recorded_machine(session_->metadata, clock_ns(CLOCK_REALTIME));
   const Fd wake_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  Status stop_reason_;  // written before stop_wanted_ is set
   std::atomic<bool> stop_wanted_ = false;
   std::atomic<bool> forgetting_wanted_ = false;
 
@@ -202,7 +207,7 @@ Result<std::unique_ptr<LiveProfiler>> LiveProfiler::start(const LiveOptions& opt
 
 Result<RunOutcome> LiveProfiler::run(const std::function<Status(LiveProfile)>& show) { return state_->run(show); }
 LiveProfile LiveProfiler::empty_profile() const { return state_->profile_of({}, {0, 0}); }
-void LiveProfiler::stop() { state_->stop(); }
+void LiveProfiler::stop(Status reason) { state_->stop(std::move(reason)); }
 void LiveProfiler::forget_samples() { state_->forget_samples(); }
 SymbolOptions LiveProfiler::symbol_options() const { return state_->symbols(); }
 RecordedMachine LiveProfiler::machine() const { return state_->machine(); }

@@ -41,7 +41,7 @@ class LiveProfiler {
   LiveProfile empty_profile() const;
 
   // These may be called from any thread.
-  void stop();
+  void stop(Status reason = {});  // an error leaves the command running
   void forget_samples();
   // For finding the very files that ran, while they are in the window. Valid as long as the profiler.
   SymbolOptions symbol_options() const;

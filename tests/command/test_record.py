@@ -141,7 +141,7 @@ def test_a_full_disk_is_a_failure_and_keeps_what_was_written(build):
     os.mkdir("small")
     script = 'mount -t tmpfs -o size=256k none small && "$@"; status=$?; cp small/perf.data .; exit $status'
     result = run("unshare", "-m", "sh", "-c", script, "sh", PROF, "record", "--no-compress", "-o", "small/perf.data",
-                 build("split.c"), 60, status=1)
+                 "-F", 4000, build("split.c"), 1.5, status=1)
     assert "cannot write small/perf.data: no space left on device" in result.stderr.lower()
     kept = samples_by("comm", status=3)
     assert kept["split"] > 500
@@ -149,7 +149,7 @@ def test_a_full_disk_is_a_failure_and_keeps_what_was_written(build):
 
 
 def test_a_file_size_limit_is_a_failure(build):
-    result = prof("record", "--no-compress", build("split.c"), 60, status=1,
+    result = prof("record", "--no-compress", "-F", 4000, build("split.c"), 0.5, status=1,
                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40000, 40000)))
     assert "cannot write perf.data" in result.stderr
 

@@ -87,6 +87,10 @@ class RecordCommand : public Command {
       status.clear();
       if (!quiet_) tell(notice);
     }};
+    options_.measurement.run.tell = [&](const Notice& notice) {
+      status.clear();
+      tell(notice);
+    };
     if (!quiet_ && StatusLine::possible()) {
       observer.progress = [&](const RecordProgress& now) { status.show("prof: recording: " + describe(now)); };
     }

@@ -169,7 +169,8 @@ class TopCommand : public Command {
       return {};
     });
     if (outcome) return outcome->exit_status;
-    return outcome.error().errno_value == EPIPE ? Result<int>(0) : fail(outcome.error());
+    const bool reader_is_done = outcome.error().errno_value == EPIPE && live_.record.measurement.target.command.empty();
+    return reader_is_done ? Result<int>(0) : fail(outcome.error());
   }
 
   Result<int> browse_live(Kernel& kernel) {
@@ -193,6 +194,7 @@ class TopCommand : public Command {
     const std::unique_ptr<LiveSource> source = PROF_TRY(LiveSource::start(*profiler, present));
     const auto closed = browse(std::move(first), options, source.get());
     browser_closed_ = true;
+    if (!closed) profiler->stop(fail(closed.error()));
     const RunOutcome outcome = PROF_TRY(source->finish());
     return closed ? Result<int>(outcome.exit_status) : fail(closed.error());
   }
