@@ -79,6 +79,7 @@ class Recorder {
       return session_.run.abandon(std::move(error));
     }
     const RunOutcome outcome = session_.run.finish();
+    if (const std::optional<Notice> notice = PROF_TRY(output_.confirm())) observer_.notice(*notice);
     return RecordOutcome{output_.path(), progress(measured_ns), outcome.exit_status};
   }
 

@@ -1,5 +1,6 @@
 """The files that prof writes by name: none is lost to another prof, and none is left as a fragment."""
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -28,6 +29,18 @@ def test_of_recorders_that_start_together_one_records_and_the_rest_run_nothing(s
         errors = recorder.communicate()[1]
         assert (recorder.returncode, "another prof is recording" in errors) == (int(not has_run), not has_run)
     assert os.listdir() == ["perf.data"] and report()["complete"]
+
+
+@pytest.mark.parametrize("harm, status, said", [
+    ("rm out/data", 0, r"written again\n.*wrote (out/data):"),
+    ("mv out/data moved", 0, r"wrote (\S+/moved):"),
+    ("echo other >other; mv other out/data", 1, r"was replaced.*\n.*recording is in (out/data\.\w+)"),
+    ("rm -r out", 1, r"was removed.*\n.*recording is in (data\.\w+)")])
+def test_a_recording_outlives_what_the_command_does_to_its_name(harm, status, said):
+    os.mkdir("out")
+    script = f"until [ -e out/data ]; do sleep 0.01; done; {harm}"
+    errors = prof("record", "-o", "out/data", "sh", "-c", script, status=status).stderr
+    assert report("-i", re.search(said, errors)[1])["complete"]
 
 
 @needs_root
