@@ -154,7 +154,7 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
 std::vector<Notice> vanished_cgroups(const Session& session) {
   std::vector<Notice> notices;
   for (const Cgroup& cgroup : session.cgroups) {
-    if (::access(cgroup.directory.c_str(), F_OK) == 0) continue;
+    if (session.by_cpu.sources.empty() || ::access(cgroup.directory.c_str(), F_OK) == 0) continue;
     notices.push_back(
         {fmt::format("the cgroup {} was removed during the run", cgroup.name), "its samples up to then are kept"});
   }

@@ -244,6 +244,8 @@ Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOpti
   SamplingOptions& sampling = record.sampling;
   if (sampling.keep_stacks)
     return fail_usage("--keep-stacks cannot go with --trigger", "the history holds call chains");
+  // Only a clock says how long a stall took, and it does not hold one of the PMU's counters for months.
+  if (record.measurement.events.empty() && !sampling.wall) record.measurement.events = {{"cpu-clock"}};
   sampling.default_frequency = FlightOptions::kDefaultFrequency;
   sampling.left_running = true;
   sampling.all_cgroups |= record.measurement.target.all_cpus;  // to say which cgroup stalled

@@ -52,12 +52,14 @@ def test_examples_run(page, recordings, build, spawn, cgroups):
         Path(name).write_text(f"#!/bin/sh\nexec {build('split.c')} 0.03\n")
         Path(name).chmod(0o755)
     Path("server.js").touch()
+    Path("vmlinux").symlink_to(build("split.c"))
     Path("Makefile").write_text("all:\n")
     top = cgroups.make("any").split("/")[0]
     target = spawn(*cgroups.inside(f"{top}/any", build("split.c"), 60))
     stand_ins = {r"\b(1234|812|4242)\b|\$\(pgrep -d, nginx\)": str(target.pid), r"(--duration|sleep) \d+": r"\1 0.1",
                  r"(?<=-G )\w\S*": lambda names: re.sub(r"[^,]+", f"{top}/any", names[0]), r"system\.slice": top,
                  r"\S+\.\d{8}T[\d.]+Z": "capture", r"\bparse_header\b": "burn", r"/var/lib/\S*/": "",
+                 r"~/src/app": ".",
                  r"\S+/service\.cpp": "-xc++ /dev/null"}
     for example in examples_in(page):
         for pattern, replacement in stand_ins.items():
