@@ -230,7 +230,8 @@ bool Run::command_finished() {
   state_->take_signals();
   if (!state_->workload || state_->interruption) return false;
   const std::optional<Workload::Exit>& exit = state_->workload->check_exit();
-  return exit && exit->status <= 128;
+  constexpr int kTimedOut = 124;  // what timeout(1) exits with when it has ended the real command
+  return exit && exit->status <= 128 && exit->status != kTimedOut;
 }
 
 Status Run::start(EventSet& events) {
