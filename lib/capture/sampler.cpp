@@ -66,6 +66,7 @@ Status Sampler::stop() {
 }
 
 void Sampler::follow_machine(std::span<const Notice> notices) {
+  warn(tracker_.take_notices());
   warn(notices);
   cpu_notices_.insert(cpu_notices_.end(), notices.begin(), notices.end());
   std::vector<Notice>& stored = session_.metadata.notices;

@@ -196,8 +196,10 @@ void WallWatch::note_places(const PresentThread& thread) {
   const Tracker::View model(tracker_);
   const TaskState task = model->at(thread.pid, thread.tid, thread.seen_ns);
   for (const ChainFrame& frame : frames) {
-    if (const Place place = frame.place(task); place.image != ImageTable::kUnmapped)
-      places_[place.image].push_back(place.offset);
+    const Place place = frame.place(task);
+    if (place.image == ImageTable::kUnmapped) continue;
+    places_[place.image].push_back(place.offset);
+    tracker_.note_places(model, {&place, 1}, thread.seen_ns);
   }
 }
 

@@ -158,7 +158,11 @@ void NameCache::name(Profile& profile, std::span<const Image> images) {
       [&](const Image& image, std::span<const u64> offsets) {
         Known& names = *known[static_cast<size_t>(&image - images.data())];
         const std::vector<u64> missing = names.missing(offsets);
-        if (!missing.empty()) names.learn(missing, symbolizer_->name(image, missing));
+        if (missing.empty()) return names.recall(offsets);
+        ImageNames found = symbolizer_->name(image, missing);
+        // Its file may have been named and closed since the last refresh.
+        if (found.problem != NameProblem::None) found = tracker_.recall(image, missing, options_).value_or(found);
+        names.learn(missing, std::move(found));
         return names.recall(offsets);
       });
   const u64 now_ns = monotonic_ns();
