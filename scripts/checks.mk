@@ -54,7 +54,7 @@ sanitize:
 	  PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
 
 # Most of the time of most recordings in the tests.
-$(call objects,$(wildcard lib/symbols/*.cpp lib/unwind/*.cpp)): private FILE_FLAGS += $(HOT_FLAGS)
+$(call objects,$(wildcard lib/elf/*.cpp lib/dwarf/*.cpp lib/symbols/*.cpp lib/unwind/*.cpp)): private FILE_FLAGS += $(HOT_FLAGS)
 
 BENCH_RUNS ?= 3
 bench:
@@ -80,7 +80,7 @@ fuzz:
 	@$(MAKE) $(BUILD)/prof
 	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
 	@$(MAKE) run-fuzzers BUILD=$(BUILD)/fuzz CXX=clang++ \
-	  LIB_SOURCES='$(filter-out lib/capture/% lib/counting/% lib/doctor/% lib/flight/% lib/live/% lib/script/%,$(LIB_SOURCES))' \
+	  LIB_SOURCES='$(filter-out lib/binaries/% lib/capture/% lib/counting/% lib/doctor/% lib/flight/% lib/live/% lib/script/%,$(LIB_SOURCES))' \
 	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "analysis/profile.h"
+#include "profile/profile.h"
 #include "symbols/symbolizer.h"
 
 namespace prof {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "analysis/remedies.h"
 #include "base/file.h"
-#include "symbols/build_id.h"
+#include "elf/build_id.h"
+#include "quality/remedies.h"
 #include "symbols/image_file.h"
 #include "symbols/symbol_table.h"
 

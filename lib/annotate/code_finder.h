@@ -1,7 +1,7 @@
 // Finds the machine code of an image, and only where it is known to be the code that ran.
 #pragma once
 
-#include "analysis/profile.h"
+#include "profile/profile.h"
 #include "symbols/debug_file.h"
 #include "symbols/kernel_listing.h"
 #include "symbols/origin.h"

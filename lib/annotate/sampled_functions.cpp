@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "analysis/function_names.h"
-#include "analysis/thread_states.h"
 #include "base/text.h"
+#include "profile/function_names.h"
+#include "profile/thread_states.h"
 #include "symbols/demangle.h"
 
 namespace prof {

@@ -1,7 +1,7 @@
 // Chooses the functions to annotate.
 #pragma once
 
-#include "analysis/profile.h"
+#include "profile/profile.h"
 
 namespace prof {
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 
-#include "analysis/quality.h"
-#include "analysis/table.h"
+#include "profile/table.h"
+#include "quality/quality.h"
 #include "symbols/symbolizer.h"
 
 namespace prof {

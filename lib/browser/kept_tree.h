@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "analysis/call_tree.h"
+#include "profile/call_tree.h"
 
 namespace prof {
 

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 
 namespace prof {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "elf/build_id.h"
 #include "events/ibs_rules.h"
 #include "host/kernel_layout.h"
 #include "host/machine.h"
 #include "perfdata/features.h"
-#include "symbols/build_id.h"
 
 namespace prof {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/parallel.h"
 #include "capture/lane.h"
 #include "capture/sampling_plan.h"
+#include "elf/elf_file.h"
 #include "host/processes.h"
-#include "symbols/elf_file.h"
 
 namespace prof {
 namespace {

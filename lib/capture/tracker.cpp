@@ -5,7 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
-#include "capture/early_names.h"
+#include "binaries/early_names.h"
 #include "host/cgroups.h"
 #include "process/replay.h"
 #include "symbols/recorded_machine.h"

@@ -5,8 +5,8 @@
 #include <shared_mutex>
 #include <thread>
 
+#include "binaries/jit_watch.h"
 #include "capture/consumer.h"
-#include "capture/jit_watch.h"
 #include "perfdata/attachment.h"
 #include "symbols/symbolizer.h"
 #include "unwind/unwinder.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/stack_roots.h"
 #include "base/units.h"
+#include "profile/stack_roots.h"
 #include "records/stored_notices.h"
 
 namespace prof {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/stack_roots.h"
 #include "base/parallel.h"
 #include "diff/gate.h"
 #include "diff/machine_drift.h"
 #include "diff/stable_names.h"
+#include "profile/stack_roots.h"
 
 namespace prof {
 namespace {

@@ -1,10 +1,10 @@
 // What each function cost in old recordings and in new ones, and which of the changes are beyond noise.
 #pragma once
 
-#include "analysis/filter.h"
-#include "analysis/function_names.h"
 #include "diff/biases.h"
 #include "diff/noise.h"
+#include "profile/filter.h"
+#include "profile/function_names.h"
 
 namespace prof {
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "diff/diff_views.h"
 #include "diff/wording.h"
-#include "views/exported_events.h"
+#include "export/exported_events.h"
 #include "web/assets.h"
 #include "web/page_data.h"
 

@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "diff/diff_views.h"
 #include "diff/wording.h"
-#include "views/exported_events.h"
+#include "export/exported_events.h"
 
 namespace prof {
 namespace {

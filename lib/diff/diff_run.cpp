@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "views/exported_events.h"
+#include "export/exported_events.h"
 
 namespace prof {
 namespace {

@@ -1,8 +1,8 @@
 // The recordings that are compared, and the one event in them that is.
 #pragma once
 
-#include "analysis/quality.h"
 #include "diff/missed_samples.h"
+#include "quality/quality.h"
 
 namespace prof {
 

@@ -1,8 +1,8 @@
 // With one recording a side: how much of a change the machine may have caused, as far as those two show it.
 #pragma once
 
-#include "analysis/profile.h"
 #include "diff/noise.h"
+#include "profile/profile.h"
 
 namespace prof {
 

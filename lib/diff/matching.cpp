@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/function_names.h"
-#include "analysis/stack_roots.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "diff/binary_groups.h"
 #include "diff/stable_names.h"
+#include "profile/function_names.h"
+#include "profile/stack_roots.h"
 #include "symbols/demangle.h"
 
 namespace prof {

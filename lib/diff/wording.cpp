@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "views/exported_events.h"
+#include "export/exported_events.h"
 
 namespace prof {
 namespace {

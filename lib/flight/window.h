@@ -1,7 +1,7 @@
 // Makes a stretch of samples into a recording of its own, by saying what the process model knew of each.
 #pragma once
 
-#include "capture/jit_watch.h"
+#include "binaries/jit_watch.h"
 #include "perfdata/metadata.h"
 #include "process/process_model.h"
 

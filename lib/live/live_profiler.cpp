@@ -3,11 +3,11 @@
 #include <malloc.h>
 #include <sys/eventfd.h>
 
-#include "analysis/group_counts.h"
 #include "base/units.h"
 #include "capture/sampler.h"
 #include "events/pt_terms.h"
 #include "live/sum_slices.h"
+#include "samples/group_counts.h"
 #include "symbols/recorded_machine.h"
 
 namespace prof {

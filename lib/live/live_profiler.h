@@ -2,8 +2,8 @@
 // depends on the window's length alone.
 #pragma once
 
-#include "analysis/profile.h"
 #include "capture/record_options.h"
+#include "profile/profile.h"
 #include "symbols/symbolizer.h"
 
 namespace prof {

@@ -1,8 +1,8 @@
 #include "live/live_view.h"
 
-#include "analysis/hybrid_events.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/hybrid_events.h"
 
 namespace prof {
 namespace {

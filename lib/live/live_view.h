@@ -1,9 +1,9 @@
 // What is shown of each live Profile: the samples that the filters keep, their quality, and the time that they cover.
 #pragma once
 
-#include "analysis/filter.h"
 #include "browser/browser.h"
 #include "live/live_profiler.h"
+#include "profile/filter.h"
 
 namespace prof {
 

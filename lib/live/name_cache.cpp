@@ -2,9 +2,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "analysis/name_locations.h"
 #include "base/units.h"
-#include "symbols/jit_names.h"
+#include "jit/jit_names.h"
+#include "profile/name_locations.h"
 
 namespace prof {
 namespace {

@@ -1,9 +1,9 @@
 #include "live/slice_counter.h"
 
-#include "analysis/profile_tables.h"
 #include "capture/tally.h"
 #include "ibs/ibs_sample.h"
 #include "process/frame_cache.h"
+#include "profile/profile_tables.h"
 
 namespace prof {
 namespace {

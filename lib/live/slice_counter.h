@@ -3,9 +3,9 @@
 
 #include <atomic>
 
-#include "analysis/profile.h"
 #include "capture/sampling_plan.h"
 #include "capture/tracker.h"
+#include "profile/profile.h"
 
 namespace prof {
 

@@ -1,8 +1,8 @@
 #include "live/sum_slices.h"
 
-#include "analysis/profile_tables.h"
-#include "analysis/stack_roots.h"
 #include "capture/tally.h"
+#include "profile/profile_tables.h"
+#include "profile/stack_roots.h"
 
 namespace prof {
 namespace {

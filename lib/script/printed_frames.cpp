@@ -1,6 +1,6 @@
 #include "script/printed_frames.h"
 
-#include "analysis/item_tasks.h"
+#include "samples/item_tasks.h"
 
 namespace prof {
 

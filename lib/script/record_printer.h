@@ -1,7 +1,7 @@
 // Turns one record at a time into the lines that `script` prints for it.
 #pragma once
 
-#include "analysis/item_tasks.h"
+#include "samples/item_tasks.h"
 #include "script/frame_table.h"
 #include "script/place_text.h"
 #include "script/trace_lines.h"

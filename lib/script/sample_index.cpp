@@ -4,11 +4,11 @@
 
 #include <deque>
 
-#include "analysis/item_tasks.h"
-#include "analysis/name_locations.h"
-#include "analysis/profile_tables.h"
 #include "base/parallel.h"
 #include "base/units.h"
+#include "profile/name_locations.h"
+#include "profile/profile_tables.h"
+#include "samples/item_tasks.h"
 #include "script/frame_table.h"
 #include "script/printed_frames.h"
 #include "script/trace_lines.h"

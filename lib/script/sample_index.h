@@ -4,7 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "analysis/sample_reader.h"
+#include "samples/sample_reader.h"
 #include "script/script_options.h"
 
 namespace prof {

@@ -3,10 +3,10 @@
 
 #include <set>
 
-#include "analysis/decoded_trace.h"
-#include "analysis/filter.h"
-#include "analysis/load_profile.h"
+#include "load/load_profile.h"
+#include "profile/filter.h"
 #include "script/fields.h"
+#include "trace/decoded_trace.h"
 
 namespace prof {
 

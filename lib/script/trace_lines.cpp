@@ -1,6 +1,6 @@
 #include "script/trace_lines.h"
 
-#include "analysis/item_tasks.h"
+#include "samples/item_tasks.h"
 #include "script/trace_text.h"
 
 namespace prof {

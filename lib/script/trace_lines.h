@@ -3,9 +3,9 @@
 
 #include <thread>
 
-#include "analysis/decoded_trace.h"
 #include "base/queue.h"
 #include "script/script_options.h"
+#include "trace/decoded_trace.h"
 
 namespace prof {
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
-#include "symbols/build_id.h"
+#include "elf/build_id.h"
 
 namespace prof {
 namespace {

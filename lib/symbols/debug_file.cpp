@@ -5,10 +5,10 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "symbols/build_id.h"
+#include "elf/build_id.h"
+#include "elf/mini_debug_info.h"
 #include "symbols/build_id_cache.h"
 #include "symbols/debuginfod.h"
-#include "symbols/mini_debug_info.h"
 
 namespace prof {
 namespace {

@@ -1,8 +1,8 @@
 // Finding the separate files that hold the symbols and debug data stripped from a binary.
 #pragma once
 
+#include "elf/elf_file.h"
 #include "host/root_directory.h"
-#include "symbols/elf_file.h"
 
 namespace prof {
 

@@ -1,7 +1,7 @@
 // The dynamic symbols of a file that has no section headers, found as the loader finds them.
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 
 namespace prof {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "symbols/dwarf_file.h"
+#include "dwarf/dwarf_file.h"
 #include "symbols/plt.h"
 #include "symbols/source_frames.h"
 #include "symbols/symbol_table.h"

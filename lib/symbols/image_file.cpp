@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "elf/build_id.h"
 #include "host/file_guard.h"
 #include "host/processes.h"
-#include "symbols/build_id.h"
 #include "symbols/build_id_cache.h"
 #include "symbols/debuginfod.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "symbols/build_id.h"
+#include "elf/build_id.h"
 #include "symbols/build_id_cache.h"
 #include "symbols/image_file.h"
 #include "symbols/source_frames.h"

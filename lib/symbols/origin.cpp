@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "symbols/build_id.h"
+#include "elf/build_id.h"
 
 namespace prof {
 

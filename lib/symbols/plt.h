@@ -1,7 +1,7 @@
 // The stubs through which a file calls functions that the loader finds. No symbol table lists them.
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 
 namespace prof {
 

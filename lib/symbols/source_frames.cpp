@@ -7,8 +7,8 @@
 #include <set>
 
 #include "base/cursor.h"
-#include "symbols/dwarf_names.h"
-#include "symbols/dwarf_scopes.h"
+#include "dwarf/dwarf_names.h"
+#include "dwarf/dwarf_scopes.h"
 
 namespace prof {
 namespace {

@@ -1,7 +1,7 @@
 // One symbol table of an ELF file. A lookup is a single pass over it, for all the addresses at once.
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 #include "symbols/symbol.h"
 
 namespace prof {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 #include "symbols/symbol.h"
 
 namespace prof {

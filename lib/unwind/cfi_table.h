@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 #include "unwind/rule.h"
 
 namespace prof {

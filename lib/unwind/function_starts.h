@@ -1,7 +1,7 @@
 // Where a file's functions begin, by its symbols. Unlike SymbolTable, it is made for one address at a time.
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 
 namespace prof {
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/abbreviation.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/abbreviation.h"
 #include "views/annotation_view.h"
 #include "views/share.h"
 

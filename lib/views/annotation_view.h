@@ -1,9 +1,9 @@
 // Annotated functions as text and as JSON.
 #pragma once
 
-#include "analysis/quality.h"
 #include "annotate/annotation.h"
 #include "base/sink.h"
+#include "quality/quality.h"
 
 namespace prof {
 

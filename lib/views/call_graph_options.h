@@ -1,7 +1,7 @@
 // How the stacks under a row are drawn: the words of report's -g.
 #pragma once
 
-#include "analysis/call_tree.h"
+#include "profile/call_tree.h"
 
 namespace prof {
 

@@ -1,7 +1,7 @@
 // Draws the stacks under one row of a text report.
 #pragma once
 
-#include "analysis/table.h"
+#include "profile/table.h"
 #include "views/call_graph_options.h"
 #include "views/ordered_output.h"
 

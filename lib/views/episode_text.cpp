@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "analysis/time_selection.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/time_selection.h"
 #include "views/episode_view.h"
 #include "views/recording_info.h"
 

@@ -1,8 +1,8 @@
 // What a flight recorder's capture says of its trigger and of memory: as comment lines, or as JSON.
 #pragma once
 
-#include "analysis/reclaim.h"
 #include "base/json.h"
+#include "memory/reclaim.h"
 #include "perfdata/episode.h"
 
 namespace prof {

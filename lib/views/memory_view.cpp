@@ -1,7 +1,7 @@
 #include "views/memory_view.h"
 
-#include "analysis/quality.h"
 #include "base/units.h"
+#include "quality/quality.h"
 
 namespace prof {
 

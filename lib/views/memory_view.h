@@ -1,9 +1,9 @@
 // A MemoryProfile as text tables, or as JSON.
 #pragma once
 
-#include "analysis/function_names.h"
-#include "analysis/memory_profile.h"
 #include "base/sink.h"
+#include "memory/memory_profile.h"
+#include "profile/function_names.h"
 
 namespace prof {
 

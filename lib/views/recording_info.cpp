@@ -2,11 +2,11 @@
 
 #include <ctime>
 
-#include "analysis/time_selection.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "perfdata/features.h"
+#include "profile/time_selection.h"
 #include "views/share.h"
 
 namespace prof {

@@ -1,9 +1,9 @@
 // A Profile as tables, one for each event: as text with call graphs, or as JSON.
 #pragma once
 
-#include "analysis/quality.h"
-#include "analysis/table.h"
 #include "base/sink.h"
+#include "profile/table.h"
+#include "quality/quality.h"
 #include "views/call_graph_options.h"
 #include "views/episode_view.h"
 

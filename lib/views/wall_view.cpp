@@ -1,8 +1,8 @@
 #include "views/wall_view.h"
 
-#include "analysis/thread_times.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/thread_times.h"
 
 namespace prof {
 namespace {

@@ -1,8 +1,8 @@
 // The part of a report that splits each thread's wall time by state.
 #pragma once
 
-#include "analysis/profile.h"
 #include "base/json.h"
+#include "profile/profile.h"
 
 namespace prof {
 

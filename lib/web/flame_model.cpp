@@ -6,8 +6,8 @@
 #include <map>
 #include <numeric>
 
-#include "analysis/sort_keys.h"
 #include "base/text.h"
+#include "profile/sort_keys.h"
 
 namespace prof {
 namespace {

@@ -4,7 +4,7 @@
 // neighbours.
 #pragma once
 
-#include "analysis/function_names.h"
+#include "profile/function_names.h"
 
 namespace prof {
 

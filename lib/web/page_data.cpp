@@ -9,7 +9,7 @@
 #include <protozero/varint.hpp>
 
 #include "base/text.h"
-#include "views/exported_events.h"
+#include "export/exported_events.h"
 #include "web/flame_model.h"
 
 namespace prof {

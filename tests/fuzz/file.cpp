@@ -1,7 +1,7 @@
 // The file reader, from opening a recording to its report. An input is a byte that gives its Form and the report's
 // options, then a file or the records of one.
-#include "analysis/load_profile.h"
 #include "fuzz/fuzzing.h"
+#include "load/load_profile.h"
 #include "perfdata/block.h"
 #include "perfdata/layout.h"
 #include "views/recording_info.h"

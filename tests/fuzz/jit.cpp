@@ -1,7 +1,7 @@
 // JIT names. An input is a byte of choices, then a file, which is read as a map, as a jitdump and as an attachment.
 #include "fuzz/fuzzing.h"
-#include "symbols/jit_formats.h"
-#include "symbols/jit_names.h"
+#include "jit/jit_formats.h"
+#include "jit/jit_names.h"
 
 namespace prof {
 namespace {

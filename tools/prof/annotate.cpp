@@ -1,5 +1,4 @@
 // prof annotate: which instructions and source lines of a function its samples fell on.
-#include "analysis/table.h"
 #include "annotate/sampled_functions.h"
 #include "base/units.h"
 #include "host/root_directory.h"
@@ -7,6 +6,7 @@
 #include "prof/input_flags.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
+#include "profile/table.h"
 #include "views/annotation_view.h"
 #include "views/share.h"
 

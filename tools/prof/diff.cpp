@@ -1,8 +1,6 @@
 // prof diff: what got slower or faster between old recordings and new ones.
 #include <algorithm>
 
-#include "analysis/merged_quality.h"
-#include "analysis/wall_profile.h"
 #include "base/text.h"
 #include "diff/diff_views.h"
 #include "diff/wording.h"
@@ -12,6 +10,8 @@
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "prof/web_output.h"
+#include "quality/merged_quality.h"
+#include "wall/wall_profile.h"
 
 namespace prof {
 namespace {

@@ -3,6 +3,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "export/function_timeline.h"
+#include "export/stack_exports.h"
 #include "perfdata/plain_copy.h"
 #include "prof/command.h"
 #include "prof/input_flags.h"
@@ -10,8 +12,6 @@
 #include "prof/profile_input.h"
 #include "prof/progress_line.h"
 #include "symbols/debuginfod.h"
-#include "views/function_timeline.h"
-#include "views/stack_exports.h"
 
 namespace prof {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <utility>
 
-#include "analysis/thread_states.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "base/units.h"
 #include "host/root_directory.h"
 #include "prof/command.h"
+#include "profile/thread_states.h"
 #include "symbols/build_id_cache.h"
 #include "symbols/image_file.h"
 #include "symbols/kernel_listing.h"

@@ -5,15 +5,15 @@
 
 #include <utility>
 
-#include "analysis/hybrid_events.h"
-#include "analysis/merge.h"
-#include "analysis/merged_quality.h"
-#include "analysis/reading_context.h"
-#include "analysis/trace_times.h"
-#include "analysis/wall_profile.h"
 #include "prof/command.h"
 #include "prof/progress_line.h"
+#include "profile/hybrid_events.h"
+#include "profile/merge.h"
+#include "quality/merged_quality.h"
+#include "samples/reading_context.h"
 #include "symbols/debuginfod.h"
+#include "trace/trace_times.h"
+#include "wall/wall_profile.h"
 
 namespace prof {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <future>
 
-#include "analysis/filter.h"
-#include "analysis/load_profile.h"
-#include "analysis/quality.h"
-#include "analysis/reclaim.h"
-#include "analysis/time_selection.h"
+#include "load/load_profile.h"
+#include "memory/reclaim.h"
 #include "perfdata/episode.h"
+#include "profile/filter.h"
+#include "profile/time_selection.h"
+#include "quality/quality.h"
 
 namespace prof {
 

@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "analysis/hybrid_events.h"
-#include "analysis/thread_states.h"
 #include "prof/command.h"
 #include "prof/input_flags.h"
 #include "prof/memory_report.h"
@@ -13,6 +11,8 @@
 #include "prof/report_browser.h"
 #include "prof/table_flags.h"
 #include "prof/web_output.h"
+#include "profile/hybrid_events.h"
+#include "profile/thread_states.h"
 #include "pt/recorded_packets.h"
 #include "script/script.h"
 #include "views/recording_info.h"

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "analysis/profile.h"
+#include "profile/profile.h"
 
 namespace prof {
 

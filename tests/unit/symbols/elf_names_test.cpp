@@ -7,7 +7,7 @@
 
 #include <numeric>
 
-#include "symbols/build_id.h"
+#include "elf/build_id.h"
 #include "unit/symbols/naming.h"
 
 namespace prof {

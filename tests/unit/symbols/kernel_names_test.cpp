@@ -1,6 +1,6 @@
 #include "base/cursor.h"
+#include "elf/build_id.h"
 #include "host/kernel_layout.h"
-#include "symbols/build_id.h"
 #include "unit/symbols/naming.h"
 
 namespace prof {

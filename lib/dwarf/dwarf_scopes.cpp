@@ -1,0 +1,102 @@
+#include "dwarf/dwarf_scopes.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+
+#include "dwarf/dwarf_names.h"
+
+namespace prof {
+namespace {
+
+class ScopeWalk {
+ public:
+  ScopeWalk(std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget)
+      : addresses_(addresses), code_(code), budget_(budget), function_of_(addresses.size()), left_(addresses.size()) {
+    found.innermost.assign(addresses.size(), InlinedCalls::kNone);
+  }
+
+  // Nearly all functions are defined at the top or in a namespace. The rest, such as GCC's lambdas and Rust's
+  // methods, are inside types and other functions, which are most of a unit and are searched only with `everywhere`.
+  void find_functions(Dwarf_Die& parent, bool everywhere, int depth) {
+    if (left_ == 0 || depth == kDeepestEntry) return;
+    for_each_child(parent, budget_, [&](Dwarf_Die& child) {
+      const int tag = dwarf_tag(&child);
+      if (tag == DW_TAG_subprogram) enter_function(child, depth + 1);
+      if (everywhere || tag == DW_TAG_namespace || tag == DW_TAG_module) find_functions(child, everywhere, depth + 1);
+      return left_ > 0;
+    });
+  }
+
+  InlinedCalls found;
+
+ private:
+  void enter_function(Dwarf_Die& function, int depth) {
+    const size_t left_before = left_;
+    for_each_covered_run(function, addresses_, code_, budget_, [&](size_t first, size_t last) {
+      for (size_t index = first; index < last; ++index) {
+        if (function_of_[index]) continue;
+        function_of_[index] = function.addr;
+        --left_;
+      }
+    });
+    if (left_ != left_before) find_calls(function, function.addr, InlinedCalls::kNone, depth);
+  }
+
+  void find_calls(Dwarf_Die& parent, const void* function, u32 outer, int depth) {
+    if (depth == kDeepestEntry) return;
+    for_each_child(parent, budget_, [&](Dwarf_Die& child) {
+      const int tag = dwarf_tag(&child);
+      if (tag == DW_TAG_inlined_subroutine) enter_call(child, function, outer, depth + 1);
+      if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block) {
+        find_calls(child, function, outer, depth + 1);
+      }
+      return true;
+    });
+  }
+
+  void enter_call(Dwarf_Die& call, const void* function, u32 outer, int depth) {
+    const auto id = static_cast<u32>(found.calls.size());
+    bool wanted = false;
+    for_each_covered_run(call, addresses_, code_, budget_, [&](size_t first, size_t last) {
+      for (size_t index = first; index < last; ++index) {
+        if (function_of_[index] != function) continue;
+        found.innermost[index] = id;
+        wanted = true;
+      }
+    });
+    if (!wanted) return;
+    found.calls.push_back({call, outer});
+    if (budget_.step(sizeof(InlinedCalls::Call))) find_calls(call, function, id, depth);
+  }
+
+  std::span<const u64> addresses_;
+  CodeBounds code_;
+  DwarfBudget& budget_;
+  std::vector<const void*> function_of_;
+  size_t left_;  // addresses that are in no function yet
+};
+
+}  // namespace
+
+void for_each_covered_run(Dwarf_Die& entry, std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget,
+                          const std::function<void(size_t first, size_t last)>& visit) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(&entry, at, &base, &start, &end)) > 0 && budget.step();) {
+    if (!code.holds(start)) continue;
+    const auto first = std::lower_bound(addresses.begin(), addresses.end(), start);
+    if (first == addresses.end() || *first >= end) continue;
+    visit(first - addresses.begin(), std::lower_bound(first, addresses.end(), end) - addresses.begin());
+  }
+}
+
+InlinedCalls find_inlined_calls(Dwarf_Die root, std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget) {
+  ScopeWalk walk(addresses, code, budget);
+  walk.find_functions(root, false, 0);
+  walk.find_functions(root, true, 0);
+  return std::move(walk.found);
+}
+
+}  // namespace prof

@@ -1,0 +1,30 @@
+// Which function each thread was in, and its callers, over time, as a trace that the Perfetto UI opens.
+#pragma once
+
+#include "base/sink.h"
+#include "load/load_profile.h"
+#include "profile/filter.h"
+
+namespace prof {
+
+class FunctionTimeline {
+ public:
+  // Reads the recording once, for its names: its Intel PT trace if it has one, and otherwise its samples. It must
+  // outlive the timeline. The filter may only choose threads.
+  static Result<FunctionTimeline> prepare(const Recording& recording, LoadOptions options, const Filter& filter);
+  FunctionTimeline(FunctionTimeline&& other) noexcept;
+  ~FunctionTimeline();
+
+  // It stops early, without an error, once `out` has failed.
+  Status write(Sink& out);
+
+  const std::vector<Notice>& notices() const;
+  const std::vector<Notice>& damage() const;
+
+ private:
+  class State;
+  explicit FunctionTimeline(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace prof

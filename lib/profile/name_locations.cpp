@@ -1,0 +1,73 @@
+#include "profile/name_locations.h"
+
+#include <numeric>
+
+#include "base/parallel.h"
+
+namespace prof {
+namespace {
+
+// Those of one image, by offset.
+using LocationRun = std::span<const LocationId>;
+
+void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames names) {
+  const auto image_id = static_cast<ImageId>(profile.images.size());
+  const auto first_function = static_cast<FunctionId>(profile.functions.size());
+  const auto first_file = static_cast<u32>(profile.source_files.size());
+  profile.images.push_back({image, short_name(image), names.problem});
+  for (ImageNames::Function& function : names.functions) {
+    profile.functions.push_back(
+        {std::move(function.name), image_id, function.start, image.in_kernel(), function.labelled});
+  }
+  for (std::string& file : names.files) profile.source_files.push_back(std::move(file));
+
+  names.first_frame.resize(run.size() + 1, static_cast<u32>(names.frames.size()));
+  for (size_t index = 0; index < run.size(); ++index) {
+    Profile::Location& location = profile.locations[run[index]];
+    location.image = image_id;
+    location.first_frame = static_cast<u32>(profile.frames.size());
+    for (u32 at = names.first_frame[index]; at < names.first_frame[index + 1]; ++at) {
+      const ImageNames::Frame& frame = names.frames[at];
+      profile.frames.push_back({first_function + frame.function, first_file + frame.file, frame.line});
+    }
+    if (profile.frames.size() == location.first_frame) {
+      profile.frames.push_back({static_cast<FunctionId>(profile.functions.size())});
+      profile.functions.push_back({{}, image_id, location.offset, image.in_kernel()});
+    }
+    location.frame_count = static_cast<u32>(profile.frames.size()) - location.first_frame;
+  }
+}
+
+}  // namespace
+
+void name_locations(Profile& profile, const ImageTable& images, const ImageNamer& namer) {
+  name_locations(
+      profile, [&](ImageId id) -> const Image& { return images[id]; }, namer);
+}
+
+void name_locations(Profile& profile, const std::function<const Image&(ImageId)>& image_with, const ImageNamer& namer) {
+  const auto& locations = profile.locations;
+  std::vector<LocationId> order(locations.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), [&](LocationId a, LocationId b) {
+    return std::tie(locations[a].image, locations[a].offset) < std::tie(locations[b].image, locations[b].offset);
+  });
+  std::vector<LocationRun> runs;
+  for (size_t first = 0, end = 0; first < order.size(); first = end) {
+    while (end < order.size() && locations[order[end]].image == locations[order[first]].image) ++end;
+    runs.push_back(LocationRun(order).subspan(first, end - first));
+  }
+
+  const auto image_of = [&](LocationRun run) -> const Image& { return image_with(locations[run[0]].image); };
+  std::vector<ImageNames> names(runs.size());
+  parallel_for(runs.size(), [&](size_t index) {
+    std::vector<u64> offsets;
+    for (const LocationId id : runs[index]) offsets.push_back(locations[id].offset);
+    names[index] = namer(image_of(runs[index]), offsets);
+  });
+  for (size_t index = 0; index < runs.size(); ++index) {
+    add_image(profile, image_of(runs[index]), runs[index], std::move(names[index]));
+  }
+}
+
+}  // namespace prof

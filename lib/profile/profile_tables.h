@@ -1,0 +1,62 @@
+// The tables of a Profile that all reading threads add to. Each thread keeps caches in front of them, so the lock is
+// taken once for each distinct thing, not once for each sample.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <mutex>
+
+#include "process/process_model.h"
+#include "profile/digest_table.h"
+#include "profile/profile.h"
+
+namespace prof {
+
+inline Hash128 key_of_place(Place place) {
+  return {spread_bits(place.offset + (u64{place.image} << 40)), u64{place.image} + 1};
+}
+
+// Stacks that one thread has gathered, to be given their ids all at once.
+class StackBatch {
+ public:
+  void add(std::span<const LocationId> locations, StackEnd end);
+  size_t size() const { return stacks_.size(); }
+
+ private:
+  friend class ProfileTables;
+  struct Stack {
+    Hash128 key;
+    u32 size = 0;
+    StackEnd end = StackEnd::Unchecked;
+  };
+  std::vector<Stack> stacks_;
+  std::vector<LocationId> locations_;
+};
+
+class ProfileTables {
+ public:
+  // Locations get their image and offset here, and their frames once all are known.
+  explicit ProfileTables(Profile& profile);
+
+  LocationId location(Place place);
+  StackId stack(std::span<const LocationId> locations, StackEnd end);
+  // Empties `batch`, and appends the id of each of its stacks. Unless told to wait, it does nothing while another
+  // thread is adding stacks.
+  void add_stacks(StackBatch& batch, std::vector<StackId>& ids, bool wait);
+  u32 thread(u32 pid, u32 tid, const TaskState& task);
+  u32 thread(Profile::Thread thread);
+  u32 cgroup(std::string_view path);
+
+ private:
+  StackId intern(Hash128 key, std::span<const LocationId> locations, StackEnd end);
+
+  Profile& profile_;
+  std::mutex stacks_mutex_;
+  DigestTable<StackId> stacks_;
+  std::mutex mutex_;  // for the rest
+  DigestTable<LocationId> locations_;
+  absl::flat_hash_map<std::tuple<u32, u32, u64, std::string>, u32> threads_;
+  absl::flat_hash_map<std::string, u32> cgroups_;
+};
+
+}  // namespace prof

@@ -1,0 +1,67 @@
+// One event's samples, grouped by sort keys into rows.
+#pragma once
+
+#include "profile/call_tree.h"
+#include "profile/filter.h"
+#include "profile/sort_keys.h"
+
+namespace prof {
+
+struct Grouping {
+  SortKeys keys = default_sort_keys();
+  // Whether a sample also counts for the rows of its callers, once for each row.
+  bool children = false;
+  // With `children`, a filter that looked at callers too leaves rows only for the frames that it matches.
+  Filter filter;
+};
+
+// Several threads may read one at once. The Profile and the names must outlive it.
+class Table {
+ public:
+  struct Row {
+    Weight self;
+    Weight total;              // the same as `self` without Grouping::children
+    std::vector<u32> entries;  // of the Profile, which make up `total`
+    u32 context = 0;           // its cells that come from an entry
+    u32 site = 0;              // and those that come from a frame
+  };
+
+  Table(const Profile& profile, const FunctionNames& names, u32 event, Grouping grouping);
+  // Of some entries of one event, in ascending order.
+  Table(const Profile& profile, const FunctionNames& names, std::span<const u32> entries, Grouping grouping);
+
+  // By total, heaviest first, then by cells.
+  std::span<const Row> rows() const { return rows_; }
+  std::span<const Row> rows_reaching(u64 least_period) const;
+  const Cell& cell(const Row& row, size_t key) const {
+    return grouping_.keys[key]->of_entry ? contexts_[row.context][key] : sites_[row.site][key];
+  }
+  // Whether any sample has a caller or a cut, without which trees would only repeat the rows.
+  bool has_stacks() const { return has_stacks_; }
+
+  // The row's whole stacks. With children they start at the row's own frame: where it recurs, at the innermost for
+  // callers and at the outermost for callees.
+  CallTree tree(const Row& row, Toward toward) const;
+
+ private:
+  class Builder;
+  using Cells = std::vector<Cell>;  // one for each key
+
+  static size_t slot(const Profile::Location& location, u32 frame);
+  StackPosition find_site(StackId stack, u32 site, Toward toward) const;
+  bool comes_before(const Row& a, const Row& b) const;
+
+  const Profile& profile_;
+  const FunctionNames& names_;
+  Grouping grouping_;
+  std::vector<Cells> contexts_;
+  std::vector<Cells> sites_;
+  std::vector<u32> site_by_slot_;
+  std::vector<Row> rows_;
+  bool has_stacks_ = false;
+};
+
+// The least period that is `percent` of `whole`.
+u64 period_at(double percent, u64 whole);
+
+}  // namespace prof

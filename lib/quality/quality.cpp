@@ -1,0 +1,404 @@
+#include "quality/quality.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "profile/stack_roots.h"
+#include "profile/thread_states.h"
+#include "quality/remedies.h"
+#include "records/stored_notices.h"
+
+namespace prof {
+namespace {
+
+// Nearly every recording has a few samples in the loader or in an exiting thread. The manual lists these figures.
+constexpr u64 kLeastFaultySamples = 5;
+constexpr u64 kToleratedPercent = 3;
+constexpr u64 kToleratedCallersPercent = 25;
+constexpr u64 kEnoughSamples = 100;
+
+// Only all is "100%", and only none is "0%".
+template <typename Number>
+std::string percent_of(Number part, Number whole) {
+  if (part == 0 || part == whole) return part == 0 ? "0%" : "100%";
+  return fmt::format("{:.1f}%", std::clamp(100 * static_cast<double>(part) / static_cast<double>(whole), 0.1, 99.9));
+}
+
+// Half of Wilson's 95% interval around a share of 50%, where it is widest.
+double margin_for(u64 samples) {
+  constexpr double kZ = 1.96;
+  return 50 * kZ / std::sqrt(static_cast<double>(samples) + kZ * kZ);
+}
+
+// Samples of unequal weight tell less than as many equal ones: this is Kish's effective sample size.
+u64 effective_samples(Weight total, double squared_periods) {
+  if (squared_periods == 0) return total.samples;
+  return static_cast<u64>(std::round(std::pow(static_cast<double>(total.period), 2) / squared_periods));
+}
+
+// Events of one name, as in several cgroups, have periods in one unit. Unlike events count by their samples.
+std::vector<double> find_samples_per_period(std::span<const Profile::Event> events) {
+  std::map<std::string_view, Weight> totals;
+  for (const Profile::Event& event : events) totals[event.name] += event.total;
+  std::vector<double> ratios;
+  for (const Profile::Event& event : events) {
+    const Weight total = totals[event.name];
+    ratios.push_back(static_cast<double>(total.samples) / static_cast<double>(std::max<u64>(total.period, 1)));
+  }
+  return ratios;
+}
+
+struct Portion {
+  // A whole number, so that its sums do not depend on the order of the entries.
+  static constexpr double kAverageSample = 1 << 16;
+  u64 weight = 0;
+  u64 samples = 0;
+  bool measured = false;  // it has a wait, which is timed, so that a single one is no matter of chance
+
+  Portion& operator+=(const Portion& other) {
+    weight += other.weight;
+    samples += other.samples;
+    measured |= other.measured;
+    return *this;
+  }
+};
+
+// The samples that have one kind of fault, by image and by a number that stands for the cause.
+class FaultTally {
+ public:
+  FaultTally(std::string_view kind, std::string_view predicate) : kind_(kind), predicate_(predicate) {}
+
+  void add(ImageId image, u32 detail, Portion portion) {
+    portions_[{image, detail}] += portion;
+    total_ += portion;
+  }
+
+  // If there are too many: the main cause, and each other one that would be too much alone.
+  template <typename Explain>
+  std::vector<Shortfall> shortfalls(const Profile& profile, u64 whole, u64 tolerated_percent, Explain explain) const {
+    const auto too_much = [&](Portion portion) {
+      return (portion.measured || portion.samples >= kLeastFaultySamples) &&
+             portion.weight * 100 > whole * tolerated_percent;
+    };
+    if (!too_much(total_)) return {};
+    std::map<std::string_view, Cause> by_cause;
+    for (const auto& [key, portion] : portions_) {
+      const Profile::Binary& binary = profile.images[key.first];
+      Diagnosis diagnosis = explain(binary, key.second);
+      Cause& cause = by_cause[diagnosis.cause];
+      const auto [at, added] = cause.binaries.try_emplace(binary.name);
+      Share& share = at->second;
+      // Several files may have one name. The choice among them must not depend on their ids.
+      if (added || diagnosis.reason < share.diagnosis.reason) share.diagnosis = std::move(diagnosis);
+      share.pid = binary.image.pid;
+      share.weight += portion.weight;
+      cause.total += portion;
+    }
+    std::vector<const Cause*> causes;
+    causes.reserve(by_cause.size());
+    for (const auto& [name, cause] : by_cause) causes.push_back(&cause);
+    std::ranges::stable_sort(causes, [](auto* a, auto* b) { return a->total.weight > b->total.weight; });
+    std::vector<Shortfall> found;
+    for (const Cause* cause : causes) {
+      if (found.empty() || too_much(cause->total)) found.push_back(describe(profile, *cause, whole));
+    }
+    return found;
+  }
+
+ private:
+  struct Share {
+    u64 weight = 0;
+    u32 pid = 0;
+    Diagnosis diagnosis;
+  };
+  struct Cause {
+    Portion total;
+    std::map<std::string_view, Share> binaries;
+  };
+
+  Shortfall describe(const Profile& profile, const Cause& cause, u64 whole) const {
+    const auto& [name, main] =
+        *std::ranges::max_element(cause.binaries, {}, [](const auto& one) { return one.second.weight; });
+    const u64 weight = cause.total.weight;
+    const std::string place = (weight - main.weight) * 10 < weight
+                                  ? fmt::format(" in {}", name)
+                                  : fmt::format(", {} in {}", percent_of(main.weight, whole), name);
+    return {kind_,
+            {fmt::format("{} {}{}: {}", percent_of(weight, whole), predicate_, place, main.diagnosis.reason),
+             main.diagnosis.cause == kNoJitMapCause ? jit_remedy_for(profile, main.pid) : main.diagnosis.remedy},
+            main.diagnosis.cause,
+            std::string(name),
+            cause.total.samples};
+  }
+
+  std::string_view kind_;
+  std::string_view predicate_;  // "of stacks are cut"
+  std::map<std::pair<ImageId, u32>, Portion> portions_;
+  Portion total_;
+};
+
+class Assessor {
+ public:
+  Assessor(const Profile& profile, u64 kept_samples)
+      : profile_(profile),
+        traits_(traits_of_locations(profile)),
+        quality_{.kept = kept_samples + profile.traced_samples,
+                 .lost = profile.lost.samples,
+                 .events = std::vector<EventQuality>(profile.events.size()),
+                 .wall = has_wall_time(profile),
+                 .kernel_hidden = profile.kernel_hidden} {}
+
+  Quality run() {
+    for (const Chains chains : {Chains::None, Chains::PlainWalk, Chains::Checked}) count_all(chains);
+    quality_.chosen = all_.samples;
+    for (Notice& notice : explain_losses(profile_.lost, quality_.kept))
+      quality_.shortfalls.push_back({"loss", std::move(notice)});
+    for (const Notice& notice : profile_.trace_errors) quality_.shortfalls.push_back({"trace_error", notice});
+    quality_.broken_trace = !profile_.trace_errors.empty();
+    quality_.counts_instructions = profile_.events.size() == 1 && profile_.events[0].exact;
+    judge_stacks_and_names();
+    sort_notices();
+    for (const Profile::Event& event : profile_.events) {
+      quality_.has_user |= !event.attr.exclude_user;
+      quality_.has_kernel |= !event.attr.exclude_kernel;
+    }
+    judge_events(quality_, profile_.events);
+    return std::move(quality_);
+  }
+
+ private:
+  static constexpr u32 kPlainWalk = 0x100;  // beside a StackEnd
+
+  ImageId image_of(LocationId id) const { return profile_.locations[id].image; }
+
+  enum class Chains : u8 { None, PlainWalk, Checked };
+
+  static Chains chains_of(const Profile::Event& event) {
+    if (!has_call_chains(event.attr)) return Chains::None;
+    const bool checked = event.attr.sample_stack_user != 0 || has_lbr_call_stacks(event.attr) || event.traced;
+    return checked ? Chains::Checked : Chains::PlainWalk;
+  }
+
+  struct Verdict {
+    bool named = true;
+    bool whole = false;
+    bool cut = false;
+    bool stackless = false;
+    bool unnamed_caller = false;
+  };
+
+  // Each stack is looked at once, in the order of their memory.
+  void count_all(Chains chains) {
+    if (std::ranges::count(profile_.events, chains, chains_of) == 0) return;
+    const std::vector<double> samples_per_period = find_samples_per_period(profile_.events);
+    std::vector<Portion> portions(profile_.stacks.size());
+    for (const Profile::Entry& entry : profile_.entries) {
+      if (chains_of(profile_.events[entry.event]) != chains) continue;
+      const double worth = static_cast<double>(entry.weight.period) * samples_per_period[entry.event];
+      portions[entry.stack] += {static_cast<u64>(std::llrint(worth * Portion::kAverageSample)), entry.weight.samples,
+                                entry.state != ThreadState::Running};
+    }
+    std::vector<Verdict> verdicts(portions.size());
+    for (StackId id = 0; id < portions.size(); ++id) {
+      if (portions[id].samples != 0) verdicts[id] = judge_stack(id, portions[id], chains);
+    }
+    for (const Profile::Entry& entry : profile_.entries) {
+      if (chains_of(profile_.events[entry.event]) == chains) count_entry(entry, verdicts[entry.stack], chains);
+    }
+  }
+
+  void count_entry(const Profile::Entry& entry, Verdict verdict, Chains chains) {
+    const auto period_if = [&](bool holds) { return holds ? entry.weight.period : 0; };
+    const auto period = static_cast<double>(entry.weight.period);
+    quality_.events[entry.event] +=
+        {.all = entry.weight.period,
+         .named = period_if(verdict.named),
+         .with_stacks = period_if(chains != Chains::None),
+         .whole = period_if(verdict.whole),
+         .cut = period_if(verdict.cut),
+         .stackless = period_if(verdict.stackless),
+         .unnamed_callers = period_if(verdict.unnamed_caller),
+         .squared_periods = entry.squared_periods != 0
+                                ? entry.squared_periods
+                                : period * period / static_cast<double>(std::max<u64>(entry.weight.samples, 1))};
+  }
+
+  Verdict judge_stack(StackId id, Portion portion, Chains chains) {
+    std::span<const LocationId> stack = profile_.locations_of(id);
+    all_ += portion;
+    if (chains != Chains::None) with_stacks_ += portion;
+    if (is_state_mark(profile_, stack[0])) stack = stack.subspan(1);
+    if (stack.empty()) return {.stackless = chains != Chains::None};
+    Verdict verdict{.named = !traits_[stack[0]].unnamed};
+    if (!verdict.named) unnamed_.add(image_of(stack[0]), 0, portion);
+    if (chains == Chains::None) return verdict;
+
+    const bool plain_walk = chains == Chains::PlainWalk;
+    const StackEnd end = profile_.stacks[id].end;
+    stack = credible_part(stack, traits_);
+    quality_.plain_walk |= plain_walk;
+    verdict.whole = end == StackEnd::Root;
+    verdict.cut = is_cut(end);
+    if (verdict.cut) cut_.add(image_of(stack.back()), static_cast<u32>(end) | (plain_walk ? kPlainWalk : 0), portion);
+
+    // Distributions strip the few frames outside main() and outside a thread's function, and no one misses them.
+    while (stack.size() > 1 && (traits_[stack.back()].root || traits_[stack.back()].in_runtime))
+      stack = stack.first(stack.size() - 1);
+    const auto caller =
+        std::find_if(stack.begin() + 1, stack.end(), [&](LocationId at) { return traits_[at].unnamed; });
+    verdict.unnamed_caller = caller != stack.end();
+    if (verdict.unnamed_caller) callers_.add(image_of(*caller), 0, portion);
+    return verdict;
+  }
+
+  void judge_stacks_and_names() {
+    const auto why_cut = [](const Profile::Binary& binary, u32 detail) {
+      return diagnose_cut(static_cast<StackEnd>(detail & ~kPlainWalk), (detail & kPlainWalk) != 0, binary);
+    };
+    const auto why_unnamed = [](const Profile::Binary& binary, u32 /*detail*/) { return diagnose_names(binary); };
+    std::vector<Shortfall>& found = quality_.shortfalls;
+    for (Shortfall& one : cut_.shortfalls(profile_, with_stacks_.weight, kToleratedPercent, why_cut))
+      found.push_back(std::move(one));
+    for (Shortfall& one : unnamed_.shortfalls(profile_, all_.weight, kToleratedPercent, why_unnamed))
+      found.push_back(std::move(one));
+    for (Shortfall& one : callers_.shortfalls(profile_, with_stacks_.weight, kToleratedCallersPercent, why_unnamed)) {
+      const auto says_it = [&](const Shortfall& other) {
+        return other.cause == one.cause && other.binary == one.binary;
+      };
+      if (std::ranges::none_of(found, says_it)) found.push_back(std::move(one));
+    }
+  }
+
+  void sort_notices() {
+    std::string remedy = "record as root, or set kernel.perf_event_paranoid to 1";
+    // Without its mappings, a process's samples have one of these faults.
+    const bool lacks_mappings = std::ranges::any_of(quality_.shortfalls, [](const Shortfall& one) {
+      return one.cause == "unmapped" || one.cause == "no_user_stack";
+    });
+    for (const Notice& notice : profile_.notices) {
+      if (notice.message.ends_with(kClosedMappingsEnding) && !lacks_mappings) continue;
+      if (notice.message == kKernelHiddenNotice || notice.message == kStacklessWaitsNotice) {
+        remedy = notice.remedy;
+      } else if (notice.message.ends_with(kClockFallbackEnding)) {
+        quality_.clock_fallback = true;
+      } else if (std::ranges::count(quality_.warnings, notice) == 0) {
+        quality_.warnings.push_back(notice);
+      }
+    }
+    if (!quality_.kernel_hidden) return;
+    const std::string message(quality_.wall ? kStacklessWaitsNotice
+                                            : "kernel time was hidden, so shares are of user time alone");
+    quality_.shortfalls.push_back({"kernel_hidden", {message, remedy}});
+  }
+
+  const Profile& profile_;
+  const std::vector<LocationTraits> traits_;
+  Quality quality_;
+  Portion all_;
+  Portion with_stacks_;
+  FaultTally cut_{"cut_stacks", "of stacks are cut"};
+  FaultTally unnamed_{"unnamed_samples", "of samples have no name"};
+  FaultTally callers_{"unnamed_callers", "of stacks have a caller with no name"};
+};
+
+std::string summarize_stacks(const Quality& quality) {
+  const double all = quality.sum(&EventQuality::with_stacks);
+  if (all == 0) return "no stacks recorded";
+  const double whole = quality.sum(&EventQuality::whole);
+  const double stackless = quality.sum(&EventQuality::stackless);
+  std::string text = percent_of(whole, all) + " whole stacks";
+  const auto mention = [&](double part, std::string_view what) {
+    if (part * 100 > all * kToleratedPercent) text += fmt::format(", {} {}", percent_of(part, all), what);
+  };
+  mention(all - whole - stackless - quality.sum(&EventQuality::cut), "possibly whole but ending in unnamed code");
+  mention(stackless, "without a stack");
+  if (quality.plain_walk) text += " (by frame pointers: a frameless leaf's caller may be missing)";
+  return text;
+}
+
+void judge_sample_counts(Quality& quality, std::span<const Profile::Event> events) {
+  const Profile::Event* sparsest = nullptr;
+  u64 fewest = 0;
+  for (size_t index = 0; index < events.size(); ++index) {
+    const Profile::Event& event = events[index];
+    const bool takes_every_hit = !event.attr.freq && event.attr.sample_period == 1;
+    // Wall time is measured, and only its running part is estimated.
+    if (takes_every_hit || event.wall || event.total.samples == 0) continue;
+    const u64 samples = effective_samples(event.total, quality.events[index].squared_periods);
+    if (sparsest && samples >= fewest) continue;
+    sparsest = &event;
+    fewest = samples;
+  }
+  quality.too_few_samples = sparsest ? fewest < kEnoughSamples : quality.chosen == 0;
+  if (!sparsest) return;
+  quality.margin = margin_for(fewest);
+  if (!quality.too_few_samples) return;
+  const std::string of_event =
+      events.size() == 1
+          ? ""
+          : fmt::format(" of {}{}{}", sparsest->name, sparsest->cgroup.empty() ? "" : " in ", sparsest->cgroup);
+  const std::string worth =
+      fewest == sparsest->total.samples ? "" : fmt::format(" of unequal weight, which tell as much as {}", fewest);
+  quality.shortfalls.push_back(
+      {"too_few_samples",
+       {fmt::format("too few samples{} to trust: with {}{}, a share may be off by {:.0f} percentage points", of_event,
+                    format_count(sparsest->total.samples), worth, *quality.margin),
+        fmt::format("{}record for longer, or at a higher rate (-F); 1,000 samples give 3 points",
+                    quality.chosen < quality.kept ? "choose more of the samples, " : "")}});
+}
+
+}  // namespace
+
+EventQuality& EventQuality::operator+=(const EventQuality& other) {
+  all += other.all;
+  named += other.named;
+  with_stacks += other.with_stacks;
+  whole += other.whole;
+  cut += other.cut;
+  stackless += other.stackless;
+  unnamed_callers += other.unnamed_callers;
+  squared_periods += other.squared_periods;
+  return *this;
+}
+
+double Quality::sum(u64 EventQuality::*figure) const {
+  double samples = 0;
+  for (const EventQuality& event : events) samples += static_cast<double>(event.*figure) * event.samples_per_period;
+  return samples;
+}
+
+void judge_events(Quality& quality, std::span<const Profile::Event> events) {
+  const std::vector<double> samples_per_period = find_samples_per_period(events);
+  for (size_t index = 0; index < events.size(); ++index)
+    quality.events[index].samples_per_period = samples_per_period[index];
+  const auto rounded = [&](u64 EventQuality::*figure) { return static_cast<u64>(std::llrint(quality.sum(figure))); };
+  quality.with_stacks = rounded(&EventQuality::with_stacks);
+  quality.cut = rounded(&EventQuality::cut);
+  quality.named = std::min(quality.chosen, rounded(&EventQuality::named));
+  judge_sample_counts(quality, events);
+}
+
+Quality assess_quality(const Profile& profile, u64 kept_samples) { return Assessor(profile, kept_samples).run(); }
+
+std::string summarize(const Quality& quality) {
+  std::string counts = count_of(quality.kept, quality.counts_instructions ? "instruction" : "sample");
+  if (quality.chosen < quality.kept && !quality.wall)
+    counts = fmt::format("{} of {}", format_count(quality.chosen), counts);
+  if (quality.margin && !quality.too_few_samples) counts += fmt::format(" (margin {:.1f} points)", *quality.margin);
+  std::vector<std::string> parts{
+      fmt::format("{}, {} lost", counts, quality.lost == 0 ? "none" : format_count(quality.lost))};
+  if (quality.broken_trace) parts[0] = (quality.lost == 0 ? counts : parts[0]) + ", from a trace with faults";
+  if (const double all = quality.sum(&EventQuality::all); all > 0) {
+    parts.push_back(summarize_stacks(quality));
+    parts.push_back(percent_of(quality.sum(&EventQuality::named), all) + " named");
+  }
+  if (!quality.kernel_hidden)
+    parts.emplace_back(!quality.has_kernel ? "user only" : quality.has_user ? "user and kernel" : "kernel only");
+  if (quality.clock_fallback) parts.emplace_back("cpu-clock in place of cycles");
+  return join(parts, "; ");
+}
+
+}  // namespace prof

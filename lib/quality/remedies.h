@@ -1,0 +1,22 @@
+// Why a stack is cut or an address has no name, in words, and what to do about it.
+#pragma once
+
+#include "profile/profile.h"
+
+namespace prof {
+
+struct Diagnosis {
+  std::string_view cause;  // for scripts
+  std::string reason;      // follows the binary's name
+  std::string remedy;
+};
+
+// `binary` is where the stack stops. A `plain_walk` is the kernel's, by frame pointers alone.
+Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& binary);
+Diagnosis diagnose_names(const Profile::Binary& binary);
+
+// This cause comes without its remedy, as finding the process's runtime takes a pass over the Profile.
+inline constexpr std::string_view kNoJitMapCause = "no_jit_map";
+std::string jit_remedy_for(const Profile& profile, u32 pid);
+
+}  // namespace prof

@@ -1,0 +1,34 @@
+// Which samples of a recording are read, and what is kept of each.
+#pragma once
+
+#include <algorithm>
+
+#include "host/cpus.h"
+#include "perfdata/recording.h"
+#include "pt/itrace_options.h"
+#include "symbols/symbolizer.h"
+
+namespace prof {
+
+// What must be decided per sample. Filters on names work on the Profile.
+struct LoadOptions {
+  std::vector<TimeRange> times;  // none: all
+  std::optional<CpuList> cpus;
+  bool keep_cpu = false;
+  bool keep_addresses = false;  // of a trace, whose instructions are otherwise merged where they have the same frames
+  u16 slices = 1;               // of time, to tell entries apart by
+  SymbolOptions symbols;
+  std::optional<ItraceOptions> itrace;  // what to make of an Intel PT trace, if not exact counts
+};
+
+// Asking for times or CPUs that the recording did not store is an error that names the flag to record with.
+Status check_fields(const Recording& recording, const LoadOptions& options);
+
+inline bool is_within(const LoadOptions& options, const SampleId& sample) {
+  const auto holds_sample = [&](const TimeRange& range) { return range.contains(sample.time_ns); };
+  return (options.times.empty() || std::any_of(options.times.begin(), options.times.end(), holds_sample)) &&
+         (!options.cpus ||
+          std::binary_search(options.cpus->begin(), options.cpus->end(), static_cast<int>(sample.cpu)));
+}
+
+}  // namespace prof

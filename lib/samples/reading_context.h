@@ -1,0 +1,55 @@
+// What it takes to make sense of a recording's samples: its processes over time, its files, and its names.
+#pragma once
+
+#include <future>
+
+#include "samples/deferred_chains.h"
+#include "samples/group_counts.h"
+#include "samples/jit_recording.h"
+#include "symbols/stored_names.h"
+#include "unwind/unwinder.h"
+
+namespace prof {
+
+// Several threads may use one at once, except to find JIT names. `recording` must outlive it.
+class ReadingContext {
+ public:
+  ReadingContext(const Recording& recording, SymbolOptions options);
+  ReadingContext(const ReadingContext&) = delete;
+  ReadingContext& operator=(const ReadingContext&) = delete;
+
+  const Recording& recording() const { return recording_; }
+  const ProcessModel& model() const { return model_; }
+  const DeferredChains& deferred_chains() const { return deferred_; }
+  const CounterHistory& counter_history() const { return counter_history_; }
+  const Symbolizer& symbolizer() const { return symbolizer_; }
+  // Null for an architecture that prof cannot unwind.
+  UnwindTables* unwind_tables() const { return unwind_tables_.get(); }
+
+  // For a recording that stores none, only its samples say which of a JIT's entries matter. True when those replaced
+  // each other: the model is then a new one, and the samples must be read again.
+  bool find_jit_names(std::span<const Profile::Location> sampled);
+  std::vector<Notice> notices() const;
+
+  // As Symbolizer::name.
+  ImageNames name(const Image& image, std::span<const u64> offsets) const;
+
+ private:
+  std::future<void> read_kernel_listing_ahead();
+  ProcessModel replay() const;
+  void open_unwind_tables();
+
+  const Recording& recording_;
+  SymbolOptions options_;
+  const std::future<void> reading_kernel_listing_ = read_kernel_listing_ahead();
+  const DeferredChains deferred_{recording_};
+  const CounterHistory counter_history_ = read_backward_counters(recording_);
+  std::optional<JitNames> jit_;
+  ProcessModel model_;
+  const RecordedMachine machine_;
+  const Symbolizer symbolizer_;
+  const RecordedNames names_;
+  std::unique_ptr<UnwindTables> unwind_tables_;
+};
+
+}  // namespace prof
