@@ -14,6 +14,8 @@ namespace {
 constexpr u64 kHighestRateOnCpus = 5'000;
 // Without a gate, the stacks of every busy CPU are copied and thrown away.
 constexpr size_t kMostCpusWithoutGate = 8;
+// A fork that other tasks' records push out can cost the target a process.
+constexpr size_t kSharedSideBandRing = size_t{1} << 20;
 // The kernel counts its own ids up from 1.
 constexpr u64 kFirstMadeUpId = u64{1} << 48;
 
@@ -79,8 +81,13 @@ std::optional<ByCpuPlan> plan_by_cpu(std::vector<EventSpec> specs, const Samplin
   if (all_suit) {
     plan.target = {.cpus = target.cpus, .online = target.online};
     plan.by_cpu.sources = merge_cgroup_copies(specs);
+    plan.by_cpu.all_events = true;
     options.all_cgroups |= of_cgroups;
     plan.sampling = plan_sampling(std::move(specs), options, plan.target);
+    RingPlan& side_band = plan.sampling.rings[kSideBandRings];
+    const size_t pages = std::max(side_band.data_pages, kSharedSideBandRing / page_size());
+    side_band.wake_share *= static_cast<double>(side_band.data_pages) / static_cast<double>(pages);
+    side_band.data_pages = pages;
   } else if (of_cgroups) {
     return std::nullopt;
   } else {

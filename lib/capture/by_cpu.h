@@ -19,6 +19,7 @@ struct ByCpu {
   // one. Empty if there is none.
   std::vector<size_t> sources;
   std::optional<Gate> gate;
+  bool all_events = false;  // no event is left to the kernel
 
   bool covers(size_t stored) const { return stored < sources.size() && sources[stored] != kKeptByKernel; }
 };

@@ -91,7 +91,7 @@ class Recorder {
   }
 
   RecordProgress progress(u64 elapsed_ns) {
-    RecordProgress now{sampler_.tally().totals(), writer_.size(), elapsed_ns};
+    RecordProgress now{sampler_.totals(), writer_.size(), elapsed_ns};
     if (!tracer_) return now;
     now.trace_bytes = tracer_->bytes();
     now.totals.lost.trace_gaps = tracer_->gaps();
@@ -111,7 +111,7 @@ class Recorder {
     sampler_.tracker().stop();
     if (tracer_) PROF_TRY(tracer_->finish());
     PROF_TRY(Status(sampled));
-    PROF_TRY(writer_.write_records(sampler_.tally().close(session_.events)));
+    PROF_TRY(writer_.write_records(sampler_.close_tally()));
     UsedPlaces used = sampler_.used_places();
     session_.metadata.sample_times = sampler_.tally().totals().sample_times;
     if (wall_) PROF_TRY(writer_.attach(wall_->finish(used, session_.metadata.sample_times)));

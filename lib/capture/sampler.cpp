@@ -50,6 +50,8 @@ Status Sampler::start(Destination destination) {
   session_.run.watch_machine([this](std::span<const Notice> notices) { follow_machine(notices); });
   if (destination_.tracking_started) PROF_TRY(destination_.tracking_started());
   pipeline_->allow_rounds();
+  if (filter_ && session_.metadata.shares_rings)
+    own_loss_.emplace(session_, roots_, [&filter = *filter_](int pid) { return filter.has_process(pid); });
   task_cost_.emplace(session_.events, session_.target, session_.kernel, roots_);
   return session_.run.start(session_.events);
 }
@@ -63,6 +65,26 @@ Status Sampler::stop() {
   PROF_TRY(pipeline_->finish());
   if (task_cost_) warn(task_cost_->explain(tally_.totals().tasks_started));
   return modules_stored_;
+}
+
+Buffer Sampler::close_tally() {
+  Buffer records = tally_.close(session_.events);
+  const Totals all = tally_.totals();
+  if (!own_loss_) return records;
+  session_.metadata.own_lost_samples = own_loss_->among(all.lost.samples, all.samples);
+  if (all.lost.side_band != 0 && session_.target.kind != Target::Kind::CpuWide && session_.target.inherit) {
+    warn(
+        std::array{Notice{"a process that the target started while task records were lost is missing, if it exited or "
+                          "lost its parent before prof caught up",
+                          "record with a larger ring (-m), or with --per-task"}});
+  }
+  return records;
+}
+
+Totals Sampler::totals() const {
+  Totals totals = tally_.totals();
+  keep_own_losses(totals.lost, session_.metadata);
+  return totals;
 }
 
 void Sampler::follow_machine(std::span<const Notice> notices) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/hit_budget.h"
+#include "capture/own_loss.h"
 #include "capture/pipeline.h"
 #include "capture/session.h"
 #include "capture/stack_stage.h"
@@ -36,6 +37,12 @@ class Sampler {
   // Stops the events, and waits until the destination has had everything.
   Status stop();
 
+  // After stop(). Finds the loss that the rings have not reported, and how much was the target's. Gives the records
+  // that store it.
+  Buffer close_tally();
+  // With the target's own losses, as far as they are known.
+  Totals totals() const;
+
   void warn(std::span<const Notice> notices);
   Tracker& tracker() { return tracker_; }
   Tally& tally() { return tally_; }
@@ -54,6 +61,7 @@ class Sampler {
   CopySize copy_size_{session_.events};
   HitBudget hit_budget_{session_.events, session_.metadata.events};
   std::optional<TargetFilter> filter_;
+  std::optional<OwnLoss> own_loss_;
   std::optional<TaskEventCost> task_cost_;
   Tracker tracker_;
   StackStages stacks_;

@@ -132,6 +132,7 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
 
   Metadata metadata = PROF_TRY(describe_recording(events, options, target, catalog));
   share_among_cgroups(opener.by_cpu, paired.specs, metadata);
+  metadata.shares_rings = opener.by_cpu.all_events;
   for (const auto* notices : {&std::as_const(paired.notices), &std::as_const(target.notices),
                               &std::as_const(tracing.notices), &events.notices()}) {
     metadata.notices.insert(metadata.notices.end(), notices->begin(), notices->end());

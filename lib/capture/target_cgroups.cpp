@@ -13,7 +13,6 @@ namespace {
 
 constexpr size_t kFewestCgroupsToTidy = 1024;
 
-// The kernel's records have paths from the true root, and a cgroup namespace sees another.
 bool in_first_cgroup_namespace(const Roots& roots) {
   constexpr ino_t kFirstNamespace = 0xeffffffb;  // PROC_CGROUP_INIT_INO
   struct stat status {};
@@ -42,7 +41,9 @@ std::optional<PerfCgroup> read_perf_cgroup(const Roots& roots, std::string_view 
 }
 
 TargetCgroups::TargetCgroups(std::vector<std::string> paths, const Roots& roots)
-    : paths_(std::move(paths)), roots_(roots), records_have_our_paths_(in_first_cgroup_namespace(roots)) {}
+    : paths_(std::move(paths)), roots_(roots) {
+  if (in_first_cgroup_namespace(roots)) our_root_ = "";
+}
 
 std::vector<size_t> TargetCgroups::targets_over(std::string_view path) const {
   std::vector<size_t> targets;
@@ -63,9 +64,25 @@ std::vector<Cgroup> TargetCgroups::look() {
   return cgroups;
 }
 
-const TargetCgroups::Known* TargetCgroups::learn(const CgroupRecord& record) {
-  if (!records_have_our_paths_) return nullptr;
-  return &known_.try_emplace(record.id, Known{std::string(record.path), targets_over(record.path)}).first->second;
+bool TargetCgroups::learn(const CgroupRecord& record) {
+  if (unplaced_.size() >= kFewestCgroupsToTidy) unplaced_.clear();
+  unplaced_[record.id] = record.path;
+  if (!our_root_) look();
+  place_new_cgroups();
+  return known_.contains(record.id);
+}
+
+void TargetCgroups::place_new_cgroups() {
+  for (const auto& [id, path] : unplaced_) {
+    const Known* known = find(id);
+    if (!our_root_ && known != nullptr && !known->path.empty() && path.ends_with(known->path))
+      our_root_ = path.substr(0, path.size() - known->path.size());
+  }
+  if (!our_root_) return;
+  for (const auto& [id, path] : std::exchange(unplaced_, {})) {
+    const std::string ours = path.starts_with(*our_root_ + "/") ? path.substr(our_root_->size()) : "";
+    known_.try_emplace(id, Known{ours, targets_over(ours)});
+  }
 }
 
 const TargetCgroups::Known* TargetCgroups::find(u64 id) const {
@@ -74,7 +91,10 @@ const TargetCgroups::Known* TargetCgroups::find(u64 id) const {
 }
 
 TargetCgroups::Known& TargetCgroups::resolve(u64 id) {
-  if (!known_.contains(id)) look();
+  if (!known_.contains(id)) {
+    look();
+    place_new_cgroups();
+  }
   return known_.try_emplace(id, Known{"", targets_over("")}).first->second;
 }
 

@@ -22,8 +22,8 @@ class TargetCgroups {
 
   // Reads the hierarchy, and gives the cgroups that are inside.
   std::vector<Cgroup> look();
-  // Of a new cgroup. Null if the record cannot say where that is.
-  const Known* learn(const CgroupRecord& record);
+  // Of a new cgroup. False while it is not known where that is.
+  bool learn(const CgroupRecord& record);
   // Null until `resolve` or the two above have met the id.
   const Known* find(u64 id) const;
   Known& resolve(u64 id);
@@ -38,11 +38,15 @@ class TargetCgroups {
   std::vector<int> processes_in(std::span<const Cgroup> cgroups) const;
 
  private:
+  void place_new_cgroups();
   std::vector<size_t> targets_over(std::string_view path) const;
 
   const std::vector<std::string> paths_;
   const Roots roots_;
-  const bool records_have_our_paths_;
+  // The kernel's records have paths from the true root. In a cgroup namespace, the first new cgroup that is also found
+  // in the hierarchy shows where ours is. Until then their paths wait.
+  std::optional<std::string> our_root_;
+  absl::node_hash_map<u64, std::string> unplaced_;
   absl::node_hash_map<u64, Known> known_;
   std::vector<u64> removed_;  // as found by the last look for them
   size_t count_at_last_look_ = 0;

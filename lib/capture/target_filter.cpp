@@ -251,6 +251,7 @@ Result<Residents> TargetFilter::begin() {
 
 Status TargetFilter::release_settled() {
   if (!begun_) return {};
+  checked_.clear();
   std::ranges::stable_sort(waiting_, {}, &Waiting::time_ns);
   const auto end = std::ranges::upper_bound(waiting_, settled_ns_, {}, &Waiting::time_ns);
   // The kernel keeps a side band of tasks to the target, and its records are only learnt from.
@@ -278,8 +279,7 @@ Status TargetFilter::pass_on(bool flush) {
 bool TargetFilter::take(Record record, u64 time_ns) {
   const Sideband parsed = parse_sideband(record).value_or(OtherRecord());
   if (const auto* cgroup = std::get_if<CgroupRecord>(&parsed); cgroup != nullptr && cgroups_) {
-    const TargetCgroups::Known* known = cgroups_->learn(*cgroup);
-    if (known != nullptr) admit_cgroup(cgroup->id);
+    if (cgroups_->learn(*cgroup)) admit_cgroup(cgroup->id);
     return false;
   }
   if (everything_) return true;
@@ -292,13 +292,15 @@ bool TargetFilter::take(Record record, u64 time_ns) {
   bool member = true;
   if (const auto* task = std::get_if<TaskRecord>(&parsed)) {
     pid = task->pid;
+    if (!task->exit) check_still_inside(task->parent_pid, time_ns);
     member = take_task(*task, time_ns);
   } else if (const auto* comm = std::get_if<CommRecord>(&parsed)) {
     pid = comm->pid;
-    if (comm->exec) take_exec(pid, time_ns);
+    comm->exec ? take_exec(pid, time_ns) : check_still_inside(pid, time_ns);
     member = members_.has(pid, comm->tid, time_ns);
   } else if (const auto* map = std::get_if<MapRecord>(&parsed)) {
     pid = map->pid;
+    check_still_inside(pid, time_ns);
     member = members_.has_process(pid, time_ns);
   }
   if (!member) hold_back(pid, record);
@@ -331,6 +333,23 @@ void TargetFilter::take_exec(u32 pid, u64 time_ns) {
   }
   members_.remove(pid, time_ns);
   outsiders_[pid] = {.born_ns = time_ns, .complete = true};
+}
+
+// It may have left after the record was written. Its next sample from inside, if there is one, then admits it again.
+void TargetFilter::check_still_inside(u32 pid, u64 time_ns) {
+  if (!cgroups_ || !members_.has_process(pid, time_ns) || !checked_.insert(pid).second) return;
+  if (cgroups_->holds(pid).value_or(true)) return;
+  // In a threaded cgroup, the first thread does not speak for the others.
+  const std::vector<int> threads = list_threads(roots_, static_cast<int>(pid));
+  if (std::ranges::any_of(threads, [&](int tid) { return cgroups_->holds(tid).value_or(false); })) return;
+  for (const int tid : threads) members_.remove(tid, time_ns);
+  members_.remove(pid, time_ns);
+  outsiders_[pid] = {time_ns};
+}
+
+bool TargetFilter::has_process(int pid) {
+  const std::shared_lock lock(mutex_);
+  return members_.has_process_since(pid, now_ns());
 }
 
 void TargetFilter::hold_back(u32 pid, Record record) {

@@ -3,7 +3,8 @@
 //
 // A task target is followed through the side band's forks. A cgroup's samples say which cgroup they are from, but the
 // side band's records do not. So a process becomes a member when procfs puts it in the cgroup at the start or at an
-// exec, when a member forks it, or when its first sample from there arrives.
+// exec, when a member forks it, or when its first sample from there arrives. It ceases to be one when procfs
+// puts it elsewhere as it next forks, maps a file or takes a name.
 #pragma once
 
 #include <shared_mutex>
@@ -30,6 +31,7 @@ class TargetFilter {
   Result<Residents> begin();
   // Call it before the end of each round is written.
   Status finish_round();
+  bool has_process(int pid);
 
  private:
   class SideBandStage;
@@ -53,6 +55,7 @@ class TargetFilter {
   bool take(Record record, u64 time_ns);
   bool take_task(const TaskRecord& task, u64 time_ns);
   void take_exec(u32 pid, u64 time_ns);
+  void check_still_inside(u32 pid, u64 time_ns);
   void hold_back(u32 pid, Record record);
   void admit(u32 pid);
   bool admit_as_held(u32 pid);
@@ -71,6 +74,7 @@ class TargetFilter {
   Members members_;
   std::optional<TargetCgroups> cgroups_;
   absl::flat_hash_map<u32, Outsider> outsiders_;
+  absl::flat_hash_set<u32> checked_;   // against procfs, since the last pass
   std::optional<u32> unlaunched_;      // the command, until its exec
   std::vector<int> running_at_start_;  // ascending
   bool begun_ = false;

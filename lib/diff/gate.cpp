@@ -66,7 +66,7 @@ RegressionGate apply_gate(const Comparison& comparison, const WholeEvidence& evi
     if (evidence.beyond_sampling) {
       const bool large = evidence.least_rise > kUsualMachineRise * whole.before;
       return {percent, limit, large ? Outcome::Failed : Outcome::Undecided,
-              Notice{large ? "a slower machine could cause this, but seldom so much"
+              Notice{large ? "the table allows for a slower machine, but that seldom explains so large a rise"
                            : "one recording a side cannot tell this rise from a slower machine",
                      "record each side three times, in turn, and give --old and --new"}};
     }

@@ -66,6 +66,8 @@ std::optional<double> sampling_interval_ns(const Attr& attr) {
 Result<MissedSamples> find_missed_samples(const Recording& recording) {
   const Survey& survey = recording.survey();
   MissedSamples missed{.kept = survey.samples, .lost = static_cast<double>(survey.lost.samples)};
+  if (survey.lost.maybe_of_others && 100 * (1 - missed.kept_share()) > kTolerableLossPercent)
+    missed = {.kept = survey.samples, .unmeasured = true};
   if (survey.lost.throttles == 0) return missed;
   PauseCounter pauses(recording.events());
   PROF_TRY(recording.read_batches(1, [&](size_t /*worker*/, const Batch& batch) {
@@ -73,7 +75,7 @@ Result<MissedSamples> find_missed_samples(const Recording& recording) {
     return true;
   }));
   missed.paused = pauses.samples();
-  missed.unmeasured = pauses.unmeasured();
+  missed.unmeasured |= pauses.unmeasured();
   return missed;
 }
 

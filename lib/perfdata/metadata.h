@@ -83,6 +83,9 @@ struct Metadata {
   bool kernel_hidden = false;
   std::vector<Notice> notices;  // what the recorder warned of
   RunExtent extent;
+  // Whole CPUs were sampled and filtered, so the kernel's count of lost samples may include those of other tasks.
+  bool shares_rings = false;
+  std::optional<u64> own_lost_samples;  // of that count, where the target's CPU time tells
 };
 
 }  // namespace prof

@@ -11,13 +11,19 @@ bool samples_only_timers(const EventTable& events) {
                      [](const RecordedEvent& event) { return is_clock(event.attr) || is_dummy(event.attr); });
 }
 
+void keep_own_losses(Losses& lost, const Metadata& metadata) {
+  lost.samples = std::min(lost.samples, metadata.own_lost_samples.value_or(lost.samples));
+  lost.maybe_of_others = lost.samples != 0 && metadata.shares_rings && !metadata.own_lost_samples;
+}
+
 std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples) {
   std::vector<Notice> found;
   if (lost.samples > 0) {
     const auto missing = static_cast<double>(lost.samples);
     found.push_back(
-        {fmt::format("{} lost, {:.2f}% of those taken, so shares may be skewed", count_of(lost.samples, "sample"),
-                     100 * missing / (missing + static_cast<double>(kept_samples))),
+        {fmt::format("{} lost, {:.2f}% of those taken, so shares may be skewed{}", count_of(lost.samples, "sample"),
+                     100 * missing / (missing + static_cast<double>(kept_samples)),
+                     lost.maybe_of_others ? "; some may have been of tasks outside the target" : ""),
          lost.maybe_by_timer
              ? "no ring reported being full, so the kernel's timer probably fell behind: record at a lower rate (-F);\n"
                "if the recorder was stopped or starved as the run ended, record with a larger ring (-m)"

@@ -15,7 +15,11 @@ struct Losses {
   u64 trace_gaps = 0;  // times that the kernel stopped a hardware trace because its buffer was full
   // Only timers were sampled, and no ring reported a loss. Some kernels count the ticks that a late timer skips.
   bool maybe_by_timer = false;
+  bool maybe_of_others = false;  // some of `samples` may have been those of tasks outside the target
 };
+
+// Narrows the kernel's count of lost samples to the target's.
+void keep_own_losses(Losses& lost, const Metadata& metadata);
 
 bool samples_only_timers(const EventTable& events);
 

@@ -42,6 +42,7 @@ void count_losses(Contents& contents, bool rings_kept_apart) {
   contents.survey.lost.samples = samples.total();
   contents.survey.lost.maybe_by_timer = samples.from_rings == 0 && samples_only_timers(contents.events);
   contents.survey.lost.side_band = side_band.total();
+  keep_own_losses(contents.survey.lost, contents.metadata);
 }
 
 // A pipe names its events in records of their own.

@@ -151,15 +151,17 @@ def test_a_cgroup_that_is_made_again_is_followed(busy, spawn, cgroups):
 
 def test_a_cgroup_is_found_from_inside_a_cgroup_namespace(busy, cgroups):
     script = (f"mkdir m; mount -t cgroup2 none m; umount -l {cgroups.root}; mkdir m/web; {PROF} record -a -G web sh -c "
-              f"'{busy} spin 100; mkdir m/web/new; echo $$ >m/web/new/cgroup.procs; exec {busy} spin 200'")
+              f"'{busy} spin 100; mkdir m/web/new; mkdir m/web/brief; "
+              f'(echo 0 >m/web/brief/cgroup.procs; exec {busy} spin 10); rmdir m/web/brief; '
+              f"echo $$ >m/web/new/cgroup.procs; exec {busy} spin 200'")
     if not (cgroups.root / "cgroup.controllers").exists():
         pytest.skip("needs perf_event in cgroup2")
     run(*cgroups.inside(cgroups.make("container"), "unshare", "-Cm", "sh", "-ec", script))
-    assert set(samples_by("cgroup")) == {"/web/new"} and near(samples_by("sym")["compute"], 180_000)
+    assert set(samples_by("cgroup")) == {"/web/new", "/web/brief"} and near(samples_by("sym")["compute"], 180_000)
 
 
 def test_children_whose_forks_were_lost_are_found(busy, spawn):
-    script = f"read go; {busy} starts 3000 0; {busy} idle 0 & read go; {busy} spin 0; read go; kill $!"
+    script = f"read go; {busy} starts 20000 0; {busy} idle 0 & read go; {busy} spin 0; read go; kill $!"
     target = spawn("sh", "-c", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
     recorder = start_recorder(spawn, "-p", target.pid)
     recorder.send_signal(signal.SIGSTOP)
@@ -170,6 +172,31 @@ def test_children_whose_forks_were_lost_are_found(busy, spawn):
     wait_until(lambda: samples_by("sym", status=None)["compute"] > 20)
     target.stdin.write(b"\n")
     assert recorder.wait() == 0
+
+
+def test_a_process_that_leaves_the_cgroup_is_no_longer_followed(spawn, cgroups):
+    web, other = cgroups.make("web"), cgroups.make("other")
+    recorder = start_recorder(spawn, "-a", "-G", web)
+    # It stays until prof has been seen to catch up, and only then spells the name.
+    script = f'echo $$ >{cgroups.root / other}/cgroup.procs; printf %s-%s not yours >/proc/$$/comm; (read go); read go'
+    target = spawn(*cgroups.inside(web, "sh", "-c", script), stdin=subprocess.PIPE)
+    wait_until(lambda: Path(f"/proc/{target.pid}/comm").read_text().strip() == SECRET)
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait() == 0
+    assert_private()
+
+
+@pytest.mark.parametrize("namespace", [[], ["unshare", "-pf", "--mount-proc"]], ids=["gate", "no-gate"])
+def test_samples_that_other_tasks_lost_are_not_the_targets(busy, spawn, namespace):
+    script = f"{busy} spin 100; kill -STOP $PPID; echo stopped; read go; kill -CONT $PPID; {busy} spin 100"
+    recorder = spawn(*namespace, "sh", "-c", '"$@"; true', "sh", PROF, "record", "-m", 32, "sh", "-c", script,
+                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert [recorder.stdout.readline(), recorder.stdout.readline()][1] == b"stopped\n"
+    run(busy, "spin", 600)
+    recorder.communicate(b"\n")
+    assert sum(map(int, re.findall(r"LOST lost (\d+)", prof("script", "--show-lost-events").stdout))) > 300
+    profile = report()
+    assert near(profile["events"][0]["samples"] + profile["lost"], 200_000)
 
 
 def test_wall_time_names_no_other_thread(busy, neighbour):

@@ -13,7 +13,7 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "Documentation").glob("
 # Every prof in an example notes how it ended. One that measures is cut short.
 PRELUDE = f"""
 prof() {{
-  case $1 in stat | record | top) set -- "$1" --duration 0.1 "${{@:2}}" ;; esac
+  case $* in *' -- ./before'* | *' -- ./after'*) ;; stat* | record* | top*) set -- "$1" --duration 0.1 "${{@:2}}" ;; esac
   '{PROF}' "$@" 2>said
   printf '%s\\0' "$?" "$*" "$(cat said)" >>outcomes
 }}
@@ -39,7 +39,7 @@ def recordings(build, tmp_path_factory):
          "sh", "-c", '"$0" 0.1; kill -USR2 $PPID; exec "$0" 30', build("split.c"))
     next(directory.glob("capture.*")).rename(directory / "capture")
     (directory / "fleet").mkdir()
-    for name in ("web1.data", "web2.data", "fleet/a.data", "fleet/b.data"):
+    for name in ("old.data", "new.data", "web1.data", "web2.data", "fleet/a.data", "fleet/b.data"):
         prof("record", "-o", directory / name, build("split.c"), 0.02)
     return directory
 

@@ -230,9 +230,9 @@ def test_a_killed_recording_has_the_names_of_programs_the_kernel_and_generated_c
               "./jit load 0 earlier run 0 100 wait go load 0 replacement run 0 100 wait stop")
     recorder = spawn(PROF, "record", "-e", "cpu-clock", "unshare", "-m", "sh", "-c", script)
     try:
-        wait_until(lambda: b"earlier" in stored())
+        wait_until(lambda: b"\x07earlier" in stored())
         Path("go").touch()
-        wait_until(lambda: b"replacement" in stored() and samples_by("sym", status=DAMAGED)["replacement"] > 20)
+        wait_until(lambda: b"\x0breplacement" in stored() and samples_by("sym", status=DAMAGED)["replacement"] > 20)
         end(recorder)
     finally:
         Path("go").touch()

@@ -36,7 +36,8 @@ def test_a_filtered_tracepoint_is_sampled_once_a_period(counted):
     cpu = min(os.sched_getaffinity(0))
     prof("record", "-e", "syscalls:sys_enter_getppid", "--filter", 'comm == "counted"', "-c", 7, "--",
          "taskset", "-c", cpu, "sh", "-c", f"{counted} syscalls 7000; true")
-    assert totals(only_event(), "comm") == {"counted": 1000}
+    # The kernel may swap a child's counter with its parent's, which leaves part of a period in each.
+    assert totals(only_event(), "comm") in ({"counted": 999}, {"counted": 1000})
 
 
 def test_a_breakpoint_is_sampled_on_every_write(counted):

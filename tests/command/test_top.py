@@ -145,8 +145,8 @@ def test_refusals(arguments, status, message):
 
 
 @pytest.mark.unsanitized
-def test_it_ends_when_its_reader_does(top):
-    process, table_where = top("--", "sleep", 100)
+def test_it_ends_when_its_reader_does(top, spawn):
+    process, table_where = top("-p", spawn("sleep", 100).pid)
     process.stdout.close()
     assert process.wait(30) == 0
 
