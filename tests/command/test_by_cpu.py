@@ -162,7 +162,9 @@ def test_a_cgroup_is_found_from_inside_a_cgroup_namespace(busy, cgroups):
 
 def test_children_whose_forks_were_lost_are_found(busy, spawn):
     script = f"read go; {busy} starts 20000 0; {busy} idle 0 & read go; {busy} spin 0; read go; kill $!"
-    target = spawn("sh", "-c", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    # On one CPU, so that all its records meet one full ring.
+    target = spawn("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script, stdin=subprocess.PIPE,
+                   stdout=subprocess.PIPE, bufsize=0)
     recorder = start_recorder(spawn, "-p", target.pid)
     recorder.send_signal(signal.SIGSTOP)
     target.stdin.write(b"\n")
