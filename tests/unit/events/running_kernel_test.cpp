@@ -1,6 +1,7 @@
 // The opener on the kernel that runs the tests. The workload is this thread's page faults, whose number is known.
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "events/opener.h"
@@ -23,8 +24,11 @@ struct RunningKernelTest : testing::Test {
   EventSpec faults{.name = "page-faults", .attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_PAGE_FAULTS}};
 
   void SetUp() override {
-    const Result<EventSet> set = open({faults}, {});
-    if (!set) GTEST_SKIP() << set.error().message;
+    perf_event_attr probe{.type = PERF_TYPE_SOFTWARE, .size = sizeof probe, .config = PERF_COUNT_SW_PAGE_FAULTS};
+    probe.exclude_kernel = 1;
+    const long event = ::syscall(SYS_perf_event_open, &probe, 0, -1, -1, 0);
+    if (event < 0) GTEST_SKIP() << "needs permission to open perf events";
+    ::close(static_cast<int>(event));
   }
 
   Result<EventSet> open(std::vector<EventSpec> specs, std::vector<RingPlan> rings) {

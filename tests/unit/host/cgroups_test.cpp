@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "events/cgroup_pairing.h"
 #include "unit/support/temp_dir.h"
@@ -201,13 +202,14 @@ TEST_F(Cgroups, RefusesImpossiblePairings) {
 }
 
 TEST(RealCgroups, TheIdOfTheRootIsItsInodeNumber) {
-  const auto tree = CgroupTree::find({});
-  if (!tree) GTEST_SKIP() << tree.error().message;
-  const Cgroup root = must(tree->resolve("/"));
+  const std::string mounts = must(read_file("/proc/self/mounts"));
+  if (!contains(mounts, " cgroup2 ") && !contains(mounts, ",perf_event")) GTEST_SKIP() << "needs a cgroup hierarchy";
+  const CgroupTree tree = must(CgroupTree::find({}));
+  const Cgroup root = must(tree.resolve("/"));
   struct stat status {};
   ASSERT_EQ(::stat((root.directory + "/").c_str(), &status), 0);
   EXPECT_EQ(static_cast<u32>(root.id), static_cast<u32>(status.st_ino));
-  EXPECT_EQ(tree->all().front(), root);
+  EXPECT_EQ(tree.all().front(), root);
 }
 
 }  // namespace

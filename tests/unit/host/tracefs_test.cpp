@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "unit/support/sysfs_fixture.h"
 #include "unit/support/testing.h"
+#include "unit/symbols/naming.h"
 
 namespace prof {
 namespace {
@@ -40,6 +41,10 @@ TEST(Tracefs, TracingDataHoldsEachWantedFormatOnce) {
 }
 
 TEST(Tracefs, AMountInItsOwnNamespaceOutlivesItAndIsNotSeen) {
+  const TempDir directory;
+  if (output_of("unshare -m mount -t tracefs none \"$PWD\" 2>/dev/null && echo yes || true", directory).empty()) {
+    GTEST_SKIP() << "needs to mount tracefs";
+  }
   const auto tracefs_mounts = [] {
     const std::string mounts = must(read_file("/proc/thread-self/mounts"));
     size_t count = 0;
@@ -47,9 +52,8 @@ TEST(Tracefs, AMountInItsOwnNamespaceOutlivesItAndIsNotSeen) {
     return count;
   };
   const size_t before = tracefs_mounts();
-  const Result<Tracefs> tracefs = Tracefs::mount_in_own_namespace(Roots());
-  if (!tracefs) GTEST_SKIP() << tracefs.error().message;
-  EXPECT_EQ(must(tracefs->id("sched:sched_switch")), must(must(Tracefs::open(Roots())).id("sched:sched_switch")));
+  const Tracefs tracefs = must(Tracefs::mount_in_own_namespace(Roots()));
+  EXPECT_EQ(must(tracefs.id("sched:sched_switch")), must(must(Tracefs::open(Roots())).id("sched:sched_switch")));
   EXPECT_EQ(tracefs_mounts(), before);
 }
 

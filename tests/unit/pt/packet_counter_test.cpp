@@ -6,6 +6,9 @@ namespace prof {
 namespace {
 
 TEST(PacketCounter, CountsTheSameWhereverATraceIsSplit) {
+#ifndef PROF_LIBIPT
+  GTEST_SKIP() << "built without libipt";
+#endif
   Buffer trace;
   const auto add = [&](std::initializer_list<u8> bytes, int times = 1) {
     while (times-- > 0) trace.insert(trace.end(), bytes);
@@ -20,7 +23,7 @@ TEST(PacketCounter, CountsTheSameWhereverATraceIsSplit) {
                                                     {"TIP", 1}, {"TNT", 1}, {"CYC", 1},       {"OVF", 1}};
   for (size_t split = 0; split <= trace.size(); ++split) {
     Result<PacketCounter> counter = PacketCounter::create();
-    if (!counter) GTEST_SKIP() << counter.error().message;
+    ASSERT_TRUE(counter);
     counter->add(Bytes(trace).first(split));
     counter->add(Bytes(trace).subspan(split));
     EXPECT_EQ(counter->counts().by_kind, expected) << split;

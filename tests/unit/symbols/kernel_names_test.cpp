@@ -158,11 +158,11 @@ TEST_F(KernelSymbols, TakesInlinedFunctionsFromAnInstalledOrGivenVmlinux) {
 }
 
 TEST(RunningKernel, NamesWhatKallsymsLists) {
-  const auto anchor = read_kernel_anchor({});
-  if (!anchor) GTEST_SKIP() << "kernel addresses are hidden";
   const std::string line = output_of("grep -m1 ' vfs_read$' /proc/kallsyms", TempDir());
+  if (line.starts_with("0000000000000000")) GTEST_SKIP() << "needs the kernel's addresses, which are hidden";
+  const KernelAnchor anchor = read_kernel_anchor({}).value();
   const std::vector<u64> offsets{parse_u64(split_words(line).at(0), 16).value() + 1};
-  const Image image{.kind = Image::Kind::Kernel, .anchor_symbol = anchor->symbol, .anchor_address = anchor->address};
+  const Image image{.kind = Image::Kind::Kernel, .anchor_symbol = anchor.symbol, .anchor_address = anchor.address};
   const RecordedMachine machine{.kernel_release = read_line("/proc/sys/kernel/osrelease").value()};
   EXPECT_EQ(listed(Symbolizer({}, machine).name(image, offsets)), "vfs_read");
 }
