@@ -29,7 +29,8 @@ def target_cost(bench: Bench) -> Iterator[Figure]:
         alone, ours, per_task, perf = least_cpu_us(bench, work, recorders)
         yield Figure(f"CPU time of {name}, recorded against not", f"{ours / alone:.2f}x", f"perf {perf / alone:.2f}x",
                      f"`--per-task` {per_task / alone:.2f}x", f"{most}x or less", ours / alone <= most)
-        told = subprocess.run([str(word) for word in [*recorders[2][:3], *tail[1:], *work]], capture_output=True, text=True)
+        told = subprocess.run([str(word) for word in [*recorders[2][:3], *tail[1:], *work]], capture_output=True,
+                              text=True)
         require(per_task < 1.5 * alone or "sampling each task took" in told.stderr, f"--per-task did not warn: {name}")
 
 
@@ -49,6 +50,7 @@ def neighbour_cost(bench: Bench) -> Iterator[Figure]:
 
 def page_fault_cost(bench: Bench) -> Iterator[Figure]:
     record: Command = [bench.prof, "record", "-q", "-o", bench.directory / "recorded.data", "-e", "page-faults"]
-    alone, ours, every = least_cpu_us(bench, [program(bench, "busy.c"), "faults", 5000], [[], record, [*record, "-c", 1]])
+    alone, ours, every = least_cpu_us(bench, [program(bench, "busy.c"), "faults", 5000],
+                                      [[], record, [*record, "-c", 1]])
     yield Figure("CPU time of a program that only takes page faults, under `-e page-faults`", f"{ours / alone:.2f}x",
                  f"`-c 1` {every / alone:.2f}x", "", "1.25x or less", ours / alone <= 1.25)

@@ -1,5 +1,6 @@
 """Fixtures for the tests of the built binary. Plain helpers are in harness.py."""
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -8,11 +9,38 @@ from pathlib import Path
 
 import pytest
 
-from harness import WORKLOADS, cgroup_root
+from harness import SANITIZER_STATUS, WORKLOADS, cgroup_root
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "unsanitized: left out of the ASan and UBSan run")
+    config.addinivalue_line("markers", "unsanitized: left out of the runs under sanitizers")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def take_sanitizer_reports():
+    """Sanitizers write their reports to files, where no test can overlook one. This gives those since its last call."""
+    # Some tests mount over /tmp, and some run prof as another user.
+    with tempfile.TemporaryDirectory(prefix="prof-reports-", dir="/var/tmp") as directory:
+        os.chmod(directory, 0o1777)
+        for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
+            os.environ[name] = f"{os.environ.get(name, '')}:exitcode={SANITIZER_STATUS}:log_path={directory}/report"
+
+        def take():
+            texts = []
+            for path in Path(directory).iterdir():
+                texts.append(path.read_text(errors="replace"))
+                path.unlink()
+            # The rest are remarks, such as on a thread that ended during the search for leaks.
+            return [text for text in texts if re.search(r"Sanitizer:|Sanitizer has|runtime error:", text)]
+
+        yield take
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report(take_sanitizer_reports):
+    yield
+    if reports := take_sanitizer_reports():
+        pytest.fail("\n".join(reports), pytrace=False)
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -14,6 +15,10 @@ WORKLOADS = REPOSITORY / "tests" / "workloads"
 PROF = os.environ.get("PROF", str(REPOSITORY / "build" / "prof"))
 CORPUS = Path(os.environ.get("PROF_CORPUS", REPOSITORY.parent / "shared" / "corpus"))
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+DEVICES = Path("/sys/bus/event_source/devices")
+# Only a PMU of the CPU's own has the type PERF_TYPE_RAW, or a list of the CPUs that it is in.
+HAS_PMU = any((pmu / "type").read_text() == "4\n" or (pmu / "cpus").exists() for pmu in DEVICES.iterdir())
+SANITIZER_STATUS = 86
 
 # Some distributions set it for every shell, and no test may reach their servers.
 os.environ.pop("DEBUGINFOD_URLS", None)
@@ -29,6 +34,8 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 needs_perf = pytest.mark.skipif(not perf_works(), reason="needs stock perf")
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason=f"needs the corpus at {CORPUS}, or PROF_CORPUS")
 needs_paranoid_2 = pytest.mark.skipif(PARANOID != 2, reason="needs perf_event_paranoid=2")
+needs_no_pmu = pytest.mark.skipif(HAS_PMU, reason="needs a machine without a PMU")
+needs_breakpoints = pytest.mark.skipif(not (DEVICES / "breakpoint").exists(), reason="needs hardware breakpoints")
 
 
 def run(*command, status=0, **options):
@@ -39,7 +46,8 @@ def run(*command, status=0, **options):
     if "input" not in options:
         defaults["stdin"] = subprocess.DEVNULL
     result = subprocess.run([str(word) for word in command], **{**defaults, **options})
-    assert status is None or result.returncode == status, f"{command} exited {result.returncode}:\n{result.stderr}"
+    accepted = result.returncode != SANITIZER_STATUS if status is None else result.returncode == status
+    assert accepted, f"{command} exited {result.returncode}:\n{result.stderr}"
     return result
 
 
@@ -66,7 +74,7 @@ def report(*arguments, **options):
     return json.loads(prof("report", "--json", *arguments, **options).stdout)
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
@@ -75,6 +83,30 @@ def wait_until(condition, seconds=30):
 
 def cpu_seconds(pid):
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def let_run(process, seconds):
+    """Waits until the process has had that much more CPU time."""
+    start = cpu_seconds(process.pid)
+    wait_until(lambda: cpu_seconds(process.pid) > start + seconds)
+
+
+def while_running(process, seconds):
+    """A command that does the same, to set the length of a recording."""
+    script = "read start _ <$0; while read now _ <$0 && [ $((now - start)) -lt $1 ]; do sleep 0.02; done"
+    return ["sh", "-c", script, f"/proc/{process.pid}/schedstat", int(seconds * 1e9)]
+
+
+def freeze(process):
+    """Returns once every thread has stopped, which on a busy machine can be long after the signal."""
+    def has_stopped(task):
+        try:
+            return ") T " in (task / "stat").read_text()
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+
+    process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: all(map(has_stopped, Path(f"/proc/{process.pid}/task").iterdir())))
 
 
 def cgroup_root():

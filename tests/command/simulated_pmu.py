@@ -41,10 +41,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROF, REPOSITORY, run, wait_until
+from harness import DEVICES, PROF, REPOSITORY, run, wait_until
 
 SOURCES = REPOSITORY / "tests" / "pmu"
-DEVICES = Path("/sys/bus/event_source/devices")
 
 needs_simulator = pytest.mark.skipif(
     os.geteuid() != 0 or platform.machine() != "x86_64" or not {0, 1} <= os.sched_getaffinity(0),

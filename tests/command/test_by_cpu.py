@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (PROF, needs_paranoid_2, needs_perf, needs_root, perf, perf_samples_by, prof, prof_as_user, report,
-                     run, samples_by, wait_until)
+from harness import (PROF, freeze, let_run, needs_paranoid_2, needs_perf, needs_root, perf, perf_samples_by, prof,
+                     prof_as_user, report, run, samples_by, wait_until, while_running)
 
 pytestmark = needs_root
 SECRET = "not-yours"
@@ -91,8 +91,8 @@ def test_attaching_takes_no_more_descriptors_than_perf(busy, spawn, flags):
     target = spawn(busy, "idle", threads, stdout=subprocess.PIPE)
     target.stdout.readline()
     most = (threads + 10) * cpus + 80
-    run("setpriv", "--bounding-set", "-sys_resource", PROF, "record", *flags, "-p", target.pid, "--duration", 0.3,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most)))
+    run("setpriv", "--bounding-set", "-sys_resource", PROF, "record", *flags, "-p", target.pid, "--",
+        *while_running(target, 0.1), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most)))
     assert "page-faults" in flags or samples_by("sym")["compute"] > 0
 
 
@@ -118,7 +118,7 @@ def test_a_process_that_moves_into_the_cgroup_is_named(busy, spawn, cgroups, sta
     recorder = start_recorder(spawn, "-a", "-G", web)
     if started == "before":
         (cgroups.root / web / "cgroup.procs").write_text(str(target.pid))
-        wait_until(lambda: samples_by("sym", status=None)["compute"] > 50 or b"busy" in Path("perf.data").read_bytes())
+        let_run(target, 0.05)
     else:
         run(busy, "join", cgroups.root / web / "cgroup.procs", 20)
     stop(recorder)
@@ -131,7 +131,8 @@ def test_a_process_that_moves_into_the_cgroup_is_named(busy, spawn, cgroups, sta
 def test_each_cgroup_gets_its_own_samples_from_one_event(busy, cgroups):
     web, db = cgroups.make("web"), cgroups.make("db")
     top = str(Path(web).parent)
-    script = "; ".join(shlex.join(map(str, cgroups.inside(name, busy, "spin", ms))) for name, ms in [(web, 300), (db, 100)])
+    script = "; ".join(shlex.join(map(str, cgroups.inside(name, busy, "spin", ms)))
+                       for name, ms in [(web, 300), (db, 100)])
     prof("record", "-a", "--for-each-cgroup", f"{web},{db},{top},", "sh", "-c", script + f"; {busy} spin 100")
     web_count, db_count, top_count, machine_count = (event["samples"] for event in report()["events"])
     assert near(web_count, 300_000) and near(db_count, 100_000)
@@ -166,7 +167,7 @@ def test_children_whose_forks_were_lost_are_found(busy, spawn):
     target = spawn("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script, stdin=subprocess.PIPE,
                    stdout=subprocess.PIPE, bufsize=0)
     recorder = start_recorder(spawn, "-p", target.pid)
-    recorder.send_signal(signal.SIGSTOP)
+    freeze(recorder)
     target.stdin.write(b"\n")
     assert [target.stdout.readline(), target.stdout.readline()][1] == b"ready\n"
     recorder.send_signal(signal.SIGCONT)
@@ -179,7 +180,7 @@ def test_children_whose_forks_were_lost_are_found(busy, spawn):
 def test_a_process_that_leaves_the_cgroup_is_no_longer_followed(spawn, cgroups):
     web, other = cgroups.make("web"), cgroups.make("other")
     recorder = start_recorder(spawn, "-a", "-G", web)
-    # It stays until prof has been seen to catch up, and only then spells the name.
+    # It spells the name only once it has left.
     script = f'echo $$ >{cgroups.root / other}/cgroup.procs; printf %s-%s not yours >/proc/$$/comm; (read go); read go'
     target = spawn(*cgroups.inside(web, "sh", "-c", script), stdin=subprocess.PIPE)
     wait_until(lambda: Path(f"/proc/{target.pid}/comm").read_text().strip() == SECRET)
@@ -230,7 +231,9 @@ def test_a_storm_of_page_faults_is_thinned_and_weighed(busy):
     prof("record", "-e", "page-faults", "--call-graph", "fp", busy, "faults", 5000)
     faults, samples = faults_by_function()
     lost = report()["lost"]
-    assert samples < 250_000 and faults["many"] + faults["few"] + lost == pytest.approx(500_000, rel=0.02)
+    # A sample that was lost may have had either period.
+    kept = faults["many"] + faults["few"]
+    assert samples < 250_000 and kept + lost < 510_000 and kept + 61 * lost > 490_000
     assert faults["few"] / faults["many"] == pytest.approx(1 / 9, rel=0.1)
     periods = perf("script", "-G", "-F", "period").stdout.split()
     assert set(periods) == {"1", "61"} and sum(map(int, periods)) == sum(faults.values())

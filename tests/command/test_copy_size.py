@@ -1,43 +1,50 @@
 """How much of the stack the default mode copies, and that none of it is stored."""
 import os
-import struct
+import signal
+import subprocess
 from itertools import groupby
 from pathlib import Path
 
 import pytest
 
-from harness import prof, report
+import format_reader
+from harness import PROF, prof, report, wait_until
+
+SAMPLE = 9
 
 
 def counters_in_turn():
-    """The ids of a plain recording's samples, with how many in a row had each."""
-    data = Path("perf.data").read_bytes()
-    offset, size = struct.unpack_from("QQ", data, 40)
-    ids, end = [], offset + size
-    while offset < end:
-        kind, _, length = struct.unpack_from("IHH", data, offset)
-        if kind == 9:
-            ids.append(struct.unpack_from("Q", data, offset + 8)[0])
-        offset += length
+    """The ids of the samples so far, with how many in a row had each."""
+    ids = [body[:8] for block in format_reader.blocks(Path("perf.data").read_bytes())
+           for kind, _, body in format_reader.records(block.records) if kind == SAMPLE]
     return [(key, len(list(run))) for key, run in groupby(ids)]
 
 
-def test_the_copy_shrinks_for_frame_pointers_and_grows_when_they_go(build):
+def test_the_copy_shrinks_for_frame_pointers_and_grows_when_they_go(build, spawn):
     cpu = min(os.sched_getaffinity(0))
-    prof("record", "-e", "cpu-clock", "--no-compress", build("two_phases.c"), 1.5, 1,
-         preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))
-    (large, before), (small, during), (again, after) = counters_in_turn()
-    assert large == again != small
-    assert during > 500 and after > 700
-    assert before + during + after == pytest.approx(2500, rel=0.1)
+    recorder = spawn(PROF, "record", "-e", "cpu-clock", "setpriv", "--pdeathsig", "KILL", build("two_phases.c"),
+                     stdout=subprocess.PIPE, bufsize=0, preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))
+    pid = int(recorder.stdout.readline())
+    wait_until(Path("perf.data").exists)
+    # Each phase lasts until prof has been seen to answer it.
+    for turn in (1, 2):
+        wait_until(lambda: any(count > 200 for _, count in counters_in_turn()[turn:]))
+        if turn == 1:
+            shallow = sum(count for _, count in counters_in_turn())
+        os.kill(pid, signal.SIGUSR1)
+    cpu_ms = int(recorder.communicate(timeout=60)[0])
 
+    (large, before), (small, during), (again, after) = counters_in_turn()
+    assert large == again != small and before >= 500
+    assert before + during + after + report()["lost"] == pytest.approx(cpu_ms, rel=0.1)
+    # Only the small copies of the deep stack are cut.
     rows = report("--children", "--sort", "sym")["events"][0]["rows"]
-    assert next(row["children_samples"] for row in rows if row["sym"] == "main") > 0.9 * (before + during + after)
+    assert next(row["children_samples"] for row in rows if row["sym"] == "main") > 0.97 * (shallow + after)
 
 
 @pytest.mark.parametrize("flags, stored", [([], False), (["--call-graph", "dwarf", "-g"], False),
                                            (["--keep-stacks"], True)])
 def test_stack_memory_reaches_the_file_only_when_asked(build, flags, stored):
-    prof("record", "--no-compress", *flags, build("split.c"), 0.1, env={"SECRET": "only-on-the-stack"})
+    prof("record", "--no-compress", *flags, build("split.c"), 0.1, env={**os.environ, "SECRET": "only-on-the-stack"})
     assert (b"only-on-the-stack" in Path("perf.data").read_bytes()) == stored
     assert "--heavy" in prof("report").stdout

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import chromium
-from harness import needs_perf, needs_root, perf, prof, report
+from harness import needs_perf, needs_root, perf, prof, report, while_running
 from test_foreign import CALLCHAIN, IN_KERNEL, KERNEL, attr, record, words
 
 PERIOD, MS = 0x100, 10**6
@@ -215,7 +215,7 @@ def test_only_a_whole_command_is_known_work(build, spawn):
     busy = spawn(build("split.c"), "60")
     prof("record", "-o", "whole", *job)
     prof("record", "-o", "again", *job)
-    prof("record", "-o", "attached", "-p", busy.pid, "--", *job)
+    prof("record", "-o", "attached", "-p", busy.pid, "--", *while_running(busy, 0.06))
     busy.kill()
     prof("record", "-o", "stopped", "--duration", "0.5", job[0], 10**6)
     prof("diff", "whole", "again", "--fail-above", 10**6)
@@ -257,8 +257,8 @@ def test_wall_time_of_a_fixed_length_cannot_pass_a_gate(spawn, ending):
 @needs_perf
 def test_recordings_of_a_running_process_by_both_recorders(build, spawn):
     busy = spawn(build("split.c"), "60")
-    prof("record", "-e", "cpu-clock", "-o", "a", "-p", busy.pid, "--duration", "0.2")
-    perf("record", "-e", "cpu-clock", "-o", "b", "-p", busy.pid, "--", "sleep", "0.8")
+    prof("record", "-e", "cpu-clock", "-o", "a", "-p", busy.pid, "--", *while_running(busy, 0.1))
+    perf("record", "-e", "cpu-clock", "-o", "b", "-p", busy.pid, "--", *while_running(busy, 0.4))
     result = diff("a", "b")
     assert {"work", "call_chains"} <= kinds(result) and "total" not in result["functions"][0]
     assert result["functions"][0]["sym"] == "burn"

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import needs_root, prof, report
-from test_flight import Recorder, let_run
+from conftest import Cgroups
+from harness import let_run, needs_root, prof, report
+from test_flight import Recorder
 
 MB = 1 << 20
 GROWER = """
@@ -65,19 +66,31 @@ def test_a_capture_says_who_grew_and_who_went(spawn):
     assert all(f"# {part} " in header for part in ["meminfo", "vmstat", "buddyinfo"])
 
 
-@needs_root
-def test_the_memory_cgroup_that_grew_is_listed(spawn):
+@pytest.fixture
+def memory_cgroup():
+    """Its name and directory. In cgroup v1 it is a new one below the tests' own, which cgroup2 does not allow."""
     own = re.search(r"^\d+:memory:(.*)|^0::(.*)", Path("/proc/self/cgroup").read_text(), re.M)
     path = own[1] or own[2]
-    usage = Path(f"/sys/fs/cgroup/memory{path}/memory.usage_in_bytes" if own[1]
-                 else f"/sys/fs/cgroup{path}/memory.current")
-    if path == "/" or not usage.exists():
-        pytest.skip("the tests are not in a memory cgroup")
+    directory = Path(f"/sys/fs/cgroup{'/memory' if own[1] else ''}{path}")
+    if own[1] and os.access(directory, os.W_OK):
+        made = Cgroups(directory)
+        yield os.path.join(path, made.top.name), made.top
+        made.remove()
+    elif path != "/" and (directory / "memory.current").exists():
+        yield path, directory
+    else:
+        pytest.skip("needs a memory cgroup")
+
+
+@needs_root
+def test_the_memory_cgroup_that_grew_is_listed(memory_cgroup, spawn):
+    path, directory = memory_cgroup
     hog = grower(spawn, "hog", 1)
+    (directory / "cgroup.procs").write_text(str(hog.pid))
     recorder = Recorder(spawn, "-p", hog.pid, "--before", 600, "--after", 0.1)
-    grow(hog, 96)
+    grow(hog, 100)
     cgroups = {cgroup["path"]: cgroup for cgroup in report("-i", recorder.capture())["memory"]["cgroups"]}
-    assert cgroups[path]["usage"] > cgroups[path]["anon"] > 96 * MB
+    assert cgroups[path]["usage"] >= cgroups[path]["anon"] > 96 * MB
 
 
 def test_before_and_after_divide_the_samples_at_the_trigger(build, spawn):

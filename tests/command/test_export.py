@@ -116,16 +116,23 @@ def test_events_are_kept_apart(build):
         (clock["name"], "nanoseconds", clock["period"]), (faults["name"], "none", faults["period"])]
 
 
-@pytest.mark.skipif(not SCHEMA.exists(), reason="needs speedscope's schema: scripts/fetch-speedscope-schema")
-def test_speedscope_accepts_the_folded_stacks_with_a_hostile_name(build):
-    jsonschema = pytest.importorskip("jsonschema")
+@pytest.fixture
+def speedscope(build):
+    """The export of a program with a hostile name."""
     name = os.fsdecode(b'./a;"\n\x1b\xff')
     shutil.copy(build("split.c"), name)
     prof("record", "-e", "cpu-clock:u", "-c", "1000000", "--", name, "0.1")
-    document = json.loads(prof("export", "--format", "speedscope").stdout)
-    jsonschema.validate(document, json.loads(SCHEMA.read_text()))
-    names = [frame["name"].replace(";", r"\x3b") for frame in document["shared"]["frames"]]
-    (profile,) = document["profiles"]
+    return json.loads(prof("export", "--format", "speedscope").stdout)
+
+
+@pytest.mark.skipif(not SCHEMA.exists(), reason="needs speedscope's schema: scripts/fetch-speedscope-schema")
+def test_speedscopes_schema_accepts_the_export(speedscope):
+    pytest.importorskip("jsonschema").validate(speedscope, json.loads(SCHEMA.read_text()))
+
+
+def test_speedscope_has_the_folded_stacks(speedscope):
+    names = [frame["name"].replace(";", r"\x3b") for frame in speedscope["shared"]["frames"]]
+    (profile,) = speedscope["profiles"]
     stacks = {tuple(names[index] for index in stack): weight / 1e6
               for stack, weight in zip(profile["samples"], profile["weights"], strict=True)}
     assert stacks == folded()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (PROF, cpu_seconds, needs_perf, needs_root, perf_samples_by, prof, report, run, samples_by,
+from harness import (PROF, let_run, needs_perf, needs_root, perf_samples_by, prof, report, run, samples_by,
                      wait_until)
 
 
@@ -33,11 +33,6 @@ class Recorder:
     def capture(self):
         self.fire()
         return self.wait_for(r"wrote (\S+):")[1]
-
-
-def let_run(process, seconds):
-    start = cpu_seconds(process.pid)
-    wait_until(lambda: cpu_seconds(process.pid) > start + seconds)
 
 
 @needs_root
@@ -78,7 +73,10 @@ def test_a_capture_covers_before_and_after_and_no_more(build, spawn):
     latest = time.monotonic()
     path = recorder.wait_for(r"wrote (\S+):")[1]
     first, last = span_of(path)
-    assert earliest - 0.6 <= first < earliest and latest < last <= latest + 0.5
+    trigger = report("-i", path)["trigger"]["time_ns"] / 1e9
+    assert earliest < trigger < latest
+    # The times are printed in whole microseconds.
+    assert trigger - 0.600001 <= first < trigger < last <= trigger + 0.5
     assert "holds only" not in prof("report", "-i", path).stdout
 
 
@@ -120,7 +118,10 @@ def test_a_hit_as_the_run_ends_is_captured_and_a_stray_signal_is_harmless():
     assert "wrote 1 capture" in prof("record", "--trigger", "signal", "sh", "-c", 'sleep 0.3; exec "$@"', "sh",
                                      *signal_and_exit).stderr
     if os.geteuid() == 0:
-        stray = prof("record", "--trigger", "oom", "sh", "-c", "kill -USR2 $PPID; sleep 0.1").stderr
+        script = "kill -USR2 $PPID; until grep -q ignored said; do kill -0 $PPID || exit; sleep 0.02; done"
+        with open("said", "w") as said:
+            prof("record", "--trigger", "oom", "sh", "-c", script, stderr=said)
+        stray = Path("said").read_text()
         assert "ignored without --trigger signal" in stray and "wrote 0 captures" in stray
 
 
@@ -202,16 +203,17 @@ def test_recorders_that_fire_together_keep_a_capture_each(spawn):
 def test_a_binary_is_let_go_once_its_process_has_left_the_window(build, spawn):
     recorder = Recorder(spawn, "-a", "--before", 0.1)
     shutil.copy(build("split.c"), "passing")
-    zombie = spawn("./passing", 0.2)
+    zombie = spawn("./passing", 60)
 
     def holds_it():
         listing = run("ls", "-l", f"/proc/{recorder.process.pid}/fd", status=None).stdout
         return str(Path("passing").resolve()) in listing
 
     wait_until(holds_it)
+    zombie.kill()
     time.sleep(4.5)  # until its exit has left the window
     zombie.wait()
-    wait_until(lambda: not holds_it(), seconds=60)
+    wait_until(lambda: not holds_it())
 
 
 @needs_root

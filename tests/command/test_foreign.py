@@ -82,6 +82,7 @@ def test_deferred_chains_from_the_kernel(build):
     made = run(build("deferred.c"), text=False, status=None)
     if made.returncode == 77 or os.uname().machine != "x86_64":
         pytest.skip("needs an x86-64 kernel that defers call chains")
+    assert made.returncode == 0
     Path("perf.data").write_bytes(made.stdout)
     counts = report("--stats")
     assert 0 < max(count for kind, count in counts["records"].items() if "DEFERRED" in kind) < counts["samples"]
@@ -259,9 +260,9 @@ def test_hybrid_merge():
 
 def packet_stats(*arguments):
     result = prof("report", "--stats", "--json", *arguments)
-    if "cannot decode Intel PT" in result.stderr:
-        assert "pt_packets" not in result.stdout
-        pytest.skip("prof was built without libipt")
+    if "libipt" not in run("ldd", PROF).stdout:
+        assert "cannot decode Intel PT" in result.stderr and "pt_packets" not in result.stdout
+        pytest.skip("needs a prof that is linked with libipt")
     return json.loads(result.stdout)
 
 

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 import pytest
 
 import chromium
-from harness import prof, report
+from harness import let_run, prof, report
 from simulated_pmu import Scenario, needs_simulator, stepped
-from test_flight import Recorder, let_run
+from test_flight import Recorder
 from test_foreign import CALLCHAIN, IN_KERNEL, IN_USER, KERNEL, USER, attr, record, sample, words, write_pipe
 from test_pt_report import record as record_trace
 

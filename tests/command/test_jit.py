@@ -58,6 +58,10 @@ def warnings():
     return result.stdout + result.stderr
 
 
+def open_files(process):
+    return run("ls", "-l", f"/proc/{process.pid}/fd", status=None).stdout
+
+
 def delete_files():
     for path in [*Path("maps").read_text().split(), *Path().glob("jit-*.dump")]:
         Path(path).unlink(missing_ok=True)
@@ -115,21 +119,20 @@ def test_another_clock_makes_re_use_uncertain(jit):
 
 @needs_root
 @pytest.mark.parametrize("namespaces", [[], ["unshare", "--time", "--monotonic=5000", "--fork"]], ids=["pid", "time"])
-def test_names_outlast_a_container(jit, namespaces):
+def test_names_outlast_a_container(jit, spawn, namespaces):
     if namespaces and not Path("/proc/self/ns/time").exists():
         pytest.skip("needs time namespaces")
-    prof(*RECORD, *namespaces, *CONTAINER, *jit("load 0 a run 0 300 load 0 b run 0 100 run 1 50 map 1 at_exit"))
-    assert_ms({"a": 300, "b": 100, "at_exit": 50})
+    steps = "load 0 a run 0 100 wait go load 0 b run 0 100 run 1 50 map 1 at_exit"
+    recorder = spawn(PROF, *RECORD, *namespaces, *CONTAINER, *jit(steps))
+    wait_until(lambda: ".dump\n" in open_files(recorder))
+    Path("go").touch()
+    assert recorder.wait(timeout=60) == 0
+    assert_ms({"a": 100, "b": 100, "at_exit": 50})
 
 
 def test_files_may_be_removed_during_the_recording(jit, spawn):
     recorder = spawn(PROF, *RECORD, *jit("map 0 a load 1 b run 0 50 wait go run 1 100"))
-
-    def holds_both():
-        listing = run("ls", "-l", f"/proc/{recorder.pid}/fd", status=None).stdout
-        return ".map\n" in listing and ".dump\n" in listing
-
-    wait_until(holds_both)
+    wait_until(lambda: all(suffix in open_files(recorder) for suffix in (".map\n", ".dump\n")))
     delete_files()
     Path("go").touch()
     assert recorder.wait() == 0

@@ -73,9 +73,9 @@ def test_an_empty_list_is_explained():
 @needs_root
 @needs_paranoid_2
 def test_an_ordinary_user_is_told_why_tracepoints_are_missing():
+    if run("ls", "/sys/kernel/tracing/events", user=65534, group=65534, extra_groups=[], status=None).returncode == 0:
+        pytest.skip("needs a tracefs that is closed to ordinary users")
     result = prof_as_user("list")
-    if "[Tracepoint event]" in result.stdout:
-        pytest.skip("tracefs is open to every user")
     assert "cpu-clock" in result.stdout and "tracepoints are not listed" in result.stderr
     assert "run as root" in prof_as_user("list", "tracepoint", status=1).stderr
     assert prof_as_user("list", "--raw-dump").stderr == ""

@@ -13,7 +13,8 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "Documentation").glob("
 # Every prof in an example notes how it ended. One that measures is cut short.
 PRELUDE = f"""
 prof() {{
-  case $* in *' -- ./before'* | *' -- ./after'*) ;; stat* | record* | top*) set -- "$1" --duration 0.1 "${{@:2}}" ;; esac
+  case $* in *' -- ./before'* | *' -- ./after'*) ;;
+    stat* | record* | top*) set -- "$1" --duration 0.1 "${{@:2}}" ;; esac
   '{PROF}' "$@" 2>said
   printf '%s\\0' "$?" "$*" "$(cat said)" >>outcomes
 }}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import format_reader
-from harness import PROF, cpu_seconds, needs_root, prof, report, run, samples_by, wait_until
+from harness import PROF, cpu_seconds, needs_root, prof, report, run, samples_by, wait_until, while_running
 
 pytestmark = needs_root
 needs_fuse = pytest.mark.skipif(not (os.access("/dev/fuse", os.W_OK) and Path("/usr/include/fuse3").exists()),
@@ -153,7 +153,8 @@ def test_a_stalled_mount_costs_only_its_names(fuse, build, kind):
     wait_until(lambda: cpu_seconds(stalled.pid) > 0.05 and cpu_seconds(healthy.pid) > 0.05)
     Path("stall").write_text(kind)
     # This returns only once prof has been reaped, and nothing has its output open.
-    said = fuse.run(PROF, "record", *CLOCK, "-p", f"{stalled.pid},{healthy.pid}", "--duration", 0.5).stderr
+    said = fuse.run(PROF, "record", *CLOCK, "-p", f"{stalled.pid},{healthy.pid}", "--",
+                    *while_running(healthy, 0.25)).stderr
     assert samples_by("sym")["burn"] > 20
     if kind == "close":
         assert_whole_and_named()

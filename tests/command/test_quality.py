@@ -79,7 +79,8 @@ def test_a_walk_through_code_without_frame_pointers(build):
 @needs_paranoid_2
 def test_an_ordinary_user_is_told_once_of_the_hidden_kernel(build):
     prof_as_user("record", *RATE, build("split.c"), 0.3)
-    [warning] = [line for line in summary(runner=prof_as_user) if "Warning" in line]
+    # An ordinary user's small rings can overflow on a busy machine.
+    [warning] = [line for line in summary(runner=prof_as_user) if "Warning" in line and " lost" not in line]
     assert "kernel time was hidden" in warning and "perf_event_paranoid" in shortfall("kernel_hidden")["remedy"]
 
 

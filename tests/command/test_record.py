@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (PROF, cpu_seconds, needs_paranoid_2, needs_perf, needs_root, perf, perf_samples_by, prof,
-                     prof_as_user, report, run, samples_by, wait_until)
+from harness import (PROF, cpu_seconds, freeze, needs_breakpoints, needs_paranoid_2, needs_perf, needs_root, perf,
+                     perf_samples_by, prof, prof_as_user, report, run, samples_by, wait_until)
 
 FORMS = pytest.mark.parametrize("form", [[], ["--no-compress"]], ids=["compressed", "plain"])
 
@@ -51,8 +51,9 @@ def test_stock_perf_finds_the_same_samples(form):
     assert perf_samples_by("comm") == samples_by("comm")
     ours, theirs = samples_by("sym"), perf_samples_by("sym")
     assert ours.total() == theirs.total() > 20
-    # The two choose differently among a function's aliases.
-    assert (ours & theirs).total() >= 0.85 * ours.total()
+    # The two choose differently among a function's aliases, and label code without a name in their own ways.
+    named = sum(count for name, count in ours.items() if "0x" not in name)
+    assert (ours & theirs).total() >= 0.85 * named > 0.5 * ours.total()
 
 
 @needs_root
@@ -67,6 +68,7 @@ def watch_writes(program):
     return f"mem:0x{address}:w:u"
 
 
+@needs_breakpoints
 def test_a_period_samples_every_nth_event(build):
     program = build("counted.c", "-no-pie")
     cpu = min(os.sched_getaffinity(0))
@@ -75,6 +77,7 @@ def test_a_period_samples_every_nth_event(build):
     assert (event["samples"], event["period"]) == (50, 5000)
 
 
+@needs_breakpoints
 @pytest.mark.parametrize("ending", ["at the very end", "in the middle"])
 def test_kept_and_lost_add_up_to_what_the_kernel_produced(build, spawn, ending):
     program = build("counted.c", "-no-pie")
@@ -84,7 +87,7 @@ def test_kept_and_lost_add_up_to_what_the_kernel_produced(build, spawn, ending):
                      f"echo ready; read x; {burst}; echo done; read x; {after}",
                      stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, bufsize=1)
     assert recorder.stdout.readline() == "ready\n"
-    recorder.send_signal(signal.SIGSTOP)
+    freeze(recorder)
     recorder.stdin.write("\n")
     assert recorder.stdout.readline() == "done\n"
     recorder.send_signal(signal.SIGCONT)

@@ -8,7 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROF, needs_paranoid_2, needs_perf, needs_root, perf, prof, prof_as_user, report, run, wait_until
+from harness import (PROF, needs_breakpoints, needs_paranoid_2, needs_perf, needs_root, perf, prof, prof_as_user,
+                     report, run, wait_until)
+
+# Without copies of the stack, a ring holds a whole burst, however late prof comes to read it.
+NO_LOSS = ["--call-graph", "fp", "-m", "512K"]
 
 
 @pytest.fixture
@@ -34,23 +38,23 @@ def only_event(*arguments):
 @needs_root
 def test_a_filtered_tracepoint_is_sampled_once_a_period(counted):
     cpu = min(os.sched_getaffinity(0))
-    prof("record", "-e", "syscalls:sys_enter_getppid", "--filter", 'comm == "counted"', "-c", 7, "--",
+    prof("record", "-e", "syscalls:sys_enter_getppid", "--filter", 'comm == "counted"', "-c", 7, *NO_LOSS, "--",
          "taskset", "-c", cpu, "sh", "-c", f"{counted} syscalls 7000; true")
     # The kernel may swap a child's counter with its parent's, which leaves part of a period in each.
     assert totals(only_event(), "comm") in ({"counted": 999}, {"counted": 1000})
 
 
+@needs_breakpoints
 def test_a_breakpoint_is_sampled_on_every_write(counted):
     address = re.search(r"(\w+) B watched", run("nm", counted).stdout)[1]
-    if prof("record", "-e", f"mem:0x{address}/8:w:u", counted, "writes", 1000, status=None).returncode != 0:
-        pytest.skip("needs hardware breakpoints")
+    prof("record", "-e", f"mem:0x{address}/8:w:u", *NO_LOSS, counted, "writes", 1000)
     assert totals(only_event(), "sym") == {"main": 1000}
 
 
 def test_attaching_covers_old_threads_and_new(build, spawn):
     target = spawn(build("faulting_threads.c"), 20, 50, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     target.stdout.readline()
-    recorder = spawn(PROF, "record", "-e", "page-faults", "-c", 1, "-p", target.pid)
+    recorder = spawn(PROF, "record", "-e", "page-faults", "-c", 1, *NO_LOSS, "-p", target.pid)
     wait_until(Path("perf.data").exists)
     target.communicate(b"\n")
     assert recorder.wait() == 0
@@ -84,9 +88,10 @@ def test_a_leaders_samples_weigh_its_members_as_in_perf(counted):
 
 @needs_root
 def test_inherited_counts_are_weighed_thread_by_thread(counted):
-    script = f"{counted} faults 5000 & {counted} faults 5000; wait"
-    if "are not sampled" in prof("record", "-e", "{page-faults/period=10/,minor-faults}:S", "sh", "-c", script).stderr:
+    if [int(number) for number in re.findall(r"\d+", platform.release())[:2]] < [6, 12]:
         pytest.skip("needs Linux 6.12")
+    script = f"{counted} faults 5000 & {counted} faults 5000; wait"
+    prof("record", "-e", "{page-faults/period=10/,minor-faults}:S", *NO_LOSS, "sh", "-c", script)
     for event in report()["events"]:
         assert totals(event, "sym", "period")["touch_pages"] == pytest.approx(10000, rel=0.02)
 
@@ -100,13 +105,14 @@ def test_a_clock_is_not_sampled_faster_than_its_timer_runs():
 
 @needs_root
 def test_tasks_outside_the_pid_namespace_are_neither_idle_nor_misnamed(counted, spawn):
-    recorder = spawn("unshare", "--pid", "--fork", "--mount-proc", "--kill-child", PROF, "record", "-a", "-e",
-                     "page-faults", "-c", 1, "--", "cat", stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    wait_until(lambda: Path("perf.data").exists() or recorder.poll() is not None)
+    namespace = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    if run(*namespace, "true", status=None).returncode != 0:
+        pytest.skip("needs a PID namespace")
+    recorder = spawn(*namespace, PROF, "record", "-a", "-e", "page-faults", "-c", 1, *NO_LOSS, "--", "cat",
+                     stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    wait_until(Path("perf.data").exists)
     run(counted, "faults", 500)
     said = recorder.communicate()[1]
-    if said.startswith("unshare:"):
-        pytest.skip("needs a PID namespace")
     assert "PID namespace" in said
     (event,) = report("--pid", 0)["events"]
     assert set(totals(event, "comm")) == {"[outside-or-idle]"}
@@ -134,7 +140,7 @@ def test_a_run_that_could_have_no_samples_is_refused(arguments, reason):
 
 
 def test_attaching_names_the_children_that_it_leaves_out(spawn):
-    parent = spawn("sh", "-c", "sleep 5 & echo $!; wait", stdout=subprocess.PIPE)
+    parent = spawn("sh", "-c", "setpriv --pdeathsig KILL sleep 1000 & echo $!; wait", stdout=subprocess.PIPE)
     if not os.path.exists(f"/proc/{parent.pid}/task/{parent.pid}/children"):
         pytest.skip("the kernel does not list a task's children")
     both = f"{int(parent.stdout.readline())},{parent.pid}"

@@ -5,7 +5,7 @@ import pytest
 
 from harness import needs_root, prof
 
-MANY_CHILDREN = ["sh", "-c", "for i in $(seq 100); do /bin/true & done; seq 3000000 | wc -l; wait"]
+MANY_CHILDREN = ["sh", "-c", "for i in $(seq 100); do /bin/true & done; seq 30000000 | wc -l; wait"]
 
 
 @needs_root

@@ -3,6 +3,7 @@ import os
 import resource
 from pathlib import Path
 
+from harness import wait_until
 from test_stat_failures import open_events, start_failing
 
 BUSY_UNTIL_TOLD = ["sh", "-c", "until [ -e go ]; do kill -0 $PPID || exit; done; touch finished"]
@@ -10,7 +11,8 @@ BUSY_UNTIL_TOLD = ["sh", "-c", "until [ -e go ]; do kill -0 $PPID || exit; done;
 
 def check_runs_on(process):
     try:
-        assert open_events(process.pid) == [] and process.poll() is None
+        wait_until(lambda: open_events(process.pid) == [])
+        assert process.poll() is None
     finally:
         Path("go").touch()
     assert process.wait(30) == 1 and Path("finished").exists()

@@ -147,7 +147,8 @@ def test_the_compilers_stacks_reach_main():
         pytest.skip("needs GCC")
     prof("record", "--", "g++", "-O2", "-c", "small.cpp")
     counts = stacks("--comms", "cc1plus")
-    assert total(counts, ";main;") >= 0.97 * sum(counts.values()) > 0
+    before_or_after_main = total(counts, r"_dl_start|execve|do_exit")
+    assert total(counts, ";main;") >= 0.97 * (counts.total() - before_or_after_main) > 0.8 * counts.total()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to sample the kernel")

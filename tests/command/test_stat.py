@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROF, needs_paranoid_2, needs_perf, needs_root, perf, prof, prof_as_user, run, wait_until
+from harness import (PROF, needs_breakpoints, needs_no_pmu, needs_paranoid_2, needs_perf, needs_root, perf, prof,
+                     prof_as_user, run, wait_until)
 
 CPUS = os.sysconf("SC_NPROCESSORS_ONLN")
 
@@ -55,11 +56,10 @@ def test_tracepoints_are_exact_and_zero_is_zero(counted):
     assert [value(row) for row in rows] == [1234, 0]
 
 
+@needs_breakpoints
 def test_breakpoint_hits_are_exact(counted):
     address = re.search(r"(\w+) . watched", run("nm", counted).stdout)[1]
     row, = stat("-e", f"mem:0x{address}:w:u", counted, "writes", 321)
-    if row["counter-value"] == "<not supported>":
-        pytest.skip("needs hardware breakpoints")
     assert value(row) == 321
 
 
@@ -79,10 +79,10 @@ def test_table_agrees_with_rusage(counted):
         number("msec task-clock") / 1000 / number("seconds time elapsed"), abs=0.01)
 
 
+@needs_no_pmu
 def test_a_machine_without_a_pmu_says_so_once():
     table = prof("stat", "-r", 2, "-d", "true").stderr
-    if re.search(r"<not supported> +cycles", table) is None:
-        pytest.skip("this machine has a PMU")
+    assert re.search(r"<not supported> +cycles", table)
     assert table.count("no hardware counters") == 1
     assert table.index("no hardware counters") < table.index("Performance counter stats")
 
@@ -116,16 +116,14 @@ def test_every_format_has_perfs_shape(mode):
 
 @needs_root
 @needs_perf
+@needs_no_pmu  # with one, perf's defaults depend on the CPU's model
 @pytest.mark.parametrize("flags", [[], ["-a"], ["-d"], ["-ddd"], ["-e", "cs", "-dd"]])
 def test_default_events_are_perfs(flags):
     def names(runner):
         runner("stat", "-x;", "-o", "out", *flags, "true")
         return [row[2] for row in csv.reader(Path("out").read_text().splitlines(), delimiter=";") if len(row) > 2]
 
-    ours = names(prof)
-    if "<not supported>" not in Path("out").read_text():
-        pytest.skip("perf's defaults depend on the CPU model where there is a PMU")
-    assert ours == names(perf)
+    assert names(prof) == names(perf)
 
 
 def test_repeats_give_the_mean_and_its_standard_error(counted):

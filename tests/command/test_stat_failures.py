@@ -31,7 +31,8 @@ def test_the_command_runs_to_its_end_unmeasured(spawn, output, cause):
         process = start_failing(spawn, "stat", "-I", 5, "--log-fd", 1, *UNTIL_TOLD,
                                 stdout=full if output == "disk" else closed)
     assert cause in Path("err").read_text().lower()
-    assert open_events(process.pid) == [] and process.poll() is None
+    wait_until(lambda: open_events(process.pid) == [])
+    assert process.poll() is None
     process.stdin.close()
     assert process.wait(30) == 1 and Path("finished").exists()
 

@@ -10,7 +10,7 @@ from subprocess import PIPE
 
 import pytest
 
-from harness import PROF, needs_paranoid_2, needs_root, prof, prof_as_user, run, wait_until
+from harness import PROF, freeze, needs_paranoid_2, needs_root, prof, prof_as_user, run, wait_until
 
 STAT = ["stat", "-x,", "-e", "page-faults"]
 PAGES = 5000
@@ -207,7 +207,7 @@ def test_ctrl_c_reaches_the_command_once(spawn):
                  preexec_fn=default_signals)
     assert stat.stdout.readline() == "ready\n"
     # With prof stopped, the command handles the terminal's signal before a second one could merge with it.
-    stat.send_signal(signal.SIGSTOP)
+    freeze(stat)
     os.write(controller, b"\x03")
     assert stat.stdout.readline() == "got 2\n"
     stat.send_signal(signal.SIGCONT)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROF, cpu_seconds, needs_root, prof, run, wait_until
+from harness import PROF, cpu_seconds, freeze, needs_root, prof, run, wait_until
 
 TOP = ["top", "-e", "cpu-clock", "-d", "0.5", "-n"]
 
@@ -156,7 +156,7 @@ def test_the_browser_follows_the_workload(build, spawn):
     first = spawn(named_copy(build("split.c"), "first"), 60)
     second = spawn(named_copy(build("split.c"), "second"), 60)
     wait_until(lambda: cpu_seconds(second.pid) > 0.01)
-    second.send_signal(signal.SIGSTOP)
+    freeze(second)
 
     def tmux(*arguments, **options):
         return run("tmux", "-f", os.devnull, "-L", "top", *arguments, **options,

@@ -1,5 +1,6 @@
 """The flight recorder's triggers, on harmless sources. Memory pressure is tested in a guest, under tests/vm."""
 import ctypes
+import errno
 import os
 import re
 import sys
@@ -72,8 +73,8 @@ def event_counts(process):
     counts = []
     with open(os.pidfd_open(process.pid)) as pidfd:
         for number in descriptors(process, "[perf_event]"):
-            copy = ctypes.CDLL(None).syscall(pidfd_getfd, pidfd.fileno(), number, 0)
-            if copy < 0:
+            copy = ctypes.CDLL(None, use_errno=True).syscall(pidfd_getfd, pidfd.fileno(), number, 0)
+            if copy < 0 and ctypes.get_errno() in (errno.ENOSYS, errno.EPERM):
                 pytest.skip("needs pidfd_getfd")
             counts.append(int.from_bytes(os.read(copy, 256)[:8], sys.byteorder))
             os.close(copy)

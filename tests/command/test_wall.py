@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness import (PROF, needs_paranoid_2, needs_perf, needs_root, perf, prof, prof_as_user, report, run,
+from harness import (PROF, freeze, needs_paranoid_2, needs_perf, needs_root, perf, prof, prof_as_user, report, run,
                      wait_until)
 
 MS = 1_000_000
@@ -77,6 +77,10 @@ def start_recording(spawn, *arguments):
     return recorder
 
 
+def turns_on_a_cpu(process):
+    return sum(int(path.read_text().split()[2]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat"))
+
+
 def stop(recorder):
     recorder.send_signal(signal.SIGINT)
     return recorder.communicate(timeout=60)[1]
@@ -103,7 +107,9 @@ def test_one_long_wait_outweighs_a_hundred_short_ones_and_is_under_its_caller(mi
     rows = {row["sym"]: row for row in event["rows"]}
     assert rows["tiny_sleeps"]["children_samples"] >= 90 > 10 > rows["take_lock"]["children_samples"]
     assert rows["take_lock"]["children_period"] == approx(timed["victim.lock"], rel=0.02)
-    assert rows["tiny_sleeps"]["children_period"] == approx(timed["victim.sleep"], abs=10 * MS)
+    # The thread's few samples stand for all of its time on a CPU, wherever that was spent.
+    slack_ns = 10 * MS + timed["victim.running"]
+    assert rows["tiny_sleeps"]["children_period"] == approx(timed["victim.sleep"], abs=slack_ns)
     heaviest = folded("-i", path, "-c", "victim", "--state", "lock").most_common(1)[0][0]
     assert re.search(r";live;victim;take_lock;.*futex.*;\[lock\]$", heaviest)
 
@@ -111,10 +117,10 @@ def test_one_long_wait_outweighs_a_hundred_short_ones_and_is_under_its_caller(mi
 @needs_root
 def test_synchronous_writes_wait_for_the_disk(mix):
     path, timed = mix
+    if run("stat", "-f", "-c", "%T", path).stdout.strip() in ("tmpfs", "ramfs"):
+        pytest.skip("needs a temporary directory on a disk")
     writer = threads_in("-i", path)["writer"]
     waited = writer["life"] - writer["running"] - writer["runnable"]
-    if waited < MS / 10:
-        pytest.skip("the temporary directory is not on a disk")
     assert 0.5 * waited < writer["disk"] <= timed["writer.disk"]
 
 
@@ -132,10 +138,10 @@ def test_two_busy_threads_on_one_cpu_each_wait_for_the_other(build):
 @needs_root
 @pytest.mark.unsanitized
 def test_the_wait_for_a_cpu_after_a_wake_up_is_what_the_scheduler_counts(build):
+    if not Path("/proc/self/schedstat").exists():
+        pytest.skip("needs the scheduler's statistics")
     work = ["--", build("waits.c", NO_FRAME_POINTERS), "woken", 300]
     timed = own_times(prof("record", "--wall", *work))
-    if not timed.get("napper.runnable"):
-        pytest.skip("the kernel keeps no scheduler statistics")
     napper = threads_in()["napper"]
     # The thread may be preempted once it has read its figure.
     assert 0.9 * timed["napper.runnable"] < napper["runnable"] < napper["life"] - 19 * MS
@@ -230,10 +236,12 @@ def test_threads_that_never_switch_count_from_start_to_end(park, request, target
 def test_a_wait_from_before_the_start_ends_and_another_outlasts_the_recording(park, spawn):
     process = park()
     recorder = start_recording(spawn, "-p", process.pid)
+    woken = time.monotonic_ns()
     process.stdin.write(b"x")
     process.stdin.flush()
-    woken = time.monotonic_ns()
-    time.sleep(0.2)
+    tasks = list(Path(f"/proc/{process.pid}/task").iterdir())
+    wait_until(lambda: sum("nanosleep" in (task / "wchan").read_text() for task in tasks) == 2)
+    time.sleep(0.1)
     stop(recorder)
     threads = threads_in()
     waker = threads["waker"]
@@ -256,7 +264,11 @@ def test_each_cgroup_has_its_own_threads_and_one_that_left_is_not_taken_to_wait(
 
 @needs_root
 def test_a_delay_finds_the_children_that_are_waiting_by_then():
-    prof("record", "--wall", "-D", 200, "--duration", "0.1", "--", "sh", "-c", "sleep 0.6; true")
+    # prof cannot start before the child is asleep, and the child outlasts the recording.
+    script = """kill -STOP $PPID; sleep 1000 & trap "kill $!" TERM
+                until read -r stat </proc/$!/stat; case $stat in *'(sleep) S'*) ;; *) false ;; esac; do :; done
+                kill -CONT $PPID; wait"""
+    prof("record", "--wall", "-D", 500, "--duration", "0.1", "--", "sh", "-c", script)
     threads = threads_in()
     assert threads["sleep"]["life"] == threads["sh"]["life"]
     assert threads["sleep"]["sleep"] > 0.5 * threads["sleep"]["life"]
@@ -273,8 +285,10 @@ def test_lost_records_become_unknown_time_and_not_a_long_wait(build, spawn):
     process = spawn(build("waits.c", NO_FRAME_POINTERS), "pingpong", 10 ** 12)
     wait_until(lambda: len(os.listdir(f"/proc/{process.pid}/task")) == 3)
     recorder = start_recording(spawn, "-p", process.pid, "-m", 8, "--call-graph", "fp")
-    recorder.send_signal(signal.SIGSTOP)
-    time.sleep(0.4)
+    freeze(recorder)
+    enough_to_fill_the_ring = turns_on_a_cpu(process) + 2000
+    wait_until(lambda: turns_on_a_cpu(process) > enough_to_fill_the_ring)
+    time.sleep(0.3)
     recorder.send_signal(signal.SIGINT)
     recorder.send_signal(signal.SIGCONT)
     assert "lost" in recorder.communicate(timeout=60)[1]

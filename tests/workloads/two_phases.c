@@ -1,30 +1,36 @@
-// Spins on a shallow stack of frame pointers, then on a deep one that has none.
-// Usage: two_phases SHALLOW_SECONDS DEEP_SECONDS
-#include <stdlib.h>
+// Spins on a shallow stack of frame pointers until SIGUSR1 comes, then on a deep one that has none until it comes
+// again. Prints its pid at the start, and at the end the milliseconds of CPU time that it took.
+#include <signal.h>
+#include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 static volatile unsigned long sink;
+static volatile sig_atomic_t signals;
 
-__attribute__((noipa)) static void spin(double until_seconds) {
-  while ((double)clock() / CLOCKS_PER_SEC < until_seconds) {
-    for (int i = 0; i < 1000000; i++) sink++;
-  }
+static void count_signal(int number) { signals += number == SIGUSR1; }
+
+__attribute__((noipa)) static void spin(int until_signals) {
+  while (signals < until_signals) sink++;
 }
 
-__attribute__((noipa, optimize("omit-frame-pointer"))) static void descend(int depth, double until_seconds) {
+__attribute__((noipa, optimize("omit-frame-pointer"))) static void descend(int depth) {
   volatile char room[1000];
   room[depth] = 1;
   if (depth == 0) {
-    spin(until_seconds);
+    spin(2);
   } else {
-    descend(depth - 1, until_seconds);
+    descend(depth - 1);
   }
   sink += (unsigned long)room[depth];
 }
 
-int main(int argc, char** argv) {
-  if (argc != 3) return 2;
-  spin(atof(argv[1]));
-  descend(10, atof(argv[1]) + atof(argv[2]));
+int main(void) {
+  signal(SIGUSR1, count_signal);
+  printf("%d\n", getpid());
+  fflush(stdout);
+  spin(1);
+  descend(10);
+  printf("%ld\n", clock() / (CLOCKS_PER_SEC / 1000));
   return 0;
 }

@@ -31,11 +31,17 @@ static long long now(clockid_t clock) {
   return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-#define TIMED(what, call)                                    \
-  do {                                                       \
-    const long long start = now(CLOCK_MONOTONIC);            \
-    call;                                                    \
-    printf("%s %lld\n", what, now(CLOCK_MONOTONIC) - start); \
+// Not with printf, whose lock would be a wait that nobody has timed.
+static void tell(const char* name, const char* what, long long ns) {
+  char line[80];
+  if (write(1, line, snprintf(line, sizeof line, "%s%s %lld\n", name, what, ns)) < 0) exit(1);
+}
+
+#define TIMED(what, call)                         \
+  do {                                            \
+    const long long start = now(CLOCK_MONOTONIC); \
+    call;                                         \
+    tell(what, "", now(CLOCK_MONOTONIC) - start); \
   } while (0)
 
 KEPT void spin(clockid_t clock, long ms) {
@@ -98,7 +104,7 @@ static void napper(void) {
   for (int turn = 0; turn < 40; ++turn) doze(500);
   long long waited_ns = 0;
   FILE* file = fopen("/proc/thread-self/schedstat", "r");
-  if (file && fscanf(file, "%*s %lld", &waited_ns) == 1) printf("napper.runnable %lld\n", waited_ns);
+  if (file && fscanf(file, "%*s %lld", &waited_ns) == 1) tell("napper", ".runnable", waited_ns);
   if (file) fclose(file);
 }
 static void sleeper(void) { doze(1000000000); }
@@ -125,8 +131,8 @@ static void* live(void* argument) {
   const struct thread* self = argument;
   pthread_setname_np(pthread_self(), self->name);
   self->run();
-  printf("%s.running %lld\n", self->name, now(CLOCK_THREAD_CPUTIME_ID));
-  printf("%s.life %lld\n", self->name, now(CLOCK_MONOTONIC) - self->born);
+  tell(self->name, ".running", now(CLOCK_THREAD_CPUTIME_ID));
+  tell(self->name, ".life", now(CLOCK_MONOTONIC) - self->born);
   return NULL;
 }
 
