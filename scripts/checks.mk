@@ -1,28 +1,25 @@
 # Tests, benchmarks, fuzzers and linters. The Makefile includes this.
 
-.PHONY: bench bench-flight bench-top cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests sanitize test \
-  test-vm test-vm-arm64 tidy
+.PHONY: bench bench-flight bench-top cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests sanitize \
+  sanitize-threads test test-vm test-vm-arm64 tidy
 
 PACKAGED ?= $(if $(shell command -v dpkg-deb),static deb)
 test:
 	@scripts/dependencies install build man test $(filter deb,$(PACKAGED))
 	@scripts/fetch-promtool build/promtool
 	@$(MAKE) $(BUILD)/prof $(BUILD)/unit-tests $(PACKAGED)
-	@scripts/fetch-speedscope-schema
 	@$(MAKE) run-unit-tests
 	@$(MAKE) run-command-tests
 
 run-unit-tests: $(BUILD)/unit-tests
-	$(BUILD)/unit-tests --gtest_brief=1
+	$(BUILD)/unit-tests --gtest_brief=1 --gtest_output=xml:$(BUILD)/unit-tests.xml
 
-# They sample a live machine. One that fails is shown, and must then pass when it is run again alone.
-COMMAND_TESTS = PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rs -o cache_dir=$(abspath $(BUILD))/pytest \
-  tests/command $(PYTEST_FLAGS)
+PYTEST = PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rfEs -p no:cacheprovider
+COMMAND_TESTS ?= tests/command
 run-command-tests: $(BUILD)/prof
-	$(COMMAND_TESTS) --cache-clear -n 2 --dist loadfile || \
-	  { [ $$? = 1 ] && echo 'Running the failed tests again, alone' && $(COMMAND_TESTS) --last-failed; }
+	$(PYTEST) -n 2 --dist loadfile --junitxml=$(BUILD)/command-tests.xml $(COMMAND_TESTS) $(PYTEST_FLAGS)
 
-GUEST_TESTS = PROF=$(abspath $(BUILD)/prof) PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTHON) -B -m pytest -q -rs -p no:cacheprovider
+GUEST_TESTS = PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTEST) --junitxml=$(BUILD)/guest-tests.xml
 test-vm:
 	@scripts/dependencies install build vm
 	@$(MAKE) $(BUILD)/prof
@@ -52,6 +49,13 @@ sanitize:
 	@scripts/dependencies install sanitize
 	@$(MAKE) test BUILD=$(BUILD)/sanitize CXX=clang++ CXXFLAGS='$(SANITIZED)' HOT_FLAGS=-O1 PACKAGED= \
 	  PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
+
+# The tests that keep prof's threads busiest: lanes, the target filter, the tracker, the flight recorder and top.
+THREADED_TESTS := by_cpu copy_size flight mounts pt_record record top
+sanitize-threads:
+	@scripts/dependencies install build test sanitize
+	@$(MAKE) run-command-tests BUILD=$(BUILD)/threads CXX=clang++ CXXFLAGS='-O0 -fsanitize=thread' HOT_FLAGS=-O1 \
+	  COMMAND_TESTS='$(THREADED_TESTS:%=tests/command/test_%.py)' PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
 
 # Most of the time of most recordings in the tests.
 $(call objects,$(wildcard lib/elf/*.cpp lib/dwarf/*.cpp lib/symbols/*.cpp lib/unwind/*.cpp)): private FILE_FLAGS += $(HOT_FLAGS)
