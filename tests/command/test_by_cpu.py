@@ -162,7 +162,8 @@ def test_a_cgroup_is_found_from_inside_a_cgroup_namespace(busy, cgroups):
 
 
 def test_children_whose_forks_were_lost_are_found(busy, spawn):
-    script = f"read go; {busy} starts 20000 0; {busy} idle 0 & read go; {busy} spin 0; read go; kill $!"
+    script = (f"read go; {busy} starts 20000 0; setpriv --pdeathsig KILL {busy} idle 0 & "
+              f"read go; {busy} spin 0; read go; kill $!")
     # On one CPU, so that all its records meet one full ring.
     target = spawn("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script, stdin=subprocess.PIPE,
                    stdout=subprocess.PIPE, bufsize=0)
