@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/sink.h"
-#include "load/load_profile.h"
 #include "profile/filter.h"
+#include "samples/load_options.h"
 
 namespace prof {
 
@@ -18,6 +18,7 @@ class FunctionTimeline {
   // It stops early, without an error, once `out` has failed.
   Status write(Sink& out);
 
+  // A report's warnings, and filters that matched nothing.
   const std::vector<Notice>& notices() const;
   const std::vector<Notice>& damage() const;
 

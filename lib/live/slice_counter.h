@@ -6,13 +6,14 @@
 #include "capture/sampling_plan.h"
 #include "capture/tracker.h"
 #include "profile/profile.h"
+#include "samples/load_options.h"
 
 namespace prof {
 
 // What one lane had in one slice of time. It refers to nothing outside itself.
 struct LaneSlice {
   u64 index = 0;
-  Profile counts;  // without events, and its locations have no frames
+  Profile counts;  // its events are blank, and its locations have no frames
 };
 
 // Where slices begin, on the monotonic clock. The first may be shorter than the rest.
@@ -52,7 +53,7 @@ class SliceCounter {
   const EventTable events_{metadata_.events};
   const Tracker& tracker_;
   const u64 most_waiting_;
-  const bool keep_cpu_;
+  const LoadOptions options_;
   std::atomic<u64> first_whole_ = 0;
   std::vector<std::unique_ptr<LaneState>> lanes_;
 };

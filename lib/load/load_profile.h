@@ -9,7 +9,7 @@ namespace prof {
 Result<Profile> load_profile(const Recording& recording, const LoadOptions& options);
 
 class ReadingContext;
-// For a caller that goes on to read the samples itself. The context's symbol options are the ones that count.
+// The context's symbol options are the ones that count.
 Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options);
 
 }  // namespace prof

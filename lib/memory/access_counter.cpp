@@ -2,48 +2,41 @@
 
 namespace prof {
 
-AccessCounter::AccessCounter(const ReadingContext& context, const LoadOptions& options,
-                             std::span<const std::optional<MemoryEvent>> events, ProfileTables& tables)
-    : images_(context.model().images()), options_(options), events_(events), tables_(tables), reader_(context) {}
+void AccessCounter::weigh(Record /*record*/) {
+  const std::optional<MemoryEvent>& event = events_[reader_.event()];
+  if (!event) return;
+  if (event->registers.kind == IbsKind::None) {
+    count(*event, access_of(reader_.attr(), sample_));
+  } else if (const std::optional<IbsSample> registers = IbsSample::parse(event->registers, sample_.raw)) {
+    count(*event, access_of(*registers));
+  } else {
+    ++malformed_;
+  }
+}
 
-void AccessCounter::add(const Batch& batch) {
-  const Sample& sample = reader_.sample();
-  for (const Record record : Records(batch.records)) {
-    if (record.type() != PERF_RECORD_SAMPLE) continue;
-    if (!reader_.read(record, batch.position_of(record))) {
-      ++malformed;
-      continue;
-    }
-    const std::optional<MemoryEvent>& event = events_[reader_.event()];
-    if (!event || !is_within(options_, sample)) continue;
-    if (event->registers.kind == IbsKind::None) {
-      count(*event, access_of(reader_.attr(), sample));
-    } else if (const std::optional<IbsSample> registers = IbsSample::parse(event->registers, sample.raw)) {
-      count(*event, access_of(*registers));
-    } else {
-      ++malformed;
-    }
+void AccessCounter::move_entries_to(std::span<Profile::Entry> entries) {
+  auto entry = entries.begin();
+  for (const auto& [site, total] : sites) {
+    const auto [event, thread, stack] = site;
+    *entry++ = {.event = event,
+                .thread = thread,
+                .stack = stack,
+                .weight = total.weight,
+                .squared_periods = total.squared_costs};
   }
 }
 
 void AccessCounter::count(const MemoryEvent& event, const MemoryAccess& access) {
-  const Sample& sample = reader_.sample();
-  SampleReader::Task& task = reader_.task();
-  if (!task.label) task.label = tables_.thread(task.pid, task.tid, task.state);
-  const StackId stack = stacks_.get({sample.ip, space_of_mode(sample.cpu_mode())}, task.state, [&](Place place) {
-    const LocationId location = tables_.location(place);
-    return tables_.stack({&location, 1}, StackEnd::Unchecked);
-  });
-  const AccessSite site{event.event, *task.label, stack};
+  const AccessSite site{event.event, reader_.thread(), reader_.stack()};
   SiteTotal& total = sites[site];
   const bool is_timed = access.load || access.fetch;
   const u64 cost_per_event = is_timed ? (event.has_latency ? access.latency_cycles : 1) : u64{access.mispredicted};
-  const u64 cost = std::max<u64>(sample.period, 1) * cost_per_event;
+  const u64 cost = std::max<u64>(sample_.period, 1) * cost_per_event;
   total.weight += {1, cost};
   total.squared_costs += static_cast<double>(cost) * static_cast<double>(cost);
   total.without_code_address += reader_.lacks_address();
 
-  const auto period = static_cast<double>(std::max<u64>(sample.period, 1));
+  const auto period = static_cast<double>(std::max<u64>(sample_.period, 1));
   const AccessCounts timed{.samples = 1,
                            .latency_cycles = access.latency_cycles,
                            .misses = access.fetch_missed_cache,
@@ -54,7 +47,7 @@ void AccessCounter::count(const MemoryEvent& event, const MemoryAccess& access) 
     return accesses[Key{site, kind, MemoryLevel::Unknown, DataKey()}];
   };
   if (access.load) {
-    const DataKey data = access.address ? locate_data(*access.address, task) : DataKey();
+    const DataKey data = access.address ? locate_data(*access.address, reader_.task()) : DataKey();
     accesses[Key{site, AccessKind::Load, access.level, data}] += timed;
   }
   if (access.store)

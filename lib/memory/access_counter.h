@@ -1,10 +1,8 @@
-// One reading thread's share of the samples, summed by everything that a MemoryProfile tells apart.
+// Weighs each sample by the cost of its access, and sums them by everything that a MemoryProfile tells apart.
 #pragma once
 
 #include "memory/memory_profile.h"
-#include "process/frame_cache.h"
-#include "profile/profile_tables.h"
-#include "samples/sample_reader.h"
+#include "samples/sample_visitor.h"
 
 namespace prof {
 
@@ -26,7 +24,7 @@ struct DataKey {
   }
 };
 
-class AccessCounter {
+class AccessCounter : public SampleVisitor {
  public:
   // Only a load has a level and data, whose address is 0 when unknown.
   using Key = std::tuple<AccessSite, AccessKind, MemoryLevel, DataKey>;
@@ -37,25 +35,22 @@ class AccessCounter {
   };
 
   // `events` are by the recording's index; those that are empty are passed over.
-  AccessCounter(const ReadingContext& context, const LoadOptions& options,
-                std::span<const std::optional<MemoryEvent>> events, ProfileTables& tables);
+  AccessCounter(const Pass& pass, std::span<const std::optional<MemoryEvent>> events)
+      : SampleVisitor(pass), events_(events) {}
 
-  void add(const Batch& batch);
+  size_t finish() override { return sites.size(); }
+  void move_entries_to(std::span<Profile::Entry> entries) override;
 
   absl::flat_hash_map<AccessSite, SiteTotal> sites;
   absl::flat_hash_map<Key, AccessCounts> accesses;
-  u64 malformed = 0;
 
  private:
+  void weigh(Record record) override;
   void count(const MemoryEvent& event, const MemoryAccess& access);
   DataKey locate_data(u64 address, const SampleReader::Task& task) const;
 
-  const ImageTable& images_;
-  const LoadOptions& options_;
+  const ImageTable& images_ = pass_.source.model.images();
   std::span<const std::optional<MemoryEvent>> events_;
-  ProfileTables& tables_;
-  SampleReader reader_;
-  FrameCache<StackId> stacks_;
 };
 
 }  // namespace prof

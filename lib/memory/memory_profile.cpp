@@ -2,12 +2,8 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include <deque>
-
-#include "base/parallel.h"
-#include "base/units.h"
 #include "memory/access_counter.h"
-#include "profile/name_locations.h"
+#include "samples/scan.h"
 
 namespace prof {
 namespace {
@@ -31,45 +27,6 @@ MemoryEvents find_memory_events(const Recording& recording) {
     }
   }
   return events;
-}
-
-// The Profile's locations have no frames yet.
-Result<std::deque<AccessCounter>> count_accesses(const ReadingContext& context, const LoadOptions& options,
-                                                 const MemoryEvents& events, Profile& profile) {
-  const Recording& recording = context.recording();
-  profile = {.lost = recording.survey().lost,
-             .kernel_hidden = recording.metadata().kernel_hidden,
-             .notices = recording.metadata().notices,
-             .damage = recording.survey().damage};
-  for (const RecordedEvent& event : recording.events().all())
-    profile.events.push_back({event.name, event.cgroup, event.attr});
-  ProfileTables tables(profile);
-  std::deque<AccessCounter> counters;
-  const size_t readers =
-      SampleReader::needs_order(recording.events()) ? 1 : std::min(usable_cpus(), kMostAccessCounters);
-  while (counters.size() < readers) counters.emplace_back(context, options, events, tables);
-  PROF_TRY(recording.read_batches(readers, [&](size_t worker, const Batch& batch) {
-    counters[worker].add(batch);
-    return true;
-  }));
-  u64 malformed = 0;
-  for (const AccessCounter& counter : counters) {
-    malformed += counter.malformed;
-    for (const auto& [site, total] : counter.sites) {
-      const auto [event, thread, stack] = site;
-      profile.entries.push_back({.event = event,
-                                 .thread = thread,
-                                 .stack = stack,
-                                 .weight = total.weight,
-                                 .squared_periods = total.squared_costs});
-      profile.events[event].total += total.weight;
-    }
-  }
-  if (malformed != 0) {
-    profile.damage.push_back(
-        {fmt::format("{}: {} had to be skipped", recording.path(), count_of(malformed, "malformed sample"))});
-  }
-  return counters;
 }
 
 std::string name_of_mapping(const Image& image) {
@@ -196,22 +153,19 @@ AccessCounts& AccessCounts::operator+=(const AccessCounts& other) {
   return *this;
 }
 
-Result<MemoryProfile> load_memory_profile(const Recording& recording, const LoadOptions& options,
-                                          const Filter& filter) {
+Result<MemoryProfile> load_memory_profile(const Recording& recording, LoadOptions options, const Filter& filter) {
   MemoryEvents events = find_memory_events(recording);
   if (std::none_of(events.begin(), events.end(), [](const auto& event) { return event.has_value(); })) {
     return fail(fmt::format("{} has no event that describes memory accesses", recording.path()),
                 "on AMD, record with -e ibs_op//; on Intel, with -e cpu/mem-loads,ldlat=30/P -d -W");
   }
-  PROF_TRY(check_fields(recording, options));
+  options.keep_callers = false;
   ReadingContext context(recording, options.symbols);
-  MemoryProfile memory;
+  Scan scan(context, std::move(options));
+  std::deque<AccessCounter> counters;
+  PROF_TRY(scan.run([&] { return scan.read(counters, kMostAccessCounters, events); }));
+  MemoryProfile memory{std::move(scan.profile)};
   Profile& profile = memory.profile;
-  std::deque<AccessCounter> counters = PROF_TRY(count_accesses(context, options, events, profile));
-  if (context.find_jit_names(profile.locations)) counters = PROF_TRY(count_accesses(context, options, events, profile));
-  for (Notice& notice : context.notices()) profile.notices.push_back(std::move(notice));
-  name_locations(profile, context.model().images(),
-                 [&](const Image& image, std::span<const u64> offsets) { return context.name(image, offsets); });
   memory.filtered = apply_filter(profile, filter);
 
   absl::flat_hash_set<AccessSite> chosen;

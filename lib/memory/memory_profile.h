@@ -2,9 +2,9 @@
 #pragma once
 
 #include "ibs/memory_access.h"
-#include "load/load_profile.h"
 #include "memory/data_symbols.h"
 #include "profile/filter.h"
+#include "samples/load_options.h"
 
 namespace prof {
 
@@ -62,7 +62,7 @@ struct MemoryProfile {
 };
 
 // An error when no event of the recording describes memory accesses.
-Result<MemoryProfile> load_memory_profile(const Recording& recording, const LoadOptions& options, const Filter& filter);
+Result<MemoryProfile> load_memory_profile(const Recording& recording, LoadOptions options, const Filter& filter);
 
 // The function that was not inlined.
 inline FunctionId function_at(const Profile& profile, LocationId location) {

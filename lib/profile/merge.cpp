@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "profile/digest_table.h"
+#include "profile/profile_tables.h"
 
 namespace prof {
 namespace {
@@ -54,10 +54,7 @@ u32 remembered(u32& id, Make make) {
 
 class ProfileMerger::Tables {
  public:
-  Tables() {
-    merged_.hosts.clear();
-    index_once(cgroups_, "", merged_.cgroups, std::string());
-  }
+  Tables() { merged_.hosts.clear(); }
 
   std::vector<u32> add(const Profile& profile, const std::string& file) {
     const std::string& host = profile.hosts[0].empty() ? file : profile.hosts[0];
@@ -66,7 +63,8 @@ class ProfileMerger::Tables {
     for (Profile::Entry entry : profile.entries) {
       entry.event = events[entry.event];
       entry.thread = thread(part, entry.thread);
-      entry.cgroup = cgroup(part, entry.cgroup);
+      entry.cgroup =
+          remembered(part.cgroups[entry.cgroup], [&] { return shared_.cgroup(profile.cgroups[entry.cgroup]); });
       entry.stack = remembered(part.stacks[entry.stack], [&] { return add_stack(part, entry.stack); });
       entry.slice = 0;
       add_entry(entry);
@@ -78,6 +76,7 @@ class ProfileMerger::Tables {
   }
 
   Profile finish() {
+    sum_event_totals(merged_);
     label_ambiguous_addresses();
     return std::move(merged_);
   }
@@ -100,11 +99,9 @@ class ProfileMerger::Tables {
   std::vector<u32> add_events(const Profile& profile) {
     std::vector<u32> ids;
     std::map<EventKind, u32> repeats;
-    for (Profile::Event event : profile.events) {
-      const Weight total = std::exchange(event.total, {});
+    for (const Profile::Event& event : profile.events) {
       const EventKind kind{event.name, event.cgroup, event.traced, event.exact, event.wall};
       ids.push_back(index_once(events_, {kind, repeats[kind]++}, merged_.events, event));
-      merged_.events[ids.back()].total += total;
     }
     return ids;
   }
@@ -132,20 +129,16 @@ class ProfileMerger::Tables {
     return remembered(part.threads[id], [&] {
       Profile::Thread thread = part.profile.threads[id];
       thread.host = part.host;
-      return index_once(threads_, {thread.host, thread.pid, thread.tid, thread.born, thread.comm}, merged_.threads,
-                        thread);
+      return shared_.thread(std::move(thread));
     });
-  }
-
-  u32 cgroup(Part& part, u32 id) {
-    const std::string& path = part.profile.cgroups[id];
-    return remembered(part.cgroups[id], [&] { return index_once(cgroups_, path, merged_.cgroups, path); });
   }
 
   ImageId image(Part& part, ImageId id) {
     return remembered(part.images[id], [&] {
       const Profile::Binary& binary = part.profile.images[id];
-      CodeOrigin origin = origin_of(binary.image, part.file);
+      // An image that has yet to be named must stay the very file that ran.
+      const bool named = !part.profile.frames.empty();
+      CodeOrigin origin = named ? origin_of(binary.image, part.file) : CodeOrigin{identity_of(binary.image)};
       const ImageId merged =
           index_once(images_, {origin.id, binary.image.path, binary.name, binary.problem}, merged_.images, binary);
       if (merged == origins_.size()) origins_.push_back(std::move(origin));
@@ -166,7 +159,7 @@ class ProfileMerger::Tables {
     Profile::Location location = part.profile.locations[id];
     location.image = image(part, location.image);
     location.first_frame = static_cast<u32>(merged_.frames.size());
-    std::vector<u32> key{location.image, static_cast<u32>(location.offset), static_cast<u32>(location.offset >> 32)};
+    key_ = {location.image, static_cast<u32>(location.offset), static_cast<u32>(location.offset >> 32)};
     for (Profile::Frame frame : part.profile.frames_of(id)) {
       frame.function = function(part, frame.function);
       if (frame.line == 0) {
@@ -176,9 +169,9 @@ class ProfileMerger::Tables {
         frame.file = index_once(source_files_, path, merged_.source_files, path);
       }
       merged_.frames.push_back(frame);
-      key.insert(key.end(), {frame.function, frame.file, frame.line});
+      key_.insert(key_.end(), {frame.function, frame.file, frame.line});
     }
-    const auto [merged, added] = locations_.emplace(digest_of_ids(key));
+    const auto [merged, added] = locations_.emplace(digest_of_ids(key_));
     if (added) {
       merged = static_cast<LocationId>(merged_.locations.size());
       merged_.locations.push_back(location);
@@ -189,21 +182,10 @@ class ProfileMerger::Tables {
   }
 
   StackId add_stack(Part& part, StackId id) {
-    Profile::Stack stack = part.profile.stacks[id];
-    std::vector<LocationId>& all = merged_.stack_locations;
-    stack.first = all.size();
+    stack_.clear();
     for (const LocationId at : part.profile.locations_of(id))
-      all.push_back(remembered(part.locations[at], [&] { return add_location(part, at); }));
-    Hash128 key = digest_of_ids(std::span(all).subspan(stack.first));
-    key.high += static_cast<u64>(stack.end);
-    const auto [merged, added] = stacks_.emplace(key);
-    if (added) {
-      merged = static_cast<StackId>(merged_.stacks.size());
-      merged_.stacks.push_back(stack);
-    } else {
-      all.resize(stack.first);
-    }
-    return merged;
+      stack_.push_back(remembered(part.locations[at], [&] { return add_location(part, at); }));
+    return shared_.stack(stack_, part.profile.stacks[id].end);
   }
 
   // Views merge functions by their names, so that is where the difference must be.
@@ -234,17 +216,17 @@ class ProfileMerger::Tables {
   using EventKind = std::tuple<std::string, std::string, bool, bool, bool>;
 
   Profile merged_;
+  ProfileTables shared_{merged_};
   std::vector<CodeOrigin> origins_;  // by image
   std::map<std::pair<EventKind, u32>, u32> events_;
   absl::flat_hash_map<std::string, u32> hosts_;
-  absl::flat_hash_map<std::string, u32> cgroups_;
   absl::flat_hash_map<std::string, u32> source_files_;
   std::map<std::tuple<std::string, std::string, std::string, NameProblem>, u32> images_;
   absl::flat_hash_map<std::tuple<ImageId, u64, std::string>, u32> functions_;
-  absl::flat_hash_map<std::tuple<u32, u32, u32, u64, std::string>, u32> threads_;
   DigestTable<LocationId> locations_;
-  DigestTable<StackId> stacks_;
   DigestTable<size_t> entries_;
+  std::vector<u32> key_;
+  std::vector<LocationId> stack_;
 };
 
 ProfileMerger::ProfileMerger() : tables_(std::make_unique<Tables>()) {}

@@ -1,4 +1,5 @@
-// Adds up the Profiles of several recordings, one at a time, keeping once whatever they have in common.
+// Adds up Profiles, one at a time, keeping once whatever they have in common: those of several recordings, or the
+// slices of top's window, whose locations have no frames yet.
 #pragma once
 
 #include <memory>

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/parallel.h"
+#include "profile/stack_roots.h"
 
 namespace prof {
 namespace {
@@ -40,11 +41,6 @@ void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames
 
 }  // namespace
 
-void name_locations(Profile& profile, const ImageTable& images, const ImageNamer& namer) {
-  name_locations(
-      profile, [&](ImageId id) -> const Image& { return images[id]; }, namer);
-}
-
 void name_locations(Profile& profile, const std::function<const Image&(ImageId)>& image_with, const ImageNamer& namer) {
   const auto& locations = profile.locations;
   std::vector<LocationId> order(locations.size());
@@ -68,6 +64,7 @@ void name_locations(Profile& profile, const std::function<const Image&(ImageId)>
   for (size_t index = 0; index < runs.size(); ++index) {
     add_image(profile, image_of(runs[index]), runs[index], std::move(names[index]));
   }
+  judge_walked_stacks(profile);
 }
 
 }  // namespace prof

@@ -16,16 +16,6 @@ void StackBatch::add(std::span<const LocationId> locations, StackEnd end) {
   locations_.insert(locations_.end(), locations.begin(), locations.end());
 }
 
-ProfileTables::ProfileTables(Profile& profile) : profile_(profile) {
-  for (LocationId id = 0; id < profile.locations.size(); ++id) {
-    locations_.emplace(key_of_place({profile.locations[id].image, profile.locations[id].offset})).first = id;
-  }
-  for (const Profile::Thread& known : profile.threads)
-    threads_.try_emplace({known.pid, known.tid, known.born, known.comm}, threads_.size());
-  for (const std::string& known : profile.cgroups) cgroups_.try_emplace(known, cgroups_.size());
-  cgroup({});
-}
-
 LocationId ProfileTables::location(Place place) {
   const std::lock_guard lock(mutex_);
   const auto [id, added] = locations_.emplace(key_of_place(place));
@@ -65,15 +55,10 @@ StackId ProfileTables::intern(Hash128 key, std::span<const LocationId> locations
   return id;
 }
 
-u32 ProfileTables::thread(u32 pid, u32 tid, const TaskState& task) {
-  return thread(
-      {.pid = pid, .tid = tid, .comm = comm_of(task, tid), .born = task.born, .process_born = task.user->born});
-}
-
 u32 ProfileTables::thread(Profile::Thread thread) {
   const std::lock_guard lock(mutex_);
   const auto [entry, added] =
-      threads_.try_emplace({thread.pid, thread.tid, thread.born, thread.comm}, profile_.threads.size());
+      threads_.try_emplace({thread.host, thread.pid, thread.tid, thread.born, thread.comm}, profile_.threads.size());
   if (added) profile_.threads.push_back(std::move(thread));
   return entry->second;
 }
@@ -83,6 +68,11 @@ u32 ProfileTables::cgroup(std::string_view path) {
   const auto [entry, added] = cgroups_.try_emplace(std::string(path), profile_.cgroups.size());
   if (added) profile_.cgroups.emplace_back(path);
   return entry->second;
+}
+
+void sum_event_totals(Profile& profile) {
+  for (Profile::Event& event : profile.events) event.total = {};
+  for (const Profile::Entry& entry : profile.entries) profile.events[entry.event].total += entry.weight;
 }
 
 }  // namespace prof

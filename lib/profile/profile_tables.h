@@ -35,15 +35,19 @@ class StackBatch {
 
 class ProfileTables {
  public:
-  // Locations get their image and offset here, and their frames once all are known.
-  explicit ProfileTables(Profile& profile);
+  // `profile` starts without locations, stacks, threads and cgroups. Locations get their image and offset here, and
+  // their frames once all are known.
+  explicit ProfileTables(Profile& profile) : profile_(profile) { cgroup({}); }
+
+  const Profile& profile() const { return profile_; }
 
   LocationId location(Place place);
   StackId stack(std::span<const LocationId> locations, StackEnd end);
   // Empties `batch`, and appends the id of each of its stacks. Unless told to wait, it does nothing while another
   // thread is adding stacks.
   void add_stacks(StackBatch& batch, std::vector<StackId>& ids, bool wait);
-  u32 thread(u32 pid, u32 tid, const TaskState& task);
+  // Frees memory. A stack that is added again afterwards gets a second id.
+  void forget_stacks() { stacks_ = {}; }
   u32 thread(Profile::Thread thread);
   u32 cgroup(std::string_view path);
 
@@ -55,8 +59,19 @@ class ProfileTables {
   DigestTable<StackId> stacks_;
   std::mutex mutex_;  // for the rest
   DigestTable<LocationId> locations_;
-  absl::flat_hash_map<std::tuple<u32, u32, u64, std::string>, u32> threads_;
+  absl::flat_hash_map<std::tuple<u32, u32, u32, u64, std::string>, u32> threads_;
   absl::flat_hash_map<std::string, u32> cgroups_;
 };
+
+// Sets each event's total to that of its entries.
+void sum_event_totals(Profile& profile);
+
+// The slices part where --time's percentages do.
+inline u16 slice_at(const Profile& profile, u64 time_ns) {
+  const auto [first_ns, last_ns] = profile.times;
+  if (profile.slices == 1 || time_ns <= first_ns) return 0;
+  if (time_ns >= last_ns) return static_cast<u16>(profile.slices - 1);
+  return static_cast<u16>(__uint128_t{time_ns - first_ns} * profile.slices / (last_ns - first_ns));
+}
 
 }  // namespace prof

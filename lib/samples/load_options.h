@@ -15,14 +15,12 @@ struct LoadOptions {
   std::vector<TimeRange> times;  // none: all
   std::optional<CpuList> cpus;
   bool keep_cpu = false;
+  bool keep_callers = true;
   bool keep_addresses = false;  // of a trace, whose instructions are otherwise merged where they have the same frames
   u16 slices = 1;               // of time, to tell entries apart by
   SymbolOptions symbols;
   std::optional<ItraceOptions> itrace;  // what to make of an Intel PT trace, if not exact counts
 };
-
-// Asking for times or CPUs that the recording did not store is an error that names the flag to record with.
-Status check_fields(const Recording& recording, const LoadOptions& options);
 
 inline bool is_within(const LoadOptions& options, const SampleId& sample) {
   const auto holds_sample = [&](const TimeRange& range) { return range.contains(sample.time_ns); };

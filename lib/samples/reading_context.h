@@ -3,11 +3,9 @@
 
 #include <future>
 
-#include "samples/deferred_chains.h"
-#include "samples/group_counts.h"
 #include "samples/jit_recording.h"
+#include "samples/sample_reader.h"
 #include "symbols/stored_names.h"
-#include "unwind/unwinder.h"
 
 namespace prof {
 
@@ -20,11 +18,11 @@ class ReadingContext {
 
   const Recording& recording() const { return recording_; }
   const ProcessModel& model() const { return model_; }
-  const DeferredChains& deferred_chains() const { return deferred_; }
-  const CounterHistory& counter_history() const { return counter_history_; }
   const Symbolizer& symbolizer() const { return symbolizer_; }
-  // Null for an architecture that prof cannot unwind.
-  UnwindTables* unwind_tables() const { return unwind_tables_.get(); }
+  // Valid until JIT names are found.
+  SampleSource source() const {
+    return {recording_.metadata(), recording_.events(), model_, &deferred_, &counter_history_, unwind_tables_.get()};
+  }
 
   // For a recording that stores none, only its samples say which of a JIT's entries matter. True when those replaced
   // each other: the model is then a new one, and the samples must be read again.
@@ -49,7 +47,7 @@ class ReadingContext {
   const RecordedMachine machine_;
   const Symbolizer symbolizer_;
   const RecordedNames names_;
-  std::unique_ptr<UnwindTables> unwind_tables_;
+  std::unique_ptr<UnwindTables> unwind_tables_;  // null for an architecture that prof cannot unwind
 };
 
 }  // namespace prof

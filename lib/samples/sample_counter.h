@@ -1,31 +1,26 @@
-// One reading thread's share of the samples, summed by everything that a Profile tells apart.
+// Weighs each sample by its period, and sums them by everything that a Profile tells apart.
 //
 // A sample costs one hash of its raw chain and two table lookups: for the chain, and for its count. Addresses are
 // looked up only for a chain not seen before in the same address space. A batch's lookups are made together, as each
 // would otherwise wait for memory.
 #pragma once
 
-#include "process/frame_cache.h"
-#include "profile/profile.h"
-#include "profile/profile_tables.h"
-#include "samples/load_options.h"
-#include "samples/sample_reader.h"
+#include "samples/sample_visitor.h"
 
 namespace prof {
 
-class SampleCounter {
+class SampleCounter : public SampleVisitor {
  public:
-  // `sliced` is the time that the options' slices divide, if there are several.
-  SampleCounter(const ReadingContext& context, const LoadOptions& options, ProfileTables& tables,
-                std::optional<TimeRange> sliced);
+  using SampleVisitor::SampleVisitor;
 
-  void add(const Batch& batch);
+  size_t finish() override;
+  void move_entries_to(std::span<Profile::Entry> entries) override;
 
-  // After the last batch. Gives the number of entries.
-  size_t finish();
-  // Their `event` is an index into the recording's events.
-  void move_entries_to(std::span<Profile::Entry> entries);
-  u64 malformed() const { return malformed_; }
+ protected:
+  void weigh(Record record) override;
+  void end_batch(const Batch& batch) override;
+  // The reader is at the first sample with this chain.
+  virtual void see_new_chain(std::span<const ChainFrame> /*frames*/) {}
 
  private:
   // All that an entry has but its stack and weight.
@@ -54,37 +49,20 @@ class SampleCounter {
     double squared_periods = 0;
   };
 
-  void take_sample(Record record);
-  void count_pending(const Batch& batch);
   u32 find_setting(u32 event);
-  u16 find_slice() const;
-  u32 find_cgroup(const Setting& setting);
   // Of the sample that was read last.
   u32 add_chain();
-  LocationId find_location(Place place);
 
-  const ReadingContext& context_;
-  const LoadOptions& options_;
-  ProfileTables& tables_;
-  const std::optional<TimeRange> sliced_;
-
-  SampleReader reader_{context_};
-  const Sample& sample_ = reader_.sample();
   std::vector<Pending> pending_;
   DigestTable<Count> counts_;  // by chain and setting
-  u64 malformed_ = 0;
 
   absl::flat_hash_map<Setting, u32> setting_numbers_;
-  std::vector<Setting> settings_;
-  u32 last_setting_ = 0;
+  std::vector<Profile::Entry> blanks_;  // by setting
+  std::optional<std::pair<Setting, u32>> last_setting_;
 
   DigestTable<u32> chains_;
   std::vector<StackId> stack_of_chain_;
   StackBatch new_stacks_;  // of the chains after those
-  FrameCache<LocationId> recent_locations_;
-  DigestTable<LocationId> locations_;
-  std::vector<ChainFrame> frames_;
-  std::vector<LocationId> stack_;
 };
 
 }  // namespace prof

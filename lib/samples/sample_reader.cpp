@@ -5,22 +5,17 @@
 namespace prof {
 namespace {
 
-constexpr size_t kTaskSlots = 1024;
+constexpr size_t kMostCachedTasks = 8192;
+const CounterHistory kNoCounterHistory;
 
 }  // namespace
 
-SampleReader::SampleReader(const ReadingContext& context)
-    : events_(context.recording().events()),
-      model_(context.model()),
-      deferred_(context.deferred_chains()),
-      group_counts_(events_, context.counter_history()),
-      tasks_(kTaskSlots) {
-  for (const RecordedEvent& event : events_.all())
-    ibs_sources_.push_back(ibs_source(context.recording().metadata(), event.attr));
-  const auto has_copies = [](const RecordedEvent& event) { return event.attr.sample_type & PERF_SAMPLE_STACK_USER; };
-  if (context.unwind_tables() != nullptr && std::any_of(events_.all().begin(), events_.all().end(), has_copies)) {
-    unwinder_.emplace(*context.unwind_tables());
-  }
+SampleReader::SampleReader(const SampleSource& source, ProfileTables* tables)
+    : source_(source),
+      tables_(tables),
+      group_counts_(source.events, source.counter_history != nullptr ? *source.counter_history : kNoCounterHistory) {
+  for (const RecordedEvent& event : source.events.all())
+    ibs_sources_.push_back(ibs_source(source.metadata, event.attr));
 }
 
 bool SampleReader::needs_order(const EventTable& events) {
@@ -29,35 +24,40 @@ bool SampleReader::needs_order(const EventTable& events) {
 }
 
 bool SampleReader::read(Record record, u64 position) {
-  const std::optional<size_t> event = events_.find(record);
+  const std::optional<size_t> event = source_.events.find(record);
   if (!event) return false;
   if (std::exchange(event_, *event) != *event) sample_ = {};
   sample_.chain = {};
   known_end_.reset();
   if (!parse_sample(attr(), record, sample_)) return false;
-  lacks_address_ = lacks_ibs_address(ibs_sources_[event_], sample_);
+  chain_complete_ = lacks_address_ = lacks_ibs_address(ibs_sources_[event_], sample_);
   if (lacks_address_) {
     sample_.ip = 0;
     sample_.misc &= ~PERF_RECORD_MISC_CPUMODE_MASK;
     sample_.chain = {};
   }
-  when_ = moment_of(events_, sample_.time_ns, position);
+  when_ = moment_of(source_.events, sample_.time_ns, position);
   own_gain_ = {static_cast<u32>(event_), sample_.period};
   gains_ = carries_counts(attr()) ? group_counts_.gains(attr(), sample_) : std::span(&own_gain_, 1);
   return true;
 }
 
-SampleReader::Task& SampleReader::task() {
-  Task& task = tasks_[sample_.tid % kTaskSlots];
-  if (task.tid != sample_.tid || task.pid != sample_.pid || !task.state.validity.contains(when_)) {
-    task = {sample_.pid, sample_.tid, model_.at(sample_.pid, sample_.tid, when_)};
-  }
-  return task;
+SampleReader::Task& SampleReader::find_task(u32 pid, u32 tid, u64 moment) {
+  if (tasks_.size() == kMostCachedTasks) tasks_.clear();
+  task_ = &tasks_[tid];
+  if (task_->pid != pid || !task_->state.validity.contains(moment))
+    *task_ = {pid, tid, source_.model.at(pid, tid, moment)};
+  return *task_;
+}
+
+void SampleReader::forget_tasks() {
+  tasks_.clear();
+  task_ = nullptr;
 }
 
 void SampleReader::join_deferred_chain() {
   const Words own = sample_.chain;
-  const std::span<const u64> user = deferred_.find(sample_.tid, own[own.size() - 1]);
+  const std::span<const u64> user = source_.deferred_chains->find(sample_.tid, own[own.size() - 1]);
   // The cookie goes in any case, or no two such chains would be equal.
   joined_.resize(own.size() - 1);
   std::memcpy(joined_.data(), own.bytes().data(), joined_.size() * sizeof(u64));
@@ -69,11 +69,19 @@ void SampleReader::join_deferred_chain() {
   sample_.chain = Words(joined_);
 }
 
+void SampleReader::drop_chain() {
+  sample_.chain = {};
+  known_end_ = StackEnd::Unchecked;
+  chain_complete_ = true;
+}
+
 void SampleReader::complete_chain() {
-  if (lacks_address_) return;
+  if (std::exchange(chain_complete_, true)) return;
   const size_t size = sample_.chain.size();
-  if (size >= 2 && sample_.chain[size - 2] == kContextUserDeferred) join_deferred_chain();
-  if ((attr().sample_type & PERF_SAMPLE_STACK_USER) && unwinder_) {
+  if (size >= 2 && sample_.chain[size - 2] == kContextUserDeferred && source_.deferred_chains != nullptr)
+    join_deferred_chain();
+  if ((attr().sample_type & PERF_SAMPLE_STACK_USER) && source_.unwind_tables != nullptr) {
+    if (!unwinder_) unwinder_.emplace(*source_.unwind_tables);
     known_end_ = unwinder_->unwind(attr(), sample_, task().state, chain_).end;
     sample_.chain = Words(chain_);
   } else if (has_lbr_call_stacks(attr()) && chain_from_lbr(sample_, chain_)) {
@@ -83,6 +91,7 @@ void SampleReader::complete_chain() {
 
 // XXH3 is much slower on a long input that has a seed, so the chain and the rest are hashed apart.
 Hash128 SampleReader::key_of_chain() {
+  complete_chain();
   const TaskState& state = task().state;
   const std::array<u64, 2> rest = {sample_.ip, u64{state.user->version} << 32 | state.kernel->version};
   const Hash128 of_rest = hash128(bytes_of(rest), u64{sample_.cpu_mode()} << 32 | (event_ + 1));
@@ -90,9 +99,48 @@ Hash128 SampleReader::key_of_chain() {
   return {of_rest.low ^ of_chain.low, of_rest.high ^ of_chain.high};
 }
 
-StackEnd SampleReader::frames(std::vector<ChainFrame>& frames) const {
-  const StackEnd end = read_chain(attr(), sample_, frames);
-  return known_end_.value_or(end);
+u32 SampleReader::label(Task& task) {
+  const TaskState& state = task.state;
+  return task.label.emplace(tables_->thread({.pid = task.pid,
+                                             .tid = task.tid,
+                                             .comm = comm_of(state, task.tid),
+                                             .born = state.born,
+                                             .process_born = state.user->born}));
+}
+
+u32 SampleReader::cgroup(u64 id, std::string_view otherwise) {
+  const auto [known, added] = cgroups_.try_emplace(id);
+  if (added) known->second = tables_->cgroup(source_.model.cgroup_path(id));
+  return known->second != 0 || otherwise.empty() ? known->second : tables_->cgroup(otherwise);
+}
+
+LocationId SampleReader::find_location(Place place) {
+  const auto [id, added] = locations_.emplace(key_of_place(place));
+  if (added) id = tables_->location(place);
+  return id;
+}
+
+std::span<const LocationId> SampleReader::locate(std::span<const ChainFrame> frames, const TaskState& task) {
+  stack_.resize(frames.size());
+  for (size_t index = 0; index < frames.size(); ++index) stack_[index] = location(frames[index], task);
+  return stack_;
+}
+
+SampleReader::Stack SampleReader::locate_stack() {
+  complete_chain();
+  const StackEnd end = read_chain(attr(), sample_, frames_);
+  return {frames_, locate(frames_, task().state), known_end_.value_or(end)};
+}
+
+StackId SampleReader::stack() {
+  const auto [id, added] = stacks_.emplace(key_of_chain());
+  if (!added) return id;
+  const Stack located = locate_stack();
+  return id = tables_->stack(located.locations, located.end);
+}
+
+StackId SampleReader::stack(std::span<const ChainFrame> frames, StackEnd end, const TaskState& task) {
+  return tables_->stack(locate(frames, task), end);
 }
 
 }  // namespace prof

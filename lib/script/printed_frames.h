@@ -1,13 +1,13 @@
 // The addresses of a sample that `script` names. Both of its passes take them from here.
 #pragma once
 
-#include "process/chain.h"
+#include "samples/traced_items.h"
 
 namespace prof {
 
-ChainFrame sampled_frame(const Sample& sample);
+inline ChainFrame sampled_frame(const Sample& sample) { return {sample.ip, space_of_mode(sample.cpu_mode())}; }
 // For a data address or a branch, which the sample does not put in a space.
-ChainFrame frame_at(u64 address);
+inline ChainFrame frame_at(u64 address) { return traced_frame(address); }
 
 // Unlike read_chain(), it gives the chain as it was recorded, null addresses included.
 template <typename Visit>

@@ -100,11 +100,10 @@ void RecordPrinter::append_samples(Record record, u64 position, std::string& out
   if (!is_chosen(task, sampled_frame(sample_))) return;
   const std::string unnamed = task.state.comm == nullptr ? comm_of(task.state, task.tid) : std::string();
   const auto visit_stack = [&](auto visit) { visit_recorded_chain(sample_, options_.max_stack, visit); };
-  bool has_frames = false;
   for (const GroupCounts::Gain& gain : reader_.gains()) {
     const EventLayout& layout = context_.layouts[gain.event];
     if (layout.fields.empty()) continue;
-    if (layout.stack && !std::exchange(has_frames, true)) reader_.complete_chain();
+    if (layout.stack) reader_.complete_chain();
     append_start(record, layout, task.state.comm == nullptr ? unnamed : *task.state.comm, sample_, out);
     append_event(gain.event, gain.count, {}, out);
     append_data(gain.event, task.state, out);

@@ -1,7 +1,7 @@
 // Turns one record at a time into the lines that `script` prints for it.
 #pragma once
 
-#include "samples/item_tasks.h"
+#include "samples/traced_items.h"
 #include "script/frame_table.h"
 #include "script/place_text.h"
 #include "script/trace_lines.h"
@@ -57,9 +57,8 @@ class RecordPrinter {
   const ScriptOptions& options_ = context_.options;
   const Recording& recording_ = context_.reading.recording();
   std::optional<TracepointText> tracepoints_;
-  SampleReader reader_{context_.reading};
+  SampleReader reader_{context_.reading.source()};
   const Sample& sample_ = reader_.sample();
-  ItemTasks item_tasks_{context_.reading.model()};
 
   std::vector<std::string> event_labels_;
   std::vector<size_t> cache_of_;  // by event: those that are laid out alike share one

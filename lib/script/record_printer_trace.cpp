@@ -11,7 +11,7 @@ void RecordPrinter::append(const TraceLine& line, std::string& out) {
   if (item.type == TraceItem::Type::Error) return append_trace_error(item, out);
   const size_t event = recording_.events().size() + static_cast<size_t>(item.type);
   const EventLayout& layout = context_.layouts[event];
-  SampleReader::Task& task = item_tasks_.of(item);
+  SampleReader::Task& task = reader_.task_of(item);
   const ChainFrame from = traced_frame(item.from);
   if (layout.fields.empty() || !is_chosen(task, from)) return;
 

@@ -2,22 +2,22 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include <deque>
-
-#include "base/parallel.h"
-#include "base/units.h"
-#include "profile/name_locations.h"
-#include "profile/profile_tables.h"
-#include "samples/item_tasks.h"
-#include "script/frame_table.h"
+#include "load/warnings.h"
+#include "samples/sample_counter.h"
 #include "script/printed_frames.h"
 #include "script/trace_lines.h"
+#include "wall/wall_profile.h"
 
 namespace prof {
 namespace {
 
 constexpr size_t kMostGatherers = 8;
 constexpr u64 kNever = ~u64{0};
+
+bool is_same_frame(const ChainFrame& a, const ChainFrame& b) {
+  return a.address == b.address && a.space == b.space && a.is_return == b.is_return &&
+         a.entered_kernel == b.entered_kernel;
+}
 
 }  // namespace
 
@@ -31,145 +31,117 @@ bool is_printed(const ScriptOptions& options, Record record) {
   return record.type() == PERF_RECORD_SAMPLE || options.dump || options.shown_records.contains(record.type());
 }
 
-// One thread's share of the pass.
-class SampleIndex::Gatherer {
+// Besides counting, it locates the addresses that are printed although they are in no stack.
+class SampleIndex::Gatherer : public SampleCounter {
  public:
-  Gatherer(const ReadingContext& context, const ScriptOptions& options, std::span<const EventLayout> layouts,
-           ProfileTables& tables)
-      : events_(context.recording().events()),
-        options_(options),
-        layouts_(layouts),
-        tables_(tables),
-        reader_(context),
-        item_tasks_(context.model()) {}
+  Gatherer(const Pass& pass, const ScriptOptions& options, std::span<const EventLayout> layouts)
+      : SampleCounter(pass), options_(options), layouts_(layouts) {}
 
-  void add(const Batch& batch) {
-    u64 earliest_ns = kNever;
-    for (const Record record : Records(batch.records)) {
-      if (!is_printed(options_, record)) continue;
-      if (const u64 time_ns = sorting_time(events_, record); time_ns != 0) earliest_ns = std::min(earliest_ns, time_ns);
-      if (record.type() != PERF_RECORD_SAMPLE) continue;
-      if (!reader_.read(record, batch.position_of(record))) {
-        ++malformed;
-      } else if (is_within(options_.load, reader_.sample())) {
-        add_sample();
-      }
-    }
-    batches.emplace_back(batch.position, earliest_ns);
-  }
-
-  void add(const TraceItem& item) {
+  void add_item(const TraceItem& item) {
     if (!is_printed(options_, item) || item.type == TraceItem::Type::Error) return;
-    SampleReader::Task& task = item_tasks_.of(item);
-    count(task, traced_frame(item.from));
+    ++samples;
+    SampleReader::Task& task = reader_.task_of(item);
+    const LocationId own = reader_.location(traced_frame(item.from), task.state);
+    if (filtered_) traced.emplace(reader_.thread(task), own);
     if (item.type == TraceItem::Type::Branch) {
-      locate(traced_frame(item.to), task);
+      reader_.location(traced_frame(item.to), task.state);
       return;
     }
-    for (const u64 caller : TraceLine(item, options_).callers) locate(traced_frame(caller, true), task);
+    for (const u64 caller : TraceLine(item, options_).callers) reader_.location(traced_frame(caller, true), task.state);
   }
 
   std::vector<Horizon> batches;
-  absl::flat_hash_set<std::pair<u32, LocationId>> sampled;  // by whom and where, for a filter to judge
+  absl::flat_hash_set<std::pair<u32, LocationId>> traced;  // by whom and where, for a filter to judge
   u64 samples = 0;
-  u64 malformed = 0;
 
  private:
-  LocationId locate(ChainFrame frame, const SampleReader::Task& task) {
-    return seen_.get(frame, task.state, [&](Place place) { return tables_.location(place); });
+  void locate(const ChainFrame& frame) { reader_.location(frame, reader_.task().state); }
+
+  void see_time(u64 time_ns) {
+    if (time_ns != 0) earliest_ns_ = std::min(earliest_ns_, time_ns);
   }
 
-  void count(SampleReader::Task& task, const ChainFrame& frame) {
+  void weigh(Record record) override {
     ++samples;
-    const LocationId own = locate(frame, task);
-    if (!filtered_) return;
-    if (!task.label) task.label = tables_.thread(task.pid, task.tid, task.state);
-    sampled.emplace(*task.label, own);
-  }
-
-  void add_sample() {
-    const Sample& sample = reader_.sample();
-    SampleReader::Task& task = reader_.task();
-    const auto note = [&](const ChainFrame& frame) { locate(frame, task); };
-    count(task, sampled_frame(sample));
-    bool stack = false;
+    see_time(sample_.time_ns);
     for (const GroupCounts::Gain& gain : reader_.gains()) {
       const EventLayout& layout = layouts_[gain.event];
-      stack |= layout.stack;
-      if (layout.names_addr) note(frame_at(sample.address));
+      if (layout.names_addr) locate(frame_at(sample_.address));
       if (!layout.fields.has(ScriptField::Brstacksym)) continue;
-      visit_branches(sample, [&](const SampledBranch& branch) {
-        note(frame_at(branch.from));
-        note(frame_at(branch.to));
+      visit_branches(sample_, [&](const SampledBranch& branch) {
+        locate(frame_at(branch.from));
+        locate(frame_at(branch.to));
       });
     }
-    if (!stack) return;
-    reader_.complete_chain();
-    visit_recorded_chain(sample, options_.max_stack, note);
+    SampleCounter::weigh(record);
   }
 
-  const EventTable& events_;
+  // The chain as it was recorded seldom has other frames than the stack.
+  void see_new_chain(std::span<const ChainFrame> frames) override {
+    size_t at = 0;
+    visit_recorded_chain(sample_, options_.max_stack, [&](const ChainFrame& frame) {
+      if (at >= frames.size() || !is_same_frame(frame, frames[at++])) locate(frame);
+    });
+  }
+
+  void add_other(Record record) override {
+    if (is_printed(options_, record)) see_time(sorting_time(pass_.source.events, record));
+  }
+
+  void end_batch(const Batch& batch) override {
+    // The dump has the samples that were not chosen too.
+    for (const Record record : Records(options_.dump ? batch.records : Bytes())) add_other(record);
+    batches.emplace_back(batch.position, std::exchange(earliest_ns_, kNever));
+    SampleCounter::end_batch(batch);
+  }
+
   const ScriptOptions& options_;
   const bool filtered_ = options_.filter != Filter();
   std::span<const EventLayout> layouts_;
-  ProfileTables& tables_;
-  SampleReader reader_;
-  ItemTasks item_tasks_;
-  FrameTable<LocationId> seen_;
+  u64 earliest_ns_ = kNever;
 };
 
 Result<SampleIndex> SampleIndex::build(ReadingContext& context, const ScriptOptions& options,
                                        std::span<const EventLayout> layouts) {
   SampleIndex index;
-  PROF_TRY(index.gather(context, options, layouts));
-  if (context.find_jit_names(index.profile_.locations)) {
+  Scan scan(context, options.load);
+  PROF_TRY(scan.run([&] {
     index = {};
-    PROF_TRY(index.gather(context, options, layouts));
-  }
-  Profile& profile = index.profile_;
-  for (Notice& notice : context.notices()) profile.notices.push_back(std::move(notice));
-  index.locations_.reserve(profile.locations.size());
-  for (LocationId id = 0; id < profile.locations.size(); ++id) {
-    index.locations_[{profile.locations[id].image, profile.locations[id].offset}] = id;
-  }
-  name_locations(profile, context.model().images(),
-                 [&](const Image& image, std::span<const u64> offsets) { return context.name(image, offsets); });
-  if (options.filter != Filter()) index.settle(options.filter);
+    return index.gather(scan, options, layouts);
+  }));
+  Profile& profile = index.profile_ = std::move(scan.profile);
+  for (Profile::Event& event : profile.events) event.wall = records_wall_time(context.recording());
+  index.notices_ = filter_and_warn(profile, options.filter, context.recording().survey().samples);
+  if (options.filter != Filter()) index.note_chosen();
+  profile.entries = std::vector<Profile::Entry>();
+  profile.stacks = std::vector<Profile::Stack>();
+  profile.stack_locations = std::vector<LocationId>();
   return index;
 }
 
-Status SampleIndex::gather(const ReadingContext& context, const ScriptOptions& options,
-                           std::span<const EventLayout> layouts) {
-  const Recording& recording = context.recording();
-  profile_.events.resize(1);
-  profile_.damage = recording.survey().damage;
-  ProfileTables tables(profile_);
+Status SampleIndex::gather(Scan& scan, const ScriptOptions& options, std::span<const EventLayout> layouts) {
+  Profile& profile = scan.profile;
   std::deque<Gatherer> gatherers;
-  const size_t count = SampleReader::needs_order(recording.events()) ? 1 : std::min(usable_cpus(), kMostGatherers);
-  while (gatherers.size() < count) gatherers.emplace_back(context, options, layouts, tables);
-  PROF_TRY(recording.read_batches(count, [&](size_t worker, const Batch& batch) {
-    gatherers[worker].add(batch);
-    return true;
-  }));
+  PROF_TRY(scan.read(gatherers, kMostGatherers, options, layouts));
+  scan.drop_idle_events();
   if (options.itrace) {
     const auto add = [&](const TraceItem& item) {
-      gatherers.front().add(item);
+      gatherers[0].add_item(item);
       return true;
     };
-    profile_.notices = PROF_TRY(decode_trace(context, *options.itrace, add)).notices;
-  }
-  u64 malformed = 0;
-  for (const Gatherer& gatherer : gatherers) {
-    samples_ += gatherer.samples;
-    malformed += gatherer.malformed;
-    horizons_.insert(horizons_.end(), gatherer.batches.begin(), gatherer.batches.end());
-    for (const auto& [thread, location] : gatherer.sampled) {
-      profile_.entries.push_back({.thread = thread, .stack = tables.stack({&location, 1}, StackEnd::Unchecked)});
+    profile.trace_errors = PROF_TRY(decode_trace(scan.context(), *options.itrace, add)).notices;
+    if (profile.events.empty()) profile.events.emplace_back();
+    for (const auto& [thread, location] : gatherers[0].traced) {
+      profile.entries.push_back({.thread = thread, .stack = scan.tables().stack({&location, 1}, StackEnd::Root)});
     }
   }
-  if (malformed != 0) {
-    profile_.damage.push_back(
-        {fmt::format("{}: {} had to be skipped", recording.path(), count_of(malformed, "malformed sample"))});
+  locations_.reserve(profile.locations.size());
+  for (LocationId id = 0; id < profile.locations.size(); ++id) {
+    locations_[{profile.locations[id].image, profile.locations[id].offset}] = id;
+  }
+  for (const Gatherer& gatherer : gatherers) {
+    samples_ += gatherer.samples;
+    horizons_.insert(horizons_.end(), gatherer.batches.begin(), gatherer.batches.end());
   }
   std::sort(horizons_.begin(), horizons_.end());
   for (size_t at = horizons_.size(); at-- > 1;) {
@@ -179,11 +151,10 @@ Status SampleIndex::gather(const ReadingContext& context, const ScriptOptions& o
 }
 
 // A filter judges threads and addresses apart from each other, so what it leaves of each says all.
-void SampleIndex::settle(const Filter& filter) {
+void SampleIndex::note_chosen() {
   filtered_ = true;
-  for (Notice& notice : apply_filter(profile_, filter).unmatched) profile_.notices.push_back(std::move(notice));
   chosen_locations_.resize(profile_.locations.size());
-  for (const Profile::Entry& entry : std::exchange(profile_.entries, {})) {
+  for (const Profile::Entry& entry : profile_.entries) {
     const Profile::Thread& thread = profile_.threads[entry.thread];
     chosen_threads_.insert({thread.pid, thread.tid, thread.comm});
     chosen_locations_[profile_.locations_of(entry.stack)[0]] = true;

@@ -1,10 +1,10 @@
-// The first pass of `script`: it names every address that will be printed, settles the filters, and learns how far
-// out of order the records are. Its size follows the number of distinct addresses, not of samples.
+// The first pass of `script`: it counts the samples as a report does, names every address that will be printed, settles
+// the filters, and learns how far out of order the records are. What it keeps follows the number of distinct addresses.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
 
-#include "samples/sample_reader.h"
+#include "samples/scan.h"
 #include "script/script_options.h"
 
 namespace prof {
@@ -21,8 +21,9 @@ class SampleIndex {
   static Result<SampleIndex> build(ReadingContext& context, const ScriptOptions& options,
                                    std::span<const EventLayout> layouts);
 
-  // It has names, notices and damage, but no stacks.
+  // It has names and damage, but no stacks.
   const Profile& profile() const { return profile_; }
+  const std::vector<Notice>& notices() const { return notices_; }
   std::optional<LocationId> find(Place place) const;
 
   bool chooses(const SampleReader::Task& task) const;
@@ -37,10 +38,11 @@ class SampleIndex {
   class Gatherer;
   using Horizon = std::pair<u64, u64>;  // a batch's position, and the earliest time from there on
 
-  Status gather(const ReadingContext& context, const ScriptOptions& options, std::span<const EventLayout> layouts);
-  void settle(const Filter& filter);
+  Status gather(Scan& scan, const ScriptOptions& options, std::span<const EventLayout> layouts);
+  void note_chosen();
 
   Profile profile_;
+  std::vector<Notice> notices_;
   absl::flat_hash_map<std::pair<ImageId, u64>, LocationId> locations_;
   std::vector<Horizon> horizons_;
   u64 samples_ = 0;

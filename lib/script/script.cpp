@@ -181,12 +181,12 @@ class TimeOrderedWriter {
 }  // namespace
 
 Result<Script> Script::prepare(const Recording& recording, ScriptOptions options) {
-  PROF_TRY(check_fields(recording, options.load));
   Script script;
   script.layouts_ = PROF_TRY(lay_out_events(recording, options));
   SymbolOptions& symbols = options.load.symbols;
   symbols.lines = script.prints(ScriptField::Srcline);
   symbols.inlines = std::ranges::any_of(script.layouts_, &EventLayout::inlines) || symbols.lines;
+  options.load.keep_callers = std::ranges::any_of(script.layouts_, &EventLayout::stack);
   script.options_ = std::move(options);
   script.context_ = std::make_unique<ReadingContext>(recording, script.options_.load.symbols);
   script.index_ = PROF_TRY(SampleIndex::build(*script.context_, script.options_, script.layouts_));
@@ -210,8 +210,7 @@ Status Script::write(Sink& out) const {
 
 std::vector<Notice> Script::notices() const {
   const Recording& recording = context_->recording();
-  std::vector<Notice> notices = explain_losses(recording.survey().lost, recording.survey().samples);
-  notices.insert(notices.end(), index_.profile().notices.begin(), index_.profile().notices.end());
+  std::vector<Notice> notices = index_.notices();
   if (prints(ScriptField::Trace)) {
     if (const auto parsed = TracepointText::parse(recording.metadata().tracing_data); !parsed) {
       notices.push_back({"tracepoint payloads are left out: " + parsed.error().message, parsed.error().remedy});

@@ -16,7 +16,7 @@ class Script {
 
   // Whether any sample is within the times and CPUs that were asked for.
   bool has_samples() const { return index_.samples() != 0; }
-  // Losses, filters that matched nothing, and whatever else makes the text say less than it seems to.
+  // A report's warnings, filters that matched nothing, and whatever else makes the text say less than it seems to.
   std::vector<Notice> notices() const;
   const std::vector<Notice>& damage() const { return index_.profile().damage; }
 

@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "load/load_profile.h"
 #include "profile/filter.h"
+#include "samples/load_options.h"
 #include "script/fields.h"
 #include "trace/decoded_trace.h"
 

@@ -1,6 +1,6 @@
 #include "script/trace_lines.h"
 
-#include "samples/item_tasks.h"
+#include "samples/traced_items.h"
 #include "script/trace_text.h"
 
 namespace prof {

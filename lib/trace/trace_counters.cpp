@@ -1,6 +1,5 @@
-#include "process/frame_cache.h"
 #include "pt/call_stack.h"
-#include "samples/reading_context.h"
+#include "samples/traced_items.h"
 #include "trace/trace_errors.h"
 #include "trace/trace_profile.h"
 
@@ -23,34 +22,13 @@ Profile::Event traced_event(std::string name, const Attr& traced, bool has_stack
   return {.name = std::move(name) + (traced.exclude_kernel ? ":u" : ""), .attr = attr, .traced = true};
 }
 
-// Numbers each thread under each of its names.
-class ThreadLabels {
- public:
-  ThreadLabels(const ProcessModel& model, ProfileTables& tables) : model_(model), tables_(tables) {}
-
-  void look_up(TracedTask task, u64 moment) {
-    if (task == task_ && state.validity.contains(moment)) return;
-    task_ = task;
-    state = model_.at(task.pid, task.tid, moment);
-    label = tables_.thread(task.pid, task.tid, state);
-  }
-
-  TaskState state{.validity = {0, 0}};
-  u32 label = 0;
-
- private:
-  const ProcessModel& model_;
-  ProfileTables& tables_;
-  TracedTask task_;
-};
-
 }  // namespace
 
 // A block costs one probe of a small cache, and so does a call.
 class TraceProfile::ExactCounter {
  public:
-  ExactCounter(TraceProfile& out, const ReadingContext& context, const LoadOptions& options)
-      : out_(out), options_(options), threads_(context.model(), out.tables_) {}
+  ExactCounter(TraceProfile& out, const Pass& pass)
+      : out_(out), options_(pass.options), reader_(pass.source, &pass.tables) {}
 
   void add(const TraceRun& run) {
     const TraceMark& mark = run.mark;
@@ -60,9 +38,9 @@ class TraceProfile::ExactCounter {
       stack.take(mark);
       return;
     }
-    threads_.look_up(mark.task, mark.moment);
+    const u32 thread = reader_.thread(reader_.task_at(mark.task.pid, mark.task.tid, mark.moment));
     const auto [found, added] =
-        context_ids_.try_emplace({threads_.label, options_.keep_cpu ? run.cpu : kNoCpu}, contexts_.size());
+        context_ids_.try_emplace({thread, options_.keep_cpu ? run.cpu : kNoCpu}, contexts_.size());
     if (added) contexts_.push_back(found->first);
     const u64 context = u64{found->second} << 32;
 
@@ -183,7 +161,7 @@ class TraceProfile::ExactCounter {
 
   TraceProfile& out_;
   const LoadOptions& options_;
-  ThreadLabels threads_;
+  SampleReader reader_;
   absl::flat_hash_map<u32, CallStack> stacks_;
   absl::flat_hash_map<std::pair<u32, u32>, u32> context_ids_;
   std::vector<std::pair<u32, u32>> contexts_;  // thread and CPU
@@ -197,15 +175,17 @@ class TraceProfile::ExactCounter {
 // As in perf, a branch counts where it came from.
 class TraceProfile::ItemCounter {
  public:
-  ItemCounter(TraceProfile& out, const ReadingContext& context, const LoadOptions& options)
-      : out_(out), options_(options), threads_(context.model(), out.tables_) {}
+  ItemCounter(TraceProfile& out, const Pass& pass)
+      : out_(out), options_(pass.options), reader_(pass.source, &pass.tables) {}
 
   void add(const TraceItem& item) {
     const bool is_sample = item.type == TraceItem::Type::Sample;
     if (!is_sample && item.type != TraceItem::Type::Branch) return;
     ++out_.profile_.traced_samples;
     if (!is_within(options_, {.time_ns = item.time_ns, .cpu = item.cpu})) return;
-    threads_.look_up({item.pid, item.tid}, item.moment);
+    SampleReader::Task& task = reader_.task_of(item);
+    const u32 thread = reader_.thread(task);
+    const auto location_of = [&](u64 address) { return reader_.location(traced_frame(address), task.state); };
     u32 node = 0;
     for (const OpenCall& call : item.stack.last(is_sample ? std::min(item.stack.size(), out_.most_frames_) : 0)) {
       const auto [child, added] = children_.try_emplace({node, location_of(call.from)}, out_.nodes_.size());
@@ -215,29 +195,25 @@ class TraceProfile::ItemCounter {
     const u32 event = is_sample ? 0 : static_cast<u32>(out_.events_.size() - 1);
     const LocationId location = location_of(item.trace_begins ? item.to : item.from);
     const u32 cpu = options_.keep_cpu ? item.cpu : kNoCpu;
-    const auto [tally, added] = ids_.try_emplace({event, threads_.label, cpu, node, location}, out_.tallies_.size());
+    const auto [tally, added] = ids_.try_emplace({event, thread, cpu, node, location}, out_.tallies_.size());
     if (added) {
-      out_.tallies_.push_back({event, threads_.label, cpu, node, static_cast<u32>(out_.code_.size())});
+      out_.tallies_.push_back({event, thread, cpu, node, static_cast<u32>(out_.code_.size())});
       out_.code_.push_back({location});
     }
     out_.tallies_[tally->second].weight += {1, is_sample ? item.period : 1};
   }
 
  private:
-  LocationId location_of(u64 address) {
-    return locations_.get({address}, threads_.state, [&](Place place) { return out_.tables_.location(place); });
-  }
-
   TraceProfile& out_;
   const LoadOptions& options_;
-  ThreadLabels threads_;
-  FrameCache<LocationId> locations_;
+  SampleReader reader_;
   absl::flat_hash_map<std::pair<u32, LocationId>, u32> children_;
   absl::flat_hash_map<std::tuple<u32, u32, u32, u32, LocationId>, size_t> ids_;
 };
 
-Result<std::unique_ptr<TraceProfile>> TraceProfile::count(const ReadingContext& context, const LoadOptions& options,
-                                                          Profile& profile) {
+Result<std::unique_ptr<TraceProfile>> TraceProfile::count(Scan& scan) {
+  const ReadingContext& context = scan.context();
+  const LoadOptions& options = scan.options();
   const Recording& recording = context.recording();
   const auto runs = PROF_TRY(TraceRuns::open(recording, context.model(), context.symbolizer()));
   const TraceSetting& setting = runs->setting();
@@ -248,7 +224,7 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(const ReadingContext& 
     return fail(fmt::format("the trace in {} does not say on which CPU it ran", recording.path()),
                 "record without --per-thread");
   }
-  std::unique_ptr<TraceProfile> out(new TraceProfile(profile));
+  std::unique_ptr<TraceProfile> out(new TraceProfile(scan));
   out->keep_addresses_ = options.keep_addresses;
   TraceSummary summary;
   if (const std::optional<ItraceOptions>& itrace = options.itrace) {
@@ -258,7 +234,7 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(const ReadingContext& 
       out->events_.push_back(traced_event("branches", setting.attr, false, 1));
     }
     if (out->events_.empty()) return fail_usage("--itrace asks for nothing to count", "give it i, b, c or r");
-    ItemCounter counter(*out, context, options);
+    ItemCounter counter(*out, scan.pass());
     const bool every_time =
         !options.times.empty() || (itrace->samples && itrace->unit == ItraceOptions::Unit::Nanoseconds);
     summary = PROF_TRY(decode_trace(context, *runs, *itrace, every_time, [&](const TraceItem& item) {
@@ -268,7 +244,7 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(const ReadingContext& 
   } else {
     out->events_.push_back(traced_event("instructions", setting.attr, true, 1));
     out->events_[0].exact = true;
-    ExactCounter counter(*out, context, options);
+    ExactCounter counter(*out, scan.pass());
     TraceErrors errors;
     PROF_TRY(runs->read(!options.times.empty(), [&](const TraceRun& run) {
       errors.add(run.mark);
@@ -278,7 +254,7 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(const ReadingContext& 
     counter.finish();
     summary = errors.summarize(context, *runs);
   }
-  profile.trace_errors = std::move(summary.notices);
+  scan.profile.trace_errors = std::move(summary.notices);
   std::set<std::string> cgroups;
   for (const RecordedEvent& event : recording.events().all()) {
     if (event.attr.type == setting.info.pmu_type) cgroups.insert(event.cgroup);

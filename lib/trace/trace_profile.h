@@ -1,18 +1,14 @@
 // Adds what a recording's Intel PT traces ran to its Profile: every instruction and call, or what --itrace asks for.
 #pragma once
 
-#include "profile/profile.h"
-#include "profile/profile_tables.h"
-#include "samples/load_options.h"
-#include "samples/reading_context.h"
+#include "samples/scan.h"
 
 namespace prof {
 
 class TraceProfile {
  public:
-  // Adds locations and threads to `profile`, which must outlive the result.
-  static Result<std::unique_ptr<TraceProfile>> count(const ReadingContext& context, const LoadOptions& options,
-                                                     Profile& profile);
+  // Adds locations and threads to the Profile of `scan`, which must outlive the result.
+  static Result<std::unique_ptr<TraceProfile>> count(Scan& scan);
   // Adds events, stacks and entries, once the locations have their frames.
   void finish();
 
@@ -34,11 +30,11 @@ class TraceProfile {
     Weight weight;  // of each of its instructions; the calls are of the first
   };
 
-  explicit TraceProfile(Profile& profile) : profile_(profile) {}
+  explicit TraceProfile(Scan& scan) : profile_(scan.profile), tables_(scan.tables()) {}
   std::vector<LocationId> first_alike() const;
 
   Profile& profile_;
-  ProfileTables tables_{profile_};
+  ProfileTables& tables_;
   std::vector<Profile::Event> events_;
   std::vector<Node> nodes_{1};
   std::vector<std::vector<LocationId>> code_;

@@ -34,10 +34,9 @@ void share_running_time(std::span<Profile::Entry> entries) {
 
 }  // namespace
 
-WallCounter::WallCounter(const ProcessModel& model, const LoadOptions& options, const Profile& profile,
-                         ProfileTables& tables, TimeRange window)
-    : model_(model), options_(options), profile_(profile), tables_(tables) {
-  std::vector<TimeRange> chosen = options.times.empty() ? std::vector{window} : options.times;
+WallCounter::WallCounter(const Pass& pass, SampleReader& reader, TimeRange window)
+    : options_(pass.options), profile_(pass.tables.profile()), reader_(reader) {
+  std::vector<TimeRange> chosen = options_.times.empty() ? std::vector{window} : options_.times;
   std::ranges::sort(chosen, {}, &TimeRange::first_ns);
   for (TimeRange range : chosen) {
     range = {std::max(range.first_ns, window.first_ns), std::min({range.last_ns, window.last_ns, ~u64{0} - 1})};
@@ -46,24 +45,8 @@ WallCounter::WallCounter(const ProcessModel& model, const LoadOptions& options, 
   }
 }
 
-u32 WallCounter::thread_at(u32 pid, u32 tid, u64 time_ns) {
-  Label& label = labels_[tid];
-  if (label.pid != pid || !label.validity.contains(time_ns)) {
-    const TaskState task = model_.at(pid, tid, time_ns);
-    label = {pid, tables_.thread(pid, tid, task), task.validity};
-  }
-  return label.thread;
-}
-
 bool WallCounter::takes_cpu(u32 cpu) const {
   return !options_.cpus || std::ranges::binary_search(*options_.cpus, static_cast<int>(cpu));
-}
-
-u16 WallCounter::slice_at(u64 time_ns) const {
-  const auto [first_ns, last_ns] = profile_.times;
-  if (profile_.slices == 1 || time_ns <= first_ns) return 0;
-  if (time_ns >= last_ns) return static_cast<u16>(profile_.slices - 1);
-  return static_cast<u16>(scale_time(time_ns - first_ns, profile_.slices, last_ns - first_ns));
 }
 
 u64 WallCounter::start_of_slice(u32 slice) const {
@@ -84,7 +67,7 @@ void WallCounter::add_spell(const Spell& spell) {
   for (const TimeRange& range : times_) {
     const u64 end_ns = std::min(spell.to_ns, range.last_ns + 1);
     for (u64 from_ns = std::max(spell.from_ns, range.first_ns); from_ns < end_ns;) {
-      key.slice = slice_at(from_ns);
+      key.slice = slice_at(profile_, from_ns);
       const u64 to_ns = std::min(end_ns, start_of_slice(key.slice + 1U));
       weights_[key] += {std::exchange(count, 0), to_ns - from_ns};
       from_ns = to_ns;
@@ -96,7 +79,8 @@ void WallCounter::add_sample(const LifeEvent& sample, u64 period_ns) {
   const auto holds_it = [&](const TimeRange& range) { return range.contains(sample.time_ns); };
   if (!takes_cpu(sample.cpu) || std::ranges::none_of(times_, holds_it)) return;
   weights_[{sample.event, thread_at(sample.pid, sample.tid, sample.time_ns), sample.cgroup,
-            options_.keep_cpu ? sample.cpu : kNoCpu, sample.stack, slice_at(sample.time_ns)}] += {1, period_ns};
+            options_.keep_cpu ? sample.cpu : kNoCpu, sample.stack, slice_at(profile_, sample.time_ns)}] +=
+      {1, period_ns};
 }
 
 std::vector<Profile::Entry> WallCounter::finish() {

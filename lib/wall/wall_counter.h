@@ -4,18 +4,15 @@
 // its samples stand for, an equal share of that. Running time that is left over gets no stack.
 #pragma once
 
-#include "profile/profile.h"
-#include "profile/profile_tables.h"
-#include "samples/load_options.h"
+#include "samples/sample_visitor.h"
 #include "wall/thread_lives.h"
 
 namespace prof {
 
 class WallCounter {
  public:
-  // The profile has its slices already.
-  WallCounter(const ProcessModel& model, const LoadOptions& options, const Profile& profile, ProfileTables& tables,
-              TimeRange window);
+  // `reader` labels the threads.
+  WallCounter(const Pass& pass, SampleReader& reader, TimeRange window);
 
   void add_spell(const Spell& spell);
   void add_sample(const LifeEvent& sample, u64 period_ns);
@@ -37,23 +34,15 @@ class WallCounter {
       return Hash::combine(std::move(hash), of.event, of.thread, of.cgroup, of.cpu, of.stack, of.slice, of.state);
     }
   };
-  struct Label {
-    u32 pid = 0;
-    u32 thread = 0;
-    Validity validity{0, 0};
-  };
 
-  u32 thread_at(u32 pid, u32 tid, u64 time_ns);
+  u32 thread_at(u32 pid, u32 tid, u64 time_ns) { return reader_.thread(reader_.task_at(pid, tid, time_ns)); }
   bool takes_cpu(u32 cpu) const;
-  u16 slice_at(u64 time_ns) const;
   u64 start_of_slice(u32 slice) const;
 
-  const ProcessModel& model_;
   const LoadOptions& options_;
   const Profile& profile_;
-  ProfileTables& tables_;
+  SampleReader& reader_;
   std::vector<TimeRange> times_;  // ascending, without overlaps
-  absl::flat_hash_map<u32, Label> labels_;
   absl::flat_hash_map<Key, Weight> weights_;
 };
 

@@ -2,10 +2,8 @@
 
 #include "base/units.h"
 #include "perfdata/tracing_data.h"
-#include "process/frame_cache.h"
 #include "profile/thread_states.h"
 #include "records/round_sorter.h"
-#include "samples/sample_reader.h"
 #include "wall/wall_counter.h"
 
 namespace prof {
@@ -27,62 +25,56 @@ std::optional<size_t> find_woken_field(const Recording& recording) {
   return data && !data->formats.empty() ? payload_offset(data->formats.front().text, "pid_t pid") : std::nullopt;
 }
 
-class WallReader {
+class WallReader : public SampleVisitor {
  public:
-  WallReader(const ReadingContext& context, const LoadOptions& options, Profile& profile, const WallNotes& notes,
-             SwitchGaps gaps)
-      : context_(context),
-        events_(context.recording().events()),
-        profile_(profile),
+  WallReader(const Pass& pass, Scan& scan, const WallNotes& notes, SwitchGaps& gaps)
+      : SampleVisitor(pass),
+        recording_(scan.recording()),
+        profile_(scan.profile),
         notes_(notes),
         window_{notes.opening   ? notes.opening->start_ns
                 : notes.closing ? notes.closing->start_ns
                                 : 0,
                 notes.closing ? notes.closing->end_ns : ~u64{0}},
-        counter_(context.model(), options, profile, tables_, window_),
+        counter_(pass, reader_, window_),
         lives_(list_events(), std::move(gaps), window_.first_ns,
                [this](const Spell& spell) { counter_.add_spell(spell); }) {
+    takes_all_ = true;
     if (!notes.opening) return;
     for (const PresentThread& thread : notes.opening->threads) add_present(thread);
   }
 
-  void add(const Batch& batch) {
-    for (const Record record : Records(batch.records)) {
-      if (record.type() == PERF_RECORD_SAMPLE) {
-        add_sample(record, batch.position_of(record));
-      } else if (record.type() == kRecordFinishedRound) {
-        horizon_.finish_round();
-        release(horizon_.settled_ns());
-      } else if (record.type() < kFirstToolRecord) {
-        add_other(record);
-      }
+  size_t finish() override {
+    release(~u64{0});
+    lives_.finish(notes_.closing ? window_.last_ns : horizon_.newest_ns(),
+                  profile_.lost.side_band != 0 || !recording_.survey().holes.empty(),
+                  [this](u32 event, u32 tid) { return is_followed(event, tid); });
+    if (unsorted_) {
+      profile_.notices.push_back({"there are too many switches at once to put in order, so some waits may be wrong",
+                                  "record fewer processes, with -p or -G"});
     }
+    for (const Profile::Entry& entry : counter_.finish())
+      (entry.stack == kNoWaitStack ? stackless : entries_).push_back(entry);
+    return entries_.size();
+  }
+
+  void move_entries_to(std::span<Profile::Entry> entries) override {
+    std::ranges::copy(std::exchange(entries_, {}), entries.begin());
+  }
+
+  std::vector<Profile::Entry> stackless;
+
+ private:
+  void end_batch(const Batch& /*batch*/) override {
     if (held_ <= kMostUnsortedEvents) return;
     release(horizon_.newest_ns());
     unsorted_ = true;
   }
 
-  std::vector<Profile::Entry> finish() {
-    release(~u64{0});
-    const Recording& recording = context_.recording();
-    lives_.finish(notes_.closing ? window_.last_ns : horizon_.newest_ns(),
-                  profile_.lost.side_band != 0 || !recording.survey().holes.empty(),
-                  [this](u32 event, u32 tid) { return is_followed(event, tid); });
-    if (malformed_ != 0) {
-      profile_.damage.push_back(
-          {fmt::format("{}: {} had to be skipped", recording.path(), count_of(malformed_, "malformed record"))});
-    }
-    if (unsorted_) {
-      profile_.notices.push_back({"there are too many switches at once to put in order, so some waits may be wrong",
-                                  "record fewer processes, with -p or -G"});
-    }
-    return counter_.finish();
-  }
-
- private:
   // The event that samples switches follows its clock event.
   std::vector<ThreadLives::Event> list_events() {
     std::vector<ThreadLives::Event> listed;
+    profile_.events.clear();
     for (u32 index = 0; index < events_.size(); ++index) {
       const RecordedEvent& event = events_[index];
       if (is_clock(event.attr)) {
@@ -102,31 +94,17 @@ class WallReader {
     return members == notes_.closing->members.end() || std::ranges::binary_search(members->second, tid);
   }
 
-  StackId intern_frames(const TaskState& task, StackEnd end) {
-    locations_.clear();
-    for (const ChainFrame& frame : frames_)
-      locations_.push_back(known_locations_.get(frame, task, [&](Place place) { return tables_.location(place); }));
-    return tables_.stack(locations_, end);
-  }
-
-  u32 find_cgroup(u64 id) {
-    const auto [found, added] = cgroups_.try_emplace(id);
-    if (added) found->second = tables_.cgroup(context_.model().cgroup_path(id));
-    return found->second;
-  }
-
   void add_present(const PresentThread& thread) {
     if (thread.event >= wall_events_.size() || wall_events_[thread.event] == kNotWall) return;
     Spell found{.event = wall_events_[thread.event],
                 .pid = thread.pid,
                 .tid = thread.tid,
-                .cgroup = find_cgroup(thread.cgroup),
+                .cgroup = reader_.cgroup(thread.cgroup),
                 .state = thread.blocked ? ThreadState::Blocked : ThreadState::Runnable};
-    const StackEnd end = read_unwound_chain(thread.chain, frames_);
-    if (!frames_.empty()) {
-      found.stack = intern_frames(context_.model().at(thread.pid, thread.tid, thread.seen_ns),
-                                  is_cut(end) ? StackEnd::Asleep : end);
-    }
+    std::vector<ChainFrame> frames;
+    const StackEnd end = read_unwound_chain(thread.chain, frames);
+    const TaskState& task = reader_.task_at(thread.pid, thread.tid, thread.seen_ns).state;
+    if (!frames.empty()) found.stack = reader_.stack(frames, is_cut(end) ? StackEnd::Asleep : end, task);
     lives_.add_present(found, thread.seen_ns);
   }
 
@@ -144,8 +122,8 @@ class WallReader {
     released_.clear();
   }
 
-  void add_sample(Record record, u64 position) {
-    if (!reader_.read(record, position) || wall_events_[reader_.event()] == kNotWall) {
+  void weigh(Record /*record*/) override {
+    if (wall_events_[reader_.event()] == kNotWall) {
       ++malformed_;
       return;
     }
@@ -156,27 +134,26 @@ class WallReader {
       return hold({.time_ns = sample.time_ns, .tid = woken.value_or(kNoTask), .kind = LifeEvent::Kind::Woken});
     }
     if (sample.tid == 0 || sample.tid == kNoTask) return horizon_.see(sample.time_ns);
-    reader_.complete_chain();
-    const auto [stack, added] = stacks_.emplace(reader_.key_of_chain());
-    if (added) {
-      const StackEnd end = reader_.frames(frames_);
-      stack = intern_frames(reader_.task().state, end);
-    }
     const bool on_cpu = is_clock(reader_.attr());
     const LifeEvent event{sample.time_ns,
                           wall_events_[reader_.event()],
                           sample.pid,
                           sample.tid,
                           sample.cpu,
-                          find_cgroup(sample.cgroup),
-                          stack,
+                          reader_.cgroup(sample.cgroup),
+                          reader_.stack(),
                           0,
                           on_cpu ? LifeEvent::Kind::Sampled : LifeEvent::Kind::Leaving};
     if (on_cpu) counter_.add_sample(event, sample.period);
     hold(event);
   }
 
-  void add_other(Record record) {
+  void add_other(Record record) override {
+    if (record.type() == kRecordFinishedRound) {
+      horizon_.finish_round();
+      release(horizon_.settled_ns());
+    }
+    if (record.type() >= kFirstToolRecord) return;
     using enum LifeEvent::Kind;
     const std::optional<size_t> source = events_.find(record);
     const std::optional<Sideband> parsed = parse_sideband(record);
@@ -198,25 +175,18 @@ class WallReader {
     hold(event);
   }
 
-  const ReadingContext& context_;
-  const EventTable& events_;
+  const Recording& recording_;
+  const EventTable& events_ = recording_.events();
   Profile& profile_;
   const WallNotes& notes_;
   const TimeRange window_;
   std::vector<u32> wall_events_;  // by the recording's event
   std::vector<u32> clocks_;       // the other way
-  ProfileTables tables_{profile_};
   WallCounter counter_;
   ThreadLives lives_;
 
-  SampleReader reader_{context_};
-  const std::optional<size_t> woken_field_ = find_woken_field(context_.recording());
-  DigestTable<StackId> stacks_;
-  FrameCache<LocationId> known_locations_;
-  absl::flat_hash_map<u64, u32> cgroups_;
-  std::vector<ChainFrame> frames_;
-  std::vector<LocationId> locations_;
-  u64 malformed_ = 0;
+  const std::optional<size_t> woken_field_ = find_woken_field(recording_);
+  std::vector<Profile::Entry> entries_;
 
   RoundHorizon horizon_;
   RoundSorter<LifeEvent> sorter_;
@@ -291,31 +261,25 @@ bool records_wall_time(const Recording& recording) {
   return std::ranges::count(recording.attachments(), AttachmentKind::Wall, &Attachment::kind) != 0;
 }
 
-Result<WallCounts> count_wall_time(const ReadingContext& context, const LoadOptions& options, const Profile& empty) {
-  const Recording& recording = context.recording();
-  const WallNotes notes = decode_wall_notes(recording.attachments());
-  WallCounts counts{empty};
-  WallReader reader(context, options, counts.profile, notes, PROF_TRY(find_switch_gaps(recording, notes)));
-  PROF_TRY(recording.read_batches(1, [&](size_t /*worker*/, const Batch& batch) {
-    reader.add(batch);
-    return true;
+Result<Profile> load_wall_profile(Scan& scan) {
+  const WallNotes notes = decode_wall_notes(scan.recording().attachments());
+  std::vector<Profile::Entry> stackless;
+  PROF_TRY(scan.run([&]() -> Status {
+    SwitchGaps gaps = PROF_TRY(find_switch_gaps(scan.recording(), notes));
+    std::deque<WallReader> readers;
+    PROF_TRY(scan.read(readers, 1, scan, notes, gaps));
+    stackless = std::move(readers[0].stackless);
+    return {};
   }));
-  for (const Profile::Entry& entry : reader.finish())
-    (entry.stack == kNoWaitStack ? counts.stackless : counts.profile.entries).push_back(entry);
-  return counts;
-}
-
-Profile finish_wall_profile(WallCounts counts) {
-  Profile& profile = counts.profile;
+  Profile& profile = scan.profile;
   StateMarker marker(profile);
   std::vector<Profile::Entry> entries = std::exchange(profile.entries, {});
-  entries.insert(entries.end(), counts.stackless.begin(), counts.stackless.end());
+  entries.insert(entries.end(), stackless.begin(), stackless.end());
   for (Profile::Entry& entry : entries) {
     const bool sampled = entry.state == ThreadState::Running && entry.stack != kNoWaitStack;
-    if (!sampled && !marker.mark(entry)) continue;
-    profile.entries.push_back(entry);
-    profile.events[entry.event].total += entry.weight;
+    if (sampled || marker.mark(entry)) profile.entries.push_back(entry);
   }
+  sum_event_totals(profile);
   explain_unknown_time(profile);
   return std::move(profile);
 }

@@ -25,25 +25,6 @@ Result<double> parse_rise_limit(std::string_view text) {
   return *value;
 }
 
-// From the first sample to the last, as far as that is within the chosen times.
-Result<double> chosen_seconds(const Recording& recording, const ProfileInput& input) {
-  const std::optional<TimeRange> all = PROF_TRY(recording.sample_times());
-  if (!all) return 0;
-  std::vector<TimeRange> ranges = PROF_TRY(resolve_load_options(recording, input)).times;
-  if (ranges.empty()) ranges.push_back(*all);
-  std::ranges::sort(ranges, {}, &TimeRange::first_ns);
-  u64 sum_ns = 0;
-  u64 counted_until = all->first_ns;
-  for (const TimeRange& range : ranges) {
-    const u64 first = std::max(range.first_ns, counted_until);
-    const u64 last = std::min(range.last_ns, all->last_ns);
-    if (last <= first) continue;
-    sum_ns += last - first;
-    counted_until = last;
-  }
-  return static_cast<double>(sum_ns) / static_cast<double>(kNsPerSecond);
-}
-
 class DiffCommand : public Command {
  public:
   void declare(CommandLine& line) override {
@@ -130,8 +111,7 @@ class DiffCommand : public Command {
     // A file that is given twice would pass for two runs that agree.
     std::vector<std::string> all = paths_[0];
     all.insert(all.end(), paths_[1].begin(), paths_[1].end());
-    ProfileInput files{.path = all[0], .path_given = true};
-    return complete_paths(files, std::span(all).subspan(1));
+    return check_distinct_files(all);
   }
 
   Result<DiffRun> load_run(const std::string& path, bool is_new) {
@@ -175,7 +155,7 @@ class DiffCommand : public Command {
   }
 
   std::array<std::vector<std::string>, 2> paths_;  // old, new
-  ProfileInput input_{.merge_hybrid = true};
+  ProfileInput input_{{.merge_hybrid = true}};
   DiffOptions options_;
   DiffTextOptions text_;
   OutputOptions output_;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "export/function_timeline.h"
 #include "export/stack_exports.h"
+#include "load/warnings.h"
 #include "perfdata/plain_copy.h"
 #include "prof/command.h"
 #include "prof/input_flags.h"
@@ -42,9 +43,7 @@ Result<int> export_stacks(const StackFormat& format, const Recording& recording,
   const Profile& profile = selected.profile;
   ExportedEvents chosen = PROF_TRY(choose_exported_events(profile, choice.event, format.only_one_event));
 
-  std::vector<Notice> warnings;
-  for (const Shortfall& shortfall : selected.quality.shortfalls) warnings.push_back(shortfall.notice);
-  warnings.insert(warnings.end(), selected.quality.warnings.begin(), selected.quality.warnings.end());
+  const std::vector<Notice> warnings = warnings_of(selected.quality);
   StackExport source{profile, chosen.events, choice.full_names ? NameForm::Full : NameForm::Short};
   source.by_period = choice.by_period;
   source.notices = &chosen.notices;

@@ -1,27 +1,10 @@
-// The task of a decoded item. Items come in long runs of one thread, so the last answer is kept.
+// The items of a decoded trace, in the terms of samples.
 #pragma once
 
+#include "process/chain.h"
 #include "pt/trace_item.h"
-#include "samples/sample_reader.h"
 
 namespace prof {
-
-class ItemTasks {
- public:
-  explicit ItemTasks(const ProcessModel& model) : model_(model) {}
-
-  // Valid until the next call.
-  SampleReader::Task& of(const TraceItem& item) {
-    if (task_.tid != item.tid || task_.pid != item.pid || !task_.state.validity.contains(item.moment)) {
-      task_ = {item.pid, item.tid, model_.at(item.pid, item.tid, item.moment)};
-    }
-    return task_;
-  }
-
- private:
-  const ProcessModel& model_;
-  SampleReader::Task task_;
-};
 
 inline SampleId id_of(const TraceItem& item) {
   return {.pid = item.pid, .tid = item.tid, .time_ns = item.time_ns, .cpu = item.cpu};
