@@ -9,10 +9,8 @@ namespace prof {
 class RecordConsumer {
  public:
   virtual ~RecordConsumer() = default;
-  // Whole records, valid during the call.
+  // Whole records, valid during the call. The side band's come in the order of time, but for those that prof makes up.
   virtual Status consume(Bytes records) = 0;
-  // In a prompt lane: every ring has been emptied once more.
-  virtual void finish_pass() {}
   // Passes on whatever is being held back.
   virtual Status flush() = 0;
 };

@@ -74,7 +74,6 @@ class FormerIdsStage : public RecordConsumer {
     for (const Record record : Records(restored_)) restorer.restore(record);
     return next_->consume(restored_);
   }
-  void finish_pass() override { next_->finish_pass(); }
   Status flush() override { return next_->flush(); }
 
  private:

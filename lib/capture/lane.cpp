@@ -14,7 +14,7 @@ namespace {
 constexpr u64 kFlushIntervalNs = 400 * kNsPerMs;
 constexpr size_t kBufferSize = size_t{512} << 10;
 constexpr size_t kMostBuffers = 64;
-// A prompt lane pauses this long after a pass, so that a storm of records does not cost a wakeup each.
+// The side band's lane pauses this long after a pass, so that a storm of records does not cost a wakeup each.
 constexpr u64 kPromptPauseNs = kNsPerMs;
 
 // The same instants in every lane, so that they finish a round together.
@@ -32,17 +32,18 @@ void follow_hangup(const OpenRing& ring, pollfd& polled, size_t& next) {
   polled.fd = next < ring.descriptors.size() ? ring.descriptors[next++] : -1;
 }
 
-Lane::Lane(Setup setup, Fd wake)
-    : setup_(std::move(setup)), wake_(std::move(wake)), next_descriptor_(setup_.rings.size(), 1) {
+Lane::Lane(Owner& owner, Setup setup, Fd wake)
+    : owner_(owner), setup_(std::move(setup)), wake_(std::move(wake)), next_descriptor_(setup_.rings.size(), 1) {
   polled_.push_back({wake_.get(), POLLIN});
   for (const OpenRing* ring : setup_.rings) polled_.push_back({ring->descriptors.at(0), POLLIN});
   filling_.reserve(kBufferSize);
+  if (setup_.side_band_attr != nullptr) settler_.emplace(*setup_.side_band_attr);
 }
 
-Result<std::unique_ptr<Lane>> Lane::start(Setup setup) {
+Result<std::unique_ptr<Lane>> Lane::start(Owner& owner, Setup setup) {
   Fd wake(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wake) return fail_errno(errno, "cannot start the recorder's threads");
-  std::unique_ptr<Lane> lane(new Lane(std::move(setup), std::move(wake)));
+  std::unique_ptr<Lane> lane(new Lane(owner, std::move(setup), std::move(wake)));
   try {
     lane->worker_ = std::thread(&Lane::work_loop, lane.get());
     lane->drainer_ = std::thread(&Lane::drain_loop, lane.get());
@@ -71,7 +72,7 @@ u64 Lane::bytes_produced() const {
 }
 
 void Lane::catch_up() {
-  const u64 goal = bytes_produced();
+  const u64 goal = owner_.round() == 0 ? 0 : bytes_produced();
   for (u64 reached = 0; (reached = caught_up_to_) < goal;) {
     ::eventfd_write(wake_.get(), 1);
     caught_up_to_.wait(reached);
@@ -88,10 +89,10 @@ void Lane::drain_loop() {
     const u64 now_ns = monotonic_ns();
     std::optional<u64> flush;
     if (last || now_ns >= flush_ns) {
-      flush = setup_.begin_flush();
+      flush = owner_.round();
       flush_ns = next_flush_ns();
     }
-    if (setup_.prompt) {
+    if (setup_.side_band_attr != nullptr) {
       drain_promptly(flush);
       if (!last) wait_for_records(now_ns + kPromptPauseNs, false);
     } else {
@@ -151,11 +152,12 @@ void Lane::work_loop() {
   become("prof-work", -10);
   bool healthy = true;
   while (std::optional<Batch> batch = full_.pop()) {
-    if (const Status status = healthy ? process(*batch) : Status(); !status) {
+    const bool begun = owner_.round() != 0;
+    if (const Status status = healthy ? process(*batch, begun) : Status(); !status) {
       healthy = false;
-      setup_.failed(status.error());
+      owner_.failed(status.error());
     }
-    if (batch->complete_to != 0) {
+    if (begun && batch->complete_to != 0) {
       caught_up_to_ = batch->complete_to;
       caught_up_to_.notify_all();
     }
@@ -165,15 +167,19 @@ void Lane::work_loop() {
   }
 }
 
-Status Lane::process(const Batch& batch) const try {
-  if (!batch.records.empty()) {
-    if (setup_.before_batch) setup_.before_batch();
+Status Lane::process(const Batch& batch, bool begun) try {
+  if (settler_) {
+    settler_->add(batch.records);
+    if (batch.ends_pass) settler_->finish_pass();
+    const Buffer settled = begun && batch.ends_pass ? settler_->take_settled() : Buffer();
+    if (!settled.empty()) PROF_TRY(setup_.consumer->consume(settled));
+  } else if (!batch.records.empty()) {
+    setup_.side_band->catch_up();
     PROF_TRY(setup_.consumer->consume(batch.records));
   }
-  if (batch.ends_pass) setup_.consumer->finish_pass();
   if (!batch.flush) return {};
   PROF_TRY(setup_.consumer->flush());
-  return setup_.flushed(*batch.flush);
+  return owner_.flushed(setup_.index, *batch.flush);
 } catch (const std::bad_alloc&) {
   return fail("out of memory");
 }

@@ -7,11 +7,11 @@
 #include <poll.h>
 
 #include <atomic>
-#include <functional>
 #include <thread>
 
 #include "base/queue.h"
 #include "capture/consumer.h"
+#include "capture/settler.h"
 #include "events/event_set.h"
 #include "records/event_table.h"
 
@@ -27,29 +27,40 @@ void follow_hangup(const OpenRing& ring, pollfd& polled, size_t& next);
 
 class Lane {
  public:
-  struct Setup {
-    std::vector<OpenRing*> rings;
-    std::unique_ptr<RecordConsumer> consumer;
-    // Each pass goes to the worker at once. Otherwise a buffer is filled first, for no longer than `patience_ns`.
-    bool prompt = false;
-    std::optional<u64> patience_ns;
-    const EventTable* trimmed_events = nullptr;  // if given, the consumer gets their stack copies trimmed
-
-    // Called by the drain thread before a pass that ends in a flush; `flushed` then gets the value, on the worker.
-    std::function<u64()> begin_flush;
-    std::function<Status(u64)> flushed;
-    std::function<void()> before_batch;  // on the worker; may be empty
-    std::function<void(Error)> failed;
+  // Keeps the lanes in step. A round ends when each has flushed a whole pass that began in it.
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    // On any thread. 0 until the first has begun.
+    virtual u64 round() const = 0;
+    // On the worker, with the round in which the pass began.
+    virtual Status flushed(size_t lane, u64 round) = 0;
+    // On the worker, which from then on throws its records away.
+    virtual void failed(Error error) = 0;
   };
 
-  static Result<std::unique_ptr<Lane>> start(Setup setup);
+  struct Setup {
+    size_t index = 0;  // for the owner
+    std::vector<OpenRing*> rings;
+    std::unique_ptr<RecordConsumer> consumer;
+    // Given for the side band's lane. Each pass goes to its worker at once, and the consumer gets what has settled,
+    // from the first round on.
+    const Attr* side_band_attr = nullptr;
+
+    // For the other lanes, which fill a buffer first, for no longer than `patience_ns`.
+    Lane* side_band = nullptr;  // it catches up before each batch
+    std::optional<u64> patience_ns;
+    const EventTable* trimmed_events = nullptr;  // if given, the consumer gets their stack copies trimmed
+  };
+
+  static Result<std::unique_ptr<Lane>> start(Owner& owner, Setup setup);
   // Has the rings emptied for the last time.
   void stop();
   // Stops, and waits until the consumer has had everything.
   ~Lane();
 
-  // For a prompt lane, from any thread: waits until its consumer has had all that is in the rings now, and the end
-  // of one more pass.
+  // For the side band's lane, from any thread: waits until its consumer has had all that is in the rings now. Before
+  // the first round it does nothing.
   void catch_up();
 
  private:
@@ -60,7 +71,7 @@ class Lane {
     u64 complete_to = 0;  // once this is consumed, the lane has caught up with that many bytes
   };
 
-  Lane(Setup setup, Fd wake);
+  Lane(Owner& owner, Setup setup, Fd wake);
 
   u64 bytes_produced() const;
   void drain_loop();
@@ -69,8 +80,9 @@ class Lane {
   void drain_promptly(std::optional<u64> flush);
   void submit(Batch batch);
   void work_loop();
-  Status process(const Batch& batch) const;
+  Status process(const Batch& batch, bool begun);
 
+  Owner& owner_;
   const Setup setup_;
   const Fd wake_;
   std::atomic<bool> stopping_ = false;
@@ -81,6 +93,8 @@ class Lane {
   std::vector<size_t> next_descriptor_;
   Buffer filling_;
   size_t buffers_made_ = 0;
+
+  std::optional<Settler> settler_;  // the worker's
 
   Queue<Batch> full_;
   Queue<Buffer> empty_;

@@ -146,6 +146,4 @@ std::unique_ptr<RecordConsumer> StackStages::make_stage(std::unique_ptr<RecordCo
   return std::make_unique<Stage>(*shared_, std::move(next));
 }
 
-UsedPlaces StackStages::used_places() const { return shared_->tracker.used_places(); }
-
 }  // namespace prof

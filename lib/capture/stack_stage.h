@@ -23,8 +23,6 @@ class StackStages {
   ~StackStages();
 
   std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);
-  // By all the stages, in the samples that they have passed on.
-  UsedPlaces used_places() const;
 
  private:
   class Stage;

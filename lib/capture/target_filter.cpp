@@ -43,30 +43,17 @@ class TargetFilter::SideBandStage : public RecordConsumer {
 
   Status consume(Bytes records) override {
     const std::lock_guard lock(filter_.mutex_);
-    for (const Record record : Records(records)) {
-      const u64 time_ns = parse_sample_id(filter_.side_band().attr, record).time_ns;
-      filter_.newest_ns_ = std::max(filter_.newest_ns_, time_ns);
-      filter_.waiting_.push_back({time_ns, Buffer(record.bytes().begin(), record.bytes().end())});
-    }
-    return status_;
-  }
-
-  // A pass may find a child's mapping on one CPU and miss its fork on another. The next pass cannot miss that.
-  void finish_pass() override {
-    const std::lock_guard lock(filter_.mutex_);
-    filter_.settled_ns_ = std::exchange(filter_.newest_of_last_pass_ns_, filter_.newest_ns_);
-    if (status_) status_ = filter_.release_settled();
+    return filter_.take_side_band(records);
   }
 
   Status flush() override {
     const std::lock_guard lock(filter_.mutex_);
-    return status_ ? next_->flush() : status_;
+    return next_->flush();
   }
 
  private:
   TargetFilter& filter_;
   std::unique_ptr<RecordConsumer> next_;
-  Status status_;
 };
 
 class TargetFilter::SampleStage : public RecordConsumer {
@@ -217,7 +204,7 @@ std::unique_ptr<RecordConsumer> TargetFilter::make_stage(RingFamily family, std:
   return std::make_unique<SampleStage>(*this, std::move(next));
 }
 
-Result<Residents> TargetFilter::begin() {
+Residents TargetFilter::begin() {
   const std::lock_guard lock(mutex_);
   const Target& target = session_.target;
   std::optional<Gate>& gate = session_.by_cpu.gate;
@@ -239,8 +226,6 @@ Result<Residents> TargetFilter::begin() {
   for (const int pid : whole) members_.add_process(pid, 0);
   for (const TargetThread& thread : threads_of(whole, roots_)) members_.add_thread(thread.pid, thread.tid, 0);
   if (!cgroups_) running_at_start_ = list_processes(roots_);
-  begun_ = true;
-  PROF_TRY(release_settled());
   if (!gate || cgroups_) return residents;
   gate->refuse(0);
   for (const int pid : running_at_start_) {
@@ -249,29 +234,23 @@ Result<Residents> TargetFilter::begin() {
   return residents;
 }
 
-Status TargetFilter::release_settled() {
-  if (!begun_) return {};
+Status TargetFilter::take_side_band(Bytes records) {
   checked_.clear();
-  std::ranges::stable_sort(waiting_, {}, &Waiting::time_ns);
-  const auto end = std::ranges::upper_bound(waiting_, settled_ns_, {}, &Waiting::time_ns);
+  const auto time_of = [&](Record record) { return parse_sample_id(side_band().attr, record).time_ns; };
+  for (const Record record : Records(records)) newest_ns_ = std::max(newest_ns_, time_of(record));
   // The kernel keeps a side band of tasks to the target, and its records are only learnt from.
   const bool keeps_all = everything_ || !session_.events.events().back().spec.whole_machine;
-  for (auto waiting = waiting_.begin(); waiting != end; ++waiting) {
-    const Record record(waiting->record);
-    if (!take(record, waiting->time_ns) && !keeps_all) continue;
+  for (const Record record : Records(records)) {
+    if (!take(record, time_of(record)) && !keeps_all) continue;
     is_of_no_task(record) ? append_without_task(side_band().attr, record, kept_) : Encoder(kept_).bytes(record.bytes());
   }
-  waiting_.erase(waiting_.begin(), end);
   return pass_on(false);
 }
 
-// What it gets is settled already, which the next stage knows after two passes.
 Status TargetFilter::pass_on(bool flush) {
   if (kept_.empty()) return {};
   const Status consumed = next_->consume(kept_);
   kept_.clear();
-  next_->finish_pass();
-  next_->finish_pass();
   return consumed && flush ? next_->flush() : consumed;
 }
 

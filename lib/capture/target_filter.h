@@ -25,10 +25,10 @@ class TargetFilter {
   // `session` must outlive it.
   TargetFilter(Session& session, const Roots& roots);
 
-  // One for the side band, which must outlast the others.
+  // One for the side band, which must outlast the others. Its `next` is also used from their threads, under a lock.
   std::unique_ptr<RecordConsumer> make_stage(RingFamily family, std::unique_ptr<RecordConsumer> next);
-  // Call it once, when the side band is on. Its records wait until then.
-  Result<Residents> begin();
+  // Call it once, when the side band is on. Its stage must get no record before that.
+  Residents begin();
   // Call it before the end of each round is written.
   Status finish_round();
   bool has_process(int pid);
@@ -37,10 +37,6 @@ class TargetFilter {
   class SideBandStage;
   class SampleStage;
 
-  struct Waiting {
-    u64 time_ns = 0;
-    Buffer record;
-  };
   // What is kept, in memory alone, of a process that may yet move into a target cgroup.
   struct Outsider {
     u64 born_ns = 0;
@@ -50,7 +46,7 @@ class TargetFilter {
     u64 gone_ns = 0;
   };
 
-  Status release_settled();
+  Status take_side_band(Bytes records);
   Status pass_on(bool flush);
   bool take(Record record, u64 time_ns);
   bool take_task(const TaskRecord& task, u64 time_ns);
@@ -74,18 +70,14 @@ class TargetFilter {
   Members members_;
   std::optional<TargetCgroups> cgroups_;
   absl::flat_hash_map<u32, Outsider> outsiders_;
-  absl::flat_hash_set<u32> checked_;   // against procfs, since the last pass
+  absl::flat_hash_set<u32> checked_;   // against procfs, in this batch
   std::optional<u32> unlaunched_;      // the command, until its exec
   std::vector<int> running_at_start_;  // ascending
-  bool begun_ = false;
   bool records_lost_ = false;
 
   RecordConsumer* next_ = nullptr;
   Buffer kept_;
-  std::vector<Waiting> waiting_;
   u64 newest_ns_ = 0;
-  u64 newest_of_last_pass_ns_ = 0;
-  u64 settled_ns_ = 0;
   u64 rounds_ = 0;
   u64 round_end_ns_ = 0;
   u64 horizon_ns_ = 0;  // no sample to come is older, and no record to be written may be

@@ -31,12 +31,7 @@ class Tracker::Stage : public RecordConsumer {
  public:
   Stage(Tracker& tracker, std::unique_ptr<RecordConsumer> next) : tracker_(tracker), next_(std::move(next)) {}
 
-  Status consume(Bytes records) override {
-    completed_.clear();
-    tracker_.take(records, false, completed_);
-    return next_->consume(completed_);
-  }
-  void finish_pass() override { tracker_.finish_pass(); }
+  Status consume(Bytes records) override { return next_->consume(tracker_.take(records, false)); }
   Status flush() override {
     {
       const std::lock_guard lock(tracker_.mutex_);
@@ -48,7 +43,6 @@ class Tracker::Stage : public RecordConsumer {
  private:
   Tracker& tracker_;
   std::unique_ptr<RecordConsumer> next_;
-  Buffer completed_;
 };
 
 Tracker::Tracker(const Metadata& metadata, const Roots& roots)
@@ -69,12 +63,8 @@ std::unique_ptr<RecordConsumer> Tracker::make_stage(std::unique_ptr<RecordConsum
 }
 
 Buffer Tracker::add_already_running(Bytes records) {
-  Buffer completed;
-  take(records, true, completed);
-  const std::lock_guard lock(mutex_);
-  started_ = true;
+  Buffer completed = take(records, true);
   tender_ = std::jthread([this](const std::stop_token& stop) { tend_files(stop); });
-  apply_settled();
   return completed;
 }
 
@@ -84,11 +74,12 @@ void Tracker::add_modules(Bytes records) {
     model_.apply(parse_sideband(record).value_or(OtherRecord()), parse_sample_id(attr_, record).time_ns);
 }
 
-void Tracker::take(Bytes records, bool already_running, Buffer& out) {
+// All under one lock, so that a sweep never finds a process that is watched for generated code and not yet in the
+// model.
+Buffer Tracker::take(Bytes records, bool already_running) {
+  Buffer out;
+  const std::lock_guard lock(mutex_);
   for (const Record record : Records(records)) {
-    // For each record, so that the lane is not kept waiting while thousands of running processes are gone through.
-    const std::lock_guard lock(mutex_);
-    const size_t start = out.size();
     const SampleId id = parse_sample_id(attr_, record);
     Sideband parsed = parse_sideband(record).value_or(OtherRecord());
     auto* const map = std::get_if<MapRecord>(&parsed);
@@ -103,36 +94,20 @@ void Tracker::take(Bytes records, bool already_running, Buffer& out) {
     jit_.observe(parsed);
     lost_records_ |= std::holds_alternative<LostRecord>(parsed);
     newest_ns_ = std::max(newest_ns_, id.time_ns);
-    waiting_.push_back({id.time_ns, Buffer(out.begin() + static_cast<long>(start), out.end())});
   }
-}
-
-// A pass reads the rings one after another, so it may find a record on one CPU and miss an earlier one on another.
-// The next pass cannot miss that one.
-void Tracker::finish_pass() {
-  const std::lock_guard lock(mutex_);
-  settled_ns_ = std::exchange(newest_of_last_pass_ns_, newest_ns_);
-  if (started_) apply_settled();
-}
-
-void Tracker::apply_settled() {
-  const auto earlier = [](const Waiting& a, const Waiting& b) { return a.time_ns < b.time_ns; };
-  std::stable_sort(waiting_.begin(), waiting_.end(), earlier);
-  const auto end = std::upper_bound(waiting_.begin(), waiting_.end(), Waiting{settled_ns_}, earlier);
-  if (end == waiting_.begin()) return;
-  const std::unique_lock lock(model_mutex_);
-  for (auto waiting = waiting_.begin(); waiting != end; ++waiting) {
-    const Sideband record = parse_sideband(Record(waiting->record)).value_or(OtherRecord());
-    model_.apply(record, waiting->time_ns);
-    if (const auto* task = std::get_if<TaskRecord>(&record); task != nullptr && task->exit)
+  const std::unique_lock model_lock(model_mutex_);
+  for (const Record record : Records(out)) {
+    const Sideband parsed = parse_sideband(record).value_or(OtherRecord());
+    model_.apply(parsed, parse_sample_id(attr_, record).time_ns);
+    if (const auto* task = std::get_if<TaskRecord>(&parsed); task != nullptr && task->exit)
       note_exit(task->pid, task->tid, task->time_ns);
   }
-  waiting_.erase(waiting_.begin(), end);
+  return out;
 }
 
 void Tracker::finish_round(u64 needed_since_ns) {
   const std::lock_guard lock(mutex_);
-  const u64 now_ns = attr_.use_clockid ? clock_ns(attr_.clockid) : settled_ns_;
+  const u64 now_ns = attr_.use_clockid ? clock_ns(attr_.clockid) : newest_ns_;
   const u64 before_ns =
       std::min(needed_since_ns, std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], now_ns)));
   const std::unique_lock model_lock(model_mutex_);
@@ -221,8 +196,7 @@ void Tracker::sweep(std::vector<const Image*> wanted) {
     if (tables_) tables_->forget(id);
   }
   places_.forget_before(forgotten_before_ns_, wanted);
-  // A process whose records are still waiting is not in the model yet.
-  if (waiting_.empty()) jit_.keep_only([&](u32 pid) { return model_.knows_process(pid); });
+  jit_.keep_only([&](u32 pid) { return model_.knows_process(pid); });
 }
 
 void Tracker::find_unreported_exits() {
@@ -265,9 +239,9 @@ std::vector<Attachment> Tracker::name(const UsedPlaces& used) {
   std::vector<std::pair<Image, std::span<const u64>>> wanted;
   JitAddresses generated;
   {
-    const std::lock_guard lock(mutex_);
+    const View model(*this);
     for (const auto& [id, offsets] : used) {
-      const Image& image = model_.images()[id];
+      const Image& image = model->images()[id];
       if (image.kind != Image::Kind::Anonymous && image.kind != Image::Kind::KernelSymbol)
         wanted.emplace_back(image, offsets);
       if (image.is_jit()) generated[image.pid] = offsets;

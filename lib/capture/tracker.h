@@ -19,9 +19,10 @@ class Tracker {
   Tracker(const Metadata& metadata, const Roots& roots);
   ~Tracker() { stop(); }
 
-  // The side-band lane's stage. It completes each mapping record with the identity of its file, for `next`.
+  // The side-band lane's stage, whose records take effect at once. It completes each mapping record with the identity
+  // of its file, for `next`.
   std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);
-  // The same for what was running before. Call it once; the lane's records wait for it before they take effect.
+  // The same for what was running before. Call it once, before that stage gets any record.
   Buffer add_already_running(Bytes records);
   // Mappings of modules, which take effect at once.
   void add_modules(Bytes records);
@@ -73,11 +74,6 @@ class Tracker {
 
  private:
   class Stage;
-  struct Waiting {
-    u64 time_ns = 0;
-    Buffer record;
-  };
-
   struct Exit {
     u32 pid = 0;
     u32 tid = 0;
@@ -86,9 +82,7 @@ class Tracker {
   };
 
   void note_exit(u32 pid, u32 tid, u64 time_ns);
-  void take(Bytes records, bool already_running, Buffer& out);
-  void finish_pass();
-  void apply_settled();
+  Buffer take(Bytes records, bool already_running);
   void forget_exited(u64 before_ns, u64 now_ns);
   void find_unreported_exits();
   void forget_removed_cgroups();
@@ -102,11 +96,7 @@ class Tracker {
   std::mutex mutex_;  // for the members from here to `model_mutex_`; taken first
   BinaryKeeper keeper_;
   JitWatch jit_;
-  std::vector<Waiting> waiting_;
-  bool started_ = false;
   u64 newest_ns_ = 0;
-  u64 newest_of_last_pass_ns_ = 0;
-  u64 settled_ns_ = 0;  // every record up to this time has come
   std::array<u64, 2> round_ends_ns_{};
   u64 forgotten_before_ns_ = 0;
   std::deque<Exit> exits_;

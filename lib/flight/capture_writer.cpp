@@ -1,7 +1,6 @@
 #include "flight/capture_writer.h"
 
 #include "base/units.h"
-#include "events/running_time.h"
 #include "flight/window.h"
 #include "perfdata/writer.h"
 
@@ -39,11 +38,17 @@ Status write_in_pieces(Writer& writer, Bytes records) {
 
 }  // namespace
 
-CaptureWriter::CaptureWriter(const Session& session, const EventTable& stored, const History& history,
+CaptureWriter::CaptureWriter(Supervisor& supervisor, const EventTable& stored, const History& history,
                              int compression_level)
-    : session_(session), stored_(stored), history_(history), level_(compression_level), records_(history.size()) {}
+    : supervisor_(supervisor),
+      stored_(stored),
+      history_(history),
+      level_(compression_level),
+      records_(history.size()) {}
 
-Result<WrittenCapture> CaptureWriter::write(OutputFile& output, Episode episode, Tracker& tracker) try {
+Result<WrittenCapture> CaptureWriter::write(OutputFile& output, Episode episode) try {
+  const std::unique_lock no_sweep = supervisor_.hold_off_sweeps();
+  Tracker& tracker = supervisor_.tracker();
   const u64 fired_ns = episode.firing.time_ns;
   const u64 first_ns = fired_ns - episode.held_before_ns;
   const u64 dropped_ns = std::max(history_.dropped_from_ns().value_or(~u64{0}), fired_ns + 1);
@@ -55,8 +60,9 @@ Result<WrittenCapture> CaptureWriter::write(OutputFile& output, Episode episode,
   const WindowContext window = describe_window(records_, stored_, *Tracker::View(tracker));
 
   WrittenCapture written{.samples = window.samples, .shortfalls = explain_short_window(episode, overflowed)};
-  for (Notice& notice : explain_counter_shortage(session_.events)) written.shortfalls.push_back(std::move(notice));
-  Metadata metadata = session_.metadata;
+  for (Notice& notice : supervisor_.shortfalls()) written.shortfalls.push_back(std::move(notice));
+  supervisor_.reckon_own_loss();
+  Metadata metadata = supervisor_.session().metadata;
   metadata.sample_times = window.sample_times;
   metadata.started_unix_s = (episode.wall_ns - episode.held_before_ns) / kNsPerSecond;
   // The wall clock may have been stepped since the recorder started.

@@ -1,7 +1,7 @@
 // Writes one capture from the history.
 #pragma once
 
-#include "capture/sampler.h"
+#include "capture/supervisor.h"
 #include "flight/history.h"
 #include "perfdata/episode.h"
 #include "perfdata/output_file.h"
@@ -18,14 +18,14 @@ struct WrittenCapture {
 class CaptureWriter {
  public:
   // It sets aside room for a copy of the whole history. The arguments must outlive it.
-  CaptureWriter(const Session& session, const EventTable& stored, const History& history, int compression_level);
+  CaptureWriter(Supervisor& supervisor, const EventTable& stored, const History& history, int compression_level);
 
   // The episode's held times say what was sampled, and are narrowed here to what the history still has. The file
   // appears under its name only when it is complete.
-  Result<WrittenCapture> write(OutputFile& output, Episode episode, Tracker& tracker);
+  Result<WrittenCapture> write(OutputFile& output, Episode episode);
 
  private:
-  const Session& session_;
+  Supervisor& supervisor_;
   const EventTable& stored_;
   const History& history_;
   const int level_;

@@ -1,17 +1,15 @@
 #include "flight/flight_recorder.h"
 
-#include <sys/eventfd.h>
-
 #include "base/units.h"
 #include "flight/capture_files.h"
 #include "flight/capture_writer.h"
-#include "flight/chores.h"
+#include "flight/memory_watch.h"
 #include "flight/residence.h"
+#include "flight/trigger_watch.h"
 
 namespace prof {
 namespace {
 
-constexpr u64 kNoDeadline = ~u64{0};
 // A firing may be seen late on a stalled machine, and its samples take a moment to arrive.
 constexpr u64 kLatenessNs = 3 * kNsPerSecond;
 constexpr u64 kCommandCheckNs = 100 * kNsPerMs;
@@ -31,155 +29,112 @@ u64 history_bytes(const Session& session, const FlightOptions& flight) {
 }
 
 // It goes round three states: armed; fired, while the samples after the firing are taken; and cooling down.
-class FlightRecorder {
+class HistorySink : public RecordingSink {
  public:
-  FlightRecorder(Session& session, Triggers triggers, const RecordOptions& record, const FlightOptions& flight,
-                 const Roots& roots, const FlightObserver& observer)
-      : session_(session),
+  HistorySink(Supervisor& supervisor, TriggerWatch triggers, CaptureFiles& files, const RecordOptions& record,
+              const FlightOptions& flight, const Roots& roots, FlightOutcome& outcome)
+      : supervisor_(supervisor),
         flight_(flight),
-        observer_(observer),
         clock_(record.sampling.clock),
         triggers_(std::move(triggers)),
-        files_(record.output, flight),
-        memory_(roots, session.cgroups, flight.before_ns),
-        history_(stored_, history_bytes(session, flight)),
-        writer_(session, stored_, history_, record.compression_level),
-        sampler_(session, roots, {.note_places = false}, observer.warning) {}
+        files_(files),
+        outcome_(outcome),
+        memory_(roots, session_.cgroups, flight.before_ns),
+        history_(stored_, history_bytes(session_, flight)),
+        writer_(supervisor, stored_, history_, record.compression_level) {}
 
-  Result<FlightOutcome> run() {
-    PROF_TRY(start());
-    const Status watched = watch();
-    triggers_.disarm();
-    const u64 stopped_ns = clock_ns(clock_);
-    const Status stopped = sampler_.stop();
-    if (episode_) {
-      episode_->held_after_ns = std::min(flight_.after_ns, stopped_ns - std::min(stopped_ns, episode_->firing.time_ns));
-      write_capture();
-    }
-    if (stopped && watched) outcome_.exit_status = session_.run.finish().exit_status;
-    wait_for_commands();
-    if (!stopped || !watched) return session_.run.abandon(stopped ? watched.error() : stopped.error());
-    return outcome_;
+  std::unique_ptr<RecordConsumer> make_stage(RingFamily family) override {
+    return make_history_stage(history_, family == kSideBandRings);
   }
 
- private:
-  Status start() {
-    if (!round_finished_) return fail_errno(errno, "cannot start the recorder's threads");
-    PROF_TRY(files_.check());
-    sampler_.warn(triggers_.take_notices());
-    sampler_.warn(stay_resident());
-    PROF_TRY(
-        sampler_.start({[this](RingFamily family) { return make_history_stage(history_, family == kSideBandRings); },
-                        [](Bytes /*records*/) { return Status(); }, [this] { return finish_round(); },
-                        [this] { return needed_since_ns(); }}));
+  void run_started() override {
     release_free_memory();
     memory_.start_over();
-    chores_ = PROF_TRY(Chores::start(memory_, sampler_.tracker()));
-    rearm_at_ns_ = 0;
+  }
+
+  Status before_wait(Wait& wait) override {
+    PROF_TRY(Status(room_));
+    PROF_TRY(triggers_.before_wait(wait, episode_.has_value(), purpose_));
+    for (const Notice& notice : files_.reap()) listener_.loss(notice);
+    if (files_.has_running_commands()) wait.until(monotonic_ns() + kCommandCheckNs);
     return {};
   }
 
-  // These two run on a lane's thread.
-  Status finish_round() {
-    if (fired_ns_ != 0) ::eventfd_write(round_finished_.get(), 1);
+  Status after_wait(Wait& wait) override {
+    if (std::optional<Firing> firing = triggers_.after_wait(wait)) {
+      fire(std::move(*firing));
+    } else if (wait.signalled) {
+      ignore_signal();
+    }
+    // The first round seen after the window's end may have finished before it, and the second may have begun before.
+    if (wait.woken && episode_ && monotonic_ns() >= triggers_.fired_ns() + flight_.after_ns &&
+        ++rounds_since_window_ == 3)
+      write_capture();
+    wait.is_last |= outcome_.captures == flight_.max_captures;
     return {};
   }
-  u64 needed_since_ns() const {
+
+  void stopping() override {
+    triggers_.disarm();
+    const u64 now_ns = clock_ns(clock_);
+    if (episode_)
+      episode_->held_after_ns = std::min(flight_.after_ns, now_ns - std::min(now_ns, episode_->firing.time_ns));
+  }
+
+  Status finish(const Closing& /*closing*/) override {
+    if (episode_) write_capture();
+    return {};
+  }
+
+  u64 needs_past_since_ns() const override {
     const u64 fired_ns = fired_ns_;
     const u64 from_ns = fired_ns != 0 ? fired_ns : clock_ns(clock_);
     return from_ns - std::min(from_ns, flight_.before_ns + kLatenessNs);
   }
 
-  Status watch() {
-    while (outcome_.captures != flight_.max_captures) {
-      PROF_TRY(Status(room_));
-      PROF_TRY(do_what_is_due());
-      std::vector<pollfd> polled{{sampler_.failure_descriptor(), POLLIN}, {round_finished_.get(), POLLIN}};
-      for (const pollfd& source : triggers_.descriptors()) polled.push_back(source);
-      const Run::Wake wake = PROF_TRY(session_.run.wait(next_deadline_ns(), polled));
-      const std::span<pollfd> sources = std::span(polled).subspan(2);
-      check_sources(sources);
-      if (wake == Run::Wake::Sigusr2) take_signal();
-      if (polled[1].revents != 0) count_round();
-      if (wake == Run::Wake::Ended || polled[0].revents != 0) {
-        // What ended the run may be what a trigger was waiting for.
-        ::poll(sources.data(), sources.size(), 0);
-        check_sources(sources);
-        break;
-      }
-    }
+  Status finish_round() override {
+    if (fired_ns_ != 0) supervisor_.wake();
     return {};
   }
 
-  // With -D, nothing is armed until there are samples to capture.
-  bool may_arm() const { return !armed_ && !episode_ && session_.run.started_ns(); }
-
-  Status do_what_is_due() {
-    follow_at_ns_ = triggers_.follow_machine();
-    if (may_arm() && monotonic_ns() >= rearm_at_ns_) {
-      PROF_TRY(triggers_.arm());
-      armed_ = true;
-      told_of_cooldown_ = false;
-      if (rearm_at_ns_ == 0) observer_.status({fmt::format("armed, with {} of history", format_size(history_.size()))});
-    }
-    PROF_TRY(triggers_.check_any_left());
-    for (const Notice& notice : triggers_.take_notices()) observer_.loss(notice);
-    for (const Notice& notice : files_.reap()) observer_.loss(notice);
-    return {};
+  u64 keep_up() override {
+    const std::lock_guard lock(memory_mutex_);
+    memory_.update();
+    return memory_.next_update_ns();
   }
 
-  u64 next_deadline_ns() const {
-    return std::min({follow_at_ns_, may_arm() ? rearm_at_ns_ : kNoDeadline,
-                     files_.has_running_commands() ? monotonic_ns() + kCommandCheckNs : kNoDeadline});
-  }
-
-  void check_sources(std::span<const pollfd> polled) {
-    const auto ready = [](const pollfd& source) { return source.revents != 0; };
-    if (!armed_ || std::none_of(polled.begin(), polled.end(), ready)) return;
-    if (std::optional<Firing> firing = triggers_.check(polled)) fire(std::move(*firing));
-  }
-
-  void take_signal() {
-    if (!wants_sigusr2(flight_.triggers)) return observer_.status({"SIGUSR2 is ignored without --trigger signal"});
-    if (armed_) return fire(triggers_.signalled());
+ private:
+  void ignore_signal() {
+    if (!wants_sigusr2(flight_.triggers)) return listener_.notice({"SIGUSR2 is ignored without --trigger signal"});
     if (std::exchange(told_of_cooldown_, true)) return;
-    observer_.status({"SIGUSR2 is ignored until the cooldown is over and the last capture is written"});
+    listener_.notice({"SIGUSR2 is ignored until the cooldown is over and the last capture is written"});
   }
 
   void fire(Firing firing) {
     fired_ns_ = firing.time_ns;
     history_.hold(firing.time_ns - std::min(firing.time_ns, flight_.before_ns));
-    triggers_.disarm();
-    armed_ = false;
-    const u64 now_ns = clock_ns(clock_);
-    const u64 age_ns = now_ns - std::min(now_ns, firing.time_ns);
-    const u64 fired_monotonic_ns = monotonic_ns() - age_ns;
-    const u64 sampled_ns = fired_monotonic_ns - std::min(fired_monotonic_ns, *session_.run.started_ns());
-    rearm_at_ns_ = fired_monotonic_ns + flight_.cooldown_ns;
-    window_end_ns_ = fired_monotonic_ns + flight_.after_ns;
+    const u64 monotonic_fired_ns = triggers_.fired_ns();
+    const u64 sampled_ns = monotonic_fired_ns - std::min(monotonic_fired_ns, *session_.run.started_ns());
     rounds_since_window_ = 0;
+    told_of_cooldown_ = false;
     episode_ = {.firing = std::move(firing),
-                .wall_ns = clock_ns(CLOCK_REALTIME) - age_ns,
+                .wall_ns = clock_ns(CLOCK_REALTIME) - (monotonic_ns() - monotonic_fired_ns),
                 .before_ns = flight_.before_ns,
                 .after_ns = flight_.after_ns,
                 .held_before_ns = std::min(flight_.before_ns, sampled_ns),
                 .held_after_ns = flight_.after_ns,
-                .memory = chores_->memory_snapshot()};
-    observer_.status({describe_firing(episode_->firing)});
+                .memory = memory_snapshot()};
+    listener_.notice({describe_firing(episode_->firing)});
   }
 
-  // The first round seen after the window's end may have finished before it, and the second may have begun before.
-  void count_round() {
-    eventfd_t rounds = 0;
-    ::eventfd_read(round_finished_.get(), &rounds);
-    if (!episode_ || monotonic_ns() < window_end_ns_) return;
-    if (++rounds_since_window_ == 3) write_capture();
+  MemoryState memory_snapshot() {
+    const std::lock_guard lock(memory_mutex_);
+    return memory_.snapshot();
   }
 
   Result<WrittenCapture> write_file(Episode episode) {
     OutputFile output = PROF_TRY(files_.create(episode.wall_ns));
-    const std::unique_lock no_sweep = chores_->hold_off_sweeps();
-    return writer_.write(output, std::move(episode), sampler_.tracker());
+    return writer_.write(output, std::move(episode));
   }
 
   void write_capture() {
@@ -190,57 +145,51 @@ class FlightRecorder {
     release_free_memory();
     if (!written) {
       ++outcome_.failed_captures;
-      return observer_.loss({written.error().message, "this capture is lost; the recorder goes on, and will exit 1"});
+      return listener_.loss({written.error().message, "this capture is lost; the recorder goes on, and will exit 1"});
     }
     ++outcome_.captures;
-    observer_.status({fmt::format("wrote {}: {}, {}", written->path, count_of(written->samples, "sample"),
+    listener_.notice({fmt::format("wrote {}: {}, {}", written->path, count_of(written->samples, "sample"),
                                   format_size(written->bytes))});
-    for (const Notice& notice : written->shortfalls) observer_.status(notice);
-    for (const Notice& notice : files_.add(written->path)) observer_.loss(notice);
+    for (const Notice& notice : written->shortfalls) listener_.notice(notice);
+    for (const Notice& notice : files_.add(written->path)) listener_.loss(notice);
     room_ = files_.check_room_for_next(written->bytes);
   }
 
-  // For a while: they are the user's, and may go on without prof.
-  void wait_for_commands() {
-    for (const u64 end_ns = monotonic_ns() + 10 * kNsPerSecond;
-         files_.has_running_commands() && monotonic_ns() < end_ns;) {
-      ::poll(nullptr, 0, 10);
-      for (const Notice& notice : files_.reap()) observer_.loss(notice);
-    }
-  }
-
-  Session& session_;
+  Supervisor& supervisor_;
+  const Session& session_ = supervisor_.session();
+  RecordingListener& listener_ = supervisor_.listener();
   const FlightOptions& flight_;
-  const FlightObserver& observer_;
   const clockid_t clock_;
   const EventTable stored_{session_.metadata.events};
-  Triggers triggers_;
-  CaptureFiles files_;
+  TriggerWatch triggers_;
+  CaptureFiles& files_;
+  FlightOutcome& outcome_;
+  std::mutex memory_mutex_;  // for the next, which the upkeep thread shares
   MemoryWatch memory_;
   History history_;
   CaptureWriter writer_;
+  const std::string purpose_ = fmt::format("with {} of history", format_size(history_.size()));
 
-  bool armed_ = false;
   bool told_of_cooldown_ = false;
-  u64 rearm_at_ns_ = kNoDeadline;
-  u64 follow_at_ns_ = 0;
   Status room_;                     // for another capture
   std::optional<Episode> episode_;  // fired, and not yet written
   std::atomic<u64> fired_ns_ = 0;   // its time, for the lanes
-  u64 window_end_ns_ = 0;
   int rounds_since_window_ = 0;
-  const Fd round_finished_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-  FlightOutcome outcome_;
-
-  // Last, so that their threads end first.
-  Sampler sampler_;
-  std::unique_ptr<Chores> chores_;
 };
+
+// For a while: they are the user's, and may go on without prof.
+void wait_for_commands(CaptureFiles& files, RecordingListener& listener) {
+  for (const u64 end_ns = monotonic_ns() + 10 * kNsPerSecond;
+       files.has_running_commands() && monotonic_ns() < end_ns;) {
+    ::poll(nullptr, 0, 10);
+    for (const Notice& notice : files.reap()) listener.loss(notice);
+  }
+}
 
 }  // namespace
 
 Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOptions& flight, Kernel& kernel,
-                                          const Roots& roots, const FlightObserver& observer) {
+                                          const Roots& roots, RecordingListener& listener) {
   SamplingOptions& sampling = record.sampling;
   if (sampling.keep_stacks)
     return fail_usage("--keep-stacks cannot go with --trigger", "the history holds call chains");
@@ -252,11 +201,18 @@ Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOpti
   record.measurement.run.catch_sigusr2 = true;
 
   const std::unique_ptr<Session> session = PROF_TRY(open_session(record, kernel, roots));
-  Triggers triggers = PROF_TRY(Triggers::open(flight.triggers, session->cgroups, sampling.clock, kernel, roots));
-  for (const Notice& notice : session->metadata.notices) observer.warning(notice);
-  FlightOutcome outcome =
-      PROF_TRY(FlightRecorder(*session, std::move(triggers), record, flight, roots, observer).run());
-  if (outcome.failed_captures != 0) outcome.exit_status = 1;
+  TriggerWatch triggers = PROF_TRY(TriggerWatch::open(*session, flight, sampling.clock, roots, listener));
+  CaptureFiles files(record.output, flight);
+  FlightOutcome outcome;
+  Supervisor supervisor(*session, roots, Supervisor::Past::Forgotten, listener);
+  PROF_TRY(files.check());
+  auto sink = std::make_unique<HistorySink>(supervisor, std::move(triggers), files, record, flight, roots, outcome);
+  supervisor.warn(stay_resident());
+  PROF_TRY(supervisor.start(std::move(sink)));
+  const Result<RunOutcome> ran = supervisor.run();
+  wait_for_commands(files, listener);
+  if (!ran) return fail(ran.error());
+  outcome.exit_status = outcome.failed_captures != 0 ? 1 : ran->exit_status;
   return outcome;
 }
 

@@ -8,6 +8,6 @@ namespace prof {
 
 // Of `flight`, the triggers, the cooldown and the most captures apply. All the snapshots go into the one recording.
 Result<RecordOutcome> record_triggered_snapshots(RecordOptions options, const FlightOptions& flight, Kernel& kernel,
-                                                 const Roots& roots, const RecordObserver& observer);
+                                                 const Roots& roots, RecordListener& listener);
 
 }  // namespace prof

@@ -1,10 +1,8 @@
 #include "live/live_profiler.h"
 
 #include <malloc.h>
-#include <sys/eventfd.h>
 
 #include "base/units.h"
-#include "capture/sampler.h"
 #include "events/pt_terms.h"
 #include "live/sum_slices.h"
 #include "samples/group_counts.h"
@@ -13,12 +11,19 @@
 namespace prof {
 namespace {
 
-constexpr u64 kTidyIntervalNs = 5 * kNsPerSecond;
+// Finding them reads every counter, and early in a run the samples lag too far behind those.
+constexpr u64 kShortfallIntervalNs = 5 * kNsPerSecond;
 // How far beyond the window samples wait for a caller that has fallen behind.
 constexpr u64 kMostDelayNs = 10 * kNsPerSecond;
 
 u64 intervals_in(u64 duration_ns, const LiveOptions& options) {
   return std::max<u64>((duration_ns + options.interval_ns - 1) / options.interval_ns, 1);
+}
+
+SymbolOptions with_held_files(SymbolOptions options, const Tracker& tracker, const Roots& roots) {
+  options.roots = roots;
+  options.held = [&tracker](const Image& image) { return tracker.open_held(image); };
+  return options;
 }
 
 Status check_events_for_live(const Metadata& metadata) {
@@ -33,146 +38,128 @@ Status check_events_for_live(const Metadata& metadata) {
 
 }  // namespace
 
-class LiveProfiler::State {
+class LiveProfiler::WindowSink : public RecordingSink {
  public:
-  State(std::unique_ptr<Session> session, const LiveOptions& options, const Roots& roots)
-      : session_(std::move(session)),
+  WindowSink(Supervisor& supervisor, const LiveOptions& options, const Roots& roots)
+      : supervisor_(supervisor),
         window_slices_(intervals_in(options.window_ns, options)),
         most_waiting_(window_slices_ + intervals_in(kMostDelayNs, options) + 1),
         grid_{0, options.quick_start ? LiveOptions::kShortestIntervalNs : options.interval_ns, options.interval_ns},
-        symbols_(options.symbols),
-        sampler_(*session_, roots, {.note_places = false}, [](const Notice& /*notice*/) {}) {
-    symbols_.roots = roots;
-    symbols_.held = [this](const Image& image) { return sampler_.tracker().open_held(image); };
-    counter_.emplace(session_->metadata, sampler_.tracker(), most_waiting_, options.keep_cpu);
-    names_.emplace(sampler_.tracker(), machine_, symbols_);
-  }
+        symbols_(with_held_files(options.symbols, supervisor.tracker(), roots)),
+        counter_(metadata_, supervisor.tracker(), most_waiting_, options.keep_cpu),
+        names_(supervisor.tracker(), machine_, symbols_) {}
 
-  Status start() {
-    if (!wake_) return fail_errno(errno, "cannot start the recorder's threads");
-    return sampler_.start({[this](RingFamily family) { return counter_->make_stage(family); },
-                           [](Bytes /*records*/) { return Status(); }, [this] { return finish_round(); },
-                           [this] { return needed_since_ns(); },
-                           [this] {
-                             grid_.origin_ns = since_ns_ = monotonic_ns();
-                             counter_->restart(grid_, 0);
-                             return Status();
-                           }});
-  }
+  std::unique_ptr<RecordConsumer> make_stage(RingFamily family) override { return counter_.make_stage(family); }
 
-  Result<RunOutcome> run(const std::function<Status(LiveProfile)>& show) {
-    Status status = watch(show);
-    const u64 ended_ns = monotonic_ns();
-    if (Status stopped = sampler_.stop(); !stopped) status = std::move(stopped);
-    if (status && !stop_wanted_) status = show(last_profile(ended_ns));
-    if (status && stop_wanted_) status = stop_reason_;
-    if (!status) return session_->run.abandon(status.error());
-    return session_->run.finish();
-  }
-
-  LiveProfile profile_of(std::span<const LaneSlice> slices, TimeRange window) {
-    const Metadata& metadata = session_->metadata;
-    std::vector<Profile::Event> events;
-    for (const RecordedEvent& event : std::span(metadata.events).first(metadata.events.size() - 1))
-      events.push_back({event.name, event.cgroup, event.attr});
-    Profile profile = sum_slices(slices, std::move(events), *names_);
-    profile.hosts = {metadata.hostname};
-    profile.kernel_hidden = metadata.kernel_hidden;
-    for (const auto& notices : {metadata.notices, names_->notices(), unsampled_, vanished_cgroups(*session_)})
-      profile.notices.insert(profile.notices.end(), notices.begin(), notices.end());
-    return {std::move(profile), window, sampler_.tally().totals().lost.samples};
-  }
-
-  void stop(Status reason) {
-    if (stop_wanted_) return;
-    stop_reason_ = std::move(reason);
-    ask(stop_wanted_);
-  }
-  void forget_samples() { ask(forgetting_wanted_); }
-  const SymbolOptions& symbols() const { return symbols_; }
-  const RecordedMachine& machine() const { return machine_; }
-
- private:
-  void ask(std::atomic<bool>& wish) {
-    wish = true;
-    ::eventfd_write(wake_.get(), 1);
-  }
-
-  // These two run on a lane's thread. A round has a whole pass over the rings that began after the last round ended.
-  Status finish_round() {
-    complete_slices_ = grid_.index_at(std::exchange(round_ended_ns_, monotonic_ns()));
-    if (complete_slices_ > taken_) ::eventfd_write(wake_.get(), 1);
+  Status tracking_started() override {
+    grid_.origin_ns = since_ns_ = shortfalls_found_ns_ = monotonic_ns();
+    counter_.restart(grid_, 0);
     return {};
   }
+
+  Status before_wait(Wait& /*wait*/) override { return {}; }
+
+  Status after_wait(Wait& wait) override {
+    wait.is_last |= stop_wanted_;
+    if (wait.is_last) return {};
+    if (forgetting_wanted_.exchange(false)) PROF_TRY(show_(start_over()));
+    const u64 end = complete_slices_;
+    if (end <= taken_) return {};
+    if (monotonic_ns() >= shortfalls_found_ns_ + kShortfallIntervalNs) {
+      shortfalls_ = supervisor_.shortfalls();
+      shortfalls_found_ns_ = monotonic_ns();
+    }
+    return show_(advance(end, grid_.start_of(end)));
+  }
+
+  void stopping() override { ended_ns_ = monotonic_ns(); }
+
+  Status finish(const Closing& closing) override {
+    if (!closing.waited || !closing.drained) return {};
+    if (stop_wanted_) return stop_reason_;
+    shortfalls_.clear();
+    LiveProfile live = advance(grid_.index_at(monotonic_ns()) + 1, ended_ns_, closing.unreported);
+    live.is_last = true;
+    PROF_TRY(show_(std::move(live)));
+    return stop_wanted_ ? stop_reason_ : Status();
+  }
+
   // The files and maps of a process must outlast it until its samples have names.
-  u64 needed_since_ns() const {
+  u64 needs_past_since_ns() const override {
     const u64 complete = complete_slices_;
     return grid_.start_of(std::max<u64>(named_, complete - std::min(complete, most_waiting_)));
   }
 
-  Status watch(const std::function<Status(LiveProfile)>& show) {
-    for (u64 tidy_at_ns = monotonic_ns() + kTidyIntervalNs;;) {
-      std::array<pollfd, 2> polled{{{sampler_.failure_descriptor(), POLLIN}, {wake_.get(), POLLIN}}};
-      const Run::Wake wake = PROF_TRY(session_->run.wait(tidy_at_ns, polled));
-      if (wake == Run::Wake::Ended || polled[0].revents != 0) return {};
-      eventfd_t wakes = 0;
-      ::eventfd_read(wake_.get(), &wakes);
-      if (stop_wanted_) return {};
-      if (forgetting_wanted_.exchange(false)) {
-        since_ns_ = monotonic_ns();
-        counter_->restart(grid_, since_ns_);
-        window_.clear();
-        PROF_TRY(show(profile_of({}, {since_ns_, since_ns_})));
-      }
-      if (const u64 end = complete_slices_; end > taken_) PROF_TRY(show(advance(end, grid_.start_of(end))));
-      if (monotonic_ns() < tidy_at_ns) continue;
-      tidy();
-      tidy_at_ns = monotonic_ns() + kTidyIntervalNs;
-    }
+  Status finish_round() override {
+    complete_slices_ = grid_.index_at(std::exchange(round_ended_ns_, monotonic_ns()));
+    if (complete_slices_ > taken_) supervisor_.wake();
+    return {};
   }
 
-  // The window reaches back at least to the end of the last one, so that no sample goes unseen.
-  LiveProfile advance(u64 end, u64 end_ns) {
-    std::vector<LaneSlice> fresh = counter_->take(end);
-    const u64 first =
-        std::max(std::min(taken_.exchange(end), end - std::min(end, window_slices_)), counter_->first_whole());
-    names_->learn_generated_code(fresh);
-    std::ranges::move(fresh, std::back_inserter(window_));
-    std::erase_if(window_, [&](const LaneSlice& slice) { return slice.index < first; });
-    LiveProfile live = profile_of(window_, {std::min(std::max(grid_.start_of(first), since_ns_), end_ns), end_ns});
-    named_ = end;
-    return live;
-  }
-
-  LiveProfile last_profile(u64 ended_ns) {
-    const Losses reported = sampler_.tally().totals().lost;
-    sampler_.tally().close(session_->events);
-    const Totals totals = sampler_.tally().totals();
-    unsampled_ = explain_unsampled_time(session_->events, totals);
-    LiveProfile live = advance(grid_.index_at(monotonic_ns()) + 1, ended_ns);
-    add_losses(live.profile.lost, {totals.lost.samples - reported.samples, totals.lost.side_band - reported.side_band});
-    live.profile.lost.maybe_by_timer = totals.lost.maybe_by_timer;
-    live.is_last = true;
-    return live;
-  }
-
-  void tidy() {
+  std::vector<const Image*> images_in_use() const override {
     std::vector<const Image*> shown;
     for (const LaneSlice& slice : window_) {
       for (const Profile::Binary& binary : slice.counts.images) shown.push_back(&binary.image);
     }
-    sampler_.tracker().sweep(std::move(shown));
-    unsampled_ = explain_unsampled_time(session_->events, sampler_.tally().totals());
-    ::malloc_trim(0);
+    return shown;
   }
 
-  const std::unique_ptr<Session> session_;
+  u64 keep_up() override {
+    ::malloc_trim(0);
+    return Wait::kForever;
+  }
+
+ private:
+  friend LiveProfiler;
+
+  LiveProfile profile_of(std::span<const LaneSlice> slices, TimeRange window, const Losses& unreported = {}) {
+    std::vector<Profile::Event> events;
+    for (const RecordedEvent& event : std::span(metadata_.events).first(metadata_.events.size() - 1))
+      events.push_back({event.name, event.cgroup, event.attr});
+    Profile profile = sum_slices(slices, std::move(events), names_);
+    profile.hosts = {metadata_.hostname};
+    profile.kernel_hidden = metadata_.kernel_hidden;
+    for (const auto& notices : {metadata_.notices, names_.notices(), shortfalls_})
+      profile.notices.insert(profile.notices.end(), notices.begin(), notices.end());
+    supervisor_.reckon_own_loss();
+    const Losses in_all = supervisor_.totals().lost;
+    add_losses(profile.lost, unreported);
+    keep_own_losses(profile.lost, metadata_);
+    profile.lost.maybe_by_timer = in_all.maybe_by_timer;
+    return {std::move(profile), window, in_all.samples};
+  }
+
+  LiveProfile start_over() {
+    const std::unique_lock no_sweep = supervisor_.hold_off_sweeps();
+    since_ns_ = monotonic_ns();
+    counter_.restart(grid_, since_ns_);
+    window_.clear();
+    return profile_of({}, {since_ns_, since_ns_});
+  }
+
+  // The window reaches back at least to the end of the last one, so that no sample goes unseen.
+  LiveProfile advance(u64 end, u64 end_ns, const Losses& unreported = {}) {
+    const std::unique_lock no_sweep = supervisor_.hold_off_sweeps();
+    std::vector<LaneSlice> fresh = counter_.take(end);
+    const u64 first =
+        std::max(std::min(taken_.exchange(end), end - std::min(end, window_slices_)), counter_.first_whole());
+    names_.learn_generated_code(fresh);
+    std::ranges::move(fresh, std::back_inserter(window_));
+    std::erase_if(window_, [&](const LaneSlice& slice) { return slice.index < first; });
+    LiveProfile live =
+        profile_of(window_, {std::min(std::max(grid_.start_of(first), since_ns_), end_ns), end_ns}, unreported);
+    named_ = end;
+    return live;
+  }
+
+  Supervisor& supervisor_;
+  const Metadata& metadata_ = supervisor_.session().metadata;
   const u64 window_slices_;
   const u64 most_waiting_;
   SliceGrid grid_;
-  SymbolOptions symbols_;
-  const RecordedMachine machine_ = recorded_machine(session_->metadata, clock_ns(CLOCK_REALTIME));
-  const Fd wake_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  const SymbolOptions symbols_;
+  const RecordedMachine machine_ = recorded_machine(metadata_, clock_ns(CLOCK_REALTIME));
+  std::function<Status(LiveProfile)> show_;
   Status stop_reason_;  // written before stop_wanted_ is set
   std::atomic<bool> stop_wanted_ = false;
   std::atomic<bool> forgetting_wanted_ = false;
@@ -184,15 +171,16 @@ class LiveProfiler::State {
   std::atomic<u64> named_ = 0;
 
   u64 since_ns_ = 0;
-  std::vector<LaneSlice> window_;
-  std::vector<Notice> unsampled_;
-  std::optional<SliceCounter> counter_;
-  std::optional<NameCache> names_;
-  Sampler sampler_;  // last, so that its threads end first
+  u64 ended_ns_ = 0;
+  std::vector<LaneSlice> window_;  // changed only while sweeps are held off
+  std::vector<Notice> shortfalls_;
+  u64 shortfalls_found_ns_ = 0;
+  SliceCounter counter_;
+  NameCache names_;
 };
 
-LiveProfiler::LiveProfiler(std::unique_ptr<State> state) : state_(std::move(state)) {}
-LiveProfiler::~LiveProfiler() = default;
+LiveProfiler::LiveProfiler(std::unique_ptr<Session> session, const Roots& roots)
+    : session_(std::move(session)), supervisor_(*session_, roots, Supervisor::Past::Forgotten, unheard_) {}
 
 Result<std::unique_ptr<LiveProfiler>> LiveProfiler::start(const LiveOptions& options, Kernel& kernel,
                                                           const Roots& roots) {
@@ -200,16 +188,32 @@ Result<std::unique_ptr<LiveProfiler>> LiveProfiler::start(const LiveOptions& opt
     return fail_usage("an Intel PT trace cannot be shown live", "use 'prof record' and 'prof report'");
   std::unique_ptr<Session> session = PROF_TRY(open_session(options.record, kernel, roots));
   PROF_TRY(check_events_for_live(session->metadata));
-  auto state = std::make_unique<State>(std::move(session), options, roots);
-  PROF_TRY(state->start());
-  return std::unique_ptr<LiveProfiler>(new LiveProfiler(std::move(state)));
+  std::unique_ptr<LiveProfiler> profiler(new LiveProfiler(std::move(session), roots));
+  auto window = std::make_unique<WindowSink>(profiler->supervisor_, options, roots);
+  profiler->window_ = window.get();
+  PROF_TRY(profiler->supervisor_.start(std::move(window)));
+  return profiler;
 }
 
-Result<RunOutcome> LiveProfiler::run(const std::function<Status(LiveProfile)>& show) { return state_->run(show); }
-LiveProfile LiveProfiler::empty_profile() const { return state_->profile_of({}, {0, 0}); }
-void LiveProfiler::stop(Status reason) { state_->stop(std::move(reason)); }
-void LiveProfiler::forget_samples() { state_->forget_samples(); }
-SymbolOptions LiveProfiler::symbol_options() const { return state_->symbols(); }
-RecordedMachine LiveProfiler::machine() const { return state_->machine(); }
+Result<RunOutcome> LiveProfiler::run(const std::function<Status(LiveProfile)>& show) {
+  window_->show_ = show;
+  return supervisor_.run();
+}
+
+void LiveProfiler::stop(Status reason) {
+  if (window_->stop_wanted_) return;
+  window_->stop_reason_ = std::move(reason);
+  window_->stop_wanted_ = true;
+  supervisor_.wake();
+}
+
+void LiveProfiler::forget_samples() {
+  window_->forgetting_wanted_ = true;
+  supervisor_.wake();
+}
+
+LiveProfile LiveProfiler::empty_profile() const { return window_->profile_of({}, {0, 0}); }
+SymbolOptions LiveProfiler::symbol_options() const { return window_->symbols_; }
+RecordedMachine LiveProfiler::machine() const { return window_->machine_; }
 
 }  // namespace prof

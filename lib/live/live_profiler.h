@@ -2,7 +2,7 @@
 // depends on the window's length alone.
 #pragma once
 
-#include "capture/record_options.h"
+#include "capture/supervisor.h"
 #include "profile/profile.h"
 #include "symbols/symbolizer.h"
 
@@ -32,7 +32,6 @@ class LiveProfiler {
  public:
   // Call before any thread is started. The command, if any, runs from here on.
   static Result<std::unique_ptr<LiveProfiler>> start(const LiveOptions& options, Kernel& kernel, const Roots& roots);
-  ~LiveProfiler();
 
   // Samples until the run ends, stop() is called or `show` fails, and then ends the command. `show` is called on this
   // thread. When it is slow, intervals are skipped and the next window is longer.
@@ -48,9 +47,13 @@ class LiveProfiler {
   RecordedMachine machine() const;
 
  private:
-  class State;
-  explicit LiveProfiler(std::unique_ptr<State> state);
-  std::unique_ptr<State> state_;
+  class WindowSink;
+  LiveProfiler(std::unique_ptr<Session> session, const Roots& roots);
+
+  const std::unique_ptr<Session> session_;
+  RecordingListener unheard_;  // each Profile carries the notices instead
+  Supervisor supervisor_;
+  WindowSink* window_ = nullptr;  // the supervisor's
 };
 
 }  // namespace prof

@@ -41,7 +41,7 @@ std::string list_ids(std::string_view one, std::string_view several, std::span<c
 
 }  // namespace
 
-BrowserSnapshot make_snapshot(LiveProfile live, const LiveChoice& choice, std::string_view target) {
+LiveSnapshot make_snapshot(LiveProfile live, const LiveChoice& choice, std::string_view target) {
   Profile& profile = live.profile;
   if (choice.merge_hybrid) merge_hybrid_events(profile);
   Filtered filtered = apply_filter(profile, choice.filter);

@@ -7,7 +7,7 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "capture/file_stage.h"
-#include "capture/sampler.h"
+#include "capture/supervisor.h"
 
 namespace prof {
 namespace {
@@ -41,14 +41,26 @@ class Keeper : public RecordConsumer {
   KeptSamples& kept_;
 };
 
+template <typename Make>
+class StagesFrom : public Pipeline::Stages {
+ public:
+  explicit StagesFrom(Make make) : make_(make) {}
+  std::unique_ptr<RecordConsumer> make_stages(RingFamily family) override { return make_(family); }
+
+ private:
+  Make make_;
+};
+
 Status run_command(Session& session, Tracker& tracker, KeptSamples& kept) {
-  const auto make_consumer = [&](RingFamily family) {
+  StagesFrom stages([&](RingFamily family) {
     std::unique_ptr<RecordConsumer> keeper = std::make_unique<Keeper>(kept);
     return family == kSideBandRings ? tracker.make_stage(std::move(keeper)) : std::move(keeper);
-  };
-  const auto pipeline = PROF_TRY(Pipeline::start(session.events.rings(), {make_consumer}, usable_cpus()));
+  });
+  const auto pipeline = PROF_TRY(
+      Pipeline::start(session.events.rings(), session.opened, stages, {.cpus = usable_cpus(), .trims_copies = false}));
   PROF_TRY(session.events.start_tracking());
   tracker.add_already_running({});
+  pipeline->begin();
   PROF_TRY(session.run.start(session.events));
   while (PROF_TRY(session.run.wait(std::nullopt)) != Run::Wake::Ended) {
   }
@@ -72,14 +84,13 @@ Status replay(Session& session, Tracker& tracker, const KeptSamples& kept, size_
   Tally tally(session.opened);
   CopySize copy_size(session.events);
   StackStages stacks(session.opened, tracker, copy_size, {});
-  const auto make_consumer = [&](RingFamily family) {
+  StagesFrom stages([&](RingFamily family) {
     return stacks.make_stage(tally.make_stage(family, std::make_unique<FileStage>(*writer)));
-  };
+  });
 
   const u64 started_ns = monotonic_ns();
   const u64 cpu_before_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-  const auto pipeline =
-      PROF_TRY(Pipeline::start(rings, {.make_consumer = make_consumer, .events = &session.opened}, cpus));
+  const auto pipeline = PROF_TRY(Pipeline::start(rings, session.opened, stages, {.cpus = cpus}));
   PROF_TRY(pipeline->finish());
   const u64 cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before_ns;
   std::puts(fmt::format(R"({{"cpus": {}, "offered": {}, "samples": {}, "wall_ns": {}, "cpu_ns": {}}})", cpus,

@@ -24,6 +24,27 @@ std::string describe(const RecordProgress& progress) {
                      static_cast<double>(progress.elapsed_ns) / kNsPerSecond, format_size(progress.file_bytes));
 }
 
+// Tells on stderr, above the line of progress.
+class RecordTeller : public RecordListener {
+ public:
+  RecordTeller(bool quiet, bool beside_command) : quiet_(quiet), status_(beside_command) {}
+
+  void notice(const Notice& notice) override {
+    if (!quiet_) loss(notice);
+  }
+  void loss(const Notice& notice) override {
+    status_.clear();
+    tell(notice);
+  }
+  bool wants_progress() const override { return shows_progress_; }
+  void progress(const RecordProgress& now) override { status_.show("prof: recording: " + describe(now)); }
+
+ private:
+  const bool quiet_;
+  const bool shows_progress_ = !quiet_ && StatusLine::possible();
+  StatusLine status_;
+};
+
 class RecordCommand : public Command {
  public:
   void declare(CommandLine& line) override {
@@ -75,46 +96,31 @@ class RecordCommand : public Command {
       return fail_usage("--wall cannot go with --trigger: a capture would lack the start of every long wait",
                         "record with --wall --duration TIME");
     }
-    if (triggered && std::ranges::none_of(options_.measurement.events, asks_for_trace)) return run_with_triggers();
+    RecordTeller teller(quiet_, !invocation.operands.empty());
+    options_.measurement.run.tell = [&](const Notice& notice) { teller.loss(notice); };
+    if (triggered && std::ranges::none_of(options_.measurement.events, asks_for_trace))
+      return run_with_triggers(teller);
     if (!triggered && !flight_.needs_trigger.empty()) return fail_usage(flight_.needs_trigger + " needs --trigger");
     if (!flight_.needs_history.empty()) {
       return fail_usage(flight_.needs_history + " cannot go with Intel PT",
                         "a trigger adds a snapshot to the one recording, and -m ,SIZE says how far back that reaches");
     }
 
-    StatusLine status(!invocation.operands.empty());
-    RecordObserver observer{[&](const Notice& notice) {
-      status.clear();
-      if (!quiet_) tell(notice);
-    }};
-    options_.measurement.run.tell = [&](const Notice& notice) {
-      status.clear();
-      tell(notice);
-    };
-    if (!quiet_ && StatusLine::possible()) {
-      observer.progress = [&](const RecordProgress& now) { status.show("prof: recording: " + describe(now)); };
-    }
     const std::unique_ptr<Kernel> kernel = make_running_kernel();
     const RecordOutcome outcome =
-        PROF_TRY(triggered ? record_triggered_snapshots(options_, flight_.options, *kernel, Roots(), observer)
-                           : record(options_, *kernel, Roots(), observer));
-    status.clear();
-    tell(explain_losses(outcome.final.totals.lost, outcome.final.totals.samples));
-    if (!quiet_) tell({fmt::format("wrote {}: {}", outcome.path, describe(outcome.final))});
+        PROF_TRY(triggered ? record_triggered_snapshots(options_, flight_.options, *kernel, Roots(), teller)
+                           : record(options_, *kernel, Roots(), teller));
+    teller.notice({fmt::format("wrote {}: {}", outcome.path, describe(outcome.final))});
     return outcome.exit_status;
   }
 
  private:
-  Result<int> run_with_triggers() {
-    const auto unless_quiet = [this](const Notice& notice) {
-      if (!quiet_) tell(notice);
-    };
+  Result<int> run_with_triggers(RecordingListener& teller) {
     const FlightOutcome outcome =
-        PROF_TRY(run_flight_recorder(options_, flight_.options, *make_running_kernel(), Roots(),
-                                     {unless_quiet, unless_quiet, [](const Notice& notice) { tell(notice); }}));
+        PROF_TRY(run_flight_recorder(options_, flight_.options, *make_running_kernel(), Roots(), teller));
     const std::string failed =
         outcome.failed_captures == 0 ? "" : fmt::format(", and lost {}", outcome.failed_captures);
-    unless_quiet({fmt::format("wrote {}{}", count_of(outcome.captures, "capture"), failed)});
+    teller.notice({fmt::format("wrote {}{}", count_of(outcome.captures, "capture"), failed)});
     return outcome.exit_status;
   }
 

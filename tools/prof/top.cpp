@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "live/live_source.h"
 #include "live/live_view.h"
 #include "prof/command.h"
 #include "prof/input_flags.h"
@@ -15,6 +14,7 @@
 #include "prof/report_browser.h"
 #include "prof/sampling_flags.h"
 #include "prof/table_flags.h"
+#include "prof/top_source.h"
 #include "views/share.h"
 
 namespace prof {
@@ -159,7 +159,7 @@ class TopCommand : public Command {
     const std::unique_ptr<LiveProfiler> profiler = PROF_TRY(LiveProfiler::start(live_, kernel, Roots()));
     Sink out(STDOUT_FILENO);
     const Result<RunOutcome> outcome = profiler->run([&](LiveProfile live) -> Status {
-      const BrowserSnapshot shown = make_snapshot(std::move(live), choice_, target_);
+      const LiveSnapshot shown = make_snapshot(std::move(live), choice_, target_);
       out.print("# prof top: {}\n", shown.status);
       for (const Notice& notice : shown.notices) write_warning(out, notice);
       write_text_report(out, {*shown.profile, shown.unfiltered, shown.quality}, table_);
@@ -182,16 +182,19 @@ class TopCommand : public Command {
       return LiveProfiler::start(live_, kernel, Roots());
     }());
     const auto present = [this](LiveProfile live) {
-      BrowserSnapshot snapshot = make_snapshot(std::move(live), choice_, target_);
-      if (table_.relative) snapshot.unfiltered.clear();
-      return snapshot;
+      LiveSnapshot shown = make_snapshot(std::move(live), choice_, target_);
+      return BrowserSnapshot{.profile = std::move(shown.profile),
+                             .unfiltered = table_.relative ? std::vector<Weight>() : std::move(shown.unfiltered),
+                             .quality = std::move(shown.quality),
+                             .notices = std::move(shown.notices),
+                             .status = std::move(shown.status)};
     };
     BrowserSnapshot first = present(profiler->empty_profile());
     BrowserOptions options = browser_options_for(table_);
     options.title = "prof top";
     options.symbols = profiler->symbol_options();
     options.machine = profiler->machine();
-    const std::unique_ptr<LiveSource> source = PROF_TRY(LiveSource::start(*profiler, present));
+    const std::unique_ptr<TopSource> source = PROF_TRY(TopSource::start(*profiler, present));
     const auto closed = browse(std::move(first), options, source.get());
     browser_closed_ = true;
     if (!closed) profiler->stop(fail(closed.error()));

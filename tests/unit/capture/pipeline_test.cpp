@@ -4,6 +4,7 @@
 #include <set>
 
 #include "capture/copy_trimmer.h"
+#include "records/sideband.h"
 #include "unit/support/testing.h"
 
 namespace prof {
@@ -49,6 +50,71 @@ class MeetingConsumer : public RecordConsumer {
   Attr attr_;
 };
 
+struct MeetingStages : Pipeline::Stages {
+  MeetingStages(LaneMeeting& meeting, const Attr& attr) : meeting(meeting), attr(attr) {}
+  std::unique_ptr<RecordConsumer> make_stages(RingFamily /*family*/) override {
+    return std::make_unique<MeetingConsumer>(meeting, attr);
+  }
+
+  LaneMeeting& meeting;
+  Attr attr;
+};
+
+const Attr kTimedSideBand{.sample_type = PERF_SAMPLE_TIME, .sample_id_all = 1};
+
+Buffer records_at(std::initializer_list<u64> times_ns) {
+  Buffer records;
+  for (const u64 time_ns : times_ns)
+    encode_sideband(kTimedSideBand, CommRecord{1, 1, "a"}, {.time_ns = time_ns}, records);
+  return records;
+}
+
+TEST(Settler, GivesARecordOnlyOnceNoEarlierOneCanCome) {
+  Settler settler(kTimedSideBand);
+  settler.add(records_at({30, 10}));
+  settler.finish_pass();
+  EXPECT_EQ(settler.take_settled(), Buffer());
+  settler.add(records_at({40, 20}));
+  settler.finish_pass();
+  EXPECT_EQ(settler.take_settled(), records_at({10, 20, 30}));
+  settler.finish_pass();
+  EXPECT_EQ(settler.take_settled(), records_at({40}));
+}
+
+class KeepingStages : public Pipeline::Stages {
+ public:
+  std::unique_ptr<RecordConsumer> make_stages(RingFamily /*family*/) override { return std::make_unique<Keeper>(kept); }
+  Buffer kept;
+
+ private:
+  struct Keeper : RecordConsumer {
+    explicit Keeper(Buffer& out) : out(out) {}
+    Status consume(Bytes records) override {
+      Encoder(out).bytes(records);
+      return {};
+    }
+    Status flush() override { return {}; }
+    Buffer& out;
+  };
+};
+
+TEST(Pipeline, HoldsTheSideBandUntilItBeginsAndThenGivesItInOrder) {
+  const EventTable events({RecordedEvent{.attr = kTimedSideBand}});
+  for (const bool begins : {false, true}) {
+    std::deque<PlayedRing> played;
+    std::vector<OpenRing> rings;
+    for (const Buffer& records : {records_at({20, 40}), records_at({10, 30})}) {
+      PlayedRing& ring = played.emplace_back(256);
+      ring.write(records);
+      rings.push_back({.family = kSideBandRings, .ring = Ring(ring.control, ring.data), .descriptors = {-1}});
+    }
+    KeepingStages stages;
+    const std::unique_ptr<Pipeline> pipeline = must(Pipeline::start(rings, events, stages, {}));
+    begins ? pipeline->begin() : must(pipeline->finish());
+    EXPECT_EQ(stages.kept, begins ? records_at({10, 20, 30, 40}) : Buffer());
+  }
+}
+
 TEST(Pipeline, SharesRingsEvenlyAmongLanesThatRunAtOnce) {
   struct Machine {
     u32 cpus;
@@ -69,8 +135,9 @@ TEST(Pipeline, SharesRingsEvenlyAmongLanesThatRunAtOnce) {
       rings.push_back({.family = kSampleRings, .ring = Ring(ring.control, ring.data), .descriptors = {-1}});
     }
     LaneMeeting meeting{machine.lanes};
-    const auto make_consumer = [&](RingFamily /*family*/) { return std::make_unique<MeetingConsumer>(meeting, attr); };
-    must(must(Pipeline::start(rings, {make_consumer}, machine.usable))->finish());
+    MeetingStages stages(meeting, attr);
+    const EventTable events({RecordedEvent{.attr = attr}});
+    must(must(Pipeline::start(rings, events, stages, {.cpus = machine.usable}))->finish());
 
     EXPECT_EQ(meeting.cpus_by_thread.size(), machine.lanes);
     std::set<u32> seen;

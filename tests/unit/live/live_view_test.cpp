@@ -15,12 +15,12 @@ LiveProfile on_both_kinds_of_core() {
 }
 
 TEST(LiveView, MergesTheKindsOfCoreOrSaysHowTo) {
-  const BrowserSnapshot split = make_snapshot(on_both_kinds_of_core(), {}, "");
+  const LiveSnapshot split = make_snapshot(on_both_kinds_of_core(), {}, "");
   EXPECT_EQ(split.profile->events.size(), 2U);
   ASSERT_EQ(split.notices.size(), 1U);
   EXPECT_TRUE(contains(split.notices[0].remedy, "--hybrid-merge"));
 
-  const BrowserSnapshot merged = make_snapshot(on_both_kinds_of_core(), {.merge_hybrid = true}, "");
+  const LiveSnapshot merged = make_snapshot(on_both_kinds_of_core(), {.merge_hybrid = true}, "");
   ASSERT_EQ(merged.profile->events.size(), 1U);
   EXPECT_EQ(merged.profile->events[0].name, "cycles:P");
   EXPECT_EQ(merged.profile->events[0].total.samples, 7U);

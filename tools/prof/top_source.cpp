@@ -1,26 +1,26 @@
-#include "live/live_source.h"
+#include "prof/top_source.h"
 
 #include <sys/eventfd.h>
 
 namespace prof {
 
-Result<std::unique_ptr<LiveSource>> LiveSource::start(LiveProfiler& profiler, Present present) {
+Result<std::unique_ptr<TopSource>> TopSource::start(LiveProfiler& profiler, Present present) {
   Fd ready(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!ready) return fail_errno(errno, "cannot start the profiler's thread");
-  std::unique_ptr<LiveSource> source(new LiveSource(profiler, std::move(ready)));
+  std::unique_ptr<TopSource> source(new TopSource(profiler, std::move(ready)));
   try {
-    source->thread_ = std::thread(&LiveSource::work, source.get(), std::move(present));
+    source->thread_ = std::thread(&TopSource::work, source.get(), std::move(present));
   } catch (const std::system_error& error) {
     return fail_errno(error.code().value(), "cannot start the profiler's thread", "raise the limit on tasks");
   }
   return source;
 }
 
-LiveSource::~LiveSource() {
+TopSource::~TopSource() {
   if (thread_.joinable()) static_cast<void>(finish());
 }
 
-void LiveSource::work(const Present& present) {
+void TopSource::work(const Present& present) {
   Result<RunOutcome> outcome;
   try {
     outcome = profiler_.run([&](LiveProfile live) {
@@ -38,7 +38,7 @@ void LiveSource::work(const Present& present) {
   ::eventfd_write(ready_.get(), 1);
 }
 
-Result<SnapshotSource::Update> LiveSource::take() {
+Result<SnapshotSource::Update> TopSource::take() {
   const std::lock_guard lock(mutex_);
   eventfd_t count = 0;
   ::eventfd_read(ready_.get(), &count);
@@ -47,7 +47,7 @@ Result<SnapshotSource::Update> LiveSource::take() {
                 outcome_ && (*outcome_)->interrupted_by.has_value()};
 }
 
-Result<RunOutcome> LiveSource::finish() {
+Result<RunOutcome> TopSource::finish() {
   profiler_.stop();
   thread_.join();
   return *outcome_;

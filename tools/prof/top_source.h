@@ -9,13 +9,13 @@
 
 namespace prof {
 
-class LiveSource : public SnapshotSource {
+class TopSource : public SnapshotSource {
  public:
   using Present = std::function<BrowserSnapshot(LiveProfile)>;
 
   // `profiler` must outlive it. `present` is called on the new thread.
-  static Result<std::unique_ptr<LiveSource>> start(LiveProfiler& profiler, Present present);
-  ~LiveSource() override;
+  static Result<std::unique_ptr<TopSource>> start(LiveProfiler& profiler, Present present);
+  ~TopSource() override;
 
   int descriptor() const override { return ready_.get(); }
   Result<Update> take() override;
@@ -25,7 +25,7 @@ class LiveSource : public SnapshotSource {
   Result<RunOutcome> finish();
 
  private:
-  LiveSource(LiveProfiler& profiler, Fd ready) : profiler_(profiler), ready_(std::move(ready)) {}
+  TopSource(LiveProfiler& profiler, Fd ready) : profiler_(profiler), ready_(std::move(ready)) {}
   void work(const Present& present);
 
   LiveProfiler& profiler_;
