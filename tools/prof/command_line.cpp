@@ -3,7 +3,6 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <map>
 
 #include "base/text.h"
 
@@ -15,7 +14,6 @@ enum class Value { None, Required, Attached, AttachedOrNext };
 struct Flag {
   CLI::Option* option;
   Value value;
-  CommandLine::OptionalHandler handler;
   bool takes_list = false;
   std::vector<std::string> choices;
 };
@@ -37,6 +35,13 @@ bool looks_like_flag(std::string_view word) { return word.size() > 1 && word.sta
 bool continues_ids(const Flag& flag, std::string_view word) {
   const std::string& value = flag.option->get_option_text();
   return (value == " PIDS" || value == " TIDS") && parse_u64(word).has_value();
+}
+
+Status run_handler(const Flag& flag, const CommandLine::OptionalHandler& handler, std::string_view marked) {
+  Status status = handler(marked.starts_with(kGiven) ? std::optional(marked.substr(1)) : std::nullopt);
+  if (status) return status;
+  status.error().exit_status = 2;
+  return fail_in(spellings_of(*flag.option).front(), status.error());
 }
 
 // Shows a flag as "-e, --event EVENT", with none of CLI11's notes on types and counts.
@@ -66,18 +71,24 @@ struct CommandLine::State {
   bool operand_ends_flags = true;
   CLI::App app;
   std::vector<Flag> flags;
+  Status outcome;  // the first error from a handler
 
   void add(std::string_view names, Value value, const std::string& value_text, std::string_view help,
            OptionalHandler handler) {
-    CLI::Option* option = value == Value::None ? app.add_flag(std::string(names)) : app.add_option(std::string(names));
-    option->description(std::string(help))->group(section)->option_text(value_text)->take_all();
-    flags.push_back({option, value, std::move(handler)});
+    const auto on_use = [this, index = flags.size(), handler = std::move(handler)](const CLI::results_t& marked) {
+      if (outcome) outcome = run_handler(flags[index], handler, marked.back());
+      return true;
+    };
+    CLI::Option* option = app.add_option(std::string(names), CLI::callback_t(on_use), std::string(help));
+    option->expected(value == Value::None ? 0 : 1)->trigger_on_parse()->group(section)->option_text(value_text);
+    flags.push_back({option, value});
   }
 
   Result<const Flag*> find(const std::string& name) const {
+    const auto named = [&](const Flag& flag) { return flag.option->check_name(name); };
+    if (const auto flag = std::find_if(flags.begin(), flags.end(), named); flag != flags.end()) return &*flag;
     std::vector<std::string> known;
     for (const Flag& flag : flags) {
-      if (flag.option->check_name(name)) return &flag;
       for (const std::string& long_name : flag.option->get_lnames()) known.push_back("--" + long_name);
     }
     const auto nearest = nearest_name(name, known);
@@ -87,7 +98,8 @@ struct CommandLine::State {
   }
 
   // Rewrites the first flag in `rest` (several, if it is a cluster such as -ag) from perf's many spellings into
-  // the one that every CLI11 reads alike: the name, then the marked value.
+  // the one that every CLI11 reads alike: the name, then the marked value. Left to itself, CLI11 would take the
+  // workload as the value of `-z` or of `--name=`.
   Status normalise(std::span<const std::string>& rest, std::vector<std::string>& out) const {
     std::string word = rest.front();
     rest = rest.subspan(1);
@@ -119,21 +131,6 @@ struct CommandLine::State {
       };
       for (; !rest.empty() && is_another_value(rest.front()); rest = rest.subspan(1))
         out.insert(out.end(), {name, kGiven + rest.front()});
-    }
-    return {};
-  }
-
-  Status run_handlers() const {
-    std::map<const CLI::Option*, size_t> uses;
-    for (const CLI::Option* option : app.parse_order()) {
-      const Flag& flag = *std::find_if(flags.begin(), flags.end(), [&](const Flag& f) { return f.option == option; });
-      const std::string_view marked = option->results()[uses[option]++];
-      const bool given = flag.value != Value::None && marked[0] == kGiven;
-      if (Status status = flag.handler(given ? std::optional(marked.substr(1)) : std::nullopt); !status) {
-        status.error().exit_status = 2;
-        const auto& short_names = option->get_snames();
-        return fail_in(short_names.empty() ? option->get_name() : "-" + short_names[0], status.error());
-      }
     }
     return {};
   }
@@ -251,7 +248,7 @@ Result<CommandLine::Parsed> CommandLine::parse(std::span<const std::string> argu
   } catch (const CLI::Error& error) {
     return fail_usage(error.what());
   }
-  PROF_TRY(state_->run_handlers());
+  PROF_TRY(state_->outcome);
   return Parsed{.operands = std::move(operands)};
 }
 
