@@ -11,7 +11,7 @@ PREFIX ?= /usr/local
 BUILD ?= build
 PYTHON ?= /usr/bin/python3
 PKG_CONFIG ?= pkg-config
-CXXFLAGS ?= -O2 -g1
+CXXFLAGS ?= -O2
 
 ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS)),0)
 MAKEFLAGS += -j$(shell nproc)
@@ -25,18 +25,11 @@ LIBIPT ?= $(shell $(CXX) $(CPPFLAGS) -E -include intel-pt.h -x c++ /dev/null >/d
 IPT_FLAGS := $(if $(LIBIPT),-DPROF_LIBIPT)
 # pkg-config would add -lunwind, whose _Unwind functions would then handle C++ exceptions in place of libgcc's.
 LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(IPT_FLAGS),-lipt) -lunwind-generic -liberty -ldl -pthread
-# Loading shared libraries would be a third of `prof stat -- true`, so prof takes each from its archive if there is one.
-# `make ARCHIVES=` links them all as shared. libc stays shared for dlopen, and libunwind's archive is not PIC.
-ARCHIVES ?= $(if $(findstring -fsanitize,$(CXXFLAGS)),,1)
-STAY_SHARED := -lm -ldl -lrt -lpthread -latomic -lunwind-generic
-archive_of = $(or $(filter /%,$(shell $(LINK) -print-file-name=lib$(1:-l%=%).a)),$(1))
-ARCHIVE_LIBS = -static-libstdc++ -static-libgcc -Wl,--gc-sections,--exclude-libs,ALL,--start-group \
-  $(foreach word,$(LIBS) $(shell $(PKG_CONFIG) --static --libs $(PACKAGES)), \
-    $(if $(filter-out $(STAY_SHARED),$(filter -l%,$(word))),$(call archive_of,$(word)),$(word))) -Wl,--end-group
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
 # In C++20 GCC 12 inlines std::string, and then finds overflows in it that are not there (its bug 105329 and kin).
 FALSE_ALARMS := $(if $(filter 12,$(shell $(CXX) -dumpversion 2>/dev/null)),-Wno-restrict -Wno-array-bounds -Wno-stringop-overread)
-UNITY_FLAGS := $(if $(findstring clang,$(CXX)),,-Wno-subobject-linkage)
+# GCC is slow at checking format strings, so only the builds with Clang or with `UNITY=` do that.
+UNITY_FLAGS := $(if $(findstring clang,$(CXX)),,-Wno-subobject-linkage -DFMT_CONSTEVAL=)
 LANGUAGE := -std=c++20 -iquote . -Ilib -Itools -Itests -DPROF_VERSION='"$(VERSION)"' $(WARNINGS)
 COMPILE = $(CXX) $(LANGUAGE) $(FALSE_ALARMS) -pthread -fno-omit-frame-pointer $(if $(WERROR),-Werror) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS)
@@ -45,30 +38,39 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
 LIB_SOURCES := $(sort $(wildcard lib/*/*.cpp))
 TOOL_SOURCES := $(sort $(wildcard tools/prof/*.cpp))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/*/*.cpp))
-# Each directory is compiled as one file, which is three times faster from scratch. For editing, use `make UNITY=`.
+# Most of the compiler's time goes into the standard library's templates, once for each file that uses them. So each
+# directory is compiled as one file, and so is each of these groups. For editing, `make UNITY=` goes file by file.
 UNITY ?= 1
-unity_files = $(patsubst %/,$(BUILD)/unity/%.cpp,$(sort $(dir $(1))))
+GROUPS := lib/base+records+host+events+counting \
+  lib/binaries+perfdata+capture+flight+doctor \
+  lib/elf+dwarf+symbols+jit+unwind+process \
+  lib/export+views+web+script+browser \
+  lib/profile+quality+samples+wall+trace+load+memory+ibs+annotate+diff+live
+# A group takes the compiler up to 2 GB. With less than that for each CPU, or with `make GROUPED=`, there are none.
+GROUPED ?= $(shell awk -v cpus=$$(nproc) '/^MemTotal/ && $$2 / cpus > 1900000 { print 1 }' /proc/meminfo)
+members = $(addprefix $(dir $(1)),$(subst +, ,$(notdir $(1))))
+group_of = $(firstword $(foreach group,$(if $(GROUPED),$(GROUPS)),$(if $(filter $(1),$(call members,$(group))),$(group))) $(1))
+unity_files = $(sort $(foreach directory,$(sort $(dir $(1))),$(BUILD)/unity/$(call group_of,$(directory:/=)).cpp))
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1)),$(1)))
 PRECOMPILED := $(BUILD)/obj/precompiled.h
 
 .PHONY: all clean demo run-demo FORCE
 all: $(BUILD)/prof
 
-PROF_INPUTS := $(call objects,$(TOOL_SOURCES)) $(if $(ARCHIVES),$(BUILD)/obj/tools/link/capstone.o) $(BUILD)/libprof.a
-link_prof = $(LINK) -o $@ $(PROF_INPUTS) $(1)
-$(BUILD)/prof: $(PROF_INPUTS) $(BUILD)/archive-flags
-	$(call say,LINK,$@) $(if $(ARCHIVES),$(call link_prof,$(ARCHIVE_LIBS)) 2>$(BUILD)/archives.log || \
-	  { echo 'Linking with shared libraries: see $(BUILD)/archives.log'; $(call link_prof,$(LIBS)); },$(call link_prof,$(LIBS)))
+# lib comes first, so that the linker keeps its optimised copy of each inline function.
+$(BUILD)/prof: $(call objects,$(LIB_SOURCES) $(TOOL_SOURCES))
+	$(call say,LINK,$@) $(LINK) -o $@ $^ $(LIBS)
 
-$(BUILD)/libprof.a: $(call objects,$(LIB_SOURCES)) $(BUILD)/obj/tools/link/fmt.o
+$(BUILD)/libprof.a: $(call objects,$(LIB_SOURCES))
 	$(call say,AR,$@) rm -f $@ && $(AR) rcsT $@ $^
 
 $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libprof.a
 	$(call say,LINK,$@) $(LINK) -o $@ $^ -lgtest_main -lgtest $(LIBS)
 
-# Optimising the tests themselves would triple their build time and gain nothing.
-$(call objects,$(UNIT_SOURCES)): private FILE_FLAGS := -O0
+$(call objects,$(UNIT_SOURCES)): private FILE_FLAGS := $(if $(UNITY),$(UNITY_FLAGS))
 $(call objects,$(LIB_SOURCES) $(TOOL_SOURCES)): private FILE_FLAGS := $(if $(UNITY),$(UNITY_FLAGS),-include $(PRECOMPILED))
+# Optimising the tests, or the commands, which only read flags and call lib, would cost time and gain nothing.
+$(call objects,$(UNIT_SOURCES) $(if $(UNITY),$(TOOL_SOURCES))): private FILE_FLAGS += -O0
 IPT_OBJECTS := $(call objects,$(wildcard lib/pt/*.cpp tests/unit/pt/*.cpp))
 $(IPT_OBJECTS): private FILE_FLAGS += $(IPT_FLAGS)
 $(IPT_OBJECTS): $(BUILD)/ipt-flags
@@ -85,21 +87,19 @@ $(PRECOMPILED).gch: lib/base/precompiled.h $(BUILD)/flags
 .PRECIOUS: $(BUILD)/unity/%.cpp
 $(BUILD)/unity/%.cpp: FORCE
 	@mkdir -p $(@D)
-	@printf '#include "%s"  // NOLINT\n' $(sort $(wildcard $*/*.cpp)) >$@.new
+	@printf '#include "%s"  // NOLINT\n' $(sort $(wildcard $(addsuffix /*.cpp,$(call members,$*)))) >$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
-ALL_FLAGS = $(subst ',,$(COMPILE) $(LDFLAGS))$(if $(UNITY), unity)
+ALL_FLAGS = $(subst ',,$(COMPILE) $(LDFLAGS))$(if $(UNITY), unity $(GROUPED))
 # Rewritten only when the flags change, which then rebuilds everything.
 $(BUILD)/flags: FORCE
 	@scripts/dependencies check build
 	@mkdir -p $(@D)
 	@echo '$(ALL_FLAGS)' | cmp -s - $@ || echo '$(ALL_FLAGS)' >$@
 
-$(BUILD)/ipt-flags: STAMP = $(IPT_FLAGS)
-$(BUILD)/archive-flags: STAMP = $(ARCHIVES)
-$(BUILD)/ipt-flags $(BUILD)/archive-flags: FORCE
+$(BUILD)/ipt-flags: FORCE
 	@mkdir -p $(@D)
-	@echo '$(STAMP)' | cmp -s - $@ || echo '$(STAMP)' >$@
+	@echo '$(IPT_FLAGS)' | cmp -s - $@ || echo '$(IPT_FLAGS)' >$@
 
 -include $(patsubst %.o,%.d,$(call objects,$(LIB_SOURCES) $(TOOL_SOURCES) $(UNIT_SOURCES)))
 

@@ -36,7 +36,7 @@ test-vm-arm64:
 
 cross-arm64: | $(SYSROOT)
 	@PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \
-	  $(MAKE) BUILD=$(ARM64) LIBIPT= ARCHIVES= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
+	  $(MAKE) BUILD=$(ARM64) LIBIPT= CXX=aarch64-linux-gnu-g++ AR=aarch64-linux-gnu-ar \
 	  CPPFLAGS=--sysroot=$(SYSROOT) CXXFLAGS=-O1 LDFLAGS=--sysroot=$(SYSROOT)
 
 $(SYSROOT):

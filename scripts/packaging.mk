@@ -6,10 +6,10 @@ COMMAND_PAGES := $(patsubst %,$(BUILD)/man/%.1,$(filter prof prof-%,$(PAGES)))
 TOPIC_PAGES := $(patsubst %,$(BUILD)/man/prof-%.7,$(filter-out prof prof-% architecture contributing,$(PAGES)))
 
 # Few distributions have an archive of libipt. Without one, the static prof records traces but does not decode them.
-STATIC_IPT = $(if $(IPT_FLAGS),$(filter /%,$(call archive_of,-lipt)))
+STATIC_IPT = $(if $(IPT_FLAGS),$(filter /%,$(shell $(LINK) -print-file-name=libipt.a)))
 STATIC_PT := $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/static/%,$(call objects,$(wildcard lib/pt/*.cpp)))
-STATIC_INPUTS := $(call objects,$(TOOL_SOURCES) $(filter-out lib/pt/%,$(LIB_SOURCES))) $(STATIC_PT) \
-  $(patsubst %,$(BUILD)/obj/tools/link/%.o,fmt capstone static)
+STATIC_INPUTS := $(STATIC_PT) $(call objects,$(filter-out lib/pt/%,$(LIB_SOURCES)) $(TOOL_SOURCES)) \
+  $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard tools/prof/static/*.cpp))
 static: $(BUILD)/prof-static
 # libgcc_eh comes first for the reason given at LIBS.
 $(BUILD)/prof-static: $(STATIC_INPUTS)

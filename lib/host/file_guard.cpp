@@ -80,7 +80,7 @@ bool await_reply(int socket, int growing, int silence_ms) {
   return false;
 }
 
-Status copy_content(int from, int to) {
+Status fetch_content(int from, int to) {
   struct stat status {};
   if (::fstat(from, &status) != 0) return fail_errno(errno, "cannot read");
   const auto size = static_cast<u64>(status.st_size);
@@ -138,7 +138,7 @@ Result<Fd> FileGuard::fetch(const Remote& mount, int needed, const std::function
   if (!copy) return fail_errno(errno, "it cannot be copied");
   const Result<Fd> copied = run_helper(mount, needed, copy.get(), [&]() -> Result<Fd> {
     // Closing it is a request too, so that is left until after the reply.
-    PROF_TRY(copy_content(PROF_TRY(open()).release(), copy.get()));
+    PROF_TRY(fetch_content(PROF_TRY(open()).release(), copy.get()));
     return Fd();
   });
   if (copied) return copy;

@@ -9,7 +9,7 @@
 namespace prof {
 namespace {
 
-constexpr size_t kBufferSize = size_t{320} << 10;
+constexpr size_t kOutputBufferSize = size_t{320} << 10;
 
 }  // namespace
 
@@ -26,7 +26,7 @@ Status ZstdStream::expand(Record compressed, const std::function<void(Bytes reco
     if (!context_) throw std::bad_alloc();
     ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, kWindowLogLimit);
   }
-  buffer_.resize(kBufferSize);
+  buffer_.resize(kOutputBufferSize);
 
   Cursor body(compressed.body());
   const Bytes payload = compressed.type() == kRecordCompressed2 ? body.bytes(body.u64()) : body.rest();

@@ -2,6 +2,11 @@
 #pragma once
 
 #include <fmt/core.h>
+// Clang mangles the function behind fmt::format_to differently from the GCC that built libfmt, so it needs its own
+// copy.
+#ifdef __clang__
+#include <fmt/format.h>
+#endif
 
 #include <iterator>
 #include <string>

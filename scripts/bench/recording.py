@@ -24,7 +24,7 @@ def start_up(bench: Bench) -> Iterator[Figure]:
     ours, perf = race(5 * bench.runs, *([tool, "record", "-o", output, "--", "true"] for tool in (bench.prof, "perf")))
     yield speedup("`record -- true`", ours.seconds, perf.seconds, 10)
     ours, perf = race(100 * bench.runs, *([tool, "stat", "--", "true"] for tool in (bench.prof, "perf")))
-    yield speedup("`stat -- true`", ours.seconds, perf.seconds, 3)
+    yield speedup("`stat -- true`", ours.seconds, perf.seconds, 1.5)
 
 
 def recorders(bench: Bench, mode: str) -> list[Command]:

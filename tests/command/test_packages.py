@@ -20,11 +20,14 @@ PACKAGE = next(BUILD.glob("prof_*.deb"), None)
 def test_the_package_has_a_working_prof_with_its_manual():
     run("dpkg-deb", "-R", PACKAGE, "tree")
     run("md5sum", "--check", "DEBIAN/md5sums", cwd="tree")
-    assert "libc6" in run("dpkg-deb", "-f", PACKAGE, "Depends").stdout
+    depends = run("dpkg-deb", "-f", PACKAGE, "Depends").stdout
+    parsers_of_foreign_files = ("libelf", "libdw", "liblzma", "libzstd", "zlib", "libcapstone", "libtraceevent")
+    assert [name for name in ("libc6", *parsers_of_foreign_files) if name not in depends] == []
     assert not re.search(r"^(?!.* root/root )|^.{8}w", run("dpkg-deb", "-c", PACKAGE).stdout.strip(), re.M)
     assert run("tree/usr/bin/prof", "--version").stdout == prof("--version").stdout
     share = Path("tree/usr/share")
     assert (share / "bash-completion/completions/prof").exists() and (share / "zsh/vendor-completions/_prof").exists()
+    assert re.match(r"MIT License\s+Copyright .* the prof authors", (share / "doc/prof/copyright").read_text())
 
     pages = {path.stem: gzip.decompress(path.read_bytes()).decode() for path in share.glob("man/*/*.gz")}
     commands = [line.split("\t")[0] for line in prof("--complete", "").stdout.splitlines()[1:]]

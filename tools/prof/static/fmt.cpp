@@ -1,6 +1,4 @@
-// The parts of libfmt that prof calls. Debian has no archive of it, and its shared library would load libstdc++'s.
-// Clang also mangles one of them differently from the GCC that built that library. Whatever is not here still comes
-// from that library.
+// The parts of libfmt that prof calls. Debian has no archive of that library.
 #define FMT_HEADER_ONLY
 #include <fmt/format.h>
 
