@@ -45,7 +45,7 @@ GROUPS := lib/base+records+host+events+counting \
   lib/binaries+perfdata+capture+flight+doctor \
   lib/elf+dwarf+symbols+jit+unwind+process \
   lib/export+views+web+script+browser \
-  lib/profile+quality+samples+wall+trace+load+memory+ibs+annotate+diff+live
+  lib/profile+quality+samples+wall+trace+load+memory+live
 # A group takes the compiler up to 2 GB. With less than that for each CPU, or with `make GROUPED=`, there are none.
 GROUPED ?= $(shell awk -v cpus=$$(nproc) '/^MemTotal/ && $$2 / cpus > 1900000 { print 1 }' /proc/meminfo)
 members = $(addprefix $(dir $(1)),$(subst +, ,$(notdir $(1))))
