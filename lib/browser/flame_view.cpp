@@ -118,9 +118,10 @@ class FlameView : public BrowserView {
     // In the order in which stacks are stored, each level is one pass through memory.
     std::vector<Weight> by_stack(profile.stacks.size());
     for (const u32 index : scope_.entries()) by_stack[profile.entries[index].stack] += profile.entries[index].weight;
-    CallTree tree(profile, scope_.names(), inverted_ ? Toward::Callers : Toward::Callees);
+    CallTree tree({profile, scope_.names()});
+    const Toward toward = inverted_ ? Toward::Callers : Toward::Callees;
     for (StackId stack = 0; stack < by_stack.size(); ++stack) {
-      if (by_stack[stack] != Weight()) tree.add(stack, by_stack[stack]);
+      if (by_stack[stack] != Weight()) tree.add({profile, stack, toward}, by_stack[stack]);
     }
     tree_.emplace(std::move(tree), 0);
   }
@@ -212,7 +213,7 @@ class FlameView : public BrowserView {
   Ink ink_of(const Branch& branch) const {
     const FunctionName* name = branch.node.name;
     if (is_match(branch)) return Ink::MatchedBox;
-    if (!name || name->full == "[cut]") return Ink::OtherBox;
+    if (!name || name == &kCutName) return Ink::OtherBox;
     if (branch.node.inlined) return Ink::InlinedBox;
     const PlaceId shade = place_under(0, name->full, 0);
     if (name->in_kernel) return shade % 2 == 0 ? Ink::KernelBox : Ink::KernelBox2;

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cwchar>
 
-#include "views/share.h"
-
 namespace prof {
 namespace {
 
@@ -131,12 +129,6 @@ ScreenLine& ScreenLine::pad_to(size_t column, Ink ink) {
 void ScreenLine::select() {
   pad_to(width_);
   for (Run& run : runs_) run.ink = Ink::Bar;
-}
-
-std::string share_text(u64 part, u64 whole) {
-  std::string text;
-  append_share(text, part, whole, false);
-  return text;
 }
 
 bool ListCursor::press(int key, size_t count) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/types.h"
+#include "views/share.h"
 
 namespace prof {
 
@@ -90,9 +90,6 @@ class ScreenLine {
 };
 
 using ScreenLines = std::vector<ScreenLine>;
-
-// "61.00%"
-std::string share_text(u64 part, u64 whole);
 
 // A cursor in a list that is taller than its window.
 struct ListCursor {

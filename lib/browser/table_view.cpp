@@ -181,11 +181,11 @@ class TableView : public BrowserView {
     if (grouping().children || toward_ == Toward::Callees || needs_lines(grouping().keys))
       return table_->tree(row, toward_);
     const Profile& profile = scope_.profile();
-    CallTree tree(profile, scope_.names(), toward_);
+    CallTree tree({profile, scope_.names()});
     for (const u32 index : row.entries) {
       const Profile::Entry& entry = profile.entries[index];
       const u32 frames = profile.locations[profile.locations_of(entry.stack)[0]].frame_count;
-      tree.add(entry.stack, entry.weight, StackPosition{0, frames - 1});
+      tree.add({profile, entry.stack, toward_, StackPosition{0, frames - 1}}, entry.weight);
     }
     return tree;
   }

@@ -6,12 +6,14 @@
 #include "diff/diff_views.h"
 #include "diff/wording.h"
 #include "views/report.h"
+#include "views/text_table.h"
 
 namespace prof {
 namespace {
 
 // The largest changes within noise fill a table up to this.
 constexpr size_t kLeastDiffRows = 10;
+constexpr std::array<size_t, kChangeHeadings.size()> kChangeWidths = {8, 8, 9, 8, 8};
 
 void write_change_table(Sink& out, const Comparison& comparison, CostChange FunctionChange::*measure,
                         const DiffTextOptions& options) {
@@ -30,27 +32,35 @@ void write_change_table(Sink& out, const Comparison& comparison, CostChange Func
   const size_t count = rows.size();
   if (!options.all_rows) rows.resize(std::min(count, std::max(marked, kLeastDiffRows)));
 
-  constexpr std::string_view kBinaryHeading = "Shared Object";
-  size_t width = kBinaryHeading.size();
-  for (const FunctionChange* row : rows) width = std::max(width, printable(comparison.binary_of(*row)).size());
-  const auto line = [&](std::string_view mark, const auto& cells, std::string_view binary, std::string_view symbol) {
-    return fmt::format("{:<4} {:>8} {:>8} {:>9} {:>8} {:>8}  {:<{}}  {}", mark, cells[0], cells[1], cells[2], cells[3],
-                       cells[4], binary, width, symbol);
+  // A row's figures are made together, once.
+  struct Line {
+    const FunctionChange& function;
+    const CostChange& change;
+    std::array<std::string, kChangeHeadings.size()> cells;
   };
+  std::vector<Line> lines;
+  lines.reserve(rows.size());
+  for (const FunctionChange* row : rows)
+    lines.push_back({*row, row->*measure, change_cells(comparison, row->*measure)});
+  TextTable<Line> table(lines, {.heading_margin = "", .margin = ""});
+  table.add({"#", true, 4}, [](const Line& line) { return line.change.marked() ? verdict_on(line.change) : ""; });
+  for (size_t cell = 0; cell < kChangeHeadings.size(); ++cell)
+    table.add({kChangeHeadings[cell], false, kChangeWidths[cell], 1},
+              [cell](const Line& line) { return line.cells[cell]; });
+  table.add({"Shared Object", true}, [&](const Line& line) { return printable(comparison.binary_of(line.function)); });
+  table.add({"Symbol", true}, [&](const Line& line) {
+    const std::string remark = remark_on(comparison, line.function);
+    return line.function.name.with_level() + (remark.empty() ? "" : fmt::format(" ({})", printable(remark)));
+  });
+
   out.print("\n# {}: {} of {} changed beyond noise\n", is_self ? "Self" : "Total, with callees",
             marked == 0 ? "none" : format_count(marked), count_of(count, is_self ? "function" : "caller"));
-  out.print("{}\n", line("#", kChangeHeadings, kBinaryHeading, "Symbol"));
-  for (const FunctionChange* row : rows) {
-    const CostChange& change = row->*measure;
-    const std::string remark = remark_on(comparison, *row);
-    const std::string symbol = fmt::format("[{}] {}{}", row->name.in_kernel ? 'k' : '.', row->name.shown,
-                                           remark.empty() ? "" : fmt::format(" ({})", printable(remark)));
-    const std::string text = line(change.marked() ? verdict_on(change) : "", change_cells(comparison, change),
-                                  printable(comparison.binary_of(*row)), symbol);
-    if (options.colour && change.marked()) {
-      out.print("\x1b[{}m{}\x1b[m\n", change.amount() > 0 ? 31 : 32, text);
+  out.print("{}\n", table.headings());
+  for (const Line& line : lines) {
+    if (options.colour && line.change.marked()) {
+      out.print("\x1b[{}m{}\x1b[m\n", line.change.amount() > 0 ? 31 : 32, table.line(line));
     } else {
-      out.print("{}\n", text);
+      out.print("{}\n", table.line(line));
     }
   }
   if (rows.size() < count)

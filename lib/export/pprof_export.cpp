@@ -2,13 +2,15 @@
 // strings comes last.
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
+#include <numeric>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
 #include "export/gzip_writer.h"
 #include "export/stack_exports.h"
-#include "export/stack_rows.h"
 #include "profile/sort_keys.h"
+#include "profile/stack_rows.h"
 #include "profile/thread_states.h"
 
 namespace prof {
@@ -43,6 +45,15 @@ constexpr u32 kName = 2, kSystemName = 3, kFile = 4;
 }
 }  // namespace pprof
 
+// The order of 0 to `count` by `key`.
+template <typename Key>
+std::vector<u32> order_by(size_t count, Key key) {
+  std::vector<u32> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), [&](u32 a, u32 b) { return key(a) < key(b); });
+  return order;
+}
+
 bool is_program(const Profile::Binary& binary) {
   return binary.image.kind == Image::Kind::File && binary.name.find(".so") == std::string::npos;
 }
@@ -56,7 +67,7 @@ class PprofWriter {
 
   void write(const Sink& out) {
     write_heading();
-    write_code(find_used_parts(profile_, source_.events));
+    write_code();
     for (size_t index = 0; index < source_.events.size() && !out.failed(); ++index) write_samples(index);
     for (const std::string& string : strings_) {
       Message(pending_).add_string(pprof::kString, string);
@@ -141,14 +152,32 @@ class PprofWriter {
     return order_by(samples.size(), [&](u32 id) { return std::pair(~samples[id], std::string_view(identities[id])); });
   }
 
-  void write_code(const UsedParts& used) {
-    std::vector<std::vector<LocationId>> by_image(profile_.images.size());
-    for (LocationId id = 0; id < used.locations.size(); ++id) {
-      if (used.locations[id]) by_image[profile_.locations[id].image].push_back(id);
+  // The mark of a cut is one more location.
+  u32& number_of(std::optional<LocationId> location) { return location ? numbers_[*location] : numbers_.back(); }
+
+  // Gives 1 to each location that an exported stack has.
+  void mark_locations() {
+    std::vector<bool> events(profile_.events.size());
+    for (const ExportedEvent& event : source_.events) {
+      for (const u32 member : event.members) events[member] = true;
     }
-    numbering_.numbers.resize(used.locations.size());
-    numbering_.first_number.resize(used.locations.size() + 1);
-    std::iota(numbering_.first_number.begin(), numbering_.first_number.end(), 0);
+    std::vector<bool> stacks(profile_.stacks.size());
+    for (const Profile::Entry& entry : profile_.entries) {
+      if (events[entry.event]) stacks[entry.stack] = true;
+    }
+    for (StackId id = 0; id < stacks.size(); ++id) {
+      if (!stacks[id]) continue;
+      for (FrameWalk walk(profile_, id, Toward::Callers); !walk.done(); walk.leave_location())
+        number_of(walk.location()) = 1;
+    }
+  }
+
+  void write_code() {
+    mark_locations();
+    std::vector<std::vector<LocationId>> by_image(profile_.images.size());
+    for (LocationId id = 0; id < profile_.locations.size(); ++id) {
+      if (numbers_[id] != 0) by_image[profile_.locations[id].image].push_back(id);
+    }
     u32 mappings = 0;
     u32 locations = 0;
     for (const ImageId image : order_images()) {
@@ -157,13 +186,13 @@ class PprofWriter {
       std::ranges::sort(ids, {}, [&](LocationId id) { return profile_.locations[id].offset; });
       write_mapping(++mappings, profile_.images[image], ids);
       for (const LocationId id : ids) {
-        numbering_.numbers[id] = ++locations;
+        numbers_[id] = ++locations;
         write_location(locations, mappings, profile_.locations[id].offset, lines_of(id));
       }
     }
-    if (!used.has_cut_stack) return;
-    numbering_.cut = ++locations;
-    write_location(numbering_.cut, 0, 0, {{function_id(kCutFrame, kCutFrame, ""), 0}});
+    if (numbers_.back() == 0) return;
+    numbers_.back() = ++locations;
+    write_location(locations, 0, 0, {{function_id(kCutName.full, kCutName.full, ""), 0}});
   }
 
   // A Profile joins the processes that mapped a file, so each file is given as if mapped whole at address 0.
@@ -287,13 +316,17 @@ class PprofWriter {
       if (labels.empty() || labels.back() != fields) labels.push_back(std::move(fields));
       headings[key_of(*examples[index])] = static_cast<u32>(labels.size() - 1);
     }
-    numbering_.heading = [&](const Profile::Entry& entry) { return headings.find(key_of(entry))->second; };
+    const auto heading = [&](const Profile::Entry& entry) { return headings.find(key_of(entry))->second; };
+    const auto append = [&](FrameWalk walk, std::vector<u32>& numbers) {
+      for (; !walk.done(); walk.leave_location()) numbers.push_back(number_of(walk.location()));
+    };
+    const StackRows rows(profile_, event.members, {heading, append});
 
     std::vector<u64> values(2 * source_.events.size());
     std::string fields;
-    for (const StackRows::Row& row : StackRows(profile_, event, numbering_)) {
-      values[2 * event_index] = row.samples;
-      values[2 * event_index + 1] = row.period;
+    for (const StackRows::Row& row : rows.weighed(event.members)) {
+      values[2 * event_index] = row.weight.samples;
+      values[2 * event_index + 1] = row.weight.period;
       fields = labels[row.numbers.front()];
       Message sample(fields);
       sample.add_packed_uint32(pprof::sample::kLocations, row.numbers.rbegin(), row.numbers.rend() - 1);
@@ -311,8 +344,8 @@ class PprofWriter {
   std::vector<std::string> strings_;
   absl::flat_hash_map<std::string, u64> string_ids_;
   absl::flat_hash_map<std::array<u64, 3>, u32> function_ids_;
-  absl::flat_hash_map<std::pair<FunctionId, u32>, u32> ids_by_frame_;  // with the frame's file
-  RowNumbering numbering_;
+  absl::flat_hash_map<std::pair<FunctionId, u32>, u32> ids_by_frame_;           // with the frame's file
+  std::vector<u32> numbers_ = std::vector<u32>(profile_.locations.size() + 1);  // by location
 };
 
 }  // namespace

@@ -13,6 +13,9 @@ struct FunctionName {
   std::string full;   // demangled, or the offset in hex; raw bytes, for formats that do their own quoting
   std::string shown;  // for tables and trees, in the NameForm asked for; safe on a terminal
   bool in_kernel = false;
+
+  // As in a table's column of symbols: "[k] schedule".
+  std::string with_level() const { return (in_kernel ? "[k] " : "[.] ") + shown; }
 };
 
 inline constexpr std::string_view kInlinedMark = " (inlined)";

@@ -55,7 +55,7 @@ Cell symbol_cell(CellSource& source, const Profile::Frame& frame, bool inlined) 
   return {.name = name.full,
           .in_kernel = name.in_kernel,
           .inlined = inlined,
-          .shown = fmt::format("[{}] {}{}", name.in_kernel ? 'k' : '.', name.shown, inlined ? kInlinedMark : "")};
+          .shown = name.with_level().append(inlined ? kInlinedMark : "")};
 }
 
 Cell srcline_cell(CellSource& source, const Profile::Frame& frame, bool /*inlined*/) {

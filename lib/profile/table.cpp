@@ -217,12 +217,13 @@ StackPosition Table::find_site(StackId stack, u32 site, Toward toward) const {
 }
 
 CallTree Table::tree(const Row& row, Toward toward) const {
-  CallTree tree(profile_, names_, toward);
+  CallTree tree({profile_, names_});
   const std::vector<WeighedStack> stacks = distinct_stacks(profile_, row.entries);
   for (size_t at = 0; at < stacks.size(); ++at) {
     prefetch_stacks(profile_, std::span(stacks).subspan(at));
     const auto& [stack, weight] = stacks[at];
-    tree.add(stack, weight, grouping_.children ? std::optional(find_site(stack, row.site, toward)) : std::nullopt);
+    const auto start = grouping_.children ? std::optional(find_site(stack, row.site, toward)) : std::nullopt;
+    tree.add({profile_, stack, toward, start}, weight);
   }
   return tree;
 }

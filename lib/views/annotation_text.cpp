@@ -6,6 +6,7 @@
 #include "profile/abbreviation.h"
 #include "views/annotation_view.h"
 #include "views/share.h"
+#include "views/text_table.h"
 
 namespace prof {
 namespace {
@@ -30,17 +31,13 @@ class ListingWriter {
       address_width_ = std::max(address_width_, fmt::formatted_size("{:x}", instruction.address));
       bytes_width_ = std::max(bytes_width_, 2 * instruction.bytes.size());
     }
+    add_figures();
   }
 
   void write() {
     write_heading();
     if (style_.line_summary) write_line_summary();
-    if (!style_.quiet) {
-      out_.print("#{:>{}}{}{}  {}\n", "Percent", kShareWidth - 1,
-                 style_.show_samples ? fmt::format("{:>{}}", "Samples", kSamplesWidth) : "",
-                 style_.show_period ? fmt::format("{:>{}}", "Period", kPeriodWidth) : "",
-                 function_.has_code ? " Address" : " Offset");
-    }
+    if (!style_.quiet) out_.print("{}  {}\n", figures_.headings(), function_.has_code ? " Address" : " Offset");
     const std::vector<Annotation::Instruction>& all = function_.instructions;
     for (size_t first = 0, end = 0; first < all.size() && !out_.failed(); first = end + 1) {
       for (end = first; end < all.size() && all[end].weight.samples == 0;) ++end;
@@ -64,23 +61,23 @@ class ListingWriter {
   }
 
   // Blank without samples.
-  std::string columns(const Weight& weight = {}) const {
-    std::string text;
-    if (weight.samples == 0) {
-      text.resize(kShareWidth + (style_.show_samples ? kSamplesWidth : 0) + (style_.show_period ? kPeriodWidth : 0),
-                  ' ');
-      return text;
-    }
-    append_share(text, amount(weight), amount(style_.global ? event_.unfiltered : function_.weight), style_.colour,
-                 kShareWidth);
-    if (style_.show_samples) append_number(text, weight.samples, kSamplesWidth);
-    if (style_.show_period) append_number(text, weight.period, kPeriodWidth);
-    return text;
+  void add_figures() {
+    const auto add = [this](std::string_view heading, size_t width, auto text_of) {
+      figures_.add({heading, false, width, 0},
+                   [text_of](Weight weight) { return weight.samples == 0 ? "" : text_of(weight); });
+    };
+    const u64 whole = amount(style_.global ? event_.unfiltered : function_.weight);
+    add("# Percent", kShareWidth,
+        [this, whole](Weight weight) { return share_text(amount(weight), whole, style_.colour, kShareWidth); });
+    if (style_.show_samples)
+      add("Samples", kSamplesWidth, [](Weight weight) { return std::to_string(weight.samples); });
+    if (style_.show_period) add("Period", kPeriodWidth, [](Weight weight) { return std::to_string(weight.period); });
   }
 
+  std::string columns(const Weight& weight = {}) const { return figures_.line(weight); }
+
   void write_heading() {
-    std::string share;
-    append_share(share, amount(function_.weight), amount(event_.unfiltered), style_.colour);
+    const std::string share = share_text(amount(function_.weight), amount(event_.unfiltered), style_.colour);
     out_.print("\n{} in {} at {:#x}: {} of {}, {}\n", paint("1", printable(function_.name)),
                printable(style_.full_paths && function_.has_code ? function_.path : function_.binary), function_.start,
                share, printable(event_.event.name), count_of(function_.weight.samples, "sample"));
@@ -166,6 +163,7 @@ class ListingWriter {
   const Annotation& function_;
   const AnnotatedEvent& event_;
   const AnnotationStyle& style_;
+  TextTable<Weight> figures_{{}, {.heading_margin = "", .margin = ""}};
   size_t address_width_ = 6;
   size_t bytes_width_ = 0;
   std::optional<u32> source_;  // of the instruction above

@@ -1,7 +1,7 @@
 // How the stacks under a row are drawn: the words of report's -g.
 #pragma once
 
-#include "profile/call_tree.h"
+#include "profile/frame_walk.h"
 
 namespace prof {
 

@@ -8,13 +8,14 @@ namespace prof {
 namespace {
 
 using Node = CallTree::Node;
+using Label = CallTree::Label;
 using Style = CallGraphOptions::Style;
 
 constexpr std::string_view kMargin = "            ";
 
-void append_name(std::string& out, const Node& node) {
-  out += node.name->shown;
-  if (node.inlined) out += kInlinedMark;
+void append_name(std::string& out, const Label& label) {
+  out += label.name->shown;
+  if (label.inlined) out += kInlinedMark;
 }
 
 void append_value(std::string& out, Weight weight, u64 whole_period, const CallGraphLook& look) {
@@ -109,9 +110,9 @@ class TreeDrawing {
     const auto wait = [&](const Node& child, std::string_view remainder) {
       waiting_.push_back({child, remainder, whole, prefix_.size(), waiting_.size() == before});
     };
-    if (fractal_ && parts.omitted.samples > 0) wait({.weight = parts.omitted}, "[...]");
+    if (fractal_ && parts.omitted.samples > 0) wait({{}, 0, 0, parts.omitted}, "[...]");
     if (fractal_ && parts.ended.samples > 0) {
-      wait({.weight = parts.ended}, look_.options.toward == Toward::Callers ? "[stack ends]" : "[self]");
+      wait({{}, 0, 0, parts.ended}, look_.options.toward == Toward::Callers ? "[stack ends]" : "[self]");
     }
     std::for_each(parts.children.rbegin(), parts.children.rend(), [&](const Node& child) { wait(child, {}); });
     return std::nullopt;
@@ -135,7 +136,7 @@ class StackListing {
       const auto [node, parent] = waiting.back();
       waiting.pop_back();
       const size_t step = node.name ? steps_.size() : kNoStep;
-      if (node.name) steps_.push_back({node.name, node.inlined, parent});
+      if (node.name) steps_.push_back({node, parent});
       const CallTree::Expansion parts = tree.expand(node, least);
       if (parts.ended.samples > 0 && parts.ended.period >= least) stacks_.push_back({parts.ended, step});
       for (size_t index = parts.children.size(); index-- > 0;) waiting.emplace_back(parts.children[index], step);
@@ -148,12 +149,11 @@ class StackListing {
   }
 
   void draw(TextPart& out) const {
-    std::vector<Node> frames;
+    std::vector<Label> frames;
     for (const Stack& stack : stacks_) {
       frames.clear();
-      for (size_t step = stack.last_step; step != kNoStep; step = steps_[step].parent) {
-        frames.push_back({.name = steps_[step].name, .inlined = steps_[step].inlined});
-      }
+      for (size_t step = stack.last_step; step != kNoStep; step = steps_[step].parent)
+        frames.push_back(steps_[step].label);
       std::reverse(frames.begin(), frames.end());
       look_.options.style == Style::Flat ? draw_flat(out.text, stack, frames) : draw_folded(out.text, stack, frames);
       if (!out.pace()) return;
@@ -163,8 +163,7 @@ class StackListing {
  private:
   static constexpr size_t kNoStep = ~size_t{0};
   struct Step {
-    const FunctionName* name;
-    bool inlined;
+    Label label;
     size_t parent;
   };
   struct Stack {
@@ -172,20 +171,20 @@ class StackListing {
     size_t last_step = kNoStep;
   };
 
-  void draw_flat(std::string& out, const Stack& stack, std::span<const Node> frames) const {
+  void draw_flat(std::string& out, const Stack& stack, std::span<const Label> frames) const {
     if (&stack != stacks_.data()) out += '\n';
     out += kMargin.substr(1);
     append_value(out, stack.weight, look_.whole_period, look_);
-    for (const Node& frame : frames) {
+    for (const Label& frame : frames) {
       out += "\n                ";
       append_name(out, frame);
     }
     out += '\n';
   }
 
-  void draw_folded(std::string& out, const Stack& stack, std::span<const Node> frames) const {
+  void draw_folded(std::string& out, const Stack& stack, std::span<const Label> frames) const {
     append_value(out, stack.weight, look_.whole_period, look_);
-    for (const Node& frame : frames) {
+    for (const Label& frame : frames) {
       out += &frame == frames.data() ? ' ' : ';';
       const auto start = static_cast<std::ptrdiff_t>(out.size());
       append_name(out, frame);

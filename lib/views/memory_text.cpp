@@ -2,105 +2,87 @@
 #include "base/units.h"
 #include "views/memory_view.h"
 #include "views/report.h"
+#include "views/text_table.h"
 
 namespace prof {
 namespace {
 
 constexpr size_t kMemoryRowsShown = 20;
 
-struct MemoryCell {
-  std::string_view heading;
-  std::string text;
-  bool is_name = false;
-};
-using MemoryLine = std::vector<MemoryCell>;
+using MemoryText = TextTable<MemoryRow>;
 
 double ratio_of(u64 part, u64 whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
-void add_figures(const MemoryEvent& event, const MemoryTable& table, const MemoryRow& row, MemoryLine& line) {
-  const AccessCounts& counts = row.counts;
-  const auto add = [&](std::string_view heading, u64 number) { line.push_back({heading, std::to_string(number)}); };
-  const bool timed = table.kind != AccessKind::Branch && event.has_latency;
-  line.push_back({timed ? "Latency" : "Share", fmt::format("{:.2f}%", table.percent(row))});
-  if (table.kind == AccessKind::Branch) {
-    add("Branches", counts.samples);
-    add("Mispredicted", counts.misses);
-    line.push_back({"Rate", fmt::format("{:.1f}%", 100 * ratio_of(counts.misses, counts.samples))});
-    return;
-  }
-  add(table.kind == AccessKind::Load ? "Loads" : "Fetches", counts.samples);
-  if (timed) line.push_back({"Mean cycles", fmt::format("{:.1f}", ratio_of(counts.latency_cycles, counts.samples))});
-  if (table.kind == AccessKind::Fetch && !event.registers.early_zen3) add("Cache misses", counts.misses);
-  add("TLB misses", counts.tlb_misses);
-  if (table.kind != AccessKind::Load) return;
-  const auto* most = std::max_element(row.served.begin(), row.served.end());
-  const std::string_view level = name_of(static_cast<MemoryLevel>(most - row.served.begin()));
-  if (table.subject == MemoryTable::Subject::Level) return line.push_back({"Served by", std::string(level), true});
-  line.push_back({"Most served by", fmt::format("{} ({:.0f}%)", level, 100 * ratio_of(*most, counts.samples)), true});
-}
-
-void add_code(const Profile& profile, const FunctionNames& names, LocationId id, bool exact, MemoryLine& line) {
-  const FunctionId function = function_at(profile, id);
-  const Profile::Location& location = profile.locations[id];
-  const FunctionName& name = names.of(function);
-  std::string symbol = fmt::format("[{}] {}", name.in_kernel ? 'k' : '.', name.shown);
-  if (exact && !profile.functions[function].symbol.empty())
-    symbol += fmt::format("+{:#x}", location.offset - profile.functions[function].start);
-  line.push_back({"Shared Object", printable(profile.images[location.image].name), true});
-  line.push_back({"Symbol", std::move(symbol), true});
-}
-
-void add_data(const DataPlace& place, bool exact, MemoryLine& line) {
-  line.push_back({"Pid", place.pid == kNoTask ? "-" : std::to_string(place.pid)});
-  if (exact) line.push_back({"Address", fmt::format("{:#x}", place.address)});
-  line.push_back({"Mapping", printable(place.mapping), true});
-  std::string symbol = printable(place.symbol.name);
-  if (exact && !symbol.empty()) symbol += fmt::format("+{:#x}", place.symbol.offset);
-  line.push_back({"Variable", symbol.empty() ? "-" : std::move(symbol), true});
-}
-
-void write_memory_lines(Sink& out, std::span<const MemoryLine> lines, bool with_headings) {
-  if (lines.empty()) return;
-  std::vector<size_t> widths;
-  for (const MemoryCell& cell : lines.front()) widths.push_back(cell.heading.size());
-  for (const MemoryLine& line : lines) {
-    for (size_t column = 0; column < line.size(); ++column)
-      widths[column] = std::max(widths[column], line[column].text.size());
-  }
-  const auto write = [&](const MemoryLine& line, bool headings) {
-    out.write(headings ? "#" : " ");
-    for (size_t column = 0; column < line.size(); ++column) {
-      const std::string_view text = headings ? line[column].heading : line[column].text;
-      if (column + 1 == line.size()) {
-        out.print(" {}\n", text);
-      } else if (line[column].is_name) {
-        out.print(" {:<{}} ", text, widths[column]);
-      } else {
-        out.print(" {:>{}} ", text, widths[column]);
-      }
-    }
+void add_figures(MemoryText& text, const MemoryEvent& event, const MemoryTable& table) {
+  const auto add = [&](std::string_view heading, u64 AccessCounts::*number) {
+    text.add({heading}, [number](const MemoryRow& row) { return std::to_string(row.counts.*number); });
   };
-  if (with_headings) write(lines.front(), true);
-  for (const MemoryLine& line : lines) write(line, false);
+  const bool timed = table.kind != AccessKind::Branch && event.has_latency;
+  text.add({timed ? "Latency" : "Share"},
+           [&table](const MemoryRow& row) { return fmt::format("{:.2f}%", table.percent(row)); });
+  if (table.kind == AccessKind::Branch) {
+    add("Branches", &AccessCounts::samples);
+    add("Mispredicted", &AccessCounts::misses);
+    return text.add({"Rate"}, [](const MemoryRow& row) {
+      return fmt::format("{:.1f}%", 100 * ratio_of(row.counts.misses, row.counts.samples));
+    });
+  }
+  add(table.kind == AccessKind::Load ? "Loads" : "Fetches", &AccessCounts::samples);
+  if (timed) {
+    text.add({"Mean cycles"}, [](const MemoryRow& row) {
+      return fmt::format("{:.1f}", ratio_of(row.counts.latency_cycles, row.counts.samples));
+    });
+  }
+  if (table.kind == AccessKind::Fetch && !event.registers.early_zen3) add("Cache misses", &AccessCounts::misses);
+  add("TLB misses", &AccessCounts::tlb_misses);
+  if (table.kind != AccessKind::Load) return;
+  const bool by_level = table.subject == MemoryTable::Subject::Level;
+  text.add({by_level ? "Served by" : "Most served by", true}, [by_level](const MemoryRow& row) {
+    const auto* most = std::max_element(row.served.begin(), row.served.end());
+    const std::string level(name_of(static_cast<MemoryLevel>(most - row.served.begin())));
+    return by_level ? level : fmt::format("{} ({:.0f}%)", level, 100 * ratio_of(*most, row.counts.samples));
+  });
+}
+
+void add_code(MemoryText& text, const Profile& profile, const FunctionNames& names, bool exact) {
+  text.add({"Shared Object", true}, [&profile](const MemoryRow& row) {
+    return printable(profile.images[profile.locations[row.subject].image].name);
+  });
+  text.add({"Symbol", true}, [&profile, &names, exact](const MemoryRow& row) {
+    const FunctionId id = function_at(profile, row.subject);
+    const u64 offset = profile.locations[row.subject].offset - profile.functions[id].start;
+    return names.of(id).with_level() +
+           (exact && !profile.functions[id].symbol.empty() ? fmt::format("+{:#x}", offset) : "");
+  });
+}
+
+void add_data(MemoryText& text, std::span<const DataPlace> places, bool exact) {
+  const auto add = [&](TextColumn column, auto text_of) {
+    text.add(column, [places, text_of](const MemoryRow& row) { return text_of(places[row.subject]); });
+  };
+  add({"Pid"}, [](const DataPlace& place) { return place.pid == kNoTask ? "-" : std::to_string(place.pid); });
+  if (exact) add({"Address"}, [](const DataPlace& place) { return fmt::format("{:#x}", place.address); });
+  add({"Mapping", true}, [](const DataPlace& place) { return printable(place.mapping); });
+  add({"Variable", true}, [exact](const DataPlace& place) {
+    const std::string offset = exact ? fmt::format("+{:#x}", place.symbol.offset) : "";
+    return place.symbol.name.empty() ? "-" : printable(place.symbol.name) + offset;
+  });
 }
 
 void write_memory_table(Sink& out, const MemoryProfile& memory, const FunctionNames& names, const MemoryEvent& event,
                         const MemoryTable& table, const MemoryViewOptions& options) {
   using Subject = MemoryTable::Subject;
   const size_t shown = options.percent_limit ? table.rows.size() : std::min(table.rows.size(), kMemoryRowsShown);
-  std::vector<MemoryLine> lines;
-  for (const MemoryRow& row : table.rows.first(shown)) {
-    MemoryLine& line = lines.emplace_back();
-    add_figures(event, table, row, line);
-    if (table.subject == Subject::Code || table.subject == Subject::Function) {
-      add_code(memory.profile, names, row.subject, table.subject == Subject::Code, line);
-    } else if (table.subject != Subject::Level) {
-      add_data(memory.data[row.subject], table.subject == Subject::Data, line);
-    }
+  MemoryText text(table.rows.first(shown));
+  add_figures(text, event, table);
+  if (table.subject == Subject::Code || table.subject == Subject::Function) {
+    add_code(text, memory.profile, names, table.subject == Subject::Code);
+  } else if (table.subject != Subject::Level) {
+    add_data(text, memory.data, table.subject == Subject::Data);
   }
   out.write("\n");
-  if (!options.quiet) out.print("# {}\n", table.title);
-  write_memory_lines(out, lines, !options.quiet);
+  if (!options.quiet) out.print("# {}\n{}", table.title, shown == 0 ? "" : text.headings() + '\n');
+  for (const MemoryRow& row : table.rows.first(shown)) out.print("{}\n", text.line(row));
   if (shown < table.all_rows && !options.quiet)
     out.print("# {} not shown; --percent-limit 0 shows all\n", count_of(table.all_rows - shown, "row"));
 }

@@ -80,9 +80,7 @@ void write_text_stats(Sink& out, const Metadata& metadata, const Survey& survey,
   for (const auto& [type, count] : survey.record_counts) total += count;
   out.print("{:>20} events: {:>10}\n", "TOTAL", total);
   for (const auto& [type, count] : survey.record_counts) {
-    std::string share;
-    append_share(share, count, total, false, 7);
-    out.print("{:>20} events: {:>10}  {}\n", record_type_name(type), count, share);
+    out.print("{:>20} events: {:>10}  {}\n", record_type_name(type), count, share_text(count, total, false, 7));
   }
   out.print("\n{:>27}: {:>10}\n", "lost samples", survey.lost.samples);
   if (survey.lost.side_band > 0) out.print("{:>27}: {:>10}\n", "lost side-band records", survey.lost.side_band);

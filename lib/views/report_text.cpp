@@ -5,6 +5,7 @@
 #include "views/call_graph_text.h"
 #include "views/report.h"
 #include "views/share.h"
+#include "views/text_table.h"
 #include "views/wall_view.h"
 
 namespace prof {
@@ -13,23 +14,6 @@ namespace {
 using Style = CallGraphOptions::Style;
 
 constexpr size_t kShareWidth = 8;
-constexpr size_t kWideColumn = 48;
-constexpr size_t kWidestColumn = 100;
-
-bool continues_character(char byte) { return (static_cast<u8>(byte) & 0xc0) == 0x80; }
-
-size_t characters_in(std::string_view text) {
-  return text.size() - static_cast<size_t>(std::count_if(text.begin(), text.end(), continues_character));
-}
-
-// A name that is much longer than most pushes its own row along, and not every row.
-size_t common_width(std::vector<size_t> widths) {
-  if (widths.empty()) return 0;
-  std::ranges::sort(widths);
-  const size_t limit = std::clamp(widths[(widths.size() - 1) / 2] * 3 / 2, kWideColumn, kWidestColumn);
-  const auto too_wide = std::ranges::upper_bound(widths, limit);
-  return too_wide == widths.begin() ? limit : *(too_wide - 1);
-}
 
 CallGraphOptions with_defaults(const ReportOptions& options) {
   CallGraphOptions chosen = options.call_graph;
@@ -40,130 +24,49 @@ CallGraphOptions with_defaults(const ReportOptions& options) {
   return chosen;
 }
 
-class TableText {
- public:
-  TableText(const Table& table, const ReportOptions& options, u64 whole_period, bool show_calls)
-      : table_(table),
-        options_(options),
-        look_{with_defaults(options), whole_period, options.colour},
-        rows_(table.rows_reaching(period_at(options.percent_limit, whole_period))) {
-    rows_ = rows_.first(std::min(rows_.size(), options.most_rows));
-    if (!table.has_stacks()) look_.options.style = Style::None;
-    if (options.grouping.children) columns_.push_back({Field::Total, "Children"});
-    columns_.push_back({Field::Self, options.grouping.children ? "Self" : "Overhead"});
-    if (options.show_samples) columns_.push_back({Field::Samples, "Samples"});
-    if (options.show_period) columns_.push_back({Field::Period, "Period"});
-    if (show_calls) columns_.push_back({Field::Calls, "Calls"});
-    for (size_t key = 0; key < options.grouping.keys.size(); ++key) {
-      columns_.push_back({Field::Key, options.grouping.keys[key]->heading, key});
-    }
-    if (aligned()) std::for_each(columns_.begin(), columns_.end(), [this](Column& column) { measure(column); });
-  }
-
-  void write(Sink& out) const {
-    if (!options_.quiet) out.write(headings());
-    write_in_order(out, rows_.size(), [this](size_t index, TextPart& part) {
-      append_row(part.text, rows_[index]);
-      draw_call_graph(part, table_, rows_[index], look_);
+TextTable<Table::Row> lay_out_rows(const Table& table, std::span<const Table::Row> rows, const ReportOptions& options,
+                                   u64 whole_period, bool show_calls) {
+  using Row = Table::Row;
+  TextTable<Row> text(rows, {.headings = !options.quiet, .separator = options.separator});
+  const bool aligned = options.separator.empty();
+  const auto add_share = [&](std::string_view heading, Weight Row::*weight) {
+    text.add({heading, false, kShareWidth}, [=, colour = options.colour && aligned](const Row& row) {
+      return share_text((row.*weight).period, whole_period, colour, aligned ? kShareWidth : 0);
     });
-    if (const size_t hidden = table_.rows().size() - rows_.size(); hidden > 0 && !options_.quiet) {
-      out.print("# {}{} not shown\n", count_of(hidden, "row"),
-                rows_.size() == options_.most_rows ? "" : fmt::format(" under {}%", options_.percent_limit));
-    }
-  }
-
- private:
-  enum class Field : u8 { Total, Self, Samples, Period, Calls, Key };
-  struct Column {
-    Field field;
-    std::string_view heading;
-    size_t key = 0;
-    size_t width = 0;
   };
-
-  static u64 number_in(const Table::Row& row, Field field) {
-    if (field == Field::Calls) return row.self.calls;
-    return field == Field::Samples ? row.self.samples : row.self.period;
+  const auto add_number = [&](std::string_view heading, u64 Weight::*number) {
+    text.add({heading}, [number](const Row& row) { return std::to_string(row.self.*number); });
+  };
+  if (options.grouping.children) add_share("Children", &Row::total);
+  add_share(options.grouping.children ? "Self" : "Overhead", &Row::self);
+  if (options.show_samples) add_number("Samples", &Weight::samples);
+  if (options.show_period) add_number("Period", &Weight::period);
+  if (show_calls) add_number("Calls", &Weight::calls);
+  for (size_t key = 0; key < options.grouping.keys.size(); ++key) {
+    text.add({options.grouping.keys[key]->heading, true},
+             [&table, key](const Row& row) { return std::string_view(table.cell(row, key).shown); });
   }
+  return text;
+}
 
-  bool aligned() const { return options_.separator.empty(); }
-  std::string_view gap() const { return aligned() ? "  " : std::string_view(options_.separator); }
+void write_rows(Sink& out, const Table& table, const ReportOptions& options, u64 whole_period, bool show_calls) {
+  std::span<const Table::Row> rows = table.rows_reaching(period_at(options.percent_limit, whole_period));
+  rows = rows.first(std::min(rows.size(), options.most_rows));
+  const TextTable<Table::Row> text = lay_out_rows(table, rows, options, whole_period, show_calls);
+  CallGraphLook look{with_defaults(options), whole_period, options.colour};
+  if (!table.has_stacks()) look.options.style = Style::None;
 
-  void measure(Column& column) const {
-    if (column.field == Field::Total || column.field == Field::Self) {
-      column.width = kShareWidth;
-      return;
-    }
-    std::vector<size_t> widths;
-    widths.reserve(rows_.size());
-    for (const Table::Row& row : rows_) {
-      widths.push_back(column.field == Field::Key ? characters_in(table_.cell(row, column.key).shown)
-                                                  : std::to_string(number_in(row, column.field)).size());
-    }
-    column.width = std::max(options_.quiet ? 0 : column.heading.size(), common_width(std::move(widths)));
+  if (!options.quiet) out.print("#\n{}\n{}", text.headings(), options.separator.empty() ? text.rule() + "\n#\n" : "");
+  write_in_order(out, rows.size(), [&](size_t index, TextPart& part) {
+    text.append(part.text, rows[index]);
+    part.text += '\n';
+    draw_call_graph(part, table, rows[index], look);
+  });
+  if (const size_t hidden = table.rows().size() - rows.size(); hidden > 0 && !options.quiet) {
+    out.print("# {}{} not shown\n", count_of(hidden, "row"),
+              rows.size() == options.most_rows ? "" : fmt::format(" under {}%", options.percent_limit));
   }
-
-  void append_text(std::string& out, std::string_view text, const Column& column) const {
-    if (!aligned()) return append_field(out, text);
-    const size_t padding = column.width - std::min(column.width, characters_in(text));
-    if (column.field != Field::Key) out.append(padding, ' ');
-    out += text;
-    if (column.field == Field::Key && &column != &columns_.back()) out.append(padding, ' ');
-  }
-
-  // With the separator's first character kept out of fields, no end of one can be mistaken for a part of it.
-  void append_field(std::string& out, std::string_view text) const {
-    const std::string& separator = options_.separator;
-    const std::string_view first(separator.begin(),
-                                 std::find_if_not(separator.begin() + 1, separator.end(), continues_character));
-    for (size_t at = text.find(first); at != std::string_view::npos; at = text.find(first)) {
-      (out += text.substr(0, at)) += '.';
-      text.remove_prefix(at + first.size());
-    }
-    out += text;
-  }
-
-  std::string headings() const {
-    std::string names = "# ";
-    std::string rule = "# ";
-    for (const Column& column : columns_) {
-      if (&column != columns_.data()) {
-        names += gap();
-        rule += gap();
-      }
-      append_text(names, column.heading, column);
-      rule.append(column.width, '.');
-    }
-    return aligned() ? fmt::format("#\n{}\n{}\n#\n", names, rule) : fmt::format("#\n{}\n", names);
-  }
-
-  void append_row(std::string& out, const Table::Row& row) const {
-    for (const Column& column : columns_) {
-      if (aligned() || &column != columns_.data()) out += gap();
-      switch (column.field) {
-        case Field::Total:
-        case Field::Self:
-          append_share(out, (column.field == Field::Total ? row.total : row.self).period, look_.whole_period,
-                       look_.colour && aligned(), column.width);
-          break;
-        case Field::Samples:
-        case Field::Period:
-        case Field::Calls:
-          append_number(out, number_in(row, column.field), column.width);
-          break;
-        case Field::Key:
-          append_text(out, table_.cell(row, column.key).shown, column);
-      }
-    }
-    out += '\n';
-  }
-
-  const Table& table_;
-  const ReportOptions& options_;
-  CallGraphLook look_;
-  std::span<const Table::Row> rows_;
-  std::vector<Column> columns_;
-};
+}
 
 void write_summary(Sink& out, const Report& report) {
   if (report.episode) write_episode_summary(out, *report.episode, report.reclaim);
@@ -199,8 +102,7 @@ void write_event_heading(Sink& out, const Profile::Event& event, Weight unfilter
     out.print("# Event count{}: {}\n", event.exact ? "" : " (approx.)", unfiltered.period);
   }
   if (event.total == unfiltered) return;
-  std::string share;
-  append_share(share, event.total.period, unfiltered.period, false);
+  const std::string share = share_text(event.total.period, unfiltered.period);
   out.print("# The filters keep {} ({}); shares are of {}\n", describe_weight(event, event.total), share,
             relative     ? "those"
             : event.wall ? "all the time"
@@ -218,7 +120,7 @@ void write_text_report(Sink& out, const Report& report, const ReportOptions& opt
     if (profile.events[event].total.samples == 0) continue;
     if (profile.events[event].wall && !options.quiet) write_thread_times(out, profile, event);
     const Table table(profile, names, event, options.grouping);
-    TableText(table, options, whole_period(report, event, options), profile.events[event].exact).write(out);
+    write_rows(out, table, options, whole_period(report, event, options), profile.events[event].exact);
   }
 }
 

@@ -26,6 +26,12 @@ void append_share(std::string& out, u64 part, u64 whole, bool colour, size_t wid
   if (coloured) out += "\x1b[m";
 }
 
+std::string share_text(u64 part, u64 whole, bool colour, size_t width) {
+  std::string text;
+  append_share(text, part, whole, colour, width);
+  return text;
+}
+
 Result<double> parse_percentage(std::string_view text) {
   const auto value = parse_double(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0)));
   if (!value || *value < 0 || *value > 100)

@@ -3,11 +3,13 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/thread_times.h"
+#include "views/text_table.h"
 
 namespace prof {
 namespace {
 
 constexpr size_t kMostThreadsShown = 20;
+constexpr size_t kStateWidth = 8;
 
 ThreadTimes sum_thread_times(std::span<const ThreadTimes> threads) {
   ThreadTimes sum;
@@ -35,34 +37,33 @@ std::string describe_weight(const Profile::Event& event, Weight weight) {
 void write_thread_times(Sink& out, const Profile& profile, u32 event) {
   const std::vector<ThreadTimes> threads = split_thread_times(profile, event);
   const ThreadTimes all = sum_thread_times(threads);
-  std::vector<ThreadState> states;
-  for (size_t state = 0; state < kThreadStateCount; ++state) {
-    if (all.by_state_ns[state] != 0) states.push_back(static_cast<ThreadState>(state));
-  }
-  const size_t width = format_wall_time(all.total_ns()).size();
-  const auto write_line = [&](const ThreadTimes& times, std::string_view who) {
-    out.print("# {:>{}}", format_wall_time(times.total_ns()), width);
-    for (const ThreadState state : states) {
-      const double percent = 100 * static_cast<double>(times.in(state)) / static_cast<double>(times.total_ns());
-      out.print("  {:>8}", times.in(state) == 0 ? "-" : fmt::format("{:.1f}%", percent));
-    }
-    out.print("  {}\n", who);
-  };
-
-  out.print("#\n# {:>{}}", "Time", width);
-  for (const ThreadState state : states) out.print("  {:>8}", state_name(state));
-  out.write("  Thread\n");
+  using Line = std::pair<ThreadTimes, std::string>;
+  std::vector<Line> lines;
   const size_t shown = std::min(threads.size(), kMostThreadsShown);
   for (const ThreadTimes& times : std::span(threads).first(shown)) {
     const Profile::Thread& thread = profile.threads[times.thread];
     const std::string host = profile.hosts.size() > 1 ? '@' + profile.hosts[thread.host] : "";
-    write_line(times, printable(fmt::format("{}:{}{}", thread.tid, thread.comm, host)));
+    lines.emplace_back(times, printable(fmt::format("{}:{}{}", thread.tid, thread.comm, host)));
   }
   if (shown < threads.size()) {
-    write_line(sum_thread_times(std::span(threads).subspan(shown)),
-               fmt::format("{} more, which --json lists", format_count(threads.size() - shown)));
+    lines.emplace_back(sum_thread_times(std::span(threads).subspan(shown)),
+                       fmt::format("{} more, which --json lists", format_count(threads.size() - shown)));
   }
-  if (threads.size() > 1) write_line(all, "all");
+  if (threads.size() > 1) lines.emplace_back(all, "all");
+
+  TextTable<Line> table(lines, {.margin = "# "});
+  table.add({"Time"}, [](const Line& line) { return format_wall_time(line.first.total_ns()); });
+  for (size_t index = 0; index < kThreadStateCount; ++index) {
+    const auto state = static_cast<ThreadState>(index);
+    if (all.in(state) == 0) continue;
+    table.add({state_name(state), false, kStateWidth}, [state](const Line& line) {
+      const auto ns = static_cast<double>(line.first.in(state));
+      return ns == 0 ? "-" : fmt::format("{:.1f}%", 100 * ns / static_cast<double>(line.first.total_ns()));
+    });
+  }
+  table.add({"Thread", true}, [](const Line& line) { return line.second; });
+  out.print("#\n{}\n", table.headings());
+  for (const Line& line : lines) out.print("{}\n", table.line(line));
   if (all.in(ThreadState::Network) != 0)
     out.write("# 'network' includes every poll and epoll, even one for a lock or a timer; the callers tell which.\n");
   if (all.in(ThreadState::Lock) != 0)

@@ -1,7 +1,7 @@
 // The page of prof diff. diff_html.cpp says what its profile's three events are.
-import {remainderFrame, rootBranch} from './branch.js';
+import {rootBranch} from './branch.js';
 import {byId, countOf, formatCount, formatDuration, make} from './dom.js';
-import {FlameGraph} from './flame.js';
+import {FlameGraph, framesTo} from './flame.js';
 import {Palette} from './palette.js';
 import {decodeProfile, inflate} from './profile.js';
 import {Selection} from './selection.js';
@@ -183,25 +183,13 @@ class DiffPage {
   }
 
   showGraph() {
-    const path = [rootBranch(this.selections[Number(this.widths.value)], this.inverse, -1)];
-    for (const frame of this.zoom) {
-      const child = path[path.length - 1].child(frame);
-      if (!child) break;
-      path.push(child);
-    }
-    byId('flame').setAttribute('aria-pressed', String(!this.inverse));
-    byId('inverse').setAttribute('aria-pressed', String(this.inverse));
     byId('reset').toggleAttribute('disabled', this.zoom.length === 0);
-    this.graph.show(path);
+    this.graph.show(rootBranch(this.selections[Number(this.widths.value)], this.inverse, -1), this.zoom);
   }
 
   /** @param {Box} box */
   zoomTo(box) {
-    this.zoom = [];
-    for (let at = box; at.parent; at = at.parent) {
-      const siblings = at.parent.branch ? at.parent.branch.children().length : 0;
-      this.zoom.unshift(at.branch ? at.branch.frame : remainderFrame(siblings - at.merged));
-    }
+    this.zoom = framesTo(box);
     this.showGraph();
   }
 

@@ -1,4 +1,5 @@
 // Draws a tree of branches from the top down. The canvas is only as tall as its window, however deep the stacks are.
+import {remainderFrame} from './branch.js';
 import {byId, hideTip, showTip, startDrawing} from './dom.js';
 
 const ROW_HEIGHT = 18;
@@ -38,6 +39,19 @@ function fitText(pen, text, room) {
   return letters > 1 ? name.slice(0, letters) + tail : '';
 }
 
+/**
+ * The frames that lead from the root to the box.
+ * @param {Box} box
+ */
+export function framesTo(box) {
+  const frames = [];
+  for (let at = box; at.parent; at = at.parent) {
+    const siblings = at.parent.branch ? at.parent.branch.children().length : 0;
+    frames.unshift(at.branch ? at.branch.frame : remainderFrame(siblings - at.merged));
+  }
+  return frames;
+}
+
 export class FlameGraph {
   /** @param {Painter} painter */
   constructor(painter) {
@@ -69,8 +83,19 @@ export class FlameGraph {
     new ResizeObserver(() => this.layOut()).observe(this.window);
   }
 
-  /** @param {Branch[]} path */
-  show(path) {
+  /**
+   * A zoom goes as deep as the tree has samples.
+   * @param {Branch} root @param {number[]} zoom the frames from the root to the one that fills the width
+   */
+  show(root, zoom) {
+    const path = [root];
+    for (const frame of zoom) {
+      const child = path[path.length - 1].child(frame);
+      if (!child) break;
+      path.push(child);
+    }
+    byId('flame').setAttribute('aria-pressed', String(!root.inverse));
+    byId('inverse').setAttribute('aria-pressed', String(root.inverse));
     this.path = path;
     this.layOut();
     const top = (path.length - 1) * ROW_HEIGHT;

@@ -1,10 +1,7 @@
-// A Profile's stacks as flame graphs see them: sequences of named frames from the root, each sequence once.
-//
-// Everything is in order of names, so one recording always gives the same model, and stacks that share a prefix are
-// neighbours.
+// A Profile's stacks as flame graphs see them.
 #pragma once
 
-#include "profile/function_names.h"
+#include "profile/stack_rows.h"
 
 namespace prof {
 
@@ -21,16 +18,9 @@ struct FlameFrame {
   auto operator<=>(const FlameFrame&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
-struct FlameModel {
-  std::vector<FlameFrame> frames;
-  std::vector<u32> stack_frames;
-  std::vector<std::span<const u32>> stacks;  // into `stack_frames`
-  std::vector<u32> stack_of_entry;
+using FlameModel = LabelledStacks<FlameFrame>;
 
-  // Where the Profile has processes of several names, each stack starts with its process's.
-  FlameModel(const Profile& profile, const FunctionNames& names);
-  FlameModel(const FlameModel&) = delete;
-  FlameModel& operator=(const FlameModel&) = delete;
-};
+// Of every event. Where the Profile has processes of several names, each stack starts with its process's.
+FlameModel make_flame_model(const Profile& profile, const FunctionNames& names);
 
 }  // namespace prof

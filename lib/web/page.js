@@ -1,7 +1,7 @@
 // The page's state, and the controls that change it.
-import {remainderFrame, rootBranch} from './branch.js';
+import {rootBranch} from './branch.js';
 import {byId, countOf, formatCount, formatShare, make} from './dom.js';
-import {FlameGraph} from './flame.js';
+import {FlameGraph, framesTo} from './flame.js';
 import {Palette} from './palette.js';
 import {Kind, decodeProfile} from './profile.js';
 import {Selection} from './selection.js';
@@ -154,11 +154,7 @@ class Page {
 
   /** @param {Box} box */
   zoomTo(box) {
-    this.zoom = [];
-    for (let at = box; at.parent; at = at.parent) {
-      const siblings = at.parent.branch ? at.parent.branch.children().length : 0;
-      this.zoom.unshift(at.branch ? at.branch.frame : remainderFrame(siblings - at.merged));
-    }
+    this.zoom = framesTo(box);
     const frame = this.frameOf(box);
     if (box.branch && frame && frame.kind !== Kind.mark) this.tables.showFunction(box.branch.frame);
     this.showGraph();
@@ -235,18 +231,10 @@ class Page {
     this.tables.show(this);
   }
 
-  /** A zoom goes as deep as the selection has samples, and is kept for the next selection. */
+  /** A zoom is kept for the next selection. */
   showGraph() {
-    const path = [this.root];
-    for (const frame of this.zoom) {
-      const child = path[path.length - 1].child(frame);
-      if (!child) break;
-      path.push(child);
-    }
-    byId('flame').setAttribute('aria-pressed', String(!this.inverse));
-    byId('inverse').setAttribute('aria-pressed', String(this.inverse));
     byId('reset').toggleAttribute('disabled', this.zoom.length === 0 && this.focus < 0);
-    this.graph.show(path);
+    this.graph.show(this.root, this.zoom);
   }
 
   /** @param {Box} box */

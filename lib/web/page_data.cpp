@@ -76,7 +76,7 @@ PageRows make_page_rows(const Profile& profile, const FunctionNames& names, cons
       found->second = contexts.try_emplace(std::move(context), static_cast<u32>(contexts.size())).first->second;
     }
     page.rows.push_back(
-        {found->second, model.stack_of_entry[index], entry.slice, entry.weight.samples, entry.weight.period});
+        {found->second, model.rows.row_of_entry(index), entry.slice, entry.weight.samples, entry.weight.period});
   }
   std::vector<u32> renumbered(contexts.size());
   for (const auto& [context, id] : contexts) {
@@ -126,7 +126,7 @@ void write_page_events(JsonWriter& json, const Report& report) {
 
 void write_page_frames(JsonWriter& json, const FlameModel& model) {
   json.key("frames").begin_array();
-  for (const FlameFrame& frame : model.frames) {
+  for (const FlameFrame& frame : model.labels) {
     json.begin_array().value(frame.shown).value(frame.full == frame.shown ? "" : frame.full).value(frame.binary);
     json.value(static_cast<int>(frame.kind)).value(frame.inlined).end_array();
   }
@@ -152,7 +152,7 @@ void write_page_contexts(JsonWriter& json, const PageRows& page) {
 void append_stack_columns(std::string& out, const FlameModel& model) {
   std::array<std::string, 3> columns;
   std::span<const u32> before;
-  for (const std::span<const u32> stack : model.stacks) {
+  for (const std::span<const u32> stack : model.rows.all()) {
     const auto shared = static_cast<size_t>(std::ranges::mismatch(stack, before).in1 - stack.begin());
     protozero::add_varint_to_buffer(&columns[0], shared);
     protozero::add_varint_to_buffer(&columns[1], stack.size() - shared);
@@ -181,12 +181,12 @@ void append_row_columns(std::string& out, const Profile& profile, const PageRows
 
 std::string encode_page_data(const Report& report, const WebOptions& options) {
   const FunctionNames names(report.profile, options.names);
-  const FlameModel model(report.profile, names);
+  const FlameModel model = make_flame_model(report.profile, names);
   const PageRows page = make_page_rows(report.profile, names, model);
   Sink head;
   {
     JsonWriter json(head);
-    json.begin_object().field("stacks", model.stacks.size());
+    json.begin_object().field("stacks", model.rows.all().size());
     write_page_summary(json, report, options);
     write_page_events(json, report);
     write_page_frames(json, model);

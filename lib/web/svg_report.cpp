@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/prefix_tree.h"
 #include "views/share.h"
 #include "views/wall_view.h"
 #include "web/assets.h"
@@ -58,45 +59,43 @@ struct SvgBox {
   size_t depth = 0;
   u64 start = 0;  // the period to its left
   Weight weight;
-  size_t first_stack = 0;
-  size_t end_stack = 0;
+};
+
+struct SvgSteps {
+  using Cursor = std::span<const u32>;
+  struct Label {
+    const FlameFrame* frame = nullptr;
+
+    const FlameFrame* key() const { return frame; }
+    auto operator<=>(const Label&) const = default;  // NOLINT(modernize-use-nullptr)
+  };
+
+  Label advance(Cursor& rest) const {
+    return {rest.empty() ? nullptr : &model.labels[std::exchange(rest, rest.subspan(1)).front()]};
+  }
+
+  const FlameModel& model;
 };
 
 // Parents come before their children, of which the heaviest is on the left.
 std::vector<SvgBox> lay_out_boxes(const Profile& profile, const FlameModel& model, u32 event) {
-  std::vector<Weight> weights(model.stacks.size());
-  for (size_t index = 0; index < profile.entries.size(); ++index) {
-    if (profile.entries[index].event == event) weights[model.stack_of_entry[index]] += profile.entries[index].weight;
-  }
+  PrefixTree<SvgSteps> tree({model});
+  for (const auto& [numbers, weight] : model.rows.weighed({&event, 1})) tree.add(numbers, weight);
   const Weight total = profile.events[event].total;
   const u64 least = std::max<u64>(1, period_at(100 * kSvgNarrowest / kSvgGraphWidth, total.period));
-  std::vector<SvgBox> boxes{{.weight = total, .end_stack = weights.size()}};
-  for (size_t next = 0; next < boxes.size(); ++next) {
-    const SvgBox parent = boxes[next];
-    std::vector<SvgBox> children;
-    for (size_t stack = parent.first_stack; stack < parent.end_stack; ++stack) {
-      if (weights[stack].samples == 0 || model.stacks[stack].size() <= parent.depth) continue;
-      const FlameFrame* frame = &model.frames[model.stacks[stack][parent.depth]];
-      if (children.empty() || children.back().frame != frame)
-        children.push_back({.frame = frame, .depth = parent.depth + 1, .first_stack = stack});
-      children.back().weight += weights[stack];
-      children.back().end_stack = stack + 1;
+  std::vector<SvgBox> boxes{{.weight = total}};
+  std::vector nodes{std::pair(tree.root(), boxes[0])};
+  for (size_t next = 0; next < nodes.size(); ++next) {
+    const auto [node, parent] = nodes[next];
+    const auto parts = tree.expand(node, least);
+    u64 start = parent.start;
+    for (const auto& child : parts.children) {
+      boxes.push_back({child.frame, 0, parent.depth + 1, start, child.weight});
+      nodes.emplace_back(child, boxes.back());
+      start += child.weight.period;
     }
-    std::sort(children.begin(), children.end(), [](const SvgBox& a, const SvgBox& b) {
-      return std::tie(b.weight.period, a.frame) < std::tie(a.weight.period, b.frame);
-    });
-    SvgBox rest{.depth = parent.depth + 1, .start = parent.start};
-    for (SvgBox& child : children) {
-      if (child.weight.period < least) {
-        rest.weight += child.weight;
-        ++rest.merged;
-        continue;
-      }
-      child.start = rest.start;
-      rest.start += child.weight.period;
-      boxes.push_back(child);
-    }
-    if (rest.weight.period >= least) boxes.push_back(rest);
+    if (parts.omitted.period >= least)
+      boxes.push_back({nullptr, parts.omitted_count, parent.depth + 1, start, parts.omitted});
   }
   return boxes;
 }
@@ -143,11 +142,9 @@ class SvgDrawing {
     skip();
     for (const SvgBox& box : boxes) {
       const std::string other = box.merged != 0 ? fmt::format("[{}]", count_of(box.merged, "narrow frame")) : "all";
-      std::string share;
-      append_share(share, box.weight.period, whole, false);
       body_.print("<g class=\"{}\"><title>{}{} ({}, {})</title>", svg_classes(box),
                   xml_text(box.frame ? box.frame->full : other), box.frame && box.frame->inlined ? kInlinedMark : "",
-                  describe_weight(event, box.weight), share);
+                  describe_weight(event, box.weight), share_text(box.weight.period, whole));
       rectangle(kSvgMargin + scale * static_cast<double>(box.start), height_ + box.depth * kSvgRowHeight,
                 scale * static_cast<double>(box.weight.period), box.frame ? box.frame->shown : other);
     }
@@ -184,7 +181,7 @@ class SvgDrawing {
 void write_svg_report(Sink& out, const Report& report, const WebOptions& options) {
   const Profile& profile = report.profile;
   const FunctionNames names(profile, options.names);
-  const FlameModel model(profile, names);
+  const FlameModel model = make_flame_model(profile, names);
   SvgDrawing drawing;
   drawing.line("heading", printable(options.title));
   Sink episode;
@@ -204,8 +201,7 @@ void write_svg_report(Sink& out, const Report& report, const WebOptions& options
                  printable(fmt::format("{}{}: {}", event.name, event.cgroup.empty() ? "" : " in " + event.cgroup,
                                        describe_weight(event, event.total))));
     if (event.total != report.unfiltered[index]) {
-      std::string share;
-      append_share(share, event.total.period, report.unfiltered[index].period, false);
+      const std::string share = share_text(event.total.period, report.unfiltered[index].period);
       drawing.line("note", fmt::format("The filters keep {} of the event; shares are of that part.", share));
     }
     if (event.total.samples != 0) drawing.graph(event, lay_out_boxes(profile, model, index));
