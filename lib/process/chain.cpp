@@ -79,7 +79,11 @@ bool chain_from_lbr(const Sample& sample, std::vector<u64>& chain) {
 
 StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames) {
   const Space own = space_of_mode(sample.cpu_mode());
-  frames.assign(1, {sample.ip, own});
+  // Frames are written in place, which is faster than appending each.
+  frames.resize(sample.chain.size() + 1);
+  ChainFrame* last = frames.data();
+  *last = {sample.ip, own};
+  bool deferred = false;
   Space space = own;
   bool after_marker = true;
   bool passed_own = false;
@@ -88,7 +92,8 @@ StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFra
   for (size_t index = 0; index < sample.chain.size(); ++index) {
     const u64 entry = sample.chain[index];
     if (is_context_marker(entry)) {
-      if (entry == kContextUserDeferred) return StackEnd::NoStack;
+      deferred = entry == kContextUserDeferred;
+      if (deferred) break;
       space = space_of_marker(entry);
       after_marker = true;
       ++closing_markers;
@@ -102,9 +107,11 @@ StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFra
     if (!passed_own && own == Space::User && space == Space::Kernel) continue;
     if (!std::exchange(passed_own, true) && space == own) continue;
     if (entry == 0) continue;
-    const bool entered_kernel = space == Space::User && frames.back().space == Space::Kernel;
-    frames.push_back({entry, space, !interrupted, entered_kernel});
+    const bool entered_kernel = space == Space::User && last->space == Space::Kernel;
+    *++last = {entry, space, !interrupted, entered_kernel};
   }
+  frames.resize(static_cast<size_t>(last + 1 - frames.data()));
+  if (deferred) return StackEnd::NoStack;
   if (is_unwound(attr)) return static_cast<StackEnd>(std::min(closing_markers, static_cast<size_t>(StackEnd::TooDeep)));
   const size_t limit = attr.sample_max_stack == 0 ? kKernelDefaultDepth : attr.sample_max_stack;
   return depth == limit ? StackEnd::TooDeep : StackEnd::Unchecked;

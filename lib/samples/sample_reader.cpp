@@ -5,7 +5,7 @@
 namespace prof {
 namespace {
 
-constexpr size_t kMostCachedTasks = 8192;
+constexpr size_t kMostCachedTasks = 50000;
 const CounterHistory kNoCounterHistory;
 
 }  // namespace

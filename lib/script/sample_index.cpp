@@ -14,9 +14,13 @@ namespace {
 constexpr size_t kMostGatherers = 8;
 constexpr u64 kNever = ~u64{0};
 
-bool is_same_frame(const ChainFrame& a, const ChainFrame& b) {
-  return a.address == b.address && a.space == b.space && a.is_return == b.is_return &&
-         a.entered_kernel == b.entered_kernel;
+// Whether read_chain() has made `frames` of the chain without leaving out or replacing any address, as it seldom does.
+bool is_as_recorded(const Sample& sample, std::span<const ChainFrame> frames) {
+  const Words chain = sample.chain;
+  if (chain.size() < 2 || space_of_marker(chain[0]) != frames[0].space || chain[1] != frames[0].address) return false;
+  size_t addresses = 0;
+  for (size_t at = 0; at < chain.size(); ++at) addresses += is_context_marker(chain[at]) ? 0U : 1U;
+  return is_context_marker(chain[0]) && addresses == frames.size();
 }
 
 }  // namespace
@@ -76,12 +80,9 @@ class SampleIndex::Gatherer : public SampleCounter {
     SampleCounter::weigh(record);
   }
 
-  // The chain as it was recorded seldom has other frames than the stack.
   void see_new_chain(std::span<const ChainFrame> frames) override {
-    size_t at = 0;
-    visit_recorded_chain(sample_, options_.max_stack, [&](const ChainFrame& frame) {
-      if (at >= frames.size() || !is_same_frame(frame, frames[at++])) locate(frame);
-    });
+    if (is_as_recorded(sample_, frames)) return;
+    visit_recorded_chain(sample_, options_.max_stack, [this](const ChainFrame& frame) { locate(frame); });
   }
 
   void add_other(Record record) override {
