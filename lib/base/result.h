@@ -7,7 +7,11 @@
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
+#include <type_traits>
 #include <utility>
+#include <vector>
+
+#include "base/types.h"
 
 namespace prof {
 
@@ -32,10 +36,30 @@ Failure fail_errno(int errno_value, std::string_view action, std::string remedy 
 // Puts "`context`: " before the message.
 Failure fail_in(std::string_view context, Error error);
 
-// Something the user should know that does not stop the work: a fallback, a loss, an ignored input.
+enum class NoticeKind : u32;
+
+// A number or a name in a notice.
+struct Figure {
+  template <typename Number>
+  requires std::is_integral_v<Number> Figure(Number value)
+      : number(static_cast<u64>(value)) {}  // NOLINT(google-explicit-constructor)
+  template <typename Text>
+  requires std::is_convertible_v<Text, std::string_view> Figure(const Text& text)
+      : name(text) {}  // NOLINT(google-explicit-constructor)
+  bool operator==(const Figure&) const = default;
+
+  u64 number = 0;
+  std::string name;
+};
+
+// Something the user should know that does not stop the work: a fallback, a loss, an ignored input. One that is only
+// printed may be just words. One that is stored, or that code tells from others, comes from make_notice() in
+// base/notice.h, and is known by its kind.
 struct Notice {
   std::string message;
   std::string remedy;
+  NoticeKind kind{};
+  std::vector<Figure> figures;
   bool operator==(const Notice&) const = default;
 };
 

@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "binaries/mapped_file.h"
@@ -66,10 +67,7 @@ struct BinaryKeeper::State {
     if (!candidate.file.original || files.fetched_bytes() + candidate.stamp.size <= kMostFetched) {
       return files.add(std::move(candidate.file), candidate.stamp, std::move(identity), candidate.root);
     }
-    guard->note({fmt::format("no names are taken from {}: it is not on a local file system, and prof holds {} of such "
-                             "files already",
-                             printable(path), format_size(files.fetched_bytes())),
-                 "'prof report' looks for it again"});
+    guard->note(make_notice(NoticeKind::TooManyRemoteFiles, {printable(path), files.fetched_bytes()}));
     return nullptr;
   }
 

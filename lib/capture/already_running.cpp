@@ -1,14 +1,14 @@
 #include "capture/already_running.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <set>
 
+#include "base/notice.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "host/processes.h"
 #include "records/sideband.h"
-#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -120,11 +120,7 @@ AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Re
   if (side_band.attr.cgroup) describer.cgroups(residents.cgroups);
   if (residents.whole_machine && in_nested_pid_namespace(roots)) {
     describer.outsiders();
-    described.notices.push_back(
-        {fmt::format("tasks outside this PID namespace cannot be told apart: they are shown with idle time as {}, "
-                     "and their own code has no names",
-                     kOutsiders),
-         "record on the host, or in a container that shares its PIDs (docker run --pid=host)"});
+    described.notices.push_back(make_notice(NoticeKind::OutsidePidNamespace, {kOutsiders}));
   }
   std::vector<int> closed;
   for (const int pid : residents.processes) {
@@ -132,10 +128,8 @@ AlreadyRunning describe_already_running(const RecordedEvent& side_band, const Re
   }
   if (!closed.empty()) {
     const std::string name = printable(read_task_name(roots, closed[0], closed[0]).value_or("exited"));
-    const std::string others = closed.size() == 1 ? "" : fmt::format(" and {} more", format_count(closed.size() - 1));
     described.notices.push_back(
-        {fmt::format("the mappings of process {} ({}){}{}", closed[0], name, others, kClosedMappingsEnding),
-         "that needs CAP_SYS_PTRACE, and a security module may refuse even root"});
+        make_notice(NoticeKind::ClosedMappings, {closed[0], name, closed.size() - 1, ::geteuid() == 0}));
   }
   return described;
 }

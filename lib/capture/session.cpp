@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/notice.h"
 #include "capture/describe.h"
 #include "capture/hit_budget.h"
 #include "capture/stack_stage.h"
@@ -10,7 +11,6 @@
 #include "capture/wall_plan.h"
 #include "events/ibs_rules.h"
 #include "events/opener.h"
-#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -23,8 +23,7 @@ void complete_trace(PtTraceInfo& info, EventSet& events, Metadata& metadata) {
   const auto ring = std::ranges::find(events.rings(), kTraceRings, &OpenRing::family);
   if (ring != events.rings().end()) info.clock = read_tsc_conversion(ring->ring.control());
   if (info.clock.valid) return;
-  metadata.notices.push_back({"the kernel's clock does not follow the TSC, so the trace has no times",
-                              info.per_cpu ? "nor can it be split into threads; record with --per-thread" : ""});
+  metadata.notices.push_back(make_notice(NoticeKind::TraceWithoutClock, {info.per_cpu}));
 }
 
 std::vector<Cgroup> cgroups_of(std::span<const EventSpec> specs) {
@@ -51,12 +50,18 @@ class SessionOpener {
 
   TracePlan tracing;
   ByCpu by_cpu;
+  bool rings_shrunk = false;
 
  private:
   Result<EventSet> open_plan(const SamplingPlan& sampling, const Target& target) {
     const EventPlan plan =
         PROF_TRY(plan_events(sampling.specs, target, {sampling.rings, options_.measurement.run.delayed()}));
-    return open_events(plan, kernel_, catalog_.roots());
+    EventSet events = PROF_TRY(open_events(plan, kernel_, catalog_.roots()));
+    rings_shrunk = std::ranges::any_of(events.rings(), [&](const OpenRing& open) {
+      const RingPlan& asked = plan.rings[open.family];
+      return open.ring.size() + open.aux.bytes().size() < (asked.data_pages + asked.aux_pages) * page_size();
+    });
+    return events;
   }
 
   // Without twins, and with a side band for each CPU and not each thread, it takes no more descriptors than perf.
@@ -115,16 +120,16 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   SessionOpener opener(options, target, catalog, kernel);
   std::optional<size_t> wake_ups;
   const auto open_for_wall_time = [&]() -> Result<EventSet> {
-    std::string remedy = "leave out --no-wakeups";
+    std::string refusal;
     if (options.sampling.wake_ups) {
       std::vector<EventSpec> specs = paired.specs;
       const Status added = add_wake_up_event(specs, catalog, roots);
       Result<EventSet> with_wake_ups = added ? opener.open(specs) : fail(added.error());
       if (with_wake_ups) wake_ups = paired.specs.size();
       if (with_wake_ups) return with_wake_ups;
-      remedy = "they need root, in the host's PID namespace; " + with_wake_ups.error().message;
+      refusal = with_wake_ups.error().message;
     }
-    paired.notices.push_back({std::string(kNoWakeUpsNotice), remedy});
+    paired.notices.push_back(make_notice(NoticeKind::NoWakeUps, {refusal}));
     return opener.open(paired.specs);
   };
   EventSet events = PROF_TRY(wall ? open_for_wall_time() : opener.open(paired.specs));
@@ -133,6 +138,7 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   Metadata metadata = PROF_TRY(describe_recording(events, options, target, catalog));
   share_among_cgroups(opener.by_cpu, paired.specs, metadata);
   metadata.shares_rings = opener.by_cpu.all_events;
+  metadata.rings_shrunk = opener.rings_shrunk;
   for (const auto* notices : {&std::as_const(paired.notices), &std::as_const(target.notices),
                               &std::as_const(tracing.notices), &events.notices()}) {
     metadata.notices.insert(metadata.notices.end(), notices->begin(), notices->end());
@@ -156,8 +162,7 @@ std::vector<Notice> vanished_cgroups(const Session& session) {
   std::vector<Notice> notices;
   for (const Cgroup& cgroup : session.cgroups) {
     if (session.by_cpu.sources.empty() || ::access(cgroup.directory.c_str(), F_OK) == 0) continue;
-    notices.push_back(
-        {fmt::format("the cgroup {} was removed during the run", cgroup.name), "its samples up to then are kept"});
+    notices.push_back(make_notice(NoticeKind::CgroupGone, {cgroup.name}));
   }
   return notices;
 }

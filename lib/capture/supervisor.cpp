@@ -1,7 +1,10 @@
 #include "capture/supervisor.h"
 
+#include <unistd.h>
+
 #include <sys/eventfd.h>
 
+#include "base/notice.h"
 #include "base/parallel.h"
 #include "base/units.h"
 #include "capture/already_running.h"
@@ -19,8 +22,7 @@ constexpr u64 kSweepIntervalNs = 5 * kNsPerSecond;
 std::vector<Notice> explain_hidden_addresses(const EventTable& events, const Roots& roots) {
   const auto in_kernel = [](const RecordedEvent& event) { return !event.attr.exclude_kernel; };
   if (std::none_of(events.all().begin(), events.all().end(), in_kernel) || read_kernel_anchor(roots)) return {};
-  return {{"the kernel's addresses are hidden, so its functions will have no names",
-           "record as root, with kernel.kptr_restrict at 1 or less"}};
+  return {make_notice(NoticeKind::KernelAddressesHidden, {::geteuid() == 0})};
 }
 
 bool stores_copies(const Metadata& metadata) {
@@ -155,10 +157,7 @@ void Supervisor::close_accounts(Closing& closing) {
   warn(task_cost_->explain(all.tasks_started));
   if (own_loss_ && all.lost.side_band != 0 && session_.target.kind != Target::Kind::CpuWide &&
       session_.target.inherit) {
-    warn(
-        std::array{Notice{"a process that the target started while task records were lost is missing, if it exited or "
-                          "lost its parent before prof caught up",
-                          "record with a larger ring (-m), or with --per-task"}});
+    warn(std::array{make_notice(NoticeKind::ProcessMayBeMissing, {session_.metadata.rings_shrunk})});
   }
   warn(tracker_.take_notices());
   warn(shortfalls());

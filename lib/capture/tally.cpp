@@ -1,5 +1,6 @@
 #include "capture/tally.h"
 
+#include "base/notice.h"
 #include "base/units.h"
 #include "events/running_time.h"
 #include "records/sideband.h"
@@ -49,10 +50,7 @@ std::optional<Notice> explain_short_tasks(const EventSet& events, const Totals& 
   const u64 expected = counted_ns / std::max<u64>(attr.freq ? kNsPerSecond / attr.sample_freq : attr.sample_period, 1);
   const u64 missing = expected - std::min(expected, totals.samples + totals.lost.samples);
   if (missing < kFewestMissingToTell || missing < expected / 4) return {};
-  return Notice{
-      fmt::format("{}% of the CPU time has no samples, so short-lived tasks are under-counted",
-                  100 * missing / expected),
-      "a task's first sample comes a whole period after it starts; root's default of sampling each CPU misses none"};
+  return make_notice(NoticeKind::ShortTasksUnsampled, {100 * missing / expected});
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/processes.h"
@@ -107,11 +108,8 @@ std::vector<Notice> explain_task_costs(const TaskUsage& usage, TaskCosts costs) 
       usage.switches * costs.switch_ns + usage.tasks_started * usage.events_per_task * costs.inheritance_ns;
   if (usage.cpu_ns == 0 || cost_ns < kLeastCostToTellNs || cost_ns * 100 < usage.cpu_ns * kLeastPercentToTell)
     return {};
-  return {{fmt::format("sampling each task took up to {}% of the target's CPU time, in {} context switches and the "
-                       "start of {}, so the profile may overstate those",
-                       std::min<u64>(100 * cost_ns / usage.cpu_ns, 99), format_count(usage.switches),
-                       count_of(usage.tasks_started, "task")),
-           "with the default event and rate, root samples each CPU instead, which adds almost nothing to either"}};
+  return {make_notice(NoticeKind::TaskEventsCostly,
+                      {std::min<u64>(100 * cost_ns / usage.cpu_ns, 99), usage.switches, usage.tasks_started})};
 }
 
 std::vector<Notice> TaskEventCost::explain(u64 tasks_started) const {

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/address_filter.h"
@@ -80,20 +81,14 @@ PtTraceInfo describe_trace(const Pmu& pmu, const SamplingOptions& options, const
 std::vector<Notice> explain_weak_trace(const Pmu& pmu, const Attr& attr, const PtTraceInfo& info, u64 kept_bytes) {
   std::vector<Notice> notices;
   if (info.per_cpu && (attr.config & info.tsc_mask) == 0) {
-    notices.push_back(
-        {"without timestamps, a CPU's trace cannot be split into threads", "leave out tsc=0, or add --per-thread"});
+    notices.push_back(make_notice(NoticeKind::TraceWithoutTimestamps));
   } else if (info.switches == PtTraceInfo::Switches::CpuWide && (attr.config & (info.mtc_mask | info.cyc_mask)) == 0) {
     // Such a trace is not restarted at a switch, so nothing there gives the time.
-    notices.push_back(
-        {"without mtc or cyc, a CPU's trace has too few timestamps: code may be given to the wrong thread",
-         "add mtc if the processor has it, or trace a command or -p"});
+    notices.push_back(make_notice(NoticeKind::TraceWithFewTimestamps));
   }
   const u64 psb_bytes = kShortestPsbPeriodBytes << pt_term_value(pmu, "psb_period", attr.config);
   if (info.snapshot && kept_bytes < 2 * psb_bytes) {
-    notices.push_back({fmt::format("a snapshot of {} may hold little that can be decoded: decoding starts at a PSB, "
-                                   "and those are {} apart",
-                                   format_size(kept_bytes), format_size(psb_bytes)),
-                       "give a larger -m ,SIZE or a lower psb_period"});
+    notices.push_back(make_notice(NoticeKind::SnapshotTooSmall, {kept_bytes, psb_bytes}));
   }
   return notices;
 }

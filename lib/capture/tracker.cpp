@@ -256,7 +256,7 @@ std::vector<Attachment> Tracker::name(const UsedPlaces& used) {
                           encode_names(image, offsets, places_.name(image, offsets, symbolizer))};
   });
   // Even without names, so that no reader looks for files that were not there, or were refused, at the time.
-  if (!generated.empty()) attachments.push_back({AttachmentKind::Jit, encode_jit_code(generated_code(generated))});
+  if (!generated.empty()) attach_jit_code(generated_code(generated), attachments);
   return attachments;
 }
 

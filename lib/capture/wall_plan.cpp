@@ -1,14 +1,9 @@
 #include "capture/wall_plan.h"
 
+#include "base/notice.h"
 #include "host/processes.h"
-#include "records/stored_notices.h"
 
 namespace prof {
-namespace {
-
-constexpr std::string_view kSwitchEvent = "context-switches";
-
-}  // namespace
 
 Status check_wall_request(const RecordOptions& options) {
   using Levels = SamplingOptions::Levels;
@@ -43,7 +38,7 @@ Status check_wall_request(const RecordOptions& options) {
 }
 
 Status add_switch_events(std::vector<EventSpec>& clocks, EventCatalog& catalog) {
-  const std::vector<EventRequest> request{{std::string(kSwitchEvent)}};
+  const std::vector<EventRequest> request{{"context-switches"}};
   EventSpec switches = PROF_TRY(parse_events(request, catalog)).front();
   switches.attr.sample_period = 1;
   switches.typed_position = clocks.front().typed_position + 1;
@@ -68,9 +63,9 @@ Status add_wake_up_event(std::vector<EventSpec>& specs, EventCatalog& catalog, c
 
 void explain_stackless_waits(Metadata& metadata) {
   std::vector<Notice>& notices = metadata.notices;
-  std::erase_if(notices, [](const Notice& notice) { return notice.message.starts_with(kSwitchEvent); });
-  const auto hidden = std::ranges::find(notices, kKernelHiddenNotice, &Notice::message);
-  if (hidden != notices.end()) hidden->message = kStacklessWaitsNotice;
+  std::erase_if(notices, [](const Notice& notice) { return notice.kind == NoticeKind::OnlyInKernel; });
+  const auto hidden = std::ranges::find(notices, NoticeKind::KernelHidden, &Notice::kind);
+  if (hidden != notices.end()) *hidden = make_notice(NoticeKind::StacklessWaits, hidden->figures);
 }
 
 }  // namespace prof

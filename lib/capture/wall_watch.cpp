@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/copy_size.h"
@@ -182,10 +183,7 @@ void WallWatch::read_stacks(std::vector<PresentThread>& threads) {
   }
   // One that wakes while it is being read has no stack either.
   if (unexplained.size() >= kFewestUnexplainedToTell || unexplained.size() == threads.size()) {
-    notices_.push_back({fmt::format("procfs gave no kernel stack for {} that had been waiting since before the start, "
-                                    "so those waits are only 'blocked'",
-                                    count_of(unexplained.size(), "thread")),
-                        "that needs the right to trace them, and a security module may refuse even root"});
+    notices_.push_back(make_notice(NoticeKind::WaitsUnexplained, {unexplained.size()}));
   }
   for (const PresentThread& thread : threads) note_places(thread);
 }

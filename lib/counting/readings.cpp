@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/notice.h"
 #include "events/running_time.h"
 
 namespace prof {
@@ -123,10 +124,7 @@ void estimate_starved_parts(Count& sum) {
 std::optional<Notice> explain_starved_counts(const Period& period) {
   const auto starved = [](const Row& row) { return row.count.starved_ns > row.count.enabled_ns / 10; };
   if (std::ranges::none_of(period.rows, starved)) return std::nullopt;
-  return Notice{
-      "some events never had a counter on some CPUs or threads; their counts there are estimated from the rest, or are "
-      "<not counted>",
-      std::string(kCounterShortageRemedy)};
+  return make_notice(NoticeKind::CountsEstimated);
 }
 
 }  // namespace prof

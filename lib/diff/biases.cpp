@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/notice.h"
 #include "base/units.h"
 #include "profile/stack_roots.h"
-#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -27,9 +27,8 @@ class BiasFinder {
     for (const DiffRun& run : runs_) {
       if (!run.profile.damage.empty())
         warn("damage", fmt::format("{} is incomplete, so its costs are too low", run.file), "record it again");
-      const std::string remedy = run.profile.lost.throttles != 0
-                                     ? "record at a lower rate (-F)"
-                                     : "record at a lower rate (-F), or with larger buffers (-m)";
+      const std::string remedy =
+          run.profile.lost.throttles != 0 ? "record at a lower rate (-F)" : remedy_for_lost_samples(run.profile.lost);
       if (const double percent = 100 * (1 - run.missed.kept_share()); percent >= kTolerableLossPercent) {
         warn(
             "loss",
@@ -64,7 +63,7 @@ class BiasFinder {
 
   void check_waits() {
     const auto lacks_wake_ups = [](const DiffRun& run) {
-      return std::ranges::count(run.profile.notices, kNoWakeUpsNotice, &Notice::message) != 0;
+      return std::ranges::count(run.profile.notices, NoticeKind::NoWakeUps, &Notice::kind) != 0;
     };
     if (const auto pair = differing(lacks_wake_ups)) {
       warn("waits",

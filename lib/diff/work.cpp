@@ -14,20 +14,6 @@ constexpr double kLeastWork = 1e-6;
 constexpr double kMostWork = 1e18;
 constexpr double kSaturatedShare = 0.5;
 
-// For perf's files, and those of a prof that did not store the extent.
-RunExtent infer_extent(const Metadata& metadata) {
-  // Only a recording of a command of its own starts at an exec. After a delay, only the tracking event does.
-  const auto starts_at_exec = [](const RecordedEvent& one) { return one.attr.enable_on_exec && !is_dummy(one.attr); };
-  const auto has_flag = [&words = metadata.command_line](std::string_view flag) {
-    return std::any_of(words.begin(), std::ranges::find(words, "--"),
-                       [&](const std::string& word) { return word.starts_with(flag); });
-  };
-  const bool launched = std::ranges::any_of(metadata.events, starts_at_exec);
-  return {.target = launched ? RunExtent::Target::Command : RunExtent::Target::Unknown,
-          .ending = has_flag("--duration") ? RunExtent::Ending::Other : RunExtent::Ending::CommandExited,
-          .partial = has_flag("--control")};
-}
-
 // Such as "12,500" or "1,000,000.5".
 bool has_thousands_commas(std::string_view text) {
   const std::vector<std::string_view> groups = split(text.substr(0, text.find('.')), ',');
@@ -72,8 +58,7 @@ bool reads_as_pair(std::string_view text) {
 }  // namespace
 
 std::string why_open_ended(const Metadata& metadata) {
-  const RunExtent extent =
-      metadata.extent.target == RunExtent::Target::Unknown ? infer_extent(metadata) : metadata.extent;
+  const RunExtent& extent = metadata.extent;
   if (extent.target == RunExtent::Target::Tasks) return "watched processes that were already running";
   if (extent.target == RunExtent::Target::Cpus) return "watched whole CPUs or cgroups";
   if (extent.target != RunExtent::Target::Command) return "did not follow a command from its start";

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/notice.h"
 #include "base/units.h"
 #include "events/local_time.h"
 #include "events/opener.h"
@@ -70,21 +71,17 @@ std::optional<Notice> CgroupFollower::follow_cgroup(EventSet& events, Followed& 
   const std::optional<u64> id = cgroup_id_at(cgroup.directory);
   if (!id) {
     if (std::exchange(followed.told_of_removal, true)) return std::nullopt;
-    return Notice{fmt::format("cgroup '{}' was removed at {}; if it is made again, prof measures the new one",
-                              cgroup.name, local_time_now())};
+    return make_notice(NoticeKind::CgroupRemoved, {cgroup.name, local_time_now()});
   }
   if (const Status reopened = reopen_cgroup(events, cgroup.directory, *id); !reopened) {
     const bool changed_again = cgroup_id_at(cgroup.directory) != id;
     if (changed_again || std::exchange(followed.told_of_failure, true)) return std::nullopt;
-    return Notice{fmt::format("cgroup '{}' was made again at {}, but is not measured: {}", cgroup.name,
-                              local_time_now(), reopened.error().message),
-                  "prof tries again every second"};
+    return make_notice(NoticeKind::CgroupNotReopened, {cgroup.name, local_time_now(), reopened.error().message});
   }
   cgroup.id = *id;
   followed.told_of_removal = followed.told_of_failure = false;
   const u64 missed_ms = read_cgroup_cpu_ns(cgroup.directory).value_or(0) / kNsPerMs;
-  return Notice{fmt::format("cgroup '{}' was made again, and is measured since {}{}", cgroup.name, local_time_now(),
-                            missed_ms == 0 ? "" : fmt::format("; its first {} ms of CPU time are missing", missed_ms))};
+  return make_notice(NoticeKind::CgroupReopened, {cgroup.name, local_time_now(), missed_ms});
 }
 
 }  // namespace prof

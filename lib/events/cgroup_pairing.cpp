@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/cgroup_names.h"
@@ -28,7 +29,7 @@ Result<Entries> resolve_entries(const CgroupRequest& request, const Roots& roots
       Cgroup cgroup = PROF_TRY(tree.resolve(name));
       // "db" or "cafe" may have been meant as a word.
       if (name.find_first_not_of("abcdef") == std::string::npos && is_container(cgroup.path, name)) {
-        notices.push_back({fmt::format("'{}' is taken as the container at {}", name, printable(cgroup.path)), {}});
+        notices.push_back(make_notice(NoticeKind::NameTakenAsContainer, {name, printable(cgroup.path)}));
       }
       entries.emplace_back(std::move(cgroup));
     }
@@ -46,17 +47,16 @@ void drop_repeats(Entries& entries) {
 }
 
 void note_nesting(const Entries& entries, std::vector<Notice>& notices) {
-  std::string first;
+  std::vector<Figure> figures;
   u64 nested = 0;
   for (const auto& inner : entries) {
     const auto outer = std::find_if(entries.begin(), entries.end(),
                                     [&](const auto& entry) { return inner && entry && includes(*entry, *inner); });
     if (outer == entries.end() || nested++ > 0) continue;
-    first = fmt::format("the parent cgroup '{}' includes its child '{}'", printable((*outer)->name),
-                        printable(inner->name));
+    figures = {printable((*outer)->name), printable(inner->name), 0};
   }
-  if (nested > 1) first += fmt::format(" ({} cgroups are inside another)", nested);
-  if (nested > 0) notices.push_back({first, "their rows overlap, so do not add them up"});
+  if (nested > 1) figures.back() = nested;
+  if (nested > 0) notices.push_back(make_notice(NoticeKind::NestedCgroups, figures));
 }
 
 std::vector<EventSpec> repeat_for_each(const std::vector<EventSpec>& specs, const Entries& entries) {
@@ -107,9 +107,7 @@ Status pair_by_position(const Entries& entries, PairedEvents& paired) {
     }
   }
   if (!unfiltered.empty()) {
-    paired.notices.push_back(
-        {fmt::format("-G has fewer names than there are events, which leaves {} unfiltered", join(unfiltered, ", ")),
-         "give a name for each event (an empty one for the whole machine), or use --for-each-cgroup"});
+    paired.notices.push_back(make_notice(NoticeKind::EventsWithoutCgroup, {join(unfiltered, ", ")}));
   }
   return {};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/notice.h"
 #include "base/units.h"
 #include "events/local_time.h"
 #include "events/opener.h"
@@ -50,28 +51,24 @@ std::optional<Notice> CpuFollower::follow_cpu(EventSet& events, int cpu, u64 sti
         any_scope(events, [&](const Scope& scope) { return cpu_of(scope) == cpu; })) {
       return std::nullopt;
     }
-    return Notice{fmt::format("CPU {} came online at {}, and what runs on it is not measured", cpu, local_time_now()),
-                  "it was offline at the start; start prof again to include it"};
+    return make_notice(NoticeKind::CpuAdded, {cpu, local_time_now()});
   }
 
   events.retire_cpu(cpu);
   if (stint == 0) {
     followed.stint = 0;
-    return Notice{fmt::format("CPU {} went offline at {}", cpu, local_time_now())};
+    return make_notice(NoticeKind::CpuOffline, {cpu, local_time_now()});
   }
   if (const Status reopened = reopen_cpu(events, cpu); !reopened) {
     // A CPU is listed as online a moment before it takes events, and may be on its way out again.
     const bool may_be_changing =
         reopened.error().errno_value == ENODEV && monotonic_ns() - followed.settled_ns < 3 * kNsPerSecond;
     if (may_be_changing || std::exchange(followed.told_of_failure, true)) return std::nullopt;
-    return Notice{fmt::format("CPU {} is back online at {}, but is not measured: {}", cpu, local_time_now(),
-                              reopened.error().message),
-                  "prof tries again every second"};
+    return make_notice(NoticeKind::CpuNotReopened, {cpu, local_time_now(), reopened.error().message});
   }
   const u64 gap_ms = (monotonic_ns() - followed.settled_ns) / kNsPerMs + 1;
   followed = {.stint = stint, .known = true};
-  return Notice{fmt::format("CPU {} was offline, and is measured again since {}; up to {} ms of its work is missing",
-                            cpu, local_time_now(), gap_ms)};
+  return make_notice(NoticeKind::CpuReopened, {cpu, local_time_now(), gap_ms});
 }
 
 }  // namespace prof

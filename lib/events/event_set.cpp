@@ -223,7 +223,6 @@ Status EventSet::provoke_lost_record(OpenRing& ring) {
   attr.sample_type = model.sample_type & (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
                                           PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
   attr.sample_id_all = model.sample_id_all;
-  attr.write_backward = model.write_backward;
   attr.use_clockid = model.use_clockid;
   attr.clockid = model.clockid;
   const Fd helper = PROF_TRY(kernel_->open(attr, 0, *cpu, -1, PERF_FLAG_FD_CLOEXEC));

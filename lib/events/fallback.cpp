@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/units.h"
 #include "events/core_types.h"
 #include "events/ibs_rules.h"
-#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -14,15 +14,14 @@ namespace {
 enum class Lack {
   OfKernel,  // holds for every event, so it is remembered
   OfPmu,
-  Fatal  // without it the result would be something else than was asked for
+  OfClock  // without it the result would be something else than was asked for
 };
 
 struct Feature {
   Lack lack;
   void (*remove)(Attr&);
-  std::string_view consequence;  // none where prof gets the same result another way
-  std::string_view remedy;
-  char modifier = 0;  // the consequence matters only if the user wrote this one
+  NoticeKind consequence{};  // none where prof gets the same result another way
+  char modifier = 0;         // the consequence matters only if the user wrote this one
 };
 
 // Newest first.
@@ -31,8 +30,7 @@ constexpr Feature kFeatures[] = {
      [](Attr& a) {
        if ((a.sample_type & PERF_SAMPLE_READ) != 0) a.inherit = 0;
      },
-     "new threads and child processes are not sampled: this kernel cannot put counts in their samples",
-     "leave out the S modifier, add -a, or use Linux 6.12 or later"},
+     NoticeKind::NoInheritedCounts},
     {Lack::OfKernel, [](Attr& a) { a.read_format &= ~kFormatLost; }},
     {Lack::OfKernel, [](Attr& a) { a.build_id = 0; }},
     {Lack::OfKernel,
@@ -40,36 +38,28 @@ constexpr Feature kFeatures[] = {
        if ((a.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0)
          a.sample_type ^= PERF_SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_WEIGHT;
      },
-     "samples have one latency each, not several", "that needs Linux 5.12 or later"},
-    {Lack::OfKernel, [](Attr& a) { a.text_poke = 0; }, "changes to the kernel's code are not recorded",
-     "that needs Linux 5.9 or later"},
+     NoticeKind::OneLatency},
+    {Lack::OfKernel, [](Attr& a) { a.text_poke = 0; }, NoticeKind::NoTextPokes},
     {Lack::OfKernel,
      [](Attr& a) {
        a.cgroup = 0;
        a.sample_type &= ~u64{PERF_SAMPLE_CGROUP};
      },
-     "samples do not say which cgroup they came from", "that needs Linux 5.7 or later"},
+     NoticeKind::NoSampleCgroups},
     {Lack::OfKernel, [](Attr& a) { a.bpf_event = 0; }},
-    {Lack::OfKernel, [](Attr& a) { a.ksymbol = 0; }, "BPF programs that are loaded during the run may have no names",
-     "that needs Linux 5.1 or later"},
-    {Lack::OfKernel, [](Attr& a) { a.namespaces = 0; }, "namespaces are not recorded",
-     "that needs Linux 4.12 or later"},
-    {Lack::OfKernel, [](Attr& a) { a.sample_max_stack = 0; }, "call chains keep the kernel's own depth limit",
-     "choosing one needs Linux 4.8 or later"},
-    {Lack::Fatal, [](Attr& a) { a.write_backward = 0; }, "this kernel has no overwrite rings",
-     "they need Linux 4.7 or later"},
-    {Lack::OfKernel, [](Attr& a) { a.context_switch = 0; }, "context switches are not recorded",
-     "that needs Linux 4.3 or later"},
-    {Lack::Fatal,
+    {Lack::OfKernel, [](Attr& a) { a.ksymbol = 0; }, NoticeKind::NoBpfNames},
+    {Lack::OfKernel, [](Attr& a) { a.namespaces = 0; }, NoticeKind::NoNamespaces},
+    {Lack::OfKernel, [](Attr& a) { a.sample_max_stack = 0; }, NoticeKind::NoChosenDepth},
+    {Lack::OfKernel, [](Attr& a) { a.context_switch = 0; }, NoticeKind::NoSwitches},
+    {Lack::OfClock,
      [](Attr& a) {
        a.use_clockid = 0;
        a.clockid = 0;
-     },
-     "the kernel refuses the chosen clock", "leave out -k, or choose monotonic: hardware events take no wall clock"},
+     }},
     {Lack::OfKernel, [](Attr& a) { a.comm_exec = 0; }},
     {Lack::OfKernel, [](Attr& a) { a.mmap2 = 0; }},
-    {Lack::OfPmu, [](Attr& a) { a.exclude_guest = 0; }, "includes guests: its PMU cannot leave them out", "", 'H'},
-    {Lack::OfPmu, [](Attr& a) { a.exclude_idle = 0; }, "includes idle time: its PMU cannot leave it out", "", 'I'},
+    {Lack::OfPmu, [](Attr& a) { a.exclude_guest = 0; }, NoticeKind::IncludesGuests, 'H'},
+    {Lack::OfPmu, [](Attr& a) { a.exclude_idle = 0; }, NoticeKind::IncludesIdle, 'I'},
     {Lack::OfPmu, [](Attr& a) { a.exclude_hv = 0; }},
 };
 static_assert(std::size(kFeatures) <= 32);
@@ -129,8 +119,7 @@ std::optional<Notice> respect_timer(EventSpec& spec) {
   const u64 asked_ns = attr.freq ? kNsPerSecond / attr.sample_freq : attr.sample_period;
   if (asked_ns >= kShortestPeriodNs) return std::nullopt;
   attr.sample_period = attr.freq ? kNsPerSecond / kShortestPeriodNs : kShortestPeriodNs;
-  return Notice{fmt::format("{} is sampled every {} ns, the kernel's limit, instead of every {}", spec.name,
-                            format_count(kShortestPeriodNs), format_count(asked_ns))};
+  return make_notice(NoticeKind::PeriodLimited, {spec.name, kShortestPeriodNs, asked_ns});
 }
 
 }  // namespace
@@ -166,14 +155,11 @@ void Fallbacks::prepare(EventSpec& spec) {
     return static_cast<u64>(read_integer(fmt::format("{}/sys/kernel/{}", roots_.proc, name)).value_or(INT64_MAX));
   };
   if (const u64 most = attr.freq ? limit("perf_event_max_sample_rate") : UINT64_MAX; attr.sample_freq > most) {
-    note({fmt::format("sampling at {} Hz, the kernel's limit, instead of {} Hz", most, u64{attr.sample_freq}),
-          "raise kernel.perf_event_max_sample_rate; the kernel lowers it by itself when sampling takes too long"});
+    note(make_notice(NoticeKind::RateLimited, {most, u64{attr.sample_freq}}));
     attr.sample_freq = most;
   }
   if (const u64 most = attr.sample_max_stack != 0 ? limit("perf_event_max_stack") : 0; attr.sample_max_stack > most) {
-    note({fmt::format("call chains are cut at {} frames, the kernel's limit, instead of {}", most,
-                      attr.sample_max_stack),
-          "raise kernel.perf_event_max_stack"});
+    note(make_notice(NoticeKind::DepthLimited, {most, attr.sample_max_stack}));
     attr.sample_max_stack = static_cast<u16>(most);
   }
 }
@@ -199,14 +185,15 @@ Result<bool> Fallbacks::drop_refused_features(EventSpec& spec, const Attempt& at
 
   for (const Feature& feature : kFeatures) {
     if ((dropped & bit_of(feature)) == 0) continue;
-    const std::string remedy(feature.remedy);
-    if (feature.lack == Lack::Fatal)
-      return fail(fmt::format("cannot sample {}: {}", spec.name, feature.consequence), remedy);
+    if (feature.lack == Lack::OfClock) {
+      return fail(fmt::format("cannot sample {}: the kernel refuses the chosen clock", spec.name),
+                  "leave out -k, or choose monotonic: hardware events take no wall clock");
+    }
     if (feature.lack == Lack::OfKernel) {
       missing_ |= bit_of(feature);
-      if (!feature.consequence.empty()) note({std::string(feature.consequence), remedy});
+      if (feature.consequence != NoticeKind::Text) note(make_notice(feature.consequence));
     } else if (modifiers_of(spec.name).find(feature.modifier) != std::string_view::npos) {
-      note({fmt::format("{} {}", spec.name, feature.consequence), remedy});
+      note(make_notice(feature.consequence, {spec.name}));
     }
   }
   spec.attr = without(spec.attr, dropped);
@@ -244,9 +231,7 @@ Result<Fd> Fallbacks::negotiate(OpenEvent& event, const Scope& scope, const Atte
       event.supported = false;
       return Fd();
     }
-    note(
-        {fmt::format("this machine cannot sample {}{}", spec.name.substr(0, spec.name.find(':')), kClockFallbackEnding),
-         "virtual machines often have no PMU; -e cpu-clock asks for the timer outright"});
+    note(make_notice(NoticeKind::ClockFallback, {spec.name.substr(0, spec.name.find(':'))}));
     substitute_cpu_clock(spec);
   }
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/notice.h"
+
 namespace prof {
 namespace {
 
@@ -94,8 +96,7 @@ Notice sample_without_ibs(EventSpec& spec) {
   attr.sample_type &= ~u64{PERF_SAMPLE_RAW};
   spec.pmu.clear();
   spec.highest_precision = false;
-  return {fmt::format("{} is not precise: the kernel refuses IBS for it", spec.name),
-          "write p for P to be told why; for call chains, add -g or leave out the P"};
+  return make_notice(NoticeKind::NotPrecise, {spec.name});
 }
 
 std::vector<std::string> ibs_remedies(const EventSpec& spec, const Scope& scope, const Roots& roots) {

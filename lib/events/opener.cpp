@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/units.h"
 #include "events/core_types.h"
 #include "events/fallback.h"
@@ -252,7 +253,7 @@ class Pass {
     const RingPlan& plan = plan_.rings[family];
     const int fd = counter.fd.get();
     const size_t size = (1 + plan.data_pages) * page_size();
-    MemoryMap mapping = PROF_TRY(kernel_.map(fd, size, !plan.overwrite, 0));
+    MemoryMap mapping = PROF_TRY(kernel_.map(fd, size, true, 0));
     auto& control = *reinterpret_cast<perf_event_mmap_page*>(mapping.bytes().data());
     MemoryMap aux;
     if (plan.aux_pages != 0) {
@@ -329,9 +330,7 @@ Result<EventSet> open_events(const EventPlan& plan, Kernel& kernel, const Roots&
     }
     std::vector<Notice> notices = plan.notices;
     if (born != 0) {
-      notices.push_back(
-          {fmt::format("{} that started while prof was attaching may not be measured", count_of(born, "thread")),
-           "the target starts threads very often; launching it from prof, or -a, misses none"});
+      notices.push_back(make_notice(NoticeKind::ThreadsBornWhileAttaching, {born}));
     }
     if (std::optional<Notice> shrunk = explain_shrinking(plan, current, shrunk_by)) notices.push_back(*shrunk);
     return pass->take(std::move(notices));

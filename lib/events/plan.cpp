@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/notice.h"
 #include "events/running_time.h"
 
 namespace prof {
@@ -20,8 +21,6 @@ Status check_rings(std::span<const EventSpec> specs, std::span<const RingPlan> r
         return fail_usage(fmt::format("a ring cannot have {} pages", pages), "it takes a power of two");
       }
     }
-    // The AUX area is requested by writing to the ring's first page.
-    if (ring.overwrite && ring.aux_pages != 0) return fail("an overwrite ring cannot have an AUX area");
   }
   for (const EventSpec& spec : specs) {
     if (spec.ring && *spec.ring >= rings.size()) return fail(fmt::format("no ring is planned for {}", spec.name));
@@ -67,8 +66,7 @@ Status plan_group(Group group, const Target& target, bool delayed, EventPlan& pl
   const bool of_tasks = target.kind != Target::Kind::CpuWide && !whole_machine && !uncore;
   PROF_TRY(check_cgroups(group, !of_tasks));
   if (uncore && !whole_machine && target.kind != Target::Kind::CpuWide) {
-    plan.notices.push_back(
-        {fmt::format("{} is measured for the whole machine: its PMU cannot tell tasks apart", group.front().name)});
+    plan.notices.push_back(make_notice(NoticeKind::WholeMachineEvent, {group.front().name}));
   }
 
   std::vector<Scope> scopes;
@@ -94,7 +92,6 @@ Status plan_group(Group group, const Target& target, bool delayed, EventPlan& pl
     spec.attr.disabled = !spec.in_group;
     spec.attr.enable_on_exec = !spec.in_group && !spec.twin_of && starts_at_exec;
     spec.attr.inherit = of_tasks && target.inherit && !(has_ring && (target.per_thread || !target.samples_inherit));
-    spec.attr.write_backward = spec.ring && plan.rings[*spec.ring].overwrite;
     // A count means nothing without the share of the time that it ran.
     if (!has_ring) spec.attr.read_format |= kTimesFormat;
     plan.events.push_back({std::move(spec), scopes});

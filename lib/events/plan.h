@@ -27,7 +27,6 @@ std::optional<TargetThread> thread_of(const Scope& scope);
 struct RingPlan {
   size_t data_pages = 0;        // 0 or a power of two
   size_t least_data_pages = 1;  // how far the opener may halve them to fit the locked-memory limit
-  bool overwrite = false;       // written backward and mapped read-only
   // A poll wakes when this share of the ring, as finally sized, is full; 0 wakes it for every record.
   double wake_share = 0.5;
   bool shrinks_quietly = false;  // nobody asked for this size, so its AUX area may shrink too

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "events/ibs_rules.h"
-#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -182,10 +182,10 @@ std::vector<Notice> explain_narrowing(std::span<const OpenEvent> events, const R
   for (const OpenEvent& event : events) {
     if (!event.kernel_hidden || !event.supported || event.spec.tracking) continue;
     if (notices.empty()) {
-      notices.push_back({std::string(kKernelHiddenNotice), needs("measuring the kernel", 1, read_standing(roots))});
+      notices.push_back(make_notice(NoticeKind::KernelHidden, {read_standing(roots).paranoid}));
     }
     if (event.spec.ring && happens_only_in_kernel(event.spec.attr)) {
-      notices.push_back({fmt::format("{} will have no samples, as it happens only in the kernel", event.spec.name)});
+      notices.push_back(make_notice(NoticeKind::OnlyInKernel, {event.spec.name}));
     }
   }
   return notices;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -119,20 +120,19 @@ bool halve_largest_ring(std::span<RingPlan> rings) {
 }
 
 std::optional<Notice> explain_shrinking(const EventPlan& asked, const EventPlan& final, int errno_value) {
-  std::vector<std::string> changes;
+  std::vector<Figure> figures{0, 0};
+  if (errno_value != ENOMEM) figures = {ring_bytes(asked) / 1024, limit_on(RLIMIT_MEMLOCK).rlim_cur / 1024};
   for (size_t family = 0; family < asked.rings.size(); ++family) {
     for (const auto area : {&RingPlan::data_pages, &RingPlan::aux_pages}) {
       const size_t before = asked.rings[family].*area * page_size();
       const size_t after = final.rings[family].*area * page_size();
       if (after == before || (asked.rings[family].shrinks_quietly && after >= kAmpleRingBytes)) continue;
-      changes.push_back(fmt::format("{} instead of {}", format_size(after), format_size(before)));
+      figures.insert(figures.end(), {after, before});
     }
   }
-  if (changes.empty()) return std::nullopt;
-  return Notice{
-      fmt::format("ring buffers have {}, to fit {}; records are lost sooner", join(changes, " and "),
-                  errno_value == ENOMEM ? "the memory that the kernel can allocate" : "the limit on locked memory"),
-      errno_value == ENOMEM ? "" : "-m cannot make them larger; " + locked_memory_remedy(asked)};
+  if (figures.size() == 2) return std::nullopt;
+  figures.resize(8, 0);
+  return make_notice(NoticeKind::RingsShrunk, std::move(figures));
 }
 
 }  // namespace prof

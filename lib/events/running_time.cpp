@@ -1,9 +1,12 @@
 #include "events/running_time.h"
 
+#include <cmath>
+
 #include <algorithm>
 #include <map>
 #include <tuple>
 
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -59,14 +62,11 @@ class RunningTime {
       return std::nullopt;
 
     const std::string name = join(names_, " and ");
-    std::string remedy(kCounterShortageRemedy);
-    if (one_core_type_ && names_.size() == 1 && !of_threads_.empty())
-      remedy = "the target ran on another type of core, which an event without a PMU's name covers too; or\n" + remedy;
-    if (never_ran) return Notice{fmt::format("{} never had a counter, and took no samples", name), remedy};
-    const double percent = 100 * static_cast<double>(running_ns_) / static_cast<double>(enabled_ns);
-    return Notice{fmt::format("{} had a counter for only {:.1f}% of the time{}, so its totals are too low", name,
-                              percent, starved.empty() ? "" : ", and never on CPU " + format_cpu_list(starved)),
-                  remedy};
+    const bool of_one_core_type = one_core_type_ && names_.size() == 1 && !of_threads_.empty();
+    if (never_ran) return make_notice(NoticeKind::NeverCounted, {name, of_one_core_type});
+    const double share = static_cast<double>(running_ns_) / static_cast<double>(enabled_ns);
+    return make_notice(NoticeKind::PartlyCounted,
+                       {name, of_one_core_type, std::llround(1000 * share), format_cpu_list(starved)});
   }
 
  private:
@@ -113,9 +113,7 @@ std::vector<Notice> explain_evictions(const EventSet& events) {
   for (const OpenEvent& event : events.events()) {
     const auto evicted = [&](const Counter& counter) { return events.is_evicted(event, counter); };
     if (std::ranges::none_of(event.counters, evicted)) continue;
-    Notice notice{fmt::format("{} is pinned and found no free counter on some CPUs or threads, which it leaves out",
-                              with_cgroup(event.spec)),
-                  "leave out the D modifier, so that it takes turns with the other events"};
+    Notice notice = make_notice(NoticeKind::PinnedEventEvicted, {with_cgroup(event.spec)});
     if (std::ranges::find(notices, notice) == notices.end()) notices.push_back(std::move(notice));
   }
   return notices;

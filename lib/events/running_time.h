@@ -6,10 +6,6 @@
 
 namespace prof {
 
-inline constexpr std::string_view kCounterShortageRemedy =
-    "other events held the counters: ask for fewer events or smaller groups, stop other profilers, or free a\n"
-    "counter with 'sysctl kernel.nmi_watchdog=0'";
-
 bool needs_hardware_counter(const Attr& attr);
 
 // Of the pinned events that the kernel has given up on.

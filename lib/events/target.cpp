@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/processes.h"
@@ -32,8 +33,7 @@ Status find_tasks(const TargetRequest& request, const Roots& roots, Target& targ
       return fail(fmt::format("process {} ({}) has already exited", pid, task.name));
     }
     if (task.pid != pid) {
-      target.notices.push_back({fmt::format("{} is a thread of process {}, which is taken as a whole", pid, task.pid),
-                                fmt::format("-t {} takes that thread alone", pid)});
+      target.notices.push_back(make_notice(NoticeKind::ThreadTakenAsProcess, {pid, task.pid}));
     }
     target.processes.push_back(task.pid);
   }
@@ -65,11 +65,7 @@ void mention_running_children(Target& target, const Roots& roots) {
   const size_t count = pids.size();
   for (const int pid : target.processes) pids.push_back(std::to_string(pid));
   target.notices.push_back(
-      {fmt::format("-p follows only children that start from now on, and leaves out {} already running",
-                   format_count(count)),
-       pids.size() > kMostListed
-           ? "-a -G CGROUP measures a whole service"
-           : fmt::format("-p {} takes them in, and -a -G CGROUP a whole service", join(pids, ","))});
+      make_notice(NoticeKind::ChildrenLeftOut, {count, pids.size() > kMostListed ? "" : join(pids, ",")}));
 }
 
 Status require_online(const CpuList& cpus, const CpuList& online) {
@@ -112,9 +108,7 @@ Result<Target> resolve_target(const TargetRequest& request, std::optional<int> w
     if (request.inherit && !request.per_thread) mention_running_children(target, roots);
     if (names_cpus) {
       const std::string_view tasks = request.pids.empty() ? "-t" : "-p";
-      target.notices.push_back({fmt::format("{} overrides {}: only the given tasks are measured, on every CPU", tasks,
-                                            request.cpus ? "-C" : "-a"),
-                                fmt::format("leave out {} to measure whole CPUs", tasks)});
+      target.notices.push_back(make_notice(NoticeKind::TasksOverrideCpus, {tasks, request.cpus ? "-C" : "-a"}));
     }
   } else if (workload_pid && !names_cpus) {
     target.kind = Target::Kind::Launched;
@@ -124,7 +118,7 @@ Result<Target> resolve_target(const TargetRequest& request, std::optional<int> w
     target.processes.clear();
     if (request.cpus) target.cpus = *request.cpus;
     PROF_TRY(require_online(target.cpus, target.online));
-    if (request.per_thread) target.notices.push_back({"--per-thread is ignored, as whole CPUs are measured"});
+    if (request.per_thread) target.notices.push_back(make_notice(NoticeKind::PerThreadIgnored));
   }
 
   target.per_thread = request.per_thread && target.kind != Target::Kind::CpuWide;

@@ -1,5 +1,6 @@
 #include "flight/capture_writer.h"
 
+#include "base/notice.h"
 #include "base/units.h"
 #include "flight/window.h"
 #include "perfdata/writer.h"
@@ -7,20 +8,15 @@
 namespace prof {
 namespace {
 
-double in_seconds(u64 duration_ns) { return static_cast<double>(duration_ns) / kNsPerSecond; }
-
 std::vector<Notice> explain_short_window(const Episode& episode, bool overflowed) {
-  constexpr const char* kTooSmall = "the recorder's memory was too small; give it a larger --history, or a lower -F";
   std::vector<Notice> notices;
   if (episode.held_before_ns < episode.before_ns) {
-    notices.push_back({fmt::format("this capture holds only {:.1f} s of the {:g} s before its trigger",
-                                   in_seconds(episode.held_before_ns), in_seconds(episode.before_ns)),
-                       episode.overwritten ? kTooSmall : "the recorder had not been running for longer"});
+    notices.push_back(
+        make_notice(NoticeKind::ShortBeforeTrigger, {episode.held_before_ns, episode.before_ns, episode.overwritten}));
   }
   if (episode.held_after_ns < episode.after_ns) {
-    notices.push_back({fmt::format("this capture holds only {:.1f} s of the {:g} s after its trigger",
-                                   in_seconds(episode.held_after_ns), in_seconds(episode.after_ns)),
-                       overflowed ? kTooSmall : "the run ended then"});
+    notices.push_back(
+        make_notice(NoticeKind::ShortAfterTrigger, {episode.held_after_ns, episode.after_ns, overflowed}));
   }
   return notices;
 }

@@ -9,6 +9,7 @@
 #include <array>
 
 #include "base/file.h"
+#include "base/notice.h"
 
 namespace prof {
 namespace {
@@ -34,8 +35,7 @@ std::vector<Notice> stay_resident() {
   ::mallopt(M_MMAP_THRESHOLD, kOwnMappingFrom);
   std::vector<Notice> notices;
   if (::mlockall(MCL_CURRENT) != 0 || !may_lock_without_limit() || ::mlockall(MCL_FUTURE | MCL_ONFAULT) != 0) {
-    notices.push_back({"prof cannot lock all of its memory, so it may stall along with everything else",
-                       "run it as root, or with CAP_IPC_LOCK"});
+    notices.push_back(make_notice(NoticeKind::MemoryNotLocked, {::geteuid() == 0}));
   }
   // Without CAP_SYS_RESOURCE this fails, and prof is too small to be the OOM killer's likely choice.
   static_cast<void>(set_oom_score("self", "-1000"));

@@ -1,6 +1,7 @@
 // Something in the kernel that a trigger waits on.
 #pragma once
 
+#include "base/notice.h"
 #include "base/text.h"
 #include "flight/triggers.h"
 
@@ -26,15 +27,15 @@ class TriggerSource {
 using TriggerSources = std::vector<std::unique_ptr<TriggerSource>>;
 
 inline Notice source_missing(std::string_view trigger, const Error& cause) {
-  return {fmt::format("trigger {}: {}", trigger, cause.message), cause.remedy};
+  return make_notice(NoticeKind::TriggerUnavailable, {trigger, cause.message, cause.remedy});
 }
 
 inline Notice cgroup_removed(const Cgroup& cgroup) {
-  return {fmt::format("the cgroup {} has been removed; its triggers wait for it to return", printable(cgroup.name))};
+  return make_notice(NoticeKind::TriggerCgroupRemoved, {printable(cgroup.name)});
 }
 
 inline Notice cgroup_returned(const Cgroup& cgroup) {
-  return {fmt::format("the cgroup {} has been made again, and its triggers follow it", printable(cgroup.name))};
+  return make_notice(NoticeKind::TriggerCgroupReturned, {printable(cgroup.name)});
 }
 
 inline short events_of(int fd, std::span<const pollfd> polled) {

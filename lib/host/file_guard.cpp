@@ -15,6 +15,7 @@
 #include <cstring>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -143,9 +144,7 @@ Result<Fd> FileGuard::fetch(const Remote& mount, int needed, const std::function
   });
   if (copied) return copy;
   if (copied.error().errno_value == EFBIG) {
-    note({fmt::format("no names are taken from {}: it is not on a local file system, and is over {}", printable(path),
-                      format_size(kLargestFetch)),
-          "'prof report' looks for it again"});
+    note(make_notice(NoticeKind::RemoteFileTooLarge, {printable(path), kLargestFetch}));
   }
   return fail(copied.error());
 }
@@ -191,10 +190,7 @@ Result<Fd> FileGuard::run_helper(const Remote& mount, int needed, int growing,
     if (!answered) shunned_until_ns_[mount.device] = monotonic_ns() + kShunnedNs;
   }
   if (answered) return receive_reply(ours.get());
-  const std::string which = mount.type.empty() ? "a file system of a recorded program"
-                                               : fmt::format("the {} mount at {}", mount.type, mount.directory);
-  note({fmt::format("{} did not answer in time, so code that is on it may have no names or callers", printable(which)),
-        "check its server or daemon"});
+  note(make_notice(NoticeKind::FileSystemSilent, {printable(mount.type), printable(mount.directory)}));
   return silent();
 }
 

@@ -50,11 +50,18 @@ Buffer encode_jit_code(const JitCode& code) {
     }
     for (const JitFunction& function : process.functions) encode_jit_function(function, out);
   }
-  encode_notices(code.notices, out);
+  encode_notice_words(code.notices, out);
   return content;
 }
 
-std::optional<JitCode> decode_jit_code(Bytes content) {
+void attach_jit_code(const JitCode& code, std::vector<Attachment>& out) {
+  out.push_back({AttachmentKind::Jit, encode_jit_code(code)});
+  if (code.notices.empty()) return;
+  Encoder values(out.emplace_back(Attachment{AttachmentKind::JitNotices}).content);
+  encode_notice_values(code.notices, values);
+}
+
+std::optional<JitCode> decode_jit_code(Bytes content, std::span<const Attachment> others) {
   JitCode code;
   Cursor in(content);
   do {
@@ -68,8 +75,12 @@ std::optional<JitCode> decode_jit_code(Bytes content) {
         process.functions.push_back(std::move(*function));
       }
     }
-    code.notices = decode_notices(in);
+    code.notices = decode_notice_words(in);
   } while (in.remaining() > 0 && !in.overran());
+  for (const Attachment& other : others) {
+    Cursor values(other.content);
+    if (other.kind == AttachmentKind::JitNotices) decode_notice_values(values, code.notices);
+  }
   return in.overran() ? std::nullopt : std::optional(std::move(code));
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/result.h"
 #include "base/types.h"
+#include "perfdata/attachment.h"
 
 namespace prof {
 
@@ -60,6 +61,8 @@ inline constexpr int kMostJitAncestors = 16;
 
 // The content of a Jit attachment. Several, end to end, decode as one.
 Buffer encode_jit_code(const JitCode& code);
-std::optional<JitCode> decode_jit_code(Bytes content);
+std::optional<JitCode> decode_jit_code(Bytes content, std::span<const Attachment> others = {});
+// Adds that content, and beside it the kinds and figures of its notices, which decoding looks for among the `others`.
+void attach_jit_code(const JitCode& code, std::vector<Attachment>& out);
 
 }  // namespace prof

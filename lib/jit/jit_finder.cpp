@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/process_identity.h"
@@ -315,9 +316,9 @@ struct JitFinder::State {
     const auto read_or_say_why = [&](const HeldJitFile& file, bool is_dump) {
       const Status status = read(file, is_dump);
       if (status) return;
-      reading.notices.push_back({fmt::format("no names were taken from {} for process {}: {}", printable(file.path),
-                                             task.pid, printable(status.error().message)),
-                                 status.error().remedy});
+      reading.notices.push_back(
+          make_notice(NoticeKind::JitFileUnused,
+                      {printable(file.path), task.pid, printable(status.error().message), status.error().remedy}));
     };
     read_or_say_why(task.map, false);
     for (const HeldJitFile& dump : task.dumps) read_or_say_why(dump, true);

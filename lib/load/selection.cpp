@@ -1,5 +1,6 @@
 #include "load/selection.h"
 
+#include "base/notice.h"
 #include "base/units.h"
 #include "load/load_profile.h"
 #include "profile/hybrid_events.h"
@@ -91,7 +92,7 @@ Result<SelectedProfile> select_from_one(const Recording& recording, const Select
   const bool empty = profile.entries.empty();
   Filtered filtered = apply_filter(profile, selection.filter);
   if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));
-  if (merge_failed) filtered.unmatched.push_back({"--hybrid-merge found no event recorded on several types of core"});
+  if (merge_failed) filtered.unmatched.push_back(make_notice(NoticeKind::NoHybridEvents));
   Quality quality = assess_quality(profile, recording.survey().samples);
   std::optional<Episode> episode = find_episode(recording);
   Reclaim reclaim = episode ? find_reclaim(profile) : Reclaim();

@@ -69,12 +69,14 @@ Buffer encode_metadata(const Metadata& metadata) {
   }
   out.varint(metadata.started_unix_s);
   out.varint(metadata.kernel_hidden);
-  encode_notices(metadata.notices, out);
+  encode_notice_words(metadata.notices, out);
   out.u8(static_cast<u8>(metadata.extent.target));
   out.u8(static_cast<u8>(metadata.extent.ending));
   out.u8(metadata.extent.partial);
   out.u8(metadata.shares_rings);
   out.varint(metadata.own_lost_samples ? *metadata.own_lost_samples + 1 : 0);
+  out.u8(metadata.rings_shrunk);
+  encode_notice_values(metadata.notices, out);
   return content;
 }
 
@@ -98,11 +100,15 @@ std::optional<Metadata> decode_metadata(Bytes content) {
   }
   metadata.started_unix_s = in.varint();
   metadata.kernel_hidden = in.varint() != 0;
-  metadata.notices = decode_notices(in);
+  metadata.notices = decode_notice_words(in);
   if (in.remaining() != 0) {
     metadata.extent = {static_cast<RunExtent::Target>(in.u8()), static_cast<RunExtent::Ending>(in.u8()), in.u8() != 0};
     metadata.shares_rings = in.u8() != 0;
     if (const u64 own = in.varint(); own != 0) metadata.own_lost_samples = own - 1;
+  }
+  if (in.remaining() != 0) {
+    metadata.rings_shrunk = in.u8() != 0;
+    decode_notice_values(in, metadata.notices);
   }
   if (!sound || in.overran()) return std::nullopt;
   return metadata;

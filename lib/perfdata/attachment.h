@@ -17,6 +17,7 @@ enum class AttachmentKind : u32 {
   // Stored as the run goes, for a recording that will not get its Names and its Jit.
   Functions = 9,
   JitPart = 10,
+  JitNotices = 11,  // the kinds and figures of the warnings in Jit
 };
 
 struct Attachment {

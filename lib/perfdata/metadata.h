@@ -86,6 +86,7 @@ struct Metadata {
   // Whole CPUs were sampled and filtered, so the kernel's count of lost samples may include those of other tasks.
   bool shares_rings = false;
   std::optional<u64> own_lost_samples;  // of that count, where the target's CPU time tells
+  bool rings_shrunk = false;            // for want of locked memory, so that -m could not have made them larger
 };
 
 }  // namespace prof

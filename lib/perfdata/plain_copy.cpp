@@ -1,5 +1,6 @@
 #include "perfdata/plain_copy.h"
 
+#include "base/notice.h"
 #include "perfdata/copy_origin.h"
 #include "perfdata/features.h"
 #include "perfdata/layout.h"
@@ -93,7 +94,7 @@ Status write_plain_copy(const Recording& recording, const OutputFile& output) {
   for (const u32 bit : {kFeatureTraceIndex, kFeatureDirectory}) metadata.other_features.erase(bit);
   // The copy is sound in itself, and must not pass for the whole.
   for (const Notice& damage : recording.survey().damage) {
-    metadata.notices.push_back({"this is a copy of an incomplete recording: " + damage.message});
+    metadata.notices.push_back(make_notice(NoticeKind::CopyOfIncomplete, {damage.message}));
   }
   mark_branch_stacks(metadata);
   const std::unique_ptr<Writer> writer =

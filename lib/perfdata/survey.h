@@ -16,13 +16,18 @@ struct Losses {
   // Only timers were sampled, and no ring reported a loss. Some kernels count the ticks that a late timer skips.
   bool maybe_by_timer = false;
   bool maybe_of_others = false;  // some of `samples` may have been those of tasks outside the target
+  // These say which remedies are open.
+  bool rings_shrunk = false;
+  bool copies_stacks = false;
 };
 
-// Narrows the kernel's count of lost samples to the target's.
+// Narrows the kernel's count of lost samples to the target's, and notes how the recording was made.
 void keep_own_losses(Losses& lost, const Metadata& metadata);
 
 bool samples_only_timers(const EventTable& events);
 
+// What would lose fewer samples, of the things that were not done already.
+std::string remedy_for_lost_samples(const Losses& lost);
 // One notice for each kind of loss that there was.
 std::vector<Notice> explain_losses(const Losses& lost, u64 kept_samples);
 

@@ -1,9 +1,11 @@
 #include "perfdata/surveyor.h"
 
+#include "base/notice.h"
 #include "base/units.h"
 #include "perfdata/event_names.h"
 #include "perfdata/features.h"
 #include "perfdata/layout.h"
+#include "perfdata/older_files.h"
 #include "records/sideband.h"
 
 namespace prof {
@@ -74,9 +76,7 @@ Status check_events(Metadata& metadata) {
   if (ids > kIdLimit)
     return fail(fmt::format("it has more than {} counters, which is prof's limit", format_count(kIdLimit)));
   if (unknown_fields != 0) {
-    metadata.notices.push_back(
-        {fmt::format("the samples have fields that prof does not know (sample_type {:#x})", unknown_fields),
-         "they are taken to follow the known ones, and are ignored"});
+    metadata.notices.push_back(make_notice(NoticeKind::UnknownSampleFields, {unknown_fields}));
   }
   return {};
 }
@@ -85,9 +85,7 @@ void note_unknown_records(Contents& contents) {
   u64 count = 0;
   for (const auto& [type, each] : contents.survey.record_counts) count += is_known_record_type(type) ? 0 : each;
   if (count == 0) return;
-  contents.metadata.notices.push_back(
-      {fmt::format("{} of unknown type had to be skipped", count_of(count, "record")),
-       "a later perf may have written them, or the file is damaged; 'prof report --stats' lists them"});
+  contents.metadata.notices.push_back(make_notice(NoticeKind::UnknownRecords, {count}));
 }
 
 }  // namespace
@@ -249,6 +247,7 @@ Result<Contents> Surveyor::finish(bool sealed) && {
   for (const auto& [bit, section] : piped_features_) malformed_ += !decode_feature(bit, section, contents_.metadata);
   apply_event_updates(contents_);
   name_remaining_events(contents_.metadata);
+  complete_older_metadata(contents_.metadata);
   contents_.events = EventTable(contents_.metadata.events);
   if (contents_.survey.samples != 0) contents_.survey.record_counts[PERF_RECORD_SAMPLE] = contents_.survey.samples;
   count_losses(contents_, sealed);

@@ -15,7 +15,7 @@ void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames
   const auto image_id = static_cast<ImageId>(profile.images.size());
   const auto first_function = static_cast<FunctionId>(profile.functions.size());
   const auto first_file = static_cast<u32>(profile.source_files.size());
-  profile.images.push_back({image, short_name(image), names.problem});
+  profile.images.push_back({image, short_name(image), names.problem, names.build});
   for (ImageNames::Function& function : names.functions) {
     profile.functions.push_back(
         {std::move(function.name), image_id, function.start, image.in_kernel(), function.labelled});

@@ -53,6 +53,7 @@ struct Profile {
     Image image;
     std::string name;  // short_name(image)
     NameProblem problem = NameProblem::None;
+    BuildTraits build;
   };
   // An address that cannot be named is a function of its own, with no symbol, which starts at its offset.
   struct Function {

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <map>
 
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/stack_roots.h"
 #include "profile/thread_states.h"
 #include "quality/remedies.h"
-#include "records/stored_notices.h"
 
 namespace prof {
 namespace {
@@ -279,17 +279,17 @@ class Assessor {
       return one.cause == "unmapped" || one.cause == "no_user_stack";
     });
     for (const Notice& notice : profile_.notices) {
-      if (notice.message.ends_with(kClosedMappingsEnding) && !lacks_mappings) continue;
-      if (notice.message == kKernelHiddenNotice || notice.message == kStacklessWaitsNotice) {
+      if (notice.kind == NoticeKind::ClosedMappings && !lacks_mappings) continue;
+      if (notice.kind == NoticeKind::KernelHidden || notice.kind == NoticeKind::StacklessWaits) {
         remedy = notice.remedy;
-      } else if (notice.message.ends_with(kClockFallbackEnding)) {
+      } else if (notice.kind == NoticeKind::ClockFallback) {
         quality_.clock_fallback = true;
       } else if (std::ranges::count(quality_.warnings, notice) == 0) {
         quality_.warnings.push_back(notice);
       }
     }
     if (!quality_.kernel_hidden) return;
-    const std::string message(quality_.wall ? kStacklessWaitsNotice
+    const std::string message(quality_.wall ? make_notice(NoticeKind::StacklessWaits, {0}).message
                                             : "kernel time was hidden, so shares are of user time alone");
     quality_.shortfalls.push_back({"kernel_hidden", {message, remedy}});
   }

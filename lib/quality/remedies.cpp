@@ -69,6 +69,8 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
               fmt::format("nothing shows that this machine's {} is the one that ran: it has no recorded build-id",
                           image.path),
               "point --symfs at a copy of the recorded machine's files, or give --symfs / if they are the same here"};
+    case NameProblem::Damaged:
+    case NameProblem::NotElf:
     case NameProblem::Unreadable:
       return {"unreadable", fmt::format("{} is closed to this user, or damaged", image.path),
               fmt::format("run as root, or {}", find_copy)};

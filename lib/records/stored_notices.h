@@ -1,4 +1,5 @@
-// The recorder's warnings, as recordings hold them.
+// The recorder's warnings, as recordings hold them: as kinds and figures, and as the recorder's words for a reader that
+// does not know the kind.
 #pragma once
 
 #include "base/cursor.h"
@@ -6,16 +7,11 @@
 
 namespace prof {
 
-// A report knows these by their text, to say them in its own way.
-inline constexpr std::string_view kKernelHiddenNotice = "kernel time is not shown: only user space is measured";
-inline constexpr std::string_view kClockFallbackEnding = ", so cpu-clock is sampled instead";
-inline constexpr std::string_view kClosedMappingsEnding = " cannot be read, so that code will have no names";
-inline constexpr std::string_view kStacklessWaitsNotice =
-    "waits are timed but have no stacks or causes, and time in the kernel has no stacks: this user may not sample it";
-inline constexpr std::string_view kNoWakeUpsNotice =
-    "wake-ups are not recorded, so the wait for a CPU after one counts as part of the wait before it";
+void encode_notice_words(std::span<const Notice> notices, Encoder& out);
+std::vector<Notice> decode_notice_words(Cursor& in);
 
-void encode_notices(std::span<const Notice> notices, Encoder& out);
-std::vector<Notice> decode_notices(Cursor& in);
+void encode_notice_values(std::span<const Notice> notices, Encoder& out);
+// Gives the notices their kinds and figures, and this prof's words where it has them.
+void decode_notice_values(Cursor& in, std::span<Notice> notices);
 
 }  // namespace prof

@@ -44,7 +44,7 @@ std::function<TimeRange(u64)> wall_clock_of(const Recording& recording, u64 last
 std::optional<JitNames> stored_jit_names(const Recording& recording) {
   for (const Attachment& attachment : recording.attachments()) {
     if (attachment.kind != AttachmentKind::Jit) continue;
-    std::optional<JitCode> code = decode_jit_code(attachment.content);
+    std::optional<JitCode> code = decode_jit_code(attachment.content, recording.attachments());
     if (!code) code = JitCode{.notices = {{"the recording's names for JIT code are malformed"}}};
     return JitNames(std::move(*code), on_monotonic_clock(recording));
   }

@@ -8,11 +8,15 @@ namespace prof {
 
 class Debuginfod;
 
+// A line for each place that was tried, with what was there.
+using SearchLog = std::vector<std::string>;
+
 // Where to look besides a binary's own root.
 struct DebugSources {
   std::shared_ptr<const RootDirectory> symfs;    // null for this machine's files
   std::shared_ptr<const Debuginfod> debuginfod;  // null for no downloads
   std::vector<std::string> build_id_caches;
+  SearchLog* log = nullptr;
 };
 
 struct NamedElf {

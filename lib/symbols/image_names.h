@@ -13,13 +13,22 @@ enum class NameProblem : u8 {
   None,
   FileMissing,
   FileDiffers,  // a file is there, but it is not the one that ran
-  Unreadable,   // no permission, not a regular file, or malformed
+  Unreadable,   // no permission; in older recordings, also Damaged and NotElf
   Stripped,
   KernelRestricted,  // kallsyms shows no addresses to this user
   OtherKernel,
   NoJitMap,
   Unmapped,
   Unverified,  // a file is there, but the recording is from elsewhere and has no build-id for it
+  Damaged,
+  NotElf,  // such as an archive, from inside which a library was mapped
+};
+
+// How a binary was built, as far as that decides which remedies would work. Recordings store the numbers.
+struct BuildTraits {
+  enum class Compiler : u8 { Other, Go, Ghc, Rust };
+  Compiler compiler = Compiler::Other;
+  bool frame_pointers = false;  // most of its sampled functions set one up
 };
 
 struct ImageNames {
@@ -45,6 +54,7 @@ struct ImageNames {
   bool from_debug_data = false;  // there was DWARF to give inlined functions and lines
   NameProblem problem = NameProblem::None;
   std::string source;  // the file that the names came from, or was tried
+  BuildTraits build;
 };
 
 }  // namespace prof

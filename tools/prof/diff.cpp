@@ -1,6 +1,7 @@
 // prof diff: what got slower or faster between old recordings and new ones.
 #include <algorithm>
 
+#include "base/notice.h"
 #include "base/text.h"
 #include "diff/diff_views.h"
 #include "diff/wording.h"
@@ -127,7 +128,7 @@ class DiffCommand : public Command {
     for (const Notice& notice : selected->profile.damage)
       damage_.push_back({said_of_file(path, notice.message), notice.remedy});
     // Hybrid events are merged unasked, so it is no news that there are none.
-    std::erase_if(selected->notices, [](const Notice& one) { return one.message.starts_with("--hybrid-merge"); });
+    std::erase_if(selected->notices, [](const Notice& one) { return one.kind == NoticeKind::NoHybridEvents; });
     keep_common_notices(unmatched_, selected->notices);
     const bool by_clock = !input_.time.ranges.empty() || input_.time.side;
     return DiffRun{

@@ -41,19 +41,5 @@ TEST(Work, IsKnownOnlyForAWholeCommand) {
     EXPECT_NE(why_open_ended({.extent = extent}), "");
 }
 
-TEST(Work, IsInferredForAFileThatDoesNotSay) {
-  Metadata metadata{.events = {{}}, .command_line = {"perf", "record", "--", "app", "--duration", "1"}};
-  EXPECT_NE(why_open_ended(metadata), "");
-  Attr& attr = metadata.events[0].attr;
-  attr.enable_on_exec = 1;
-  EXPECT_EQ(why_open_ended(metadata), "");
-  metadata.command_line[1] = "--duration=1";
-  EXPECT_NE(why_open_ended(metadata), "");
-  metadata.command_line.clear();
-  attr.type = PERF_TYPE_SOFTWARE;
-  attr.config = PERF_COUNT_SW_DUMMY;
-  EXPECT_NE(why_open_ended(metadata), "");
-}
-
 }  // namespace
 }  // namespace prof

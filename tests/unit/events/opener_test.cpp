@@ -155,12 +155,9 @@ TEST_F(OpenerTest, SharesARingForEachFamilyAndCpuOrThread) {
   EXPECT_EQ(per_thread.rings()[1].scope, Scope(OfThread{{100, 101}}));
 }
 
-TEST_F(OpenerTest, MapsOverwriteRingsAndAuxAreas) {
-  options.rings = {{.data_pages = 4, .overwrite = true},
-                   {.aux_pages = 16, .aux_overwrite = true},
-                   {.data_pages = 1, .aux_pages = 2}};
+TEST_F(OpenerTest, MapsAuxAreas) {
+  options.rings = {{.data_pages = 4}, {.aux_pages = 16, .aux_overwrite = true}, {.data_pages = 1, .aux_pages = 2}};
   EventSet set = must(open({sampled("a"), sampled("snapshot", 9, 1), sampled("stream", 9, 2)}));
-  EXPECT_TRUE(seen(set.events()[0]).attr.write_backward && !seen(set.events()[0]).writable);
   EXPECT_TRUE(seen(set.events()[1]).writable && !seen(set.events()[1]).aux_writable);
   EXPECT_TRUE(seen(set.events()[2]).aux_writable);
   const OpenRing& snapshot = set.rings()[4];

@@ -98,16 +98,10 @@ TEST_F(RunningKernelTest, ProvokingRevealsTheLossAtTheEnd) {
   EXPECT_TRUE(CPU_EQUAL(&before, &after));
 }
 
-TEST_F(RunningKernelTest, AnOverwriteRingNeverFillsAndOneWithoutDataMaps) {
-  EventSpec pageless = every_fault();
-  pageless.ring = 1;
-  EventSet set = must(open({every_fault(), pageless}, {{.data_pages = 1, .overwrite = true}, {}}));
-  must(set.start());
-  take_faults();
-  set.stop();
-  u64 written = 0;
-  for (const OpenRing& ring : set.rings()) written -= ring.ring.control().data_head;
-  EXPECT_EQ(written, total(set, 0) * encoded_size(pageless.attr, {}));
+TEST_F(RunningKernelTest, ARingWithoutDataMaps) {
+  EventSet set = must(open({every_fault()}, {RingPlan{}}));
+  ASSERT_FALSE(set.rings().empty());
+  for (const OpenRing& ring : set.rings()) EXPECT_EQ(ring.ring.size(), 0U);
 }
 
 }  // namespace

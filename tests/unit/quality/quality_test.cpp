@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "base/notice.h"
 #include "profile/stack_roots.h"
-#include "records/stored_notices.h"
 #include "unit/support/profile_builder.h"
 #include "unit/support/testing.h"
 
@@ -36,7 +36,7 @@ TEST(Quality, MentionsClosedMappingsOnlyIfSamplesSuffer) {
     for (Profile::Binary& binary : profile.images) {
       if (binary.name == "none") binary.problem = NameProblem::Unmapped;
     }
-    profile.notices.push_back({"the mappings of process 1 (init)" + std::string(kClosedMappingsEnding)});
+    profile.notices.push_back(make_notice(NoticeKind::ClosedMappings, {1, "init", 0, true}));
     EXPECT_EQ(quality_of(profile).warnings.size(), suffers ? 1U : 0U);
   }
 }
@@ -67,7 +67,7 @@ TEST(Quality, JudgesTheKernelsWalk) {
 
 TEST(Quality, StraysAndTheClockAreNoShortfalls) {
   Profile profile = with_chains({{"f main 0x9@libc.so.6 _start", 996}, {"0x10@ld-linux.so", 4}}, StackEnd::NoRule);
-  profile.notices.push_back({"this machine cannot sample cycles" + std::string(kClockFallbackEnding)});
+  profile.notices.push_back(make_notice(NoticeKind::ClockFallback, {"cycles"}));
   const Quality quality = quality_of(profile);
   EXPECT_EQ(summarize(quality),
             "1,000 samples (margin 3.1 points), none lost; 99.6% whole stacks; 99.6% named; user and kernel; "
@@ -147,7 +147,7 @@ TEST(Quality, AddsPeriodsOnlyOfLikeEvents) {
 TEST(Quality, SaysOnceThatTheKernelWasHidden) {
   Profile profile = with_chains({{"f main", 100}});
   profile.kernel_hidden = true;
-  profile.notices = {{std::string(kKernelHiddenNotice), "be root"}, {"other"}};
+  profile.notices = {{"any words", "be root", NoticeKind::KernelHidden}, {"other"}};
   const Quality quality = quality_of(profile);
   ASSERT_EQ(quality.shortfalls.size(), 1U);
   EXPECT_EQ(quality.shortfalls[0].notice.remedy, "be root");
