@@ -23,6 +23,10 @@ class KeptNames {
     if (names.problem != NameProblem::None && all_.problem == NameProblem::None) all_.problem = names.problem;
     if (all_.source.empty()) all_.source = names.source;
     all_.from_debug_data |= names.from_debug_data;
+    if (names.functions.size() > traits_basis_) {
+      traits_basis_ = names.functions.size();
+      all_.build = names.build;
+    }
     if (names.frames.empty() && names.problem != NameProblem::Stripped) return;
     for (size_t index = 0; index < offsets.size(); ++index) {
       const auto first = static_cast<u32>(all_.frames.size());
@@ -34,7 +38,8 @@ class KeptNames {
   }
 
   ImageNames select(std::span<const u64> offsets) const {
-    ImageNames names{.first_frame = {0}, .from_debug_data = all_.from_debug_data, .source = all_.source};
+    ImageNames names{
+        .first_frame = {0}, .from_debug_data = all_.from_debug_data, .source = all_.source, .build = all_.build};
     Numbers numbers;
     bool all_named = true;
     for (const u64 offset : offsets) {
@@ -66,6 +71,7 @@ class KeptNames {
   };
 
   ImageNames all_;
+  size_t traits_basis_ = 0;  // how many functions its build traits were judged by
   Numbers numbers_;
   absl::flat_hash_map<u64, std::pair<u32, u32>> runs_;  // of frames, by offset
 };

@@ -69,7 +69,9 @@ struct Portion {
 // The samples that have one kind of fault, by image and by a number that stands for the cause.
 class FaultTally {
  public:
-  FaultTally(std::string_view kind, std::string_view predicate) : kind_(kind), predicate_(predicate) {}
+  // With `by_binary`, a binary that would be too much alone is a cause of its own.
+  FaultTally(std::string_view kind, std::string_view predicate, bool by_binary)
+      : kind_(kind), predicate_(predicate), by_binary_(by_binary) {}
 
   void add(ImageId image, u32 detail, Portion portion) {
     portions_[{image, detail}] += portion;
@@ -84,11 +86,14 @@ class FaultTally {
              portion.weight * 100 > whole * tolerated_percent;
     };
     if (!too_much(total_)) return {};
-    std::map<std::string_view, Cause> by_cause;
+    std::map<std::string_view, Portion> of_binaries;
+    for (const auto& [key, portion] : portions_) of_binaries[profile.images[key.first].name] += portion;
+    std::map<std::pair<std::string_view, std::string_view>, Cause> by_cause;
     for (const auto& [key, portion] : portions_) {
       const Profile::Binary& binary = profile.images[key.first];
       Diagnosis diagnosis = explain(binary, key.second);
-      Cause& cause = by_cause[diagnosis.cause];
+      const bool alone = by_binary_ && too_much(of_binaries[binary.name]);
+      Cause& cause = by_cause[{diagnosis.cause, alone ? std::string_view(binary.name) : ""}];
       const auto [at, added] = cause.binaries.try_emplace(binary.name);
       Share& share = at->second;
       // Several files may have one name. The choice among them must not depend on their ids.
@@ -136,6 +141,7 @@ class FaultTally {
 
   std::string_view kind_;
   std::string_view predicate_;  // "of stacks are cut"
+  bool by_binary_;
   std::map<std::pair<ImageId, u32>, Portion> portions_;
   Portion total_;
 };
@@ -255,8 +261,12 @@ class Assessor {
   }
 
   void judge_stacks_and_names() {
-    const auto why_cut = [](const Profile::Binary& binary, u32 detail) {
-      return diagnose_cut(static_cast<StackEnd>(detail & ~kPlainWalk), (detail & kPlainWalk) != 0, binary);
+    const auto why_cut = [this](const Profile::Binary& binary, u32 detail) {
+      const bool plain_walk = (detail & kPlainWalk) != 0;
+      // There is one, as it had this stack.
+      const auto event =
+          std::ranges::find(profile_.events, plain_walk ? Chains::PlainWalk : Chains::Checked, chains_of);
+      return diagnose_cut(static_cast<StackEnd>(detail & ~kPlainWalk), plain_walk, event->attr, binary);
     };
     const auto why_unnamed = [](const Profile::Binary& binary, u32 /*detail*/) { return diagnose_names(binary); };
     std::vector<Shortfall>& found = quality_.shortfalls;
@@ -272,6 +282,12 @@ class Assessor {
     }
   }
 
+  // The notice names one process whose mappings were closed, and counts the others. An older one has no figures.
+  bool may_be_sampled(const Notice& closed) const {
+    if (closed.figures.size() < 3 || closed.figures[2].number != 0) return true;
+    return std::ranges::count(profile_.threads, closed.figures[0].number, &Profile::Thread::pid) != 0;
+  }
+
   void sort_notices() {
     std::string remedy = "record as root, or set kernel.perf_event_paranoid to 1";
     // Without its mappings, a process's samples have one of these faults.
@@ -279,7 +295,7 @@ class Assessor {
       return one.cause == "unmapped" || one.cause == "no_user_stack";
     });
     for (const Notice& notice : profile_.notices) {
-      if (notice.kind == NoticeKind::ClosedMappings && !lacks_mappings) continue;
+      if (notice.kind == NoticeKind::ClosedMappings && !(lacks_mappings && may_be_sampled(notice))) continue;
       if (notice.kind == NoticeKind::KernelHidden || notice.kind == NoticeKind::StacklessWaits) {
         remedy = notice.remedy;
       } else if (notice.kind == NoticeKind::ClockFallback) {
@@ -299,9 +315,9 @@ class Assessor {
   Quality quality_;
   Portion all_;
   Portion with_stacks_;
-  FaultTally cut_{"cut_stacks", "of stacks are cut"};
-  FaultTally unnamed_{"unnamed_samples", "of samples have no name"};
-  FaultTally callers_{"unnamed_callers", "of stacks have a caller with no name"};
+  FaultTally cut_{"cut_stacks", "of stacks are cut", false};
+  FaultTally unnamed_{"unnamed_samples", "of samples have no name", true};
+  FaultTally callers_{"unnamed_callers", "of stacks have a caller with no name", true};
 };
 
 std::string summarize_stacks(const Quality& quality) {

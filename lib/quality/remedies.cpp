@@ -1,5 +1,9 @@
 #include "quality/remedies.h"
 
+#include <unistd.h>
+
+#include "base/text.h"
+#include "elf/file_identity.h"
 #include "jit/jit_advice.h"
 
 namespace prof {
@@ -7,38 +11,106 @@ namespace {
 
 constexpr const char* kKernelCopy = "give --kallsyms a copy of /proc/kallsyms from the recorded boot, or use --vmlinux";
 
-}  // namespace
+constexpr const char* kUnpack = "if it is an archive, unpack the library and have the program load that file";
+constexpr const char* kKeepFile = "record again, and leave the file in place and unchanged while the program runs";
+constexpr u32 kLargestStackCopy = 65528;
 
-Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& binary) {
-  const bool generated = binary.image.kind == Image::Kind::Anonymous;
-  if (plain_walk && !generated && (end == StackEnd::NoRule || end == StackEnd::NoCode)) {
-    return {"no_frame_pointer", "the chain of frame pointers breaks there",
-            "record with prof's default, --call-graph auto, or build with -fno-omit-frame-pointer"};
+using Compiler = BuildTraits::Compiler;
+
+// The ways to longer stacks that are still open, given how they were taken and how the binary was built.
+class StackAdvice {
+ public:
+  StackAdvice(bool plain_walk, const Attr& attr, const Profile::Binary& binary)
+      : plain_walk_(plain_walk), attr_(attr), binary_(binary) {}
+
+  std::string for_broken_walk() const {
+    return any_of({"record with prof's default, --call-graph auto", add_frame_pointers()});
   }
+
+  std::string for_short_copy() const {
+    std::string beyond = add_frame_pointers();
+    if (beyond.empty()) {
+      beyond = "record with --call-graph fp, which follows the frame pointers that it keeps";
+    } else if (attr_.exclude_callchain_user) {
+      beyond += " and record with prof's default, --call-graph auto";
+    }
+    return larger_copy().empty() ? beyond : fmt::format("{}; beyond that size, {}", larger_copy(), beyond);
+  }
+
+  std::string for_missing_rule() const {
+    const bool rust = binary_.build.compiler == Compiler::Rust;
+    const char* const add_tables = binary_.build.compiler == Compiler::Go ? ""
+                                   : rust                                 ? "build it with -C force-unwind-tables=yes"
+                                          : "build it with -fasynchronous-unwind-tables";
+    return any_of(
+        {binary_.build.frame_pointers ? "record with --call-graph fp" : "", add_tables, add_frame_pointers()});
+  }
+
+  std::string for_missing_file() const {
+    if (binary_.problem == NameProblem::NotElf) return kUnpack;
+    // Only then does the reader unwind.
+    if (attr_.sample_type & PERF_SAMPLE_STACK_USER) return "point --symfs at a tree with the file that ran";
+    if (binary_.problem == NameProblem::Unreadable) return "record as a user who may read the file";
+    return kKeepFile;
+  }
+
+  std::string for_depth() const {
+    if (attr_.exclude_callchain_user) return "nothing recovers the outer callers; the inner ones are right";
+    return any_of({larger_copy(), "raise kernel.perf_event_max_stack"});
+  }
+
+ private:
+  static std::string any_of(std::vector<std::string> ways) {
+    std::erase(ways, "");
+    return join(ways, ", or ");
+  }
+
+  std::string larger_copy() const {
+    const bool is_largest = !plain_walk_ && attr_.sample_stack_user >= kLargestStackCopy;
+    return is_largest ? "" : fmt::format("record with --call-graph dwarf,{}", kLargestStackCopy);
+  }
+
+  // Empty if it has them.
+  std::string add_frame_pointers() const {
+    if (binary_.image.kind == Image::Kind::Anonymous) return "have the runtime keep frame pointers";
+    if (binary_.build.frame_pointers) return "";
+    return binary_.build.compiler == Compiler::Rust ? "build it with -C force-frame-pointers=yes"
+                                                    : "build it with -fno-omit-frame-pointer";
+  }
+
+  const bool plain_walk_;
+  const Attr& attr_;
+  const Profile::Binary& binary_;
+};
+
+Diagnosis diagnose_cut_in_any_language(StackEnd end, bool plain_walk, const Attr& attr, const Profile::Binary& binary) {
+  const bool generated = binary.image.kind == Image::Kind::Anonymous;
+  const StackAdvice advice(plain_walk, attr, binary);
+  const char* const keep_frames = "have the runtime keep frame pointers, as java does with -XX:+PreserveFramePointer";
+  if (plain_walk && !generated && (end == StackEnd::NoRule || end == StackEnd::NoCode))
+    return {"no_frame_pointer", "the chain of frame pointers breaks there", advice.for_broken_walk()};
   switch (end) {
     case StackEnd::CopyTooShort:
-      return {"copy_too_short", "the stack is deeper than the copy that was taken",
-              "record with --call-graph dwarf,65528; beyond that size, build with -fno-omit-frame-pointer"};
+      return {"copy_too_short", "the stack is deeper than the copy that was taken", advice.for_short_copy()};
     case StackEnd::NoRule:
       if (generated && !plain_walk) {
         return {"no_unwind_rule", "it is generated code, and prof cannot be sure that its frame pointer is set",
                 "--call-graph fp takes that on trust, which suits node; java needs -XX:+PreserveFramePointer"};
       }
-      return {"no_unwind_rule", "the code has no unwind table and keeps no frame pointer",
-              generated ? "have the runtime keep frame pointers, as java does with -XX:+PreserveFramePointer"
-                        : "build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer"};
+      return {"no_unwind_rule",
+              binary.build.frame_pointers
+                  ? "the code has no unwind table, and prof cannot be sure that its frame pointer is set"
+                  : "the code has no unwind table and keeps no frame pointer",
+              generated ? keep_frames : advice.for_missing_rule()};
     case StackEnd::NoFile:
-      return {"no_unwind_file", "its file, which has the unwind tables, could not be read",
-              "record with prof as root, and keep the file in place until the program has started; for perf's "
-              "recordings, point --symfs at the files that ran"};
+      return {"no_unwind_file", "its file, which has the unwind tables, could not be read", advice.for_missing_file()};
     case StackEnd::NoStack:
       return {"no_user_stack",
               "the kernel could not read the user stack, as in execve, exit, a handler on another stack or a page "
               "that was never touched",
               "nothing recovers these callers; the kernel's own frames are right"};
     case StackEnd::TooDeep:
-      return {"too_deep", "the stack has more frames than the limit",
-              "record with --call-graph dwarf,65528, or raise kernel.perf_event_max_stack"};
+      return {"too_deep", "the stack has more frames than the limit", advice.for_depth()};
     case StackEnd::Untraced:
       return {"untraced_callers", "the trace began or resumed after the outer calls were made",
               "trace the program from its start, without --snapshot or an address filter"};
@@ -48,32 +120,72 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& bin
               "launch the program from prof, or record until the thread has woken and waited again"};
     default:
       return {"bad_return_address", "the next return address is not in any code",
-              "code that switches stacks or has wrong unwind tables does this; try --call-graph fp"};
+              plain_walk ? keep_frames
+                         : "code that switches stacks or has wrong unwind tables does this; try --call-graph fp"};
   }
+}
+
+// Without one, no debug file or server can be matched to it.
+bool has_no_build_id(const Image& image) { return image.build_id.empty() && image.content_hash != 0; }
+
+const char* way_to_copy(const Image& image) {
+  if (image.in_kernel()) return kKernelCopy;
+  return has_no_build_id(image) ? "point --symfs at a tree with the file that ran"
+                                : "point --symfs at a tree with the file that ran, or set DEBUGINFOD_URLS";
+}
+
+const char* way_to_symbols(const Profile::Binary& binary) {
+  if (binary.image.in_kernel()) return kKernelCopy;
+  if (binary.build.compiler == Compiler::Go)
+    return "build it without -s in -ldflags, do not strip it, and record again";
+  if (binary.build.compiler == Compiler::Ghc)
+    return "build it with ghc's -fexpose-internal-symbols, do not strip it, and record again";
+  if (has_no_build_id(binary.image))
+    return "it has no build-id to find symbols by, so record a build that is not stripped";
+  return "install its debug package, set DEBUGINFOD_URLS, or point --symfs at a copy with symbols";
+}
+
+}  // namespace
+
+Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Attr& attr, const Profile::Binary& binary) {
+  Diagnosis diagnosis = diagnose_cut_in_any_language(end, plain_walk, attr, binary);
+  if (binary.build.compiler == Compiler::Ghc &&
+      (end == StackEnd::NoRule || end == StackEnd::NoCode || end == StackEnd::CopyTooShort)) {
+    diagnosis.remedy =
+        "Haskell's callers are on a stack that prof cannot walk; trust the self costs, or use ghc's -prof";
+  }
+  return diagnosis;
 }
 
 Diagnosis diagnose_names(const Profile::Binary& binary) {
   const Image& image = binary.image;
-  const char* const find_copy =
-      image.in_kernel() ? kKernelCopy : "point --symfs at a tree with the file that ran, or set DEBUGINFOD_URLS";
-  const char* const find_symbols =
-      image.in_kernel() ? kKernelCopy
-                        : "install its debug package, set DEBUGINFOD_URLS, or point --symfs at a copy with symbols";
+  const char* const find_copy = way_to_copy(image);
+  const char* const find_symbols = way_to_symbols(binary);
+  const bool is_root = ::geteuid() == 0;
+  // No copy would help, as nothing could show it to be the right one.
+  const bool unidentified = image.build_id.empty() && image.content_hash == kUnidentifiedFile;
+  const std::string not_identified = fmt::format("prof could not identify {} while it ran", image.path);
   switch (binary.problem) {
     case NameProblem::FileMissing:
+      if (unidentified) return {"file_missing", not_identified, kKeepFile};
       return {"file_missing", fmt::format("{} is missing", image.path), find_copy};
     case NameProblem::FileDiffers:
       return {"file_differs", fmt::format("{} is no longer the file that ran", image.path), find_copy};
     case NameProblem::Unverified:
+      if (unidentified) return {"unverified", not_identified, kKeepFile};
       return {"unverified",
               fmt::format("nothing shows that this machine's {} is the one that ran: it has no recorded build-id",
                           image.path),
               "point --symfs at a copy of the recorded machine's files, or give --symfs / if they are the same here"};
-    case NameProblem::Damaged:
-    case NameProblem::NotElf:
     case NameProblem::Unreadable:
-      return {"unreadable", fmt::format("{} is closed to this user, or damaged", image.path),
-              fmt::format("run as root, or {}", find_copy)};
+      return {"unreadable", fmt::format("prof was not allowed to read {}", image.path),
+              unidentified ? "record as a user who may read the file"
+                           : fmt::format("{}{}", is_root ? "" : "run as root, or ", find_copy)};
+    case NameProblem::Damaged:
+      return {"unreadable", fmt::format("{} is damaged, or cannot be read", image.path),
+              unidentified ? kKeepFile : find_copy};
+    case NameProblem::NotElf:
+      return {"unreadable", fmt::format("{} is not an ELF file", image.path), kUnpack};
     case NameProblem::Stripped:
       return {"stripped", "it is stripped", find_symbols};
     case NameProblem::KernelRestricted:

@@ -11,8 +11,9 @@ struct Diagnosis {
   std::string remedy;
 };
 
-// `binary` is where the stack stops. A `plain_walk` is the kernel's, by frame pointers alone.
-Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Profile::Binary& binary);
+// `binary` is where the stack stops, and `attr` says how stacks were taken. A `plain_walk` is the kernel's, by frame
+// pointers alone.
+Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Attr& attr, const Profile::Binary& binary);
 Diagnosis diagnose_names(const Profile::Binary& binary);
 
 // This cause comes without its remedy, as finding the process's runtime takes a pass over the Profile.

@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <algorithm>
+
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -56,11 +58,18 @@ struct DebugSearch {
 
   std::optional<NamedElf> accept(Result<Fd> fd, const std::shared_ptr<const RootDirectory>& root,
                                  const std::string& path) const {
-    if (!fd) return std::nullopt;
+    const auto refuse = [&](NameProblem problem) {
+      log_place(sources.log, path, problem);
+      return std::nullopt;
+    };
+    if (!fd) return refuse(problem_of(fd.error()));
     const int descriptor = fd->get();
     Result<ElfFile> file = ElfFile::from_descriptor(std::move(*fd));
-    if (!file || !(file->section_of_type(SHT_SYMTAB) || has_dwarf_sections(*file))) return std::nullopt;
-    if (build_id.empty() ? crc_of(descriptor) != crc : !same_build_id(build_id, file->build_id())) return std::nullopt;
+    if (!file) return refuse(NameProblem::NotElf);
+    if (!file->section_of_type(SHT_SYMTAB) && !has_dwarf_sections(*file)) return refuse(NameProblem::Stripped);
+    if (build_id.empty() ? crc_of(descriptor) != crc : !same_build_id(build_id, file->build_id()))
+      return refuse(NameProblem::FileDiffers);
+    log_place(sources.log, path, NameProblem::None);
     return NamedElf{std::move(*file), path, root, sources};
   }
 
@@ -88,6 +97,7 @@ struct DebugSearch {
     std::optional<NamedElf> local = find_locally();
     if (!sources.debuginfod || (local && has_dwarf_sections(local->file))) return local;
     std::optional<NamedElf> fetched = sources.debuginfod->fetch_debug_file(build_id);
+    log_place(sources.log, "debuginfod", fetched ? NameProblem::None : NameProblem::FileMissing);
     if (!fetched) return local;
     fetched->sources = sources;
     return fetched;
@@ -108,6 +118,28 @@ void add_debug_link(const NamedElf& binary, const std::string& debug_directory, 
 }
 
 }  // namespace
+
+void log_place(SearchLog* log, std::string_view place, NameProblem outcome) {
+  if (log == nullptr) return;
+  constexpr std::pair<NameProblem, std::string_view> kOutcomes[] = {
+      {NameProblem::None, "found"},
+      {NameProblem::FileMissing, "not there"},
+      {NameProblem::FileDiffers, "of another build"},
+      {NameProblem::Unreadable, "permission denied"},
+      {NameProblem::Stripped, "has no symbol table"},
+      {NameProblem::KernelRestricted, "its addresses are hidden"},
+      {NameProblem::OtherKernel, "of another kernel or boot"},
+      {NameProblem::Unverified, "not known to be the file that ran"},
+      {NameProblem::NotElf, "not an ELF file"}};
+  const auto* known = std::ranges::find(kOutcomes, outcome, [](const auto& one) { return one.first; });
+  std::string line = fmt::format("{}: {}", place, known == std::end(kOutcomes) ? "cannot be read" : known->second);
+  if (std::ranges::count(*log, line) == 0) log->push_back(std::move(line));
+}
+
+NameProblem problem_of(const Error& error) {
+  if (error.errno_value == ENOENT || error.errno_value == ENOTDIR) return NameProblem::FileMissing;
+  return error.errno_value == EACCES || error.errno_value == EPERM ? NameProblem::Unreadable : NameProblem::Damaged;
+}
 
 Result<Fd> open_in_root(const RootDirectory* root, std::string_view path) {
   if (root) return root->open_regular(path);

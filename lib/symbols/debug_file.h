@@ -3,6 +3,7 @@
 
 #include "elf/elf_file.h"
 #include "host/root_directory.h"
+#include "symbols/image_names.h"
 
 namespace prof {
 
@@ -10,6 +11,11 @@ class Debuginfod;
 
 // A line for each place that was tried, with what was there.
 using SearchLog = std::vector<std::string>;
+// Does nothing without a log.
+void log_place(SearchLog* log, std::string_view place, NameProblem outcome);
+
+// What a failure to open a file means for the names in it.
+NameProblem problem_of(const Error& error);
 
 // Where to look besides a binary's own root.
 struct DebugSources {

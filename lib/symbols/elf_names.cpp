@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dwarf/dwarf_file.h"
+#include "symbols/build_traits.h"
 #include "symbols/plt.h"
 #include "symbols/source_frames.h"
 #include "symbols/symbol_table.h"
@@ -27,7 +28,7 @@ bool look_up_in(const ElfFile& file, std::span<const u64> addresses, Symbols& sy
 // Why a file yields no full symbol table.
 NameProblem why_no_table(const ElfFile& file) {
   const bool lost_sections = file.header().e_shoff != 0 && file.sections().empty();
-  return lost_sections || file.section_of_type(SHT_SYMTAB) ? NameProblem::Unreadable : NameProblem::Stripped;
+  return lost_sections || file.section_of_type(SHT_SYMTAB) ? NameProblem::Damaged : NameProblem::Stripped;
 }
 
 }  // namespace
@@ -75,6 +76,7 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
 
   ImageNames names = to_image_names(offsets, addresses, symbols, query.label);
   names.source = from_debug ? debug->path : binary.path;
+  names.build = find_build_traits(file, names.functions);
   if (std::any_of(names.functions.begin(), names.functions.end(), [](const auto& each) { return each.labelled; })) {
     names.problem = NameProblem::Stripped;
   }

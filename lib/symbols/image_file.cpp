@@ -15,9 +15,21 @@ using Refusal = tl::unexpected<NameProblem>;
 
 OpenedElf verified(Result<ElfFile> file, const std::string& path, Bytes build_id,
                    std::shared_ptr<const RootDirectory> root = nullptr) {
-  if (!file) return Refusal(problem_of(file.error()));
+  // Only an ELF file has a build-id.
+  if (!file) return Refusal(build_id.empty() ? NameProblem::NotElf : NameProblem::FileDiffers);
   if (!build_id.empty() && !same_build_id(build_id, file->build_id())) return Refusal(NameProblem::FileDiffers);
   return NamedElf{std::move(*file), path, std::move(root)};
+}
+
+OpenedElf verified(Result<Fd> fd, const std::string& path, Bytes build_id,
+                   std::shared_ptr<const RootDirectory> root = nullptr) {
+  if (!fd) return Refusal(problem_of(fd.error()));
+  return verified(ElfFile::from_descriptor(std::move(*fd)), path, build_id, std::move(root));
+}
+
+OpenedElf logged(OpenedElf file, std::string_view place, SearchLog* log) {
+  log_place(log, place, file ? NameProblem::None : file.error());
+  return file;
 }
 
 // Devices are not compared: on overlayfs and btrfs, stat and the kernel's records give different ones. The time matters
@@ -34,13 +46,8 @@ std::string_view without_deleted_mark(std::string_view path) {
   return path.substr(0, path.size() - (path.ends_with(kDeleted) ? kDeleted.size() : 0));
 }
 
-NameProblem problem_of(const Error& error) {
-  return error.errno_value == ENOENT || error.errno_value == ENOTDIR ? NameProblem::FileMissing
-                                                                     : NameProblem::Unreadable;
-}
-
 OpenedElf open_elf(const std::string& path, Bytes build_id) {
-  return verified(open_regular_file(path).and_then(ElfFile::from_descriptor), path, build_id);
+  return verified(open_regular_file(path), path, build_id);
 }
 
 OpenedElf open_identified(const Image& image, const std::shared_ptr<const RootDirectory>& root) {
@@ -49,15 +56,13 @@ OpenedElf open_identified(const Image& image, const std::shared_ptr<const RootDi
   const std::string path(without_deleted_mark(image.path));
   Result<Fd> fd = open_in_root(root.get(), path);
   if (!fd) return Refusal(problem_of(fd.error()));
-  const int descriptor = fd->get();
-  OpenedElf file = verified(ElfFile::from_descriptor(std::move(*fd)), path, image.build_id, root);
-  if (file && by_hash && hash_content(descriptor) != image.content_hash) return Refusal(NameProblem::FileDiffers);
-  return file;
+  if (by_hash && hash_content(fd->get()) != image.content_hash) return Refusal(NameProblem::FileDiffers);
+  return verified(std::move(fd), path, image.build_id, root);
 }
 
-std::optional<NamedElf> ImageFiles::open_cached(const Image& image, std::string_view entry) const {
+std::optional<NamedElf> ImageFiles::open_cached(const Image& image, std::string_view entry, SearchLog* log) const {
   for (const std::string& path : cached_paths(options_.build_id_caches, image.build_id, {entry})) {
-    OpenedElf file = open_elf(path, image.build_id);
+    OpenedElf file = logged(open_elf(path, image.build_id), path, log);
     if (!file) continue;
     // Its debug link starts from where it ran.
     file->path = without_deleted_mark(image.path);
@@ -89,25 +94,33 @@ const std::shared_ptr<const RootDirectory>& ImageFiles::first_root() const {
   return host_;
 }
 
-OpenedElf ImageFiles::open(const Image& image) const {
-  OpenedElf binary = search(image);
+OpenedElf ImageFiles::open(const Image& image, SearchLog* log) const {
+  OpenedElf binary = search(image, log);
   if (binary) binary->sources.symfs = first_root();
   return binary;
 }
 
-OpenedElf ImageFiles::search(const Image& image) const {
+OpenedElf ImageFiles::search(const Image& image, SearchLog* log) const {
   if (!image.path.starts_with('/')) return Refusal(NameProblem::FileMissing);
-  if (image.build_id.empty() && image.content_hash == 0) return open_by_path_alone(image);
-  OpenedElf first = open_identified(image, first_root());
+  if (image.build_id.empty() && image.content_hash == 0) return logged(open_by_path_alone(image), image.path, log);
+  const std::string path(without_deleted_mark(image.path));
+  if (image.build_id.empty() && image.content_hash == kUnidentifiedFile) {
+    // Nothing could show a file to be the one that ran, but what is there may tell why the recorder refused it.
+    const OpenedElf there = verified(open_in_root(first_root().get(), path), path, {});
+    return logged(Refusal(there ? NameProblem::Unverified : there.error()), path, log);
+  }
+  OpenedElf first = logged(open_identified(image, first_root()), path, log);
   if (first) return first;
-  if (std::optional<NamedElf> cached = open_cached(image, "elf")) return std::move(*cached);
+  if (std::optional<NamedElf> cached = open_cached(image, "elf", log)) return std::move(*cached);
   if (!options_.symfs && origin_.same_host) {
     for (const auto& root : container_roots()) {
-      if (OpenedElf file = open_identified(image, root)) return file;
+      if (OpenedElf file = logged(open_identified(image, root), path + " in a running container", log)) return file;
     }
   }
   if (options_.debuginfod) {
-    if (std::optional<NamedElf> file = options_.debuginfod->fetch_executable(image.build_id)) return std::move(*file);
+    std::optional<NamedElf> file = options_.debuginfod->fetch_executable(image.build_id);
+    log_place(log, "debuginfod", file ? NameProblem::None : NameProblem::FileMissing);
+    if (file) return std::move(*file);
   }
   return first;
 }
@@ -121,8 +134,7 @@ NameProblem ImageFiles::why_not_held(const Image& image) const {
 
 // Only other programs' recordings have images that nothing identifies.
 OpenedElf ImageFiles::open_by_path_alone(const Image& image) const {
-  OpenedElf binary = verified(open_in_root(first_root().get(), image.path).and_then(ElfFile::from_descriptor),
-                              image.path, {}, first_root());
+  OpenedElf binary = verified(open_in_root(first_root().get(), image.path), image.path, {}, first_root());
   if (!binary || options_.symfs) return binary;
   const FileStamp stamp = binary->file.stamp().value_or(FileStamp{});
   const bool replaced = shows_replacement(stamp, image, machine_);

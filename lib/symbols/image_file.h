@@ -10,9 +10,6 @@ namespace prof {
 
 using OpenedElf = tl::expected<NamedElf, NameProblem>;
 
-// What a failure to open a file means for the names in it.
-NameProblem problem_of(const Error& error);
-
 // The kernel adds " (deleted)" to the path of a file that has been. An upgrade may have put back the same one.
 std::string_view without_deleted_mark(std::string_view path);
 
@@ -29,14 +26,14 @@ class ImageFiles {
 
   // On this machine and in its running containers, or else in the symfs; then in the build-id caches; and last from
   // debuginfod.
-  OpenedElf open(const Image& image) const;
+  OpenedElf open(const Image& image, SearchLog* log = nullptr) const;
   OpenedElf open_vdso(const Image& image) const;
   NameProblem why_not_held(const Image& image) const;
 
  private:
-  std::optional<NamedElf> open_cached(const Image& image, std::string_view entry) const;
+  std::optional<NamedElf> open_cached(const Image& image, std::string_view entry, SearchLog* log = nullptr) const;
   OpenedElf open_by_path_alone(const Image& image) const;
-  OpenedElf search(const Image& image) const;
+  OpenedElf search(const Image& image, SearchLog* log) const;
   // The symfs, or else this machine's root, guarded if there is a procfs.
   const std::shared_ptr<const RootDirectory>& first_root() const;
   const std::vector<std::shared_ptr<const RootDirectory>>& container_roots() const;

@@ -21,7 +21,7 @@ const KernelListing::Contents& KernelListing::read() const {
     const bool hidden = !given_ || text->starts_with("00000000");
     contents_.symbols = Kallsyms(std::move(*text));
     if (contents_.symbols.empty()) {
-      contents_.problem = hidden ? NameProblem::KernelRestricted : NameProblem::Unreadable;
+      contents_.problem = hidden ? NameProblem::KernelRestricted : NameProblem::Damaged;
       status_ = fail(hidden ? fmt::format("every address in {} is 0, as the kernel hid them", path_)
                             : fmt::format("{} has no line like 'ffffffff81000000 T _text'", path_),
                      "as root on the recorded machine, run: cat /proc/kallsyms >FILE");

@@ -73,7 +73,7 @@ bool KernelNames::is_running_kernel(const Image& image) const {
   return image.build_id.empty() || running.empty() ? origin_.same_kernel : same_build_id(image.build_id, running);
 }
 
-ImageNames KernelNames::name_kernel(const Image& image, std::span<const u64> offsets) const {
+ImageNames KernelNames::name_kernel(const Image& image, std::span<const u64> offsets, SearchLog* log) const {
   const Buffer& build_id = image.build_id.empty() ? machine_.kernel_build_id : image.build_id;
   if (!options_.vmlinux.empty()) {
     const auto vmlinux = open_elf(options_.vmlinux, build_id);
@@ -89,7 +89,7 @@ ImageNames KernelNames::name_kernel(const Image& image, std::span<const u64> off
     return names;
   }
   if (const auto vmlinux = find_debug_file(build_id, options_.debug_directory,
-                                           {options_.symfs, options_.debuginfod, options_.build_id_caches})) {
+                                           {options_.symfs, options_.debuginfod, options_.build_id_caches, log})) {
     return from_vmlinux(*vmlinux, image, offsets, options_);
   }
   if (auto cached = from_cached_kallsyms(image, build_id, offsets)) return std::move(*cached);

@@ -14,7 +14,7 @@ class KernelNames {
   KernelNames(const SymbolOptions& options, const RecordedMachine& machine, const Origin& origin)
       : options_(options), machine_(machine), origin_(origin) {}
 
-  ImageNames name_kernel(const Image& image, std::span<const u64> offsets) const;
+  ImageNames name_kernel(const Image& image, std::span<const u64> offsets, SearchLog* log) const;
   ImageNames name_module(const Image& image, std::span<const u64> offsets) const;
 
  private:

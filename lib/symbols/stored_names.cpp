@@ -37,6 +37,7 @@ std::optional<StoredImage> decode_names(Bytes content) {
     }
     names.first_frame.push_back(static_cast<u32>(names.frames.size()));
   }
+  if (in.remaining() != 0) names.build = {static_cast<BuildTraits::Compiler>(in.u8()), in.u8() != 0};
   return in.overran() ? std::nullopt : std::optional(std::move(stored));
 }
 
@@ -69,6 +70,7 @@ class Selection {
     if (options_.lines) chosen_.files = std::move(stored_.names.files);
     chosen_.from_debug_data = stored_.names.from_debug_data;
     chosen_.problem = stored_.names.problem;
+    chosen_.build = stored_.names.build;
     chosen_.source = std::move(stored_.names.source);
     return std::move(chosen_);
   }
@@ -110,6 +112,7 @@ bool add_functions(std::span<const Bytes> parts, std::span<const u64> offsets, I
     std::optional<StoredImage> stored = decode_names(part);
     if (!stored) continue;
     if (names.source.empty()) names.source = stored->names.source;
+    names.build = stored->names.build;
     for (ImageNames::Function& function : stored->names.functions) by_start[function.start] = std::move(function);
   }
   const std::vector<u32> first_frame = std::exchange(names.first_frame, {0});
@@ -146,7 +149,8 @@ bool add_functions(std::span<const Bytes> parts, std::span<const u64> offsets, I
 
 Buffer encode_functions(const Image& image, ImageNames names) {
   std::erase_if(names.functions, [](const ImageNames::Function& function) { return function.size == 0; });
-  return encode_names(image, {}, {.functions = std::move(names.functions), .source = std::move(names.source)});
+  return encode_names(
+      image, {}, {.functions = std::move(names.functions), .source = std::move(names.source), .build = names.build});
 }
 
 ImageNames with_detail(std::span<const u64> offsets, ImageNames names, const SymbolOptions& options) {
@@ -180,6 +184,8 @@ Buffer encode_names(const Image& image, std::span<const u64> offsets, const Imag
       if (frame.line != 0) out.varint(frame.file);
     }
   }
+  out.u8(static_cast<u8>(names.build.compiler));
+  out.u8(names.build.frame_pointers);
   return content;
 }
 
@@ -213,6 +219,11 @@ ImageNames RecordedNames::name(const Image& image, std::span<const u64> offsets)
   if (all_stored && names.problem == NameProblem::None && !may_gain_detail) return names;
   ImageNames from_files = files_.name(image, offsets);
   if (has_gaps && names.problem == NameProblem::None) names.problem = from_files.problem;
+  // The recorder may know only that it could not have the file. One that is there now tells more.
+  const bool was_not_had = names.problem == NameProblem::FileMissing || names.problem == NameProblem::Unreadable;
+  if (was_not_had && from_files.problem != NameProblem::None && from_files.problem != NameProblem::FileMissing)
+    names.problem = from_files.problem;
+  if (!from_files.functions.empty()) names.build = from_files.build;
   return std::move(richness(from_files) > richness(names) ? from_files : names);
 }
 

@@ -14,22 +14,33 @@ struct Symbolizer::State {
 
   ImageFiles files{options, machine, origin};
 
-  OpenedElf locate(const Image& image) const {
+  OpenedElf locate(const Image& image, SearchLog* log) const {
     if (image.kind == Image::Kind::Vdso) return files.open_vdso(image);
-    if (!options.held) return files.open(image);
+    if (!options.held) return files.open(image, log);
     std::optional<NamedElf> held = options.held(image);
     return held ? OpenedElf(std::move(*held)) : tl::unexpected(files.why_not_held(image));
   }
 
-  OpenedElf open(const Image& image) const {
-    OpenedElf binary = locate(image);
+  OpenedElf open(const Image& image, SearchLog* log = nullptr) const {
+    OpenedElf binary = locate(image, log);
     if (!binary) return binary;
     // It may have come with this machine's root, guarded.
     DebugSources& sources = binary->sources;
     if (!sources.symfs) sources.symfs = options.symfs;
     sources.debuginfod = options.held ? nullptr : options.debuginfod;
     sources.build_id_caches = options.build_id_caches;
+    sources.log = log;
     return binary;
+  }
+
+  // Tells of the search that gave `names`, if some are lacking.
+  ImageNames told(ImageNames names, const Image& image, SearchLog& log) const {
+    if (!options.tell_search || names.problem == NameProblem::None) return names;
+    if (image.in_kernel() || log.empty()) log_place(&log, names.source, names.problem);
+    if (!options.debuginfod) log.emplace_back("debuginfod: not asked, as DEBUGINFOD_URLS is not set");
+    if (options.symfs) log.emplace_back("paths other than those of build-id caches are under the --symfs directory");
+    options.tell_search(image, log);
+    return names;
   }
 };
 
@@ -61,14 +72,16 @@ ImageNames Symbolizer::name(const Image& image, std::span<const u64> offsets) co
     if (binary->file.was_rewritten()) return without_names(offsets.size(), NameProblem::FileDiffers, image.path);
     return names;
   };
+  SearchLog places;
+  SearchLog* const log = state_->options.tell_search ? &places : nullptr;
   switch (image.kind) {
     case Image::Kind::File:
     case Image::Kind::Vdso:
-      return name_in(state_->open(image));
+      return state_->told(name_in(state_->open(image, log)), image, places);
     case Image::Kind::Kernel:
-      return state_->kernel.name_kernel(image, offsets);
+      return state_->told(state_->kernel.name_kernel(image, offsets, log), image, places);
     case Image::Kind::Module:
-      return state_->kernel.name_module(image, offsets);
+      return state_->told(state_->kernel.name_module(image, offsets), image, places);
     case Image::Kind::KernelSymbol:
       return to_image_names(offsets, offsets, Symbols(offsets.size(), Symbol{image.path, 0, offsets.back() + 1}));
     case Image::Kind::Anonymous:

@@ -91,6 +91,11 @@ void declare_naming_flags(CommandLine& line, ProfileInput& input) {
                     std::make_shared<RootDirectory>(PROF_TRY(RootDirectory::open(std::string(text))));
                 return {};
               });
+  line.flag("-v,--verbose", "list where symbols were sought, for each binary that lacks names", [&input] {
+    input.load.symbols.tell_search = [](const Image& image, std::span<const std::string> places) {
+      tell({fmt::format("the symbols of {} were sought in:", image.path), join(places, "\n")});
+    };
+  });
   input.load.symbols.build_id_caches = default_build_id_caches();
   line.option("--buildid-dir", "DIR", "perf's build-id cache (default ~/.debug)",
               [&input](std::string_view text) -> Status {

@@ -36,7 +36,9 @@ TEST(Quality, MentionsClosedMappingsOnlyIfSamplesSuffer) {
     for (Profile::Binary& binary : profile.images) {
       if (binary.name == "none") binary.problem = NameProblem::Unmapped;
     }
-    profile.notices.push_back(make_notice(NoticeKind::ClosedMappings, {1, "init", 0, true}));
+    const u32 pid = profile.threads[0].pid;
+    for (const u32 closed : {pid, pid + 1})
+      profile.notices.push_back(make_notice(NoticeKind::ClosedMappings, {closed, "init", 0, true}));
     EXPECT_EQ(quality_of(profile).warnings.size(), suffers ? 1U : 0U);
   }
 }
@@ -95,7 +97,7 @@ TEST(Quality, EachNameProblemHasItsRemedy) {
   const std::map<NameProblem, std::string> cases = {{NameProblem::None, "debug package"},
                                                     {NameProblem::FileMissing, "--symfs"},
                                                     {NameProblem::FileDiffers, "--symfs"},
-                                                    {NameProblem::Unreadable, "root"},
+                                                    {NameProblem::Unreadable, "--symfs"},
                                                     {NameProblem::Stripped, "DEBUGINFOD_URLS"},
                                                     {NameProblem::KernelRestricted, "kptr_restrict"},
                                                     {NameProblem::OtherKernel, "machine"},
@@ -112,6 +114,17 @@ TEST(Quality, EachNameProblemHasItsRemedy) {
     EXPECT_TRUE(contains(quality.shortfalls[0].notice.remedy, remedy));
     EXPECT_TRUE(causes.insert(quality.shortfalls[0].cause).second);
   }
+}
+
+TEST(Quality, NamesEveryBinaryThatCostsOverAFewPercentOfNames) {
+  const Profile profile = with_chains(
+      {{"f main", 520}, {"0x10@big main", 400}, {"0x10@small main", 40}, {"0x10@a main", 25}, {"0x10@b main", 15}});
+  std::vector<std::string> found;
+  for (const Shortfall& one : quality_of(profile).shortfalls)
+    found.push_back(one.notice.message.substr(0, one.notice.message.find(':')));
+  EXPECT_EQ(found,
+            (std::vector<std::string>{"40.0% of samples have no name in big", "4.0% of samples have no name, 2.5% in a",
+                                      "4.0% of samples have no name in small"}));
 }
 
 TEST(Quality, ALabelIsNoNameEvenForACaller) {

@@ -209,7 +209,9 @@ TEST_F(ElfNames, RefusesAFileThatIsNotTheOneThatRan) {
   EXPECT_EQ(problem(file("p (deleted)", {})), NameProblem::FileMissing);
   EXPECT_EQ(problem(file("p", {1, 3})), NameProblem::FileDiffers);
   EXPECT_EQ(problem(file("absent", {1, 2})), NameProblem::FileMissing);
-  for (const char* other : {"fifo", "text", "."}) EXPECT_EQ(problem(file(other, {})), NameProblem::Unreadable);
+  for (const char* other : {"fifo", "."}) EXPECT_EQ(problem(file(other, {})), NameProblem::Damaged);
+  EXPECT_EQ(problem(file("text", {})), NameProblem::NotElf);
+  EXPECT_EQ(problem(file("text", {1, 2})), NameProblem::FileDiffers);
 
   struct stat status {};
   utsname here{};
@@ -231,7 +233,7 @@ TEST_F(ElfNames, SurvivesTruncationInUse) {
   ASSERT_EQ(::truncate(path("p").c_str(), 100), 0);
   const ImageNames names = name_in_elf(binary, ends, {});
   EXPECT_EQ(listed(names), "? ?");
-  EXPECT_EQ(names.problem, NameProblem::Unreadable);
+  EXPECT_EQ(names.problem, NameProblem::Damaged);
 }
 
 TEST_F(ElfNames, SurvivesDamage) {
