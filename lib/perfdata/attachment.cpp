@@ -103,6 +103,8 @@ std::optional<Metadata> decode_metadata(Bytes content) {
   metadata.notices = decode_notice_words(in);
   if (in.remaining() != 0) {
     metadata.extent = {static_cast<RunExtent::Target>(in.u8()), static_cast<RunExtent::Ending>(in.u8()), in.u8() != 0};
+  }
+  if (in.remaining() != 0) {
     metadata.shares_rings = in.u8() != 0;
     if (const u64 own = in.varint(); own != 0) metadata.own_lost_samples = own - 1;
   }

@@ -173,7 +173,7 @@ TEST(TextReport, HeadingsWarningsAndEvents) {
   EXPECT_EQ(render(profile, {.percent_limit = 30, .show_samples = true}),
             R"(# Quality: 4 samples, 1 lost; no stacks recorded; 100% named; user and kernel
 # Warning: 1 sample lost, 20.00% of those taken, so shares may be skewed
-#   record with a larger ring (-m), a lower rate (-F), or the smaller samples of --call-graph fp
+#   record with a larger ring (-m) or a lower rate (-F)
 # Warning: too few samples of cpu-clock in /web to trust: with 2, a share may be off by 41 percentage points
 #   record for longer, or at a higher rate (-F); 1,000 samples give 3 points
 #
