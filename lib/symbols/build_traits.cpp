@@ -29,7 +29,11 @@ BuildTraits::Compiler find_compiler(const ElfFile& file, std::span<const ImageNa
 }
 
 bool sets_frame_pointer(u16 machine, Bytes code) {
-  if (machine == EM_X86_64) return as_text(code).find("\x48\x89\xe5") != std::string_view::npos;  // mov %rsp,%rbp
+  if (machine == EM_X86_64) {
+    // Once the stack has grown (sub $N,%rsp), mov %rsp,%rbp only takes the address of a local.
+    const std::string_view text = as_text(code);
+    return text.find("\x48\x89\xe5") < std::min(text.find("\x48\x81\xec"), text.find("\x48\x83\xec"));
+  }
   for (size_t at = 0; machine == EM_AARCH64 && at + 4 <= code.size(); at += 4) {
     if ((load<u32>(code.data() + at) & 0xffc003ff) == 0x910003fd) return true;  // add x29, sp, #N
   }
@@ -44,7 +48,9 @@ BuildTraits find_build_traits(const ElfFile& file, std::span<const ImageNames::F
   size_t seen = 0;
   size_t with_frame = 0;
   for (const ImageNames::Function& function : functions) {
-    if (function.size <= kLargestStub || function.name == "_start") continue;
+    // These two come from the toolchain, whatever the program's own flags.
+    if (function.size <= kLargestStub || function.name == "_start" || function.name == "__do_global_dtors_aux")
+      continue;
     const Buffer prologue = read_or_nothing(file, function.start, std::min(function.size, kLongestPrologue));
     with_frame += sets_frame_pointer(file.header().e_machine, prologue);
     if (++seen == kMostPrologues) break;

@@ -76,7 +76,6 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
 
   ImageNames names = to_image_names(offsets, addresses, symbols, query.label);
   names.source = from_debug ? debug->path : binary.path;
-  names.build = find_build_traits(file, names.functions);
   if (std::any_of(names.functions.begin(), names.functions.end(), [](const auto& each) { return each.labelled; })) {
     names.problem = NameProblem::Stripped;
   }
@@ -85,6 +84,7 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
   // No unit describes a stub, and the search for one would read the start of them all.
   for (const PltStub& stub : stubs) addresses[stub.index] = kNotLoaded;
   add_source_frames(lacks_dwarf && debug ? *debug : binary, addresses, query, names);
+  names.build = find_build_traits(file, names.functions);
   return names;
 }
 

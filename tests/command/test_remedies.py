@@ -76,7 +76,8 @@ def test_an_archive_that_is_there_is_not_called_missing():
 @needs_root
 @pytest.mark.parametrize("flags", [[], ["--per-task"]])
 def test_a_recording_of_a_cgroup_says_nothing_of_process_1(cgroups, flags):
-    recorded = prof("record", *flags, "-a", "-G", cgroups.make("service"), "--", *cgroups.inside("service", "true"))
+    service = cgroups.make("service")
+    recorded = prof("record", *flags, "-a", "-G", service, "--", *cgroups.inside(service, "true"))
     assert "process 1 " not in recorded.stderr + prof("report").stdout
 
 
