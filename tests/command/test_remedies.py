@@ -97,7 +97,7 @@ def test_each_stripped_binary_is_named_with_the_places_that_were_tried(build):
 
 def test_a_loss_is_told_once_without_advice_that_was_taken_or_cannot_be(build):
     def little_locked_memory():
-        resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0))
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (1 << 20, 1 << 20))
 
     script = f"kill -STOP $PPID; {build('split.c')} 0.5; kill -CONT $PPID"
     flags = ("-m", 4096, "-F", 20000, "--call-graph", "fp", "-e", "cpu-clock,task-clock,cpu-clock:u")
