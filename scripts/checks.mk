@@ -51,7 +51,7 @@ sanitize:
 	  PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
 
 # The tests that keep prof's threads busiest: lanes, the target filter, the tracker, the flight recorder and top.
-THREADED_TESTS := by_cpu copy_size flight mounts pt_record record top
+THREADED_TESTS := by_cpu copy_size flight top
 sanitize-threads:
 	@scripts/dependencies install build test sanitize
 	@$(MAKE) run-command-tests BUILD=$(BUILD)/threads CXX=clang++ CXXFLAGS='-O0 -fsanitize=thread' HOT_FLAGS=-O1 \

@@ -133,7 +133,9 @@ def test_each_cgroup_gets_its_own_samples_from_one_event(busy, cgroups):
     top = str(Path(web).parent)
     script = "; ".join(shlex.join(map(str, cgroups.inside(name, busy, "spin", ms)))
                        for name, ms in [(web, 300), (db, 100)])
-    prof("record", "-a", "--for-each-cgroup", f"{web},{db},{top},", "sh", "-c", script + f"; {busy} spin 100")
+    # A slow build cannot unwind the stacks of a whole busy machine as fast as they come.
+    prof("record", "-a", "--call-graph", "none", "--for-each-cgroup", f"{web},{db},{top},",
+         "sh", "-c", script + f"; {busy} spin 100")
     web_count, db_count, top_count, machine_count = (event["samples"] for event in report()["events"])
     assert near(web_count, 300_000) and near(db_count, 100_000)
     assert top_count == web_count + db_count and machine_count > top_count + 50

@@ -45,6 +45,8 @@ def test_the_copy_shrinks_for_frame_pointers_and_grows_when_they_go(build, spawn
 @pytest.mark.parametrize("flags, stored", [([], False), (["--call-graph", "dwarf", "-g"], False),
                                            (["--keep-stacks"], True)])
 def test_stack_memory_reaches_the_file_only_when_asked(build, flags, stored):
-    prof("record", "--no-compress", *flags, build("split.c"), 0.1, env={**os.environ, "SECRET": "only-on-the-stack"})
+    # A larger environment could push the secret out of the copy.
+    environment = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+    prof("record", "--no-compress", *flags, build("split.c"), 0.1, env={"SECRET": "only-on-the-stack", **environment})
     assert (b"only-on-the-stack" in Path("perf.data").read_bytes()) == stored
     assert "--heavy" in prof("report").stdout

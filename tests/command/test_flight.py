@@ -82,10 +82,10 @@ def test_a_capture_covers_before_and_after_and_no_more(build, spawn):
 
 def test_a_history_that_is_too_small_is_told_of(build, spawn):
     workload = spawn(build("split.c"), 60)
-    recorder = Recorder(spawn, "-p", workload.pid, "-F", 4000, "--after", 0, "--history", "1M")
+    recorder = Recorder(spawn, "-p", workload.pid, "-F", 4000, "--before", 600, "--after", 0, "--history", "256K")
     let_run(workload, 2.6)
     text = prof("report", "-i", recorder.capture()).stdout
-    assert re.search(r"holds only [\d.]+ s of the 10 s before.*\n.*--history", text)
+    assert re.search(r"holds only [\d.]+ s of the 600 s before.*\n.*--history", text)
 
 
 def test_a_history_that_overflows_after_the_trigger_keeps_its_moment(build, spawn):
