@@ -81,8 +81,8 @@ class FileSink : public RecordingSink {
   // Once the run is over.
   Result<RecordOutcome> conclude(int exit_status) {
     if (const std::optional<Notice> notice = PROF_TRY(output_.confirm())) listener_.notice(*notice);
-    for (const Notice& notice : explain_losses({.trace_gaps = tracer_ ? tracer_->gaps() : 0}, 0))
-      listener_.loss(notice);
+    const Losses of_trace{.trace_gaps = tracer_ ? tracer_->gaps() : 0, .rings_shrunk = session_.metadata.rings_shrunk};
+    for (const Notice& notice : explain_losses(of_trace, 0)) listener_.loss(notice);
     return RecordOutcome{output_.path(), progress(measured_ns_), exit_status};
   }
 
