@@ -4,6 +4,7 @@
 # make bench      beside perf; honours BENCH_CASES, BENCH_RUNS
 # make deb        a Debian package           make static    build/prof-static
 # make fuzz       honours FUZZ_SECONDS, FUZZ_TARGETS
+# make sanitize-threads  the recorder's tests under TSan
 # make test-vm    tests in QEMU guests       make test-vm-arm64  cross-builds, and tests on an emulated PMU
 
 VERSION := 0.1.0
