@@ -2,6 +2,7 @@
 
 #include "export/slice_tracks.h"
 #include "load/warnings.h"
+#include "profile/frame_walk.h"
 #include "pt/recorded_packets.h"
 #include "samples/sample_counter.h"
 #include "samples/scan.h"
@@ -188,10 +189,11 @@ class FunctionTimeline::State {
         track.close_to(0);
       }
       track.advance_to(sample.time_ns);
-      const std::span<const LocationId> stack = profile_.locations_of(sample.stack);
       size_t level = 0;
-      if (is_cut(profile_.stacks[sample.stack].end)) track.show(level++, tracks.name("[cut]"));
-      for (size_t at = stack.size(); at-- > 0;) track.show(level++, tracks.name_of(stack[at]));
+      for (FrameWalk walk(profile_, sample.stack, Toward::Callees); !walk.done(); walk.leave_location()) {
+        const std::optional<LocationId> location = walk.location();
+        track.show(level++, location ? tracks.name_of(*location) : tracks.name(kCutName.full));
+      }
       track.close_to(level);
     }
     tracks.close_all(interval_ns_);
