@@ -57,6 +57,9 @@ def prof(*arguments, **options):
 
 def perf(*arguments, **options):
     """Stock perf, with its build-id cache in the test's directory."""
+    if arguments[0] == "record":
+        # It would store the BPF programs of whichever prof happens to be running.
+        arguments = ("record", "--no-bpf-event", *arguments[1:])
     return run("perf", "--buildid-dir", Path.cwd() / ".debug", *arguments, **options)
 
 
