@@ -34,6 +34,7 @@ class NameCache::Known {
     if (names.problem != NameProblem::None || may_pass(problem_) || problem_ == NameProblem::NoJitMap)
       problem_ = names.problem;
     if (may_pass(names.problem)) return;
+    all_.build = names.build;
     std::vector<u32> functions;
     for (ImageNames::Function& function : names.functions) {
       const auto [id, added] = function_ids_.try_emplace({function.name, function.start}, all_.functions.size());
@@ -61,7 +62,7 @@ class NameCache::Known {
   }
 
   ImageNames recall(std::span<const u64> offsets) {
-    ImageNames names{.first_frame = {0}, .problem = problem_};
+    ImageNames names{.first_frame = {0}, .problem = problem_, .build = all_.build};
     absl::flat_hash_map<u32, u32> functions;
     absl::flat_hash_map<u32, u32> files;
     const auto copy = [](auto& ids, u32 id, const auto& from, auto& to) {
