@@ -136,7 +136,7 @@ class TargetFilter::SampleStage : public RecordConsumer {
     std::optional<Gate>& gate = filter_.session_.by_cpu.gate;
     for (const Seen& seen : seen_) {
       if (needs_cgroup(seen)) filter_.admit_cgroup(seen.cgroup);
-      if (needs_admission(seen)) filter_.admit(seen.pid);
+      if (needs_admission(seen)) filter_.admit_sampled(seen.pid, seen.tid, seen.time_ns);
       if (gate && needs_refusal(seen)) gate->refuse(seen.pid);
     }
     return filter_.pass_on(true);
@@ -288,7 +288,11 @@ bool TargetFilter::take(Record record, u64 time_ns) {
 
 bool TargetFilter::take_task(const TaskRecord& task, u64 time_ns) {
   const bool member = members_.follow(task, time_ns);
-  if (task.exit || task.pid != task.tid) return member;
+  if (task.pid != task.tid) return member;
+  if (task.exit) {
+    const auto outsider = outsiders_.find(task.pid);
+    return member || (outsider != outsiders_.end() && outsider->second.stored);
+  }
   if (cgroups_) {
     outsiders_.erase(task.pid);
     if (!member && task.pid != 0) outsiders_[task.pid] = {time_ns, task.parent_pid};
@@ -311,7 +315,8 @@ void TargetFilter::take_exec(u32 pid, u64 time_ns) {
     return members_.add_process(pid, time_ns);
   }
   members_.remove(pid, time_ns);
-  outsiders_[pid] = {.born_ns = time_ns, .complete = true};
+  Outsider& outsider = outsiders_[pid];
+  outsider = {.born_ns = time_ns, .complete = true, .stored = member || outsider.stored};
 }
 
 // It may have left after the record was written. Its next sample from inside, if there is one, then admits it again.
@@ -323,7 +328,7 @@ void TargetFilter::check_still_inside(u32 pid, u64 time_ns) {
   if (std::ranges::any_of(threads, [&](int tid) { return cgroups_->holds(tid).value_or(false); })) return;
   for (const int tid : threads) members_.remove(tid, time_ns);
   members_.remove(pid, time_ns);
-  outsiders_[pid] = {time_ns};
+  outsiders_[pid] = {.born_ns = time_ns, .complete = true, .stored = true};
 }
 
 bool TargetFilter::has_process(int pid) {
@@ -335,7 +340,8 @@ void TargetFilter::hold_back(u32 pid, Record record) {
   const auto found = outsiders_.find(pid);
   if (found == outsiders_.end() || !found->second.complete) return;
   Encoder(found->second.records).bytes(record.bytes());
-  if (found->second.records.size() > kMostHeldBackBytes) found->second = {found->second.born_ns};
+  if (found->second.records.size() > kMostHeldBackBytes)
+    found->second = {.born_ns = found->second.born_ns, .stored = found->second.stored};
 }
 
 // False if what was held back does not describe the process, which then has at most the name that it was forked with.
@@ -351,14 +357,30 @@ bool TargetFilter::admit_as_held(u32 pid) {
     encode_sideband(attr, CommRecord{pid, pid, *name, true},
                     {.pid = pid, .tid = pid, .time_ns = since_ns, .id = side_band().ids.front(), .cpu = 0}, kept_);
   }
-  for (const Record record : Records(outsider.records)) {
-    SampleId id = parse_sample_id(attr, record);
-    id.time_ns = std::max(id.time_ns, since_ns);
-    Sideband parsed = parse_sideband(record).value_or(OtherRecord());
-    if (auto* task = std::get_if<TaskRecord>(&parsed)) members_.follow(*task, task->time_ns = id.time_ns);
-    encode_sideband(attr, parsed, id, kept_);
-  }
+  for (const Record record : Records(outsider.records)) replay(record, since_ns);
   return outsider.complete;
+}
+
+void TargetFilter::replay(Record record, u64 since_ns) {
+  SampleId id = parse_sample_id(side_band().attr, record);
+  id.time_ns = std::max(id.time_ns, since_ns);
+  Sideband parsed = parse_sideband(record).value_or(OtherRecord());
+  if (auto* task = std::get_if<TaskRecord>(&parsed)) members_.follow(*task, task->time_ns = id.time_ns);
+  encode_sideband(side_band().attr, parsed, id, kept_);
+}
+
+// Of a process that has left again by now, only what came before the sample is stored.
+void TargetFilter::admit_sampled(u32 pid, u32 tid, u64 time_ns) {
+  if (!cgroups_ || cgroups_->holds(tid).value_or(true)) return admit(pid);
+  Outsider& outsider = outsiders_[pid];
+  const u64 since_ns = std::max(outsider.born_ns, horizon_ns_);
+  if (!outsider.complete) describe_process(side_band(), static_cast<int>(pid), since_ns, roots_, kept_);
+  outsider.complete = outsider.stored = true;
+  const Buffer held = std::exchange(outsider.records, {});
+  for (const Record record : Records(held)) {
+    const bool earlier = parse_sample_id(side_band().attr, record).time_ns <= time_ns;
+    earlier ? replay(record, since_ns) : Encoder(outsider.records).bytes(record.bytes());
+  }
 }
 
 // For a process that has samples, or may have, from before now.

@@ -41,7 +41,8 @@ class TargetFilter {
   struct Outsider {
     u64 born_ns = 0;
     u32 parent = 0;
-    bool complete = false;  // `records` has all since its last exec
+    bool complete = false;  // `records` has all since its last exec, or since it was last stored
+    bool stored = false;    // it has been inside, so its exit is of interest
     Buffer records;
     u64 gone_ns = 0;
   };
@@ -53,8 +54,10 @@ class TargetFilter {
   void take_exec(u32 pid, u64 time_ns);
   void check_still_inside(u32 pid, u64 time_ns);
   void hold_back(u32 pid, Record record);
+  void admit_sampled(u32 pid, u32 tid, u64 time_ns);
   void admit(u32 pid);
   bool admit_as_held(u32 pid);
+  void replay(Record record, u64 since_ns);
   void admit_cgroup(u64 id);
   void find_missed_members();
   void forget_gone_outsiders(u64 now_ns);
