@@ -195,10 +195,12 @@ def test_a_process_that_leaves_the_cgroup_is_no_longer_followed(spawn, cgroups):
 @pytest.mark.parametrize("namespace", [[], ["unshare", "-pf", "--mount-proc"]], ids=["gate", "no-gate"])
 def test_samples_that_other_tasks_lost_are_not_the_targets(busy, spawn, namespace):
     script = f"{busy} spin 100; kill -STOP $PPID; echo stopped; read go; kill -CONT $PPID; {busy} spin 100"
-    recorder = spawn(*namespace, "sh", "-c", '"$@"; true', "sh", PROF, "record", "-m", 32, "sh", "-c", script,
+    # A ring reports its loss only ahead of a later sample.
+    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    recorder = spawn(*namespace, "sh", "-c", '"$@"; true', "sh", PROF, "record", "-m", 32, *one_cpu, "sh", "-c", script,
                      stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert [recorder.stdout.readline(), recorder.stdout.readline()][1] == b"stopped\n"
-    run(busy, "spin", 600)
+    run(*one_cpu, busy, "spin", 600)
     recorder.communicate(b"\n")
     assert sum(map(int, re.findall(r"LOST lost (\d+)", prof("script", "--show-lost-events").stdout))) > 300
     profile = report()

@@ -1,5 +1,6 @@
 """How much of the stack the default mode copies, and that none of it is stored."""
 import os
+import shutil
 import signal
 import subprocess
 from itertools import groupby
@@ -47,6 +48,8 @@ def test_the_copy_shrinks_for_frame_pointers_and_grows_when_they_go(build, spawn
 def test_stack_memory_reaches_the_file_only_when_asked(build, flags, stored):
     # A larger environment could push the secret out of the copy.
     environment = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
-    prof("record", "--no-compress", *flags, build("split.c"), 0.1, env={"SECRET": "only-on-the-stack", **environment})
+    # So could the random gap below it, as the kernel's copy ends at a page that was never touched.
+    prof("record", "--no-compress", *flags, shutil.which("setarch"), "-R", build("split.c"), 0.1,
+         env={"SECRET": "only-on-the-stack", **environment})
     assert (b"only-on-the-stack" in Path("perf.data").read_bytes()) == stored
     assert "--heavy" in prof("report").stdout
