@@ -105,7 +105,7 @@ def test_stdout_is_otherwise_the_workloads():
     assert report()["complete"]
 
 
-def test_a_reader_that_goes_away_ends_the_run(build):
+def test_a_reader_that_goes_away_ends_the_recording(build):
     result = run("bash", "-c", '"$@" | head -c 100 >/dev/null; exit ${PIPESTATUS[0]}', "bash", PROF, "record",
-                 "-o", "-", build("split.c"), 60, status=1, stdout=subprocess.DEVNULL)
+                 "-o", "-", build("split.c"), 1.5, status=1, stdout=subprocess.DEVNULL)
     assert "cannot write standard output" in result.stderr

@@ -26,12 +26,17 @@ def shortfalls(kind):
     return [one for one in report()["quality"]["shortfalls"] if one["kind"] == kind]
 
 
+def largest(kind):
+    """A sample or two from the program's start or exit may have a cause of their own."""
+    return max(shortfalls(kind), key=lambda one: one["samples"])
+
+
 @pytest.mark.parametrize("flag", ["-fno-omit-frame-pointer", "-fomit-frame-pointer"])
 def test_the_largest_copy_and_frame_pointers_are_advised_only_if_lacking(build, flag):
     shutil.copy(build("descent.c", flag), "app")
     prof("record", *RATE, "--call-graph", "dwarf,65528", "./app", 2000, 0.1)
     os.remove("app")
-    [found] = shortfalls("cut_stacks")
+    found = largest("cut_stacks")
     assert found["cause"] == "copy_too_short" and "65528" not in found["remedy"]
     assert ("-fno-omit-frame-pointer" in found["remedy"]) == (flag == "-fomit-frame-pointer")
 
@@ -41,7 +46,7 @@ def test_a_compiler_is_known_by_its_comment(build, comment, advice):
     Path("comment").write_text(comment + "\0")
     run("objcopy", "--update-section", ".comment=comment", build("split.c", "-fomit-frame-pointer"), "app")
     prof("record", *RATE, "--call-graph", "fp", "./app", 0.1)
-    [found] = shortfalls("cut_stacks")
+    found = largest("cut_stacks")
     assert advice in found["remedy"] and "-fno-omit" not in found["remedy"]
 
 
@@ -49,7 +54,7 @@ def test_a_stripped_binary_of_go_gets_the_advice_for_go(build):
     Path("info").write_bytes(b"\xff Go buildinf:")
     run("objcopy", "--strip-all", "--add-section", ".go.buildinfo=info", build("split.c"), "app")
     prof("record", *RATE, "./app", 0.1)
-    [found] = shortfalls("unnamed_samples")
+    found = largest("unnamed_samples")
     assert "-ldflags" in found["remedy"]
 
 
@@ -69,7 +74,7 @@ def test_an_archive_that_is_there_is_not_called_missing():
         archive.writestr("code", b"CODE" + COUNT_DOWN)
     run("gcc", "-D_GNU_SOURCE", "-xc", "-", "-o", "app", input=FROM_ARCHIVE)
     prof("record", *RATE, "./app")
-    [found] = shortfalls("unnamed_samples")
+    found = largest("unnamed_samples")
     assert found["message"].endswith("app.zip is not an ELF file") and "unpack" in found["remedy"]
 
 

@@ -97,8 +97,8 @@ def test_code_with_no_tables_and_no_frame_pointers_is_cut_and_not_invented(build
     record(build("stacks.c", *NO_FRAME_POINTERS, "-fno-asynchronous-unwind-tables", "-g0"), 0.1, "two_callers")
     leaves = [stack for stack in stacks() if stack.endswith("leaf")]
     assert leaves and all(re.fullmatch(r"\[cut\];(two_callers;)?((heavy|light);)?leaf", stack) for stack in leaves)
-    assert [each["cause"] for each in report()["quality"]["shortfalls"] if each["kind"] == "cut_stacks"] == [
-        "no_unwind_rule"]
+    cut = [each for each in report()["quality"]["shortfalls"] if each["kind"] == "cut_stacks"]
+    assert max(cut, key=lambda each: each["samples"])["cause"] == "no_unwind_rule"
 
 
 @pytest.mark.parametrize("flags", [NO_FRAME_POINTERS, ()], ids=["plain", "frame-pointers"])
