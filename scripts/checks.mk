@@ -1,6 +1,6 @@
 # Tests, benchmarks, fuzzers and linters. The Makefile includes this.
 
-.PHONY: bench bench-flight bench-top cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests sanitize \
+.PHONY: bench bench-flight bench-top build-threads cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests sanitize \
   sanitize-threads test test-vm test-vm-arm64 tidy
 
 PACKAGED ?= $(if $(shell command -v dpkg-deb),static deb)
@@ -52,9 +52,12 @@ sanitize:
 
 # The tests that keep prof's threads busiest: lanes, the target filter, the tracker, the flight recorder and top.
 THREADED_TESTS := by_cpu copy_size flight top
-sanitize-threads:
+THREADED_BUILD = BUILD=$(BUILD)/threads CXX=clang++ CXXFLAGS='-O0 -fsanitize=thread' HOT_FLAGS=-O1
+build-threads:
 	@scripts/dependencies install build test sanitize
-	@$(MAKE) run-command-tests BUILD=$(BUILD)/threads CXX=clang++ CXXFLAGS='-O0 -fsanitize=thread' HOT_FLAGS=-O1 \
+	@$(MAKE) all $(THREADED_BUILD)
+sanitize-threads: build-threads
+	@$(MAKE) run-command-tests $(THREADED_BUILD) \
 	  COMMAND_TESTS='$(THREADED_TESTS:%=tests/command/test_%.py)' PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
 
 # Most of the time of most recordings in the tests.
