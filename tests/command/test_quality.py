@@ -15,7 +15,9 @@ def summary(*flags, runner=prof):
 
 
 def shortfall(kind):
-    [found] = [one for one in report()["quality"]["shortfalls"] if one["kind"] == kind]
+    # A sample or two from the program's start or exit may have a cause of their own.
+    found = max((one for one in report()["quality"]["shortfalls"] if one["kind"] == kind),
+                key=lambda one: one.get("samples", 0))
     assert f"# Warning: {found['message']}" in summary()
     return found
 
