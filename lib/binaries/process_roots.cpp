@@ -4,7 +4,6 @@
 
 #include <array>
 #include <climits>
-#include <csignal>
 
 #include "base/file.h"
 #include "base/units.h"
@@ -23,8 +22,6 @@ std::string chroot_prefix(const std::string& link) {
   const ssize_t length = ::readlink(link.c_str(), target.data(), target.size());
   return length > 1 ? std::string(target.data(), length) : std::string();
 }
-
-bool is_reaped(u32 pid) { return ::kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH; }
 
 }  // namespace
 

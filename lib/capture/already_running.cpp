@@ -57,9 +57,9 @@ class Describer {
 
   void outsiders() { add(CommRecord{0, 0, kOutsiders}, 0, 0); }
 
-  void cgroups(std::optional<std::vector<Cgroup>> chosen) {
-    if (const Result<CgroupTree> tree = CgroupTree::find(roots_); tree && !chosen) chosen = tree->all();
-    for (const Cgroup& cgroup : chosen.value_or(std::vector<Cgroup>())) add(CgroupRecord{cgroup.id, cgroup.path}, 0, 0);
+  void cgroups(const std::optional<std::vector<Cgroup>>& chosen) {
+    for (const Cgroup& cgroup : chosen ? *chosen : list_every_cgroup(roots_))
+      add(CgroupRecord{cgroup.id, cgroup.path}, 0, 0);
   }
 
  private:

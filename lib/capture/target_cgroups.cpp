@@ -19,11 +19,6 @@ bool in_first_cgroup_namespace(const Roots& roots) {
   return ::stat((roots.proc + "/self/ns/cgroup").c_str(), &status) != 0 || status.st_ino == kFirstNamespace;
 }
 
-std::vector<Cgroup> read_hierarchy(const Roots& roots) {
-  const Result<CgroupTree> tree = CgroupTree::find(roots);
-  return tree ? tree->all() : std::vector<Cgroup>();
-}
-
 }  // namespace
 
 // Each line is "NUMBER:CONTROLLERS:PATH", and that of cgroup2 has no controllers.
@@ -56,7 +51,7 @@ std::vector<size_t> TargetCgroups::targets_over(std::string_view path) const {
 }
 
 std::vector<Cgroup> TargetCgroups::look() {
-  std::vector<Cgroup> cgroups = read_hierarchy(roots_);
+  std::vector<Cgroup> cgroups = list_every_cgroup(roots_);
   count_at_last_look_ = cgroups.size();
   std::erase_if(cgroups, [&](const Cgroup& cgroup) {
     return known_.try_emplace(cgroup.id, Known{cgroup.path, targets_over(cgroup.path)}).first->second.inside.empty();
@@ -104,7 +99,7 @@ std::vector<u64> TargetCgroups::forget_removed() {
   std::vector<u64> forgotten = std::exchange(removed_, {});
   for (const u64 id : forgotten) known_.erase(id);
   std::set<u64> existing;
-  for (const Cgroup& cgroup : read_hierarchy(roots_)) existing.insert(cgroup.id);
+  for (const Cgroup& cgroup : list_every_cgroup(roots_)) existing.insert(cgroup.id);
   for (const auto& [id, known] : known_) {
     if (!existing.contains(id)) removed_.push_back(id);
   }

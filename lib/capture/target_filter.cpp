@@ -1,6 +1,5 @@
 #include "capture/target_filter.h"
 
-#include <csignal>
 #include <mutex>
 
 #include "base/units.h"
@@ -12,8 +11,6 @@ namespace {
 
 constexpr size_t kMostHeldBackBytes = size_t{64} << 10;
 constexpr u64 kRoundsBetweenSweeps = 5;
-
-bool has_ended(u32 task) { return task != 0 && ::kill(static_cast<pid_t>(task), 0) != 0 && errno == ESRCH; }
 
 bool has_event_of_whole_machine(const Session& session) {
   const auto is_root = [](const Cgroup& cgroup) { return cgroup.path == "/"; };
@@ -432,7 +429,7 @@ void TargetFilter::find_missed_members() {
 void TargetFilter::forget_gone_outsiders(u64 now_ns) {
   absl::erase_if(outsiders_, [&](auto& entry) {
     u64& gone_ns = entry.second.gone_ns;
-    if (gone_ns == 0 && has_ended(entry.first)) gone_ns = now_ns;
+    if (gone_ns == 0 && is_reaped(entry.first)) gone_ns = now_ns;
     return gone_ns != 0 && gone_ns < horizon_ns_;
   });
   std::optional<Gate>& gate = session_.by_cpu.gate;
@@ -440,7 +437,7 @@ void TargetFilter::forget_gone_outsiders(u64 now_ns) {
   if (!gate) return;
   if (!cgroups_)
     std::ranges::copy_if(gate->refused(), std::back_inserter(gone),
-                         [](u64 pid) { return has_ended(static_cast<u32>(pid)); });
+                         [](u64 pid) { return is_reaped(static_cast<u32>(pid)); });
   for (const u64 key : gone) gate->allow(key);
 }
 
@@ -456,7 +453,7 @@ Status TargetFilter::finish_round() {
   if (lost || (session_.trace && cgroups_ && !everything_)) find_missed_members();
   PROF_TRY(pass_on(true));
   horizon_ns_ = std::exchange(round_end_ns_, now_ns);
-  members_.forget_exited(horizon_ns_, now_ns, has_ended);
+  members_.forget_exited(horizon_ns_, now_ns, is_reaped);
   if (++rounds_ % kRoundsBetweenSweeps == 0) forget_gone_outsiders(now_ns);
   return {};
 }

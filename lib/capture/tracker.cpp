@@ -1,12 +1,13 @@
 #include "capture/tracker.h"
 
-#include <csignal>
 #include <ctime>
+#include <mutex>
 
 #include "base/parallel.h"
 #include "base/units.h"
 #include "binaries/early_names.h"
 #include "host/cgroups.h"
+#include "host/processes.h"
 #include "process/replay.h"
 #include "symbols/recorded_machine.h"
 #include "symbols/stored_names.h"
@@ -22,8 +23,6 @@ SymbolOptions held_files_only(const BinaryKeeper& keeper, const Roots& roots) {
   options.held = [&keeper](const Image& image) { return keeper.open(image); };
   return options;
 }
-
-bool has_gone(u32 task) { return task != 0 && ::kill(static_cast<pid_t>(task), 0) != 0 && errno == ESRCH; }
 
 }  // namespace
 
@@ -175,7 +174,7 @@ void Tracker::forget_exited(u64 before_ns, u64 now_ns) {
     model_.forget_thread(exit.tid, exit.time_ns);
     const auto latest = latest_exit_ns_.find(exit.pid);
     if (latest == latest_exit_ns_.end() || latest->second != exit.time_ns) continue;
-    if (has_gone(exit.pid)) {
+    if (is_reaped(exit.pid)) {
       model_.forget_process(exit.pid, exit.time_ns);
       latest_exit_ns_.erase(latest);
     } else {
@@ -201,7 +200,7 @@ void Tracker::sweep(std::vector<const Image*> wanted) {
 
 void Tracker::find_unreported_exits() {
   for (const u32 id : model_.task_ids()) {
-    if (has_gone(id)) note_exit(id, id, newest_ns_);
+    if (is_reaped(id)) note_exit(id, id, newest_ns_);
   }
 }
 

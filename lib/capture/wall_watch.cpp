@@ -30,11 +30,6 @@ std::map<u32, const Cgroup*> cgroups_by_thread(std::span<const Cgroup> cgroups) 
   return found;
 }
 
-std::vector<Cgroup> list_every_cgroup(const Roots& roots) {
-  const Result<CgroupTree> tree = CgroupTree::find(roots);
-  return tree ? tree->all() : std::vector<Cgroup>();
-}
-
 bool is_in_cgroup(const Cgroup& outer, const Cgroup* own) {
   return own != nullptr && (own->id == outer.id || includes(outer, *own));
 }

@@ -167,6 +167,11 @@ std::optional<std::string> directory_in(const Mount& mount, const std::string& p
 
 std::vector<Cgroup> CgroupTree::all() const { return cgroups_in(mount_); }
 
+std::vector<Cgroup> list_every_cgroup(const Roots& roots) {
+  const Result<CgroupTree> tree = CgroupTree::find(roots);
+  return tree ? tree->all() : std::vector<Cgroup>();
+}
+
 std::vector<Cgroup> cgroups_in(const Mount& mount) {
   std::vector<Cgroup> cgroups;
   std::vector<std::string> pending{""};

@@ -42,6 +42,8 @@ class CgroupTree {
   mutable std::optional<std::vector<Cgroup>> listing_;  // read once, for all the names that need a search
 };
 
+// Those of the hierarchy that perf events use, parents first; none if that is not mounted.
+std::vector<Cgroup> list_every_cgroup(const Roots& roots);
 // Every cgroup under a mount of any hierarchy, parents first.
 std::vector<Cgroup> cgroups_in(const Mount& mount);
 // Where the mount would have the cgroup at `path`, if it reaches that far up.

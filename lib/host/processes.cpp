@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -61,6 +62,8 @@ std::vector<int> list_children(const Roots& roots, int pid, int tid) {
   }
   return children;
 }
+
+bool is_reaped(u32 task) { return task != 0 && ::kill(static_cast<pid_t>(task), 0) != 0 && errno == ESRCH; }
 
 bool in_nested_pid_namespace(const Roots& roots) {
   constexpr ino_t kFirstNamespace = 0xeffffffc;  // PROC_PID_INIT_INO

@@ -16,6 +16,9 @@ std::vector<int> list_threads(const Roots& roots, int pid);  // ascending
 // The processes that a thread has started and that are still its children. Some kernels are built not to say.
 std::vector<int> list_children(const Roots& roots, int pid, int tid);
 
+// Whether no task has that id any more. A zombie still has its own.
+bool is_reaped(u32 task);
+
 // Whether the caller is in a PID namespace other than the machine's first.
 bool in_nested_pid_namespace(const Roots& roots);
 
