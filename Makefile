@@ -43,7 +43,7 @@ UNIT_SOURCES := $(sort $(wildcard tests/unit/*/*.cpp))
 # directory is compiled as one file, and so is each of these groups. For editing, `make UNITY=` goes file by file.
 UNITY ?= 1
 GROUPS := lib/base+records+host+events+counting \
-  lib/binaries+perfdata+capture+flight+doctor \
+  lib/binaries+perfdata+session+pipeline+target+capture+recorder+flight+doctor \
   lib/elf+dwarf+symbols+jit+unwind+process \
   lib/export+views+web+script+browser \
   lib/profile+quality+samples+wall+trace+load+memory+live

@@ -3,10 +3,10 @@
 
 #include <poll.h>
 
-#include "capture/consumer.h"
-#include "capture/sampling_plan.h"
 #include "perfdata/survey.h"
+#include "pipeline/consumer.h"
 #include "process/process_model.h"
+#include "session/sampling_plan.h"
 
 namespace prof {
 

@@ -7,8 +7,8 @@
 #include "base/notice.h"
 #include "base/parallel.h"
 #include "base/units.h"
-#include "capture/already_running.h"
-#include "capture/former_ids.h"
+#include "pipeline/former_ids.h"
+#include "target/already_running.h"
 
 namespace prof {
 namespace {

@@ -2,16 +2,16 @@
 // finished records: unwound, counted, and with their processes known. What becomes of those is up to its sink.
 #pragma once
 
-#include "capture/hit_budget.h"
-#include "capture/own_loss.h"
-#include "capture/pipeline.h"
 #include "capture/recording_sink.h"
-#include "capture/session.h"
-#include "capture/stack_stage.h"
-#include "capture/tally.h"
-#include "capture/target_filter.h"
-#include "capture/task_event_cost.h"
 #include "host/kernel_layout.h"
+#include "pipeline/hit_budget.h"
+#include "pipeline/pipeline.h"
+#include "pipeline/stack_stage.h"
+#include "pipeline/tally.h"
+#include "session/session.h"
+#include "target/own_loss.h"
+#include "target/target_filter.h"
+#include "target/task_event_cost.h"
 
 namespace prof {
 

@@ -5,13 +5,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/sampling_plan.h"
-#include "capture/session.h"
 #include "events/opener.h"
 #include "flight/triggers.h"
 #include "host/cgroups.h"
 #include "host/kernel_layout.h"
 #include "host/processes.h"
+#include "session/sampling_plan.h"
+#include "session/session.h"
 
 namespace prof {
 namespace {

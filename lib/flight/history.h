@@ -3,8 +3,8 @@
 
 #include <mutex>
 
-#include "capture/consumer.h"
 #include "perfdata/metadata.h"
+#include "pipeline/consumer.h"
 
 namespace prof {
 

@@ -1,8 +1,8 @@
 // `prof record -e intel_pt// --trigger`: each firing takes a snapshot of the trace.
 #pragma once
 
-#include "capture/recorder.h"
 #include "flight/flight_options.h"
+#include "recorder/recorder.h"
 
 namespace prof {
 

@@ -2,8 +2,8 @@
 // read once, and again only for a module that has been loaded since.
 #pragma once
 
-#include "capture/tracker.h"
 #include "live/slice_counter.h"
+#include "pipeline/tracker.h"
 
 namespace prof {
 

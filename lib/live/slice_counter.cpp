@@ -1,6 +1,6 @@
 #include "live/slice_counter.h"
 
-#include "capture/tally.h"
+#include "pipeline/tally.h"
 #include "samples/sample_counter.h"
 
 namespace prof {

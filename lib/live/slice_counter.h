@@ -3,10 +3,10 @@
 
 #include <atomic>
 
-#include "capture/sampling_plan.h"
-#include "capture/tracker.h"
+#include "pipeline/tracker.h"
 #include "profile/profile.h"
 #include "samples/load_options.h"
+#include "session/sampling_plan.h"
 
 namespace prof {
 

@@ -6,8 +6,8 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
-#include "capture/file_stage.h"
 #include "capture/supervisor.h"
+#include "recorder/file_stage.h"
 
 namespace prof {
 namespace {

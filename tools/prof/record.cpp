@@ -1,5 +1,4 @@
 #include "base/units.h"
-#include "capture/recorder.h"
 #include "events/pt_terms.h"
 #include "flight/flight_recorder.h"
 #include "flight/snapshot_triggers.h"
@@ -8,6 +7,7 @@
 #include "prof/measurement_flags.h"
 #include "prof/sampling_flags.h"
 #include "prof/status_line.h"
+#include "recorder/recorder.h"
 
 namespace prof {
 namespace {

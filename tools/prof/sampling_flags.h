@@ -1,8 +1,8 @@
 // The flags that say how to sample.
 #pragma once
 
-#include "capture/record_options.h"
 #include "prof/command_line.h"
+#include "session/record_options.h"
 
 namespace prof {
 

@@ -1,9 +1,9 @@
 // From an event's text to what the kernel is asked, on AMD machines of three ages.
 #include "events/ibs_rules.h"
 
-#include "capture/sampling_plan.h"
 #include "events/opener.h"
 #include "events/syntax.h"
+#include "session/sampling_plan.h"
 #include "unit/support/fake_kernel.h"
 #include "unit/support/sysfs_fixture.h"
 #include "unit/support/testing.h"

@@ -1,0 +1,141 @@
+#include "pipeline/stack_stage.h"
+
+#include "pipeline/copy_trimmer.h"
+#include "process/frame_cache.h"
+
+namespace prof {
+
+struct StackStages::Shared {
+  const EventTable& opened;
+  Tracker& tracker;
+  CopySize& copy_size;
+  Options options;
+  std::vector<Attr> stored_attrs;
+};
+
+class StackStages::Stage : public RecordConsumer {
+ public:
+  Stage(Shared& shared, std::unique_ptr<RecordConsumer> next) : shared_(shared), next_(std::move(next)) {
+    if (UnwindTables* tables = shared.tracker.unwind_tables()) unwinder_.emplace(*tables);
+  }
+
+  Status consume(Bytes records) override {
+    out_.clear();
+    evidence_ = {};
+    {
+      const Tracker::View model(shared_.tracker);
+      unchanged_ = records.first(0);
+      for (const Record record : Records(records)) {
+        if (record.type() != PERF_RECORD_SAMPLE || !take_sample(record, model)) {
+          unchanged_ = {unchanged_.data(), unchanged_.size() + record.size()};
+        }
+      }
+      publish_places(model);
+    }
+    shared_.copy_size.learn(evidence_);
+    if (out_.empty()) return next_->consume(records);
+    Encoder(out_).bytes(unchanged_);
+    return next_->consume(out_);
+  }
+
+  Status flush() override { return next_->flush(); }
+
+ private:
+  // True when the record has been replaced, in `out_`.
+  bool take_sample(Record record, const Tracker::View& model) {
+    const std::optional<size_t> event = shared_.opened.find(record);
+    if (event && std::exchange(sample_event_, *event) != *event) sample_ = {};
+    if (!event || !parse_sample(shared_.opened[*event].attr, record, sample_)) return false;
+    const Attr& attr = shared_.opened[*event].attr;
+    const TaskState task = model->at(sample_.pid, sample_.tid, sample_.time_ns);
+
+    const bool has_copy = (attr.sample_type & PERF_SAMPLE_STACK_USER) && unwinder_;
+    if (has_copy) {
+      restore_trimmed(record, sample_);
+      Encoder(out_).bytes(unchanged_);
+      unchanged_ = record.bytes().last(0);
+      if (shared_.options.keep_copies) store_copy(attr);
+      unwind(attr, task);
+      if (!shared_.options.keep_copies) store_unwound(shared_.stored_attrs[*event]);
+    }
+    note_places(attr, task);
+    return has_copy;
+  }
+
+  // Without the room that the kernel did not fill, which holds whatever was in the ring before.
+  void store_copy(const Attr& attr) {
+    Sample trimmed = sample_;
+    trimmed.user_stack_room = 0;
+    encode_sample(attr, trimmed, out_);
+  }
+
+  void unwind(const Attr& attr, const TaskState& task) {
+    const Unwound unwound = unwinder_->unwind(attr, sample_, task, chain_);
+    sample_.chain = Words(chain_);
+    if (sample_.user_stack.empty()) return;
+    if (unwound.end == StackEnd::CopyTooShort || unwound.bytes_needed > kSmallStackCopy) {
+      evidence_.large_needed = true;
+    } else if (sample_.user_stack_room > kSmallStackCopy) {
+      ++evidence_.small_sufficed;
+    }
+  }
+
+  void store_unwound(const Attr& attr) {
+    // Only beside a very large payload can the chain outgrow the record.
+    if (const size_t size = encoded_size(attr, sample_); size > kLargestRecord) {
+      const auto markers = static_cast<size_t>(StackEnd::TooDeep);
+      const size_t room = chain_.size() - std::min(chain_.size(), (size - kLargestRecord) / sizeof(u64));
+      chain_.resize(room - std::min(room, markers));
+      chain_.resize(room, PERF_CONTEXT_USER);
+      sample_.chain = Words(chain_);
+    }
+    encode_sample(attr, sample_, out_);
+  }
+
+  void note_places(const Attr& attr, const TaskState& task) {
+    read_chain(attr, sample_, frames_);
+    for (const ChainFrame& frame : frames_) {
+      if (frame.space == ChainFrame::Space::Kernel && !shared_.options.note_places) continue;
+      seen_.get(frame, task, [&](Place place) {
+        if (place.image != ImageTable::kUnmapped) new_places_.push_back(place);
+        return true;
+      });
+    }
+  }
+
+  void publish_places(const Tracker::View& model) {
+    shared_.tracker.note_places(model, new_places_, sample_.time_ns);
+    new_places_.clear();
+    if (sample_.time_ns < renew_at_ns_) return;
+    if (renew_at_ns_ != 0) seen_ = {};
+    renew_at_ns_ = sample_.time_ns + kPlaceRenewalNs;
+  }
+
+  Shared& shared_;
+  std::unique_ptr<RecordConsumer> next_;
+  std::optional<Unwinder> unwinder_;
+
+  Sample sample_;
+  size_t sample_event_ = 0;  // whose fields `sample_` holds
+  std::vector<u64> chain_;
+  std::vector<ChainFrame> frames_;
+  FrameCache<bool> seen_;
+  u64 renew_at_ns_ = 0;
+  std::vector<Place> new_places_;
+  CopyEvidence evidence_;
+  Buffer out_;
+  Bytes unchanged_;  // the records since the last one that was replaced
+};
+
+StackStages::StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, Options options)
+    : shared_(new Shared{opened, tracker, copy_size, options}) {
+  for (const RecordedEvent& event : opened.all()) shared_->stored_attrs.push_back(unwound_attr(event.attr));
+}
+
+StackStages::~StackStages() = default;
+
+std::unique_ptr<RecordConsumer> StackStages::make_stage(std::unique_ptr<RecordConsumer> next) {
+  return std::make_unique<Stage>(*shared_, std::move(next));
+}
+
+}  // namespace prof

@@ -1,0 +1,262 @@
+#include "pipeline/tracker.h"
+
+#include <ctime>
+#include <mutex>
+
+#include "base/parallel.h"
+#include "base/units.h"
+#include "binaries/early_names.h"
+#include "host/cgroups.h"
+#include "host/processes.h"
+#include "process/replay.h"
+#include "symbols/recorded_machine.h"
+#include "symbols/stored_names.h"
+#include "unwind/found_files.h"
+
+namespace prof {
+namespace {
+
+SymbolOptions held_files_only(const BinaryKeeper& keeper, const Roots& roots) {
+  SymbolOptions options{.roots = roots};
+  options.symfs = keeper.host();
+  options.inlines = options.lines = true;
+  options.held = [&keeper](const Image& image) { return keeper.open(image); };
+  return options;
+}
+
+}  // namespace
+
+class Tracker::Stage : public RecordConsumer {
+ public:
+  Stage(Tracker& tracker, std::unique_ptr<RecordConsumer> next) : tracker_(tracker), next_(std::move(next)) {}
+
+  Status consume(Bytes records) override { return next_->consume(tracker_.take(records, false)); }
+  Status flush() override {
+    {
+      const std::lock_guard lock(tracker_.mutex_);
+      tracker_.jit_.poll();
+    }
+    return next_->flush();
+  }
+
+ private:
+  Tracker& tracker_;
+  std::unique_ptr<RecordConsumer> next_;
+};
+
+Tracker::Tracker(const Metadata& metadata, const Roots& roots)
+    : attr_(metadata.events.back().attr),
+      roots_(roots),
+      machine_(recorded_machine(metadata, clock_ns(CLOCK_REALTIME))),
+      keeper_(roots),
+      jit_(keeper_, roots, attr_.use_clockid ? attr_.clockid : CLOCK_MONOTONIC),
+      model_(empty_model(metadata)),
+      symbolizer_(held_files_only(keeper_, roots), machine_) {
+  if (const auto architecture = find_architecture(metadata.architecture)) {
+    tables_.emplace(*architecture, model_.images(), files_found_by(symbolizer_));
+  }
+}
+
+std::unique_ptr<RecordConsumer> Tracker::make_stage(std::unique_ptr<RecordConsumer> next) {
+  return std::make_unique<Stage>(*this, std::move(next));
+}
+
+Buffer Tracker::add_already_running(Bytes records) {
+  Buffer completed = take(records, true);
+  tender_ = std::jthread([this](const std::stop_token& stop) { tend_files(stop); });
+  return completed;
+}
+
+void Tracker::add_modules(Bytes records) {
+  const std::unique_lock lock(model_mutex_);
+  for (const Record record : Records(records))
+    model_.apply(parse_sideband(record).value_or(OtherRecord()), parse_sample_id(attr_, record).time_ns);
+}
+
+// All under one lock, so that a sweep never finds a process that is watched for generated code and not yet in the
+// model.
+Buffer Tracker::take(Bytes records, bool already_running) {
+  Buffer out;
+  const std::lock_guard lock(mutex_);
+  for (const Record record : Records(records)) {
+    const SampleId id = parse_sample_id(attr_, record);
+    Sideband parsed = parse_sideband(record).value_or(OtherRecord());
+    auto* const map = std::get_if<MapRecord>(&parsed);
+    if (map != nullptr && map->executable && map->cpu_mode == PERF_RECORD_MISC_USER) {
+      const u64 now_ns = attr_.use_clockid ? clock_ns(attr_.clockid) : id.time_ns;
+      keeper_.identify(*map, already_running ? std::nullopt : std::optional(now_ns - std::min(now_ns, id.time_ns)));
+      encode_sideband(attr_, parsed, id, out);
+    } else {
+      keeper_.observe(parsed);
+      Encoder(out).bytes(record.bytes());
+    }
+    jit_.observe(parsed);
+    lost_records_ |= std::holds_alternative<LostRecord>(parsed);
+    newest_ns_ = std::max(newest_ns_, id.time_ns);
+  }
+  const std::unique_lock model_lock(model_mutex_);
+  for (const Record record : Records(out)) {
+    const Sideband parsed = parse_sideband(record).value_or(OtherRecord());
+    model_.apply(parsed, parse_sample_id(attr_, record).time_ns);
+    if (const auto* task = std::get_if<TaskRecord>(&parsed); task != nullptr && task->exit)
+      note_exit(task->pid, task->tid, task->time_ns);
+  }
+  return out;
+}
+
+void Tracker::finish_round(u64 needed_since_ns) {
+  const std::lock_guard lock(mutex_);
+  const u64 now_ns = attr_.use_clockid ? clock_ns(attr_.clockid) : newest_ns_;
+  const u64 before_ns =
+      std::min(needed_since_ns, std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], now_ns)));
+  const std::unique_lock model_lock(model_mutex_);
+  model_.keep_only_since(before_ns);
+  forget_exited(before_ns, now_ns);
+  forgotten_before_ns_ = before_ns;
+  ++rounds_;
+  rounds_.notify_one();
+}
+
+void Tracker::store_names_early(std::function<void(std::span<const Attachment>)> store) {
+  store_early_ = std::move(store);
+  places_.list_new_places();
+}
+
+void Tracker::stop() {
+  if (!tender_.joinable()) return;
+  tender_.request_stop();
+  ++rounds_;
+  rounds_.notify_one();
+  tender_.join();
+}
+
+void Tracker::tend_files(const std::stop_token& stop) {
+  ::pthread_setname_np(::pthread_self(), "prof-names");
+  EarlyNames early(places_, held_files_only(keeper_, roots_), machine_,
+                   [this](const JitAddresses& sampled) { return generated_code(sampled); });
+  for (u64 seen = 0;;) {
+    rounds_.wait(seen);
+    seen = rounds_;
+    if (stop.stop_requested()) return;
+    try {
+      close_idle_files();
+      if (const auto due = store_early_ ? early.take_due() : std::vector<Attachment>(); !due.empty()) store_early_(due);
+    } catch (const std::bad_alloc&) {
+      // The files stay open, and are named at the end.
+    }
+  }
+}
+
+void Tracker::close_idle_files() {
+  std::unique_lock lock(mutex_);
+  const std::function<bool(const Image&)> is_idle = keeper_.find_idle(*View(*this));
+  jit_.close_idle([this] { return places_.in_generated_code(); });
+  if (is_idle) {
+    lock.unlock();
+    places_.name_for_good(is_idle, symbolizer_);
+    lock.lock();
+  }
+  const auto is_closed = keeper_.close_idle();
+  const std::unique_lock model_lock(model_mutex_);
+  if (tables_) tables_->forget_if([&](ImageId id) { return is_closed(id, model_.images()[id]); });
+}
+
+void Tracker::note_exit(u32 pid, u32 tid, u64 time_ns) {
+  exits_.push_back({pid, tid, time_ns, time_ns});
+  latest_exit_ns_[pid] = time_ns;
+}
+
+// A process ends with whichever of its threads is last, and the records do not say which that is.
+void Tracker::forget_exited(u64 before_ns, u64 now_ns) {
+  for (size_t left = exits_.size(); left > 0 && exits_.front().due_ns < before_ns; --left) {
+    const Exit exit = exits_.front();
+    exits_.pop_front();
+    model_.forget_thread(exit.tid, exit.time_ns);
+    const auto latest = latest_exit_ns_.find(exit.pid);
+    if (latest == latest_exit_ns_.end() || latest->second != exit.time_ns) continue;
+    if (is_reaped(exit.pid)) {
+      model_.forget_process(exit.pid, exit.time_ns);
+      latest_exit_ns_.erase(latest);
+    } else {
+      // It runs on, or is a zombie that has yet to be reaped.
+      exits_.push_back({exit.pid, exit.tid, exit.time_ns, now_ns});
+    }
+  }
+}
+
+void Tracker::sweep(std::vector<const Image*> wanted) {
+  const std::lock_guard lock(mutex_);
+  const std::unique_lock model_lock(model_mutex_);
+  if (std::exchange(lost_records_, false)) find_unreported_exits();
+  forget_removed_cgroups();
+
+  const std::unordered_set<ImageId> in_use = model_.trim();
+  for (const ImageId id : model_.images().remove_unused(in_use)) {
+    if (tables_) tables_->forget(id);
+  }
+  places_.forget_before(forgotten_before_ns_, wanted);
+  jit_.keep_only([&](u32 pid) { return model_.knows_process(pid); });
+}
+
+void Tracker::find_unreported_exits() {
+  for (const u32 id : model_.task_ids()) {
+    if (is_reaped(id)) note_exit(id, id, newest_ns_);
+  }
+}
+
+// The kernel has no record for it, so the hierarchy is looked at whenever their number has doubled.
+void Tracker::forget_removed_cgroups() {
+  std::erase_if(removed_cgroups_, [&](const auto& removed) {
+    if (removed.second < forgotten_before_ns_) model_.forget_cgroup(removed.first);
+    return removed.second < forgotten_before_ns_;
+  });
+  if (model_.cgroups().size() - removed_cgroups_.size() <= 2 * cgroups_at_last_look_) return;
+  const Result<CgroupTree> tree = CgroupTree::find(roots_);
+  if (!tree) return;
+  std::unordered_set<u64> existing;
+  for (const Cgroup& cgroup : tree->all()) existing.insert(cgroup.id);
+  for (const auto& [id, path] : model_.cgroups()) {
+    if (!existing.contains(id)) removed_cgroups_.emplace(id, newest_ns_);
+  }
+  cgroups_at_last_look_ = existing.size();
+}
+
+JitCode Tracker::generated_code(const JitAddresses& sampled) {
+  std::unique_lock lock(mutex_);
+  const std::function<JitCode()> read = jit_.prepare(sampled);
+  lock.unlock();
+  return read();
+}
+
+std::optional<ImageNames> Tracker::recall(const Image& image, std::span<const u64> offsets,
+                                          const SymbolOptions& detail) const {
+  std::optional<ImageNames> names = places_.recall(image, offsets);
+  return names ? std::optional(with_detail(offsets, std::move(*names), detail)) : std::nullopt;
+}
+
+std::vector<Attachment> Tracker::name(const UsedPlaces& used) {
+  std::vector<std::pair<Image, std::span<const u64>>> wanted;
+  JitAddresses generated;
+  {
+    const View model(*this);
+    for (const auto& [id, offsets] : used) {
+      const Image& image = model->images()[id];
+      if (image.kind != Image::Kind::Anonymous && image.kind != Image::Kind::KernelSymbol)
+        wanted.emplace_back(image, offsets);
+      if (image.is_jit()) generated[image.pid] = offsets;
+    }
+  }
+  // One of its own, so that the kernel's symbols are those of now, and are not held afterwards.
+  const Symbolizer symbolizer(held_files_only(keeper_, roots_), machine_);
+  std::vector<Attachment> attachments(wanted.size());
+  parallel_for(wanted.size(), [&](size_t index) {
+    const auto& [image, offsets] = wanted[index];
+    attachments[index] = {AttachmentKind::Names,
+                          encode_names(image, offsets, places_.name(image, offsets, symbolizer))};
+  });
+  // Even without names, so that no reader looks for files that were not there, or were refused, at the time.
+  if (!generated.empty()) attach_jit_code(generated_code(generated), attachments);
+  return attachments;
+}
+
+}  // namespace prof
