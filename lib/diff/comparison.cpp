@@ -8,6 +8,7 @@
 #include "diff/machine_drift.h"
 #include "diff/stable_names.h"
 #include "profile/stack_roots.h"
+#include "samples/sampling_interval.h"
 
 namespace prof {
 namespace {
@@ -34,8 +35,8 @@ double squared_periods(Weight weight) {
 
 // Of the sample that a random moment on the CPU falls in.
 double usual_period_of(const DiffRun& run) {
-  const std::optional<double> interval_ns = sampling_interval_ns(run.compared().attr);
-  if (run.compared().wall && interval_ns) return *interval_ns;
+  const u64 interval_ns = sampling_interval_ns(run.compared().attr);
+  if (run.compared().wall && interval_ns != 0) return static_cast<double>(interval_ns);
   double periods = 0;
   double squares = 0;
   for (const Profile::Entry& entry : run.profile.entries) {

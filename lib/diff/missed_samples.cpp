@@ -3,6 +3,7 @@
 #include <map>
 
 #include "records/sideband.h"
+#include "samples/sampling_interval.h"
 
 namespace prof {
 namespace {
@@ -22,11 +23,12 @@ class PauseCounter {
     const auto& mark = std::get<ThrottleRecord>(*parsed);
     if (mark.throttled) {
       const std::optional<size_t> event = events_.size() == 1 ? 0 : events_.find_id(mark.id);
-      const std::optional<double> interval_ns = event ? sampling_interval_ns(events_[*event].attr) : std::nullopt;
-      unmeasured_ |= !interval_ns;
-      if (!interval_ns) return;
-      open_[mark.stream_id] = {mark.time_ns, 1 / *interval_ns};
-      untimed_rate_ += 1 / *interval_ns;
+      const u64 interval_ns = event ? sampling_interval_ns(events_[*event].attr) : 0;
+      unmeasured_ |= interval_ns == 0;
+      if (interval_ns == 0) return;
+      const double rate = 1 / static_cast<double>(interval_ns);
+      open_[mark.stream_id] = {mark.time_ns, rate};
+      untimed_rate_ += rate;
     } else if (const auto pause = open_.extract(mark.stream_id)) {
       const u64 length_ns = mark.time_ns - pause.mapped().start_ns;
       if (length_ns > kLongestPauseNs) return;
@@ -57,11 +59,6 @@ class PauseCounter {
 };
 
 }  // namespace
-
-std::optional<double> sampling_interval_ns(const Attr& attr) {
-  if (attr.sample_period == 0 || (!attr.freq && !is_clock(attr))) return std::nullopt;
-  return attr.freq ? 1e9 / static_cast<double>(attr.sample_freq) : static_cast<double>(attr.sample_period);
-}
 
 Result<MissedSamples> find_missed_samples(const Recording& recording) {
   const Survey& survey = recording.survey();

@@ -20,9 +20,6 @@ struct MissedSamples {
   }
 };
 
-// The time on a CPU between two samples. Empty for an event that is sampled by its count.
-std::optional<double> sampling_interval_ns(const Attr& attr);
-
 // Takes a pass of its own over a recording that was throttled.
 Result<MissedSamples> find_missed_samples(const Recording& recording);
 

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "samples/sampling_interval.h"
 
 namespace prof {
 namespace {
@@ -102,13 +103,13 @@ Result<std::vector<double>> parse_work(std::string_view text, size_t old_runs, s
 }
 
 bool may_be_saturated(const DiffRun& run) {
-  const std::optional<double> interval_ns = sampling_interval_ns(run.compared().attr);
-  if (!interval_ns) return false;
+  const auto interval_ns = static_cast<double>(sampling_interval_ns(run.compared().attr));
+  if (interval_ns == 0) return false;
   std::map<u32, double> busy_ns;  // by thread
   double all_ns = 0;
   for (const Profile::Entry& entry : run.profile.entries) {
     if (entry.event != run.event || entry.state != ThreadState::Running) continue;
-    const double ns = static_cast<double>(entry.weight.samples) * *interval_ns / run.missed.kept_share();
+    const double ns = static_cast<double>(entry.weight.samples) * interval_ns / run.missed.kept_share();
     busy_ns[run.profile.threads[entry.thread].tid] += ns;
     all_ns += ns;
   }

@@ -5,9 +5,10 @@
 #include "profile/frame_walk.h"
 #include "pt/recorded_packets.h"
 #include "samples/sample_counter.h"
+#include "samples/sampling_interval.h"
 #include "samples/scan.h"
 #include "samples/traced_items.h"
-#include "trace/decoded_trace.h"
+#include "trace/trace_profile.h"
 #include "wall/wall_profile.h"
 
 namespace prof {
@@ -15,11 +16,8 @@ namespace {
 
 constexpr ItraceOptions kEveryBranch = {.branches = true, .errors = true};
 
-// The time that one sample stands for. 0 for an event that is not sampled at a steady pace.
-u64 sampling_interval_ns(const Attr& attr) {
-  if (is_dummy(attr) || !(attr.sample_type & PERF_SAMPLE_TIME) || attr.sample_period == 0) return 0;
-  if (attr.freq) return 1'000'000'000 / attr.sample_freq;
-  return is_clock(attr) ? attr.sample_period : 0;
+bool has_steady_pace(const RecordedEvent& event) {
+  return !is_dummy(event.attr) && (event.attr.sample_type & PERF_SAMPLE_TIME) && sampling_interval_ns(event.attr) != 0;
 }
 
 struct TimedStack {
@@ -61,8 +59,8 @@ class FunctionTimeline::State {
 
   Status prepare(const Filter& filter) {
     PROF_TRY(scan_.run([this] { return traced_ ? gather_trace() : gather_samples(); }));
-    if (profile_.threads.empty())
-      return fail(recording_.path() + " has nothing to put on a timeline", nothing_chosen());
+    if (trace_) std::exchange(trace_, nullptr)->finish();
+    if (comms_.empty()) return fail(recording_.path() + " has nothing to put on a timeline", nothing_chosen());
     for (Profile::Event& event : profile_.events) event.wall = records_wall_time(recording_);
     notices = filter_and_warn(profile_, filter, recording_.survey().samples);
     chosen_.resize(profile_.threads.size());
@@ -94,18 +92,17 @@ class FunctionTimeline::State {
     SampleReader reader(context_.source(), &scan_.tables());
     const auto gather_item = [&](const TraceItem& item) {
       SampleReader::Task& task = reader.task_of(item);
-      if (!task.label && is_within(options_, id_of(item))) note_comm(reader.thread(task));
-      reader.location(traced_frame(item.from), task.state);
+      const LocationId from = reader.location(traced_frame(item.from), task.state);
+      if (!task.label && is_within(options_, id_of(item))) {
+        note_comm(reader.thread(task));
+        // It weighs nothing, and lets the filter judge a thread that has only errors.
+        profile_.entries.push_back({.thread = *task.label, .stack = scan_.tables().stack({&from, 1}, StackEnd::Root)});
+      }
       reader.location(traced_frame(item.to), task.state);
       timed_ |= item.time_ns != 0;
       return true;
     };
-    profile_.trace_errors = PROF_TRY(decode_trace(context_, kEveryBranch, gather_item)).notices;
-    // These weigh nothing, and are only for the filter to judge.
-    const LocationId anywhere = 0;
-    for (u32 thread = 0; thread < profile_.threads.size(); ++thread) {
-      profile_.entries.push_back({.thread = thread, .stack = scan_.tables().stack({&anywhere, 1}, StackEnd::Root)});
-    }
+    trace_ = PROF_TRY(TraceProfile::count(scan_, kEveryBranch, gather_item));
     if (!timed_) {
       profile_.notices.push_back({"the trace has no timestamps, so each instruction is drawn as a nanosecond",
                                   "record with -e intel_pt/tsc/u"});
@@ -162,8 +159,7 @@ class FunctionTimeline::State {
 
   Status gather_samples() {
     const auto& events = recording_.events().all();
-    const auto event =
-        std::ranges::find_if(events, [](const RecordedEvent& some) { return sampling_interval_ns(some.attr) != 0; });
+    const auto event = std::ranges::find_if(events, has_steady_pace);
     if (event == events.end()) {
       return fail(recording_.path() + " has neither an Intel PT trace nor samples that were taken at a steady pace",
                   "record with -F, or with -e intel_pt//u");
@@ -208,6 +204,7 @@ class FunctionTimeline::State {
   LastComms comms_;
   std::vector<bool> chosen_;  // by thread
 
+  std::unique_ptr<TraceProfile> trace_;
   bool timed_ = false;
   SliceTrack::Name untraced_ = 0;
 

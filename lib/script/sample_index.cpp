@@ -106,10 +106,14 @@ Result<SampleIndex> SampleIndex::build(ReadingContext& context, const ScriptOpti
                                        std::span<const EventLayout> layouts) {
   SampleIndex index;
   Scan scan(context, options.load);
-  PROF_TRY(scan.run([&] {
+  std::unique_ptr<TraceProfile> trace;
+  PROF_TRY(scan.run([&]() -> Status {
     index = {};
-    return index.gather(scan, options, layouts);
+    trace = PROF_TRY(index.gather(scan, options, layouts));
+    return {};
   }));
+  if (trace) trace->finish();
+  if (trace && !options.stacks) scan.profile.events.back().attr.sample_type = PERF_SAMPLE_IP;
   Profile& profile = index.profile_ = std::move(scan.profile);
   for (Profile::Event& event : profile.events) event.wall = records_wall_time(context.recording());
   index.notices_ = filter_and_warn(profile, options.filter, context.recording().survey().samples);
@@ -120,17 +124,20 @@ Result<SampleIndex> SampleIndex::build(ReadingContext& context, const ScriptOpti
   return index;
 }
 
-Status SampleIndex::gather(Scan& scan, const ScriptOptions& options, std::span<const EventLayout> layouts) {
+Result<std::unique_ptr<TraceProfile>> SampleIndex::gather(Scan& scan, const ScriptOptions& options,
+                                                          std::span<const EventLayout> layouts) {
   Profile& profile = scan.profile;
   std::deque<Gatherer> gatherers;
   PROF_TRY(scan.read(gatherers, kMostGatherers, options, layouts));
   scan.drop_idle_events();
+  std::unique_ptr<TraceProfile> trace;
   if (options.itrace) {
     const auto add = [&](const TraceItem& item) {
       gatherers[0].add_item(item);
       return true;
     };
-    profile.trace_errors = PROF_TRY(decode_trace(scan.context(), *options.itrace, add)).notices;
+    trace = PROF_TRY(TraceProfile::count(scan, *options.itrace, add));
+    // Entries that weigh nothing, so that the filter judges every address that is printed.
     if (profile.events.empty()) profile.events.emplace_back();
     for (const auto& [thread, location] : gatherers[0].traced) {
       profile.entries.push_back({.thread = thread, .stack = scan.tables().stack({&location, 1}, StackEnd::Root)});
@@ -148,7 +155,7 @@ Status SampleIndex::gather(Scan& scan, const ScriptOptions& options, std::span<c
   for (size_t at = horizons_.size(); at-- > 1;) {
     horizons_[at - 1].second = std::min(horizons_[at - 1].second, horizons_[at].second);
   }
-  return {};
+  return trace;
 }
 
 // A filter judges threads and addresses apart from each other, so what it leaves of each says all.

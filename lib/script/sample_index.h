@@ -6,6 +6,7 @@
 
 #include "samples/scan.h"
 #include "script/script_options.h"
+#include "trace/trace_profile.h"
 
 namespace prof {
 
@@ -38,7 +39,9 @@ class SampleIndex {
   class Gatherer;
   using Horizon = std::pair<u64, u64>;  // a batch's position, and the earliest time from there on
 
-  Status gather(Scan& scan, const ScriptOptions& options, std::span<const EventLayout> layouts);
+  // Null without a trace to decode.
+  Result<std::unique_ptr<TraceProfile>> gather(Scan& scan, const ScriptOptions& options,
+                                               std::span<const EventLayout> layouts);
   void note_chosen();
 
   Profile profile_;

@@ -45,7 +45,7 @@ TraceFeed::~TraceFeed() { (void)finish(); }
 
 void TraceFeed::decode(const ReadingContext& context, const ScriptOptions& options) {
   std::optional<std::vector<TraceLine>> run(std::in_place);
-  const Result<TraceSummary> summary = decode_trace(context, *options.itrace, [&](const TraceItem& item) {
+  const auto decoded = decode_trace(context, *options.itrace, [&](const TraceItem& item) {
     if (!is_printed(options, item)) return true;
     run->emplace_back(item, options);
     if (run->size() < kLinesPerRun) return true;
@@ -54,7 +54,7 @@ void TraceFeed::decode(const ReadingContext& context, const ScriptOptions& optio
     return run.has_value();
   });
   if (run && !run->empty()) filled_.push(std::move(*run));
-  if (!summary) status_ = tl::unexpected(summary.error());
+  if (!decoded) status_ = fail(decoded.error());
 }
 
 TraceLine* TraceFeed::next_before(u64 time_ns) {

@@ -12,8 +12,7 @@ namespace {
 
 class ItemMaker {
  public:
-  ItemMaker(const ItraceOptions& options, const std::function<bool(const TraceItem&)>& visit)
-      : options_(options), visit_(visit) {}
+  ItemMaker(const ItraceOptions& options, const TraceItemVisitor& visit) : options_(options), visit_(visit) {}
 
   bool add(const TraceRun& run) {
     const TraceMark& mark = run.mark;
@@ -39,11 +38,6 @@ class ItemMaker {
       thread_->last_address = address - step.block->last.size;
     }
     return wanted_;
-  }
-
-  u64 instructions() const {
-    return std::accumulate(threads_.begin(), threads_.end(), u64{0},
-                           [](u64 sum, const auto& thread) { return sum + thread.second.instructions; });
   }
 
  private:
@@ -142,7 +136,7 @@ class ItemMaker {
   }
 
   const ItraceOptions& options_;
-  const std::function<bool(const TraceItem&)>& visit_;
+  const TraceItemVisitor& visit_;
   std::unordered_map<u32, Thread> threads_;
   Thread* thread_ = nullptr;
   TraceItem base_;
@@ -151,27 +145,27 @@ class ItemMaker {
 
 }  // namespace
 
-Result<TraceSummary> decode_trace(const ReadingContext& context, const ItraceOptions& options,
-                                  const std::function<bool(const TraceItem&)>& visit) {
+Result<std::vector<Notice>> decode_trace(const ReadingContext& context, const ItraceOptions& options,
+                                         const TraceItemVisitor& visit) {
   const auto runs = PROF_TRY(TraceRuns::open(context.recording(), context.model(), context.symbolizer()));
   return decode_trace(context, *runs, options, true, visit);
 }
 
-Result<TraceSummary> decode_trace(const ReadingContext& context, TraceRuns& runs, const ItraceOptions& options,
-                                  bool every_time, const std::function<bool(const TraceItem&)>& visit) {
+Result<std::vector<Notice>> decode_trace(const ReadingContext& context, TraceRuns& runs, const ItraceOptions& options,
+                                         bool every_time, const TraceItemVisitor& visit,
+                                         const std::function<void(const TraceRun&)>& count) {
   TraceErrors errors;
   ItemMaker maker(options, visit);
   PROF_TRY(runs.read(every_time, [&](const TraceRun& run) {
     errors.add(run.mark);
-    return maker.add(run);
+    if (count) count(run);
+    return !visit || maker.add(run);
   }));
-  TraceSummary summary = errors.summarize(context, runs);
-  summary.instructions = maker.instructions();
+  std::vector<Notice> notices = errors.summarize(context, runs);
   if (options.samples && options.unit == ItraceOptions::Unit::Nanoseconds && !runs.has_times()) {
-    summary.notices.push_back(
-        {"the trace has no times to sample by", "give the period in instructions: --itrace=i1000i"});
+    notices.push_back({"the trace has no times to sample by", "give the period in instructions: --itrace=i1000i"});
   }
-  return summary;
+  return notices;
 }
 
 }  // namespace prof

@@ -1,6 +1,6 @@
 #include "pt/call_stack.h"
+#include "pt/trace_runs.h"
 #include "samples/traced_items.h"
-#include "trace/trace_errors.h"
 #include "trace/trace_profile.h"
 
 namespace prof {
@@ -85,11 +85,6 @@ class TraceProfile::ExactCounter {
       }
       const auto [thread, cpu] = contexts_[key.first >> 32];
       out_.tallies_.push_back({0, thread, cpu, static_cast<u32>(key.first), code->second, weight});
-    }
-    if (out_.nodes_.size() >= kMostExactNodes) {
-      out_.profile_.notices.push_back(
-          {"the trace has too many distinct stacks to tell a caller's call sites apart: callers' lines and inlined "
-           "frames are approximate, but functions and counts are exact"});
     }
   }
 
@@ -211,7 +206,8 @@ class TraceProfile::ItemCounter {
   absl::flat_hash_map<std::tuple<u32, u32, u32, u32, LocationId>, size_t> ids_;
 };
 
-Result<std::unique_ptr<TraceProfile>> TraceProfile::count(Scan& scan) {
+Result<std::unique_ptr<TraceProfile>> TraceProfile::count(Scan& scan, const ItraceOptions& items,
+                                                          const TraceItemVisitor& visit) {
   const ReadingContext& context = scan.context();
   const LoadOptions& options = scan.options();
   const Recording& recording = context.recording();
@@ -226,7 +222,6 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(Scan& scan) {
   }
   std::unique_ptr<TraceProfile> out(new TraceProfile(scan));
   out->keep_addresses_ = options.keep_addresses;
-  TraceSummary summary;
   if (const std::optional<ItraceOptions>& itrace = options.itrace) {
     if (itrace->chain_size != 0) out->most_frames_ = itrace->chain_size;
     if (itrace->samples) out->events_.push_back(traced_event("instructions", setting.attr, true, itrace->period));
@@ -237,7 +232,7 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(Scan& scan) {
     ItemCounter counter(*out, scan.pass());
     const bool every_time =
         !options.times.empty() || (itrace->samples && itrace->unit == ItraceOptions::Unit::Nanoseconds);
-    summary = PROF_TRY(decode_trace(context, *runs, *itrace, every_time, [&](const TraceItem& item) {
+    scan.profile.trace_errors = PROF_TRY(decode_trace(context, *runs, *itrace, every_time, [&](const TraceItem& item) {
       counter.add(item);
       return true;
     }));
@@ -245,16 +240,16 @@ Result<std::unique_ptr<TraceProfile>> TraceProfile::count(Scan& scan) {
     out->events_.push_back(traced_event("instructions", setting.attr, true, 1));
     out->events_[0].exact = true;
     ExactCounter counter(*out, scan.pass());
-    TraceErrors errors;
-    PROF_TRY(runs->read(!options.times.empty(), [&](const TraceRun& run) {
-      errors.add(run.mark);
-      counter.add(run);
-      return true;
-    }));
+    const auto count_run = [&](const TraceRun& run) { counter.add(run); };
+    scan.profile.trace_errors =
+        PROF_TRY(decode_trace(context, *runs, items, visit || !options.times.empty(), visit, count_run));
     counter.finish();
-    summary = errors.summarize(context, *runs);
+    if (!visit && out->nodes_.size() >= kMostExactNodes) {
+      scan.profile.notices.push_back(
+          {"the trace has too many distinct stacks to tell a caller's call sites apart: callers' lines and inlined "
+           "frames are approximate, but functions and counts are exact"});
+    }
   }
-  scan.profile.trace_errors = std::move(summary.notices);
   std::set<std::string> cgroups;
   for (const RecordedEvent& event : recording.events().all()) {
     if (event.attr.type == setting.info.pmu_type) cgroups.insert(event.cgroup);

@@ -40,27 +40,27 @@ void TraceErrors::add(const TraceMark& mark) {
   if (mark.error == TraceError::MissingCode) ++missing_[static_cast<ImageId>(mark.value)];
 }
 
-TraceSummary TraceErrors::summarize(const ReadingContext& context, const TraceRuns& runs) const {
-  TraceSummary summary{.errors = counts_};
+std::vector<Notice> TraceErrors::summarize(const ReadingContext& context, const TraceRuns& runs) const {
+  std::vector<Notice> notices;
   const auto times = [](u64 count) { return count == 1 ? "once" : count_of(count, "time"); };
   for (size_t kind = 0; kind < kTraceErrorKinds; ++kind) {
     const auto error = static_cast<TraceError>(kind);
     if (counts_[kind] == 0 || error == TraceError::MissingCode) continue;
-    summary.notices.push_back({fmt::format("the trace breaks off {} ({})", times(counts_[kind]), describe(error)),
-                               std::string(kTraceRemedies[kind])});
+    notices.push_back({fmt::format("the trace breaks off {} ({})", times(counts_[kind]), describe(error)),
+                       std::string(kTraceRemedies[kind])});
   }
   for (const auto& [image, count] : missing_) {
     Notice notice = explain_missing_code(context, context.model().images()[image]);
     notice.message = fmt::format("the trace breaks off {} (missing code: {})", times(count), notice.message);
-    summary.notices.push_back(std::move(notice));
+    notices.push_back(std::move(notice));
   }
   const TraceSetting& setting = runs.setting();
   if (setting.info.switches == PtTraceInfo::Switches::CpuWide &&
       !(setting.attr.config & (setting.info.mtc_mask | setting.info.cyc_mask))) {
-    summary.notices.push_back({"the trace has times only at PSBs, so code near a switch may be put in the wrong thread",
-                               "record with the mtc or cyc term"});
+    notices.push_back({"the trace has times only at PSBs, so code near a switch may be put in the wrong thread",
+                       "record with the mtc or cyc term"});
   }
-  return summary;
+  return notices;
 }
 
 }  // namespace prof

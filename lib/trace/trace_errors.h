@@ -10,7 +10,7 @@ class TraceErrors {
  public:
   // Marks that are no error are ignored.
   void add(const TraceMark& mark);
-  TraceSummary summarize(const ReadingContext& context, const TraceRuns& runs) const;
+  std::vector<Notice> summarize(const ReadingContext& context, const TraceRuns& runs) const;
 
  private:
   std::array<u64, kTraceErrorKinds> counts_{};

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "samples/scan.h"
+#include "trace/decoded_trace.h"
 
 namespace prof {
 
 class TraceProfile {
  public:
-  // Adds locations and threads to the Profile of `scan`, which must outlive the result.
-  static Result<std::unique_ptr<TraceProfile>> count(Scan& scan);
+  // Adds locations and threads to the Profile of `scan`, which must outlive the result. A reader that
+  // shows the trace item by item gets its `items` from the same pass, and judges its stacks by the exact counts.
+  static Result<std::unique_ptr<TraceProfile>> count(Scan& scan, const ItraceOptions& items = {},
+                                                     const TraceItemVisitor& visit = {});
   // Adds events, stacks and entries, once the locations have their frames.
   void finish();
 

@@ -4,6 +4,7 @@
 #include "perfdata/tracing_data.h"
 #include "profile/thread_states.h"
 #include "records/round_sorter.h"
+#include "samples/sampling_interval.h"
 #include "wall/wall_counter.h"
 
 namespace prof {
@@ -13,11 +14,6 @@ constexpr u32 kNotWall = ~u32{0};
 // About 400 MB. Only a file without rounds, or some ten million records a second, comes near it.
 constexpr size_t kMostUnsortedEvents = size_t{8} << 20;
 constexpr u64 kPeriodsOfSilence = 4;
-
-u64 clock_period_ns(const Attr& attr) {
-  return attr.freq ? kNsPerSecond / std::max<u64>(attr.sample_freq, 1)
-                   : std::min<u64>(attr.sample_period, ~u64{0} >> 8);
-}
 
 // Where a wake-up's payload names the thread.
 std::optional<size_t> find_woken_field(const Recording& recording) {
@@ -81,7 +77,7 @@ class WallReader : public SampleVisitor {
         profile_.events.push_back({.name = "wall-time", .cgroup = event.cgroup, .attr = event.attr, .wall = true});
         clocks_.push_back(index);
         listed.push_back({!event.cgroup.empty()});
-        if (!event.attr.exclude_kernel) listed.back().silence_ns = kPeriodsOfSilence * clock_period_ns(event.attr);
+        if (!event.attr.exclude_kernel) listed.back().silence_ns = kPeriodsOfSilence * sampling_interval_ns(event.attr);
       }
       wall_events_.push_back(is_dummy(event.attr) || listed.empty() ? kNotWall : static_cast<u32>(listed.size() - 1));
     }

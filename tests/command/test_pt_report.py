@@ -26,6 +26,23 @@ def callers_of(function, *flags):
     return {" ".join(dict.fromkeys(stack)) for stack in stacks}
 
 
+def test_every_reader_tells_of_cut_stacks():
+    scenario = Scenario(stepped())
+    scenario.migrate()
+    machine = record(scenario)
+    readers = [("script",), ("script", "--call-trace"), ("script", "--itrace=i100ig"),
+               ("export", "--format", "trace", "-o", "timeline"), ("export", "--format", "folded")]
+    told = set()
+    for choice in [(), ("--tid", machine.tids[1]), ("-C", 1)]:
+        [cut] = report(*choice)["quality"]["shortfalls"]
+        assert cut["cause"] == "untraced_callers"
+        assert [reader for reader in readers if cut["message"] not in prof(*reader, *choice).stderr] == []
+        told.add(cut["message"])
+    assert len(told) > 1
+    assert "stacks are cut" not in prof("script", "-G").stderr
+    assert "stacks are cut" not in prof("script", "--no-itrace").stderr
+
+
 def test_stacks_and_choices_across_migrations():
     program = stepped()
     scenario = Scenario(program)
