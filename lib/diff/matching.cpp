@@ -10,6 +10,7 @@
 #include "diff/binary_groups.h"
 #include "diff/stable_names.h"
 #include "profile/function_names.h"
+#include "profile/profile_tables.h"
 #include "profile/stack_roots.h"
 #include "symbols/demangle.h"
 
@@ -84,9 +85,7 @@ class RunMatcher {
     for (Candidate& candidate : candidates_) {
       if (candidate.successor == kUnmatched) add_function(candidate);
     }
-    Profile& profile = matched_.profile;
-    profile.threads.emplace_back();
-    profile.cgroups.emplace_back();
+    tables_.thread({});
     for (size_t run = 0; run < runs_.size(); ++run) add_entries(run);
     for (const BinaryGroup& group : binaries_.groups) {
       if (group.named_on_one_side) matched_.pooled_binaries.push_back(label_of(group, group));
@@ -251,17 +250,6 @@ class RunMatcher {
     return locations;
   }
 
-  StackId intern_stack(const std::vector<LocationId>& locations, bool cut) {
-    Profile& profile = matched_.profile;
-    const auto [found, added] = stacks_[cut ? 1 : 0].try_emplace(locations, profile.stacks.size());
-    if (added) {
-      profile.stacks.push_back({profile.stack_locations.size(), static_cast<u32>(locations.size()),
-                                cut ? StackEnd::TooDeep : StackEnd::Root});
-      profile.stack_locations.insert(profile.stack_locations.end(), locations.begin(), locations.end());
-    }
-    return found->second;
-  }
-
   void add_entries(size_t run) {
     const Profile& source = runs_[run].profile;
     Profile::Event& event = matched_.profile.events.emplace_back(runs_[run].compared());
@@ -278,7 +266,8 @@ class RunMatcher {
           if (restated[id].empty()) restated[id] = restate_location(run, id);
           locations.insert(locations.end(), restated[id].begin(), restated[id].end());
         }
-        stacks[entry.stack] = intern_stack(locations, common_.callers && is_cut(source.stacks[entry.stack].end));
+        const bool cut = common_.callers && is_cut(source.stacks[entry.stack].end);
+        stacks[entry.stack] = tables_.stack(locations, cut ? StackEnd::TooDeep : StackEnd::Root);
       }
       matched_.profile.entries.push_back({.event = static_cast<u32>(run),
                                           .stack = stacks[entry.stack],
@@ -299,8 +288,8 @@ class RunMatcher {
   std::vector<Copies> copies_;                  // by matched function
   std::map<std::pair<u32, u32>, ImageId> images_;
   absl::flat_hash_map<std::vector<FunctionId>, LocationId> locations_;
-  std::array<absl::flat_hash_map<std::vector<LocationId>, StackId>, 2> stacks_;  // whole, and cut
   MatchedProfile matched_;
+  ProfileTables tables_{matched_.profile};
 };
 
 }  // namespace
