@@ -268,7 +268,13 @@ class Assessor {
           std::ranges::find(profile_.events, plain_walk ? Chains::PlainWalk : Chains::Checked, chains_of);
       return diagnose_cut(static_cast<StackEnd>(detail & ~kPlainWalk), plain_walk, event->attr, binary);
     };
-    const auto why_unnamed = [](const Profile::Binary& binary, u32 /*detail*/) { return diagnose_names(binary); };
+    const auto why_unnamed = [&lost = profile_.lost](const Profile::Binary& binary, u32 /*detail*/) {
+      Diagnosis why = diagnose_names(binary);
+      // perf's recordings count lost mappings among the samples. The loss has a warning of its own, with the remedy.
+      if (why.cause == "unmapped" && lost.samples + lost.side_band != 0)
+        why.remedy.insert(0, "the lost records may have held the mappings, so mend that first; ");
+      return why;
+    };
     std::vector<Shortfall>& found = quality_.shortfalls;
     for (Shortfall& one : cut_.shortfalls(profile_, with_stacks_.weight, kToleratedPercent, why_cut))
       found.push_back(std::move(one));

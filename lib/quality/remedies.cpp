@@ -199,8 +199,7 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
       [[fallthrough]];
     case NameProblem::Unmapped:
       return {"unmapped", "the addresses are in no code that the recording knows of",
-              "if records were lost, use a larger ring (-m); other users' processes need root, and a guest's code "
-              "needs a recording in the guest"};
+              "other users' processes need root, and a guest's code needs a recording in the guest"};
     case NameProblem::None:
       break;
   }

@@ -43,6 +43,23 @@ TEST(Quality, MentionsClosedMappingsOnlyIfSamplesSuffer) {
   }
 }
 
+TEST(Quality, AdvisesLargerRingsForUnmappedCodeOnlyIfTheyWouldHelp) {
+  Profile profile = with_chains({{"0x41@none", 200}});
+  for (Profile::Binary& binary : profile.images) binary.problem = NameProblem::Unmapped;
+  const auto advises = [&](const Losses& lost, std::string_view words) {
+    profile.lost = lost;
+    const std::vector<Shortfall> found = quality_of(profile).shortfalls;
+    EXPECT_EQ(std::ranges::count(found, "unmapped", &Shortfall::cause), 1);
+    return std::ranges::any_of(found, [&](const Shortfall& one) { return bool{contains(one.notice.remedy, words)}; });
+  };
+  EXPECT_FALSE(advises({}, "(-m)"));
+  EXPECT_FALSE(advises({}, "lost records"));
+  EXPECT_TRUE(advises({.side_band = 1}, "lost records"));
+  EXPECT_TRUE(advises({.side_band = 1}, "(-m)"));
+  EXPECT_FALSE(advises({.side_band = 1, .rings_shrunk = true}, "(-m)"));
+  EXPECT_TRUE(advises({.side_band = 1, .rings_shrunk = true}, "ulimit -l"));
+}
+
 TEST(Quality, SuggestsFramePointersWhereGeneratedCodeWasInDoubt) {
   Profile profile = with_chains({{"f@jit", 200}}, StackEnd::NoRule);
   for (Profile::Binary& binary : profile.images) binary.image.kind = Image::Kind::Anonymous;
@@ -94,15 +111,12 @@ TEST(Quality, EachEndHasItsOwnCauseAndNamesWhereItStopped) {
 }
 
 TEST(Quality, EachNameProblemHasItsRemedy) {
-  const std::map<NameProblem, std::string> cases = {{NameProblem::None, "debug package"},
-                                                    {NameProblem::FileMissing, "--symfs"},
-                                                    {NameProblem::FileDiffers, "--symfs"},
-                                                    {NameProblem::Unreadable, "--symfs"},
-                                                    {NameProblem::Stripped, "DEBUGINFOD_URLS"},
-                                                    {NameProblem::KernelRestricted, "kptr_restrict"},
-                                                    {NameProblem::OtherKernel, "machine"},
-                                                    {NameProblem::NoJitMap, "--perf-basic-prof"},
-                                                    {NameProblem::Unmapped, "-m"}};
+  const std::map<NameProblem, std::string> cases = {
+      {NameProblem::None, "debug package"},       {NameProblem::FileMissing, "--symfs"},
+      {NameProblem::FileDiffers, "--symfs"},      {NameProblem::Unreadable, "--symfs"},
+      {NameProblem::Stripped, "DEBUGINFOD_URLS"}, {NameProblem::KernelRestricted, "kptr_restrict"},
+      {NameProblem::OtherKernel, "machine"},      {NameProblem::NoJitMap, "--perf-basic-prof"},
+      {NameProblem::Unmapped, "in the guest"}};
   std::set<std::string_view> causes;
   for (const auto& [problem, remedy] : cases) {
     Profile profile = with_chains({{"0x10@lib 0x20@lib main@node", 100}, {"f@node main@node", 100}});
