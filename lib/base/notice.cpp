@@ -165,6 +165,13 @@ constexpr Wording kWordings[] = {
     {NoticeKind::UnknownRecords, "{0 record} of unknown type had to be skipped",
      "a later perf may have written them, or the file is damaged; 'prof report --stats' lists them"},
     {NoticeKind::NoHybridEvents, "--hybrid-merge found no event recorded on several types of core"},
+    {NoticeKind::NoSamples, "{0} has no samples",
+     "the target may have been idle, or ended too soon: record for longer, or at a higher rate (-F)"},
+    {NoticeKind::NoSampleChosen, "no sample was taken{0? at that time}{1? on those CPUs}"},
+    {NoticeKind::TraceGaveNothing, "the trace {0?has nothing at that time or on those CPUs|gave no samples}"},
+    {NoticeKind::FilterItemUnmatched, "no sample fell in {0} '{1 text}'"},
+    {NoticeKind::FiltersLeaveNothing, "no sample matches all of the filters at once"},
+    {NoticeKind::IdleThreadsHidden, "--hide-idle leaves out {0 idle thread}"},
 };
 
 // A style that is not listed is a noun to count.

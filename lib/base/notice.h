@@ -78,6 +78,12 @@ enum class NoticeKind : u32 {
   UnknownSampleFields = 64,    // their bits
   UnknownRecords = 65,         // records
   NoHybridEvents = 66,
+  NoSamples = 67,            // file
+  NoSampleChosen = 68,       // whether times were chosen, whether CPUs were
+  TraceGaveNothing = 69,     // whether either were
+  FilterItemUnmatched = 70,  // what the filter chooses by, the item
+  FiltersLeaveNothing = 71,
+  IdleThreadsHidden = 72,  // threads
 };
 
 Notice make_notice(NoticeKind kind, std::vector<Figure> figures = {});

@@ -30,17 +30,11 @@ Result<std::vector<TimeRange>> resolve_times(const Recording& recording, const S
 }  // namespace
 
 Result<Notice> explain_no_samples(const Recording& recording, const LoadOptions& options) {
-  if (recording.survey().samples == 0 && !recording.aux_chunks().empty()) {
-    return Notice{options.times.empty() && !options.cpus ? "the trace gave no samples"
-                                                         : "the trace has nothing at that time or on those CPUs"};
-  }
-  if (recording.survey().samples == 0 || (options.times.empty() && !options.cpus)) {
-    return Notice{fmt::format("{} has no samples", recording.path()),
-                  "the target may have been idle, or ended too soon: record for longer, or at a higher rate (-F)"};
-  }
-  Notice notice{fmt::format("no sample was taken {}", options.times.empty() ? "on those CPUs"
-                                                      : options.cpus        ? "at that time on those CPUs"
-                                                                            : "at that time")};
+  const bool has_none = recording.survey().samples == 0;
+  const bool chooses = !options.times.empty() || options.cpus;
+  if (has_none && !recording.aux_chunks().empty()) return make_notice(NoticeKind::TraceGaveNothing, {chooses});
+  if (has_none || !chooses) return make_notice(NoticeKind::NoSamples, {recording.path()});
+  Notice notice = make_notice(NoticeKind::NoSampleChosen, {!options.times.empty(), options.cpus.has_value()});
   if (const auto times = options.times.empty() ? std::nullopt : PROF_TRY(recording.sample_times())) {
     notice.remedy = fmt::format("the samples run from {} to {}", format_timestamp(times->first_ns),
                                 format_timestamp(times->last_ns));
@@ -116,27 +110,24 @@ class SelectionMerger {
 
   Status add(const Recording& recording) {
     const std::string& file = recording.path();
-    Result<SelectedProfile> part = select_from_one(recording, selection_);
-    if (!part) {
-      part.error().message = said_of_file(file, part.error().message);
-      return fail(part.error());
-    }
-    const std::vector<u32> events = profiles_.add(part->profile, file);
-    qualities_.add(file, part->profile, part->quality, events, recording.metadata().sample_times);
-    std::ranges::move(part->failed_downloads, std::back_inserter(sum_.failed_downloads));
+    SelectedProfile part = PROF_TRY(select_from_one(recording, selection_));
+    const std::vector<u32> events = profiles_.add(part.profile, file);
+    qualities_.add(file, part.profile, part.quality, events, recording.metadata().sample_times);
+    std::ranges::move(part.failed_downloads, std::back_inserter(sum_.failed_downloads));
     u64 samples = 0;
     for (size_t index = 0; index < events.size(); ++index) {
       if (events[index] >= sum_.unfiltered.size()) sum_.unfiltered.resize(events[index] + 1);
-      sum_.unfiltered[events[index]] += part->unfiltered[index];
-      samples += part->unfiltered[index].samples;
+      sum_.unfiltered[events[index]] += part.unfiltered[index];
+      samples += part.unfiltered[index].samples;
     }
-    for (const Notice& notice : part->profile.damage)
-      damage_.push_back({said_of_file(file, notice.message), notice.remedy});
+    std::ranges::move(part.profile.damage, std::back_inserter(damage_));
     if (samples != 0) {
-      keep_common_notices(unmatched_, part->notices);
+      keep_common_notices(unmatched_, part.notices);
     } else {
-      for (const Notice& notice : part->notices)
-        sum_.notices.push_back({said_of_file(file, notice.message), notice.remedy});
+      for (Notice& notice : part.notices) {
+        if (notice.kind != NoticeKind::NoSamples) notice.message.insert(0, file + ": ");
+        sum_.notices.push_back(std::move(notice));
+      }
     }
     return {};
   }
@@ -147,7 +138,7 @@ class SelectionMerger {
     sum_.quality = std::move(qualities_).finish(sum_.profile);
     if (unmatched_) {
       if (unmatched_->empty() && sum_.profile.entries.empty())
-        unmatched_->push_back({"no sample matches all of the filters at once"});
+        unmatched_->push_back(make_notice(NoticeKind::FiltersLeaveNothing));
       sum_.notices.insert(sum_.notices.end(), unmatched_->begin(), unmatched_->end());
     }
     return std::move(sum_);
@@ -174,8 +165,10 @@ Result<SelectedProfile> load_selection(const RecordingFiles& files, const Select
 
 void keep_common_notices(std::optional<std::vector<Notice>>& common, const std::vector<Notice>& notices) {
   if (!common) common = notices;
-  std::erase_if(*common,
-                [&](const Notice& one) { return std::ranges::count(notices, one.message, &Notice::message) == 0; });
+  std::erase_if(*common, [&](const Notice& one) {
+    return std::ranges::none_of(
+        notices, [&](const Notice& other) { return other.kind == one.kind && other.figures == one.figures; });
+  });
 }
 
 }  // namespace prof

@@ -44,6 +44,7 @@ struct SelectedProfile {
 Result<SelectedProfile> load_selection(const RecordingFiles& files, const Selection& selection);
 
 // A filter has matched if it did in any recording, so `common` keeps only the notices that every one gave.
+// They are a SelectedProfile's, all of which have kinds.
 void keep_common_notices(std::optional<std::vector<Notice>>& common, const std::vector<Notice>& notices);
 
 }  // namespace prof

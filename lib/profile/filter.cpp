@@ -6,9 +6,9 @@
 #include <map>
 #include <set>
 
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/typed_text.h"
-#include "base/units.h"
 #include "profile/function_names.h"
 #include "profile/thread_times.h"
 
@@ -35,8 +35,8 @@ class Criterion {
     for (const auto& [item, matched] : matched_) {
       if (matched) continue;
       const auto nearest = suggest ? nearest_name(item, std::vector(seen_.begin(), seen_.end())) : std::nullopt;
-      notices.push_back({fmt::format("no sample fell in {} '{}'", noun_, item),
-                         nearest ? fmt::format("did you mean '{}'?", printable(*nearest)) : ""});
+      notices.push_back(make_notice(NoticeKind::FilterItemUnmatched, {noun_, item}));
+      if (nearest) notices.back().remedy = fmt::format("did you mean '{}'?", printable(*nearest));
     }
   }
 
@@ -135,11 +135,9 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
   for (const Criterion* criterion : {&comms, &dsos, &symbols}) criterion->add_unmatched(result.unmatched, true);
   for (const Criterion* criterion : {&pids, &tids, &states}) criterion->add_unmatched(result.unmatched, false);
   result.idle_threads = idle.count;
-  if (idle.count != 0)
-    result.unmatched.push_back({fmt::format("--hide-idle leaves out {}", count_of(idle.count, "idle thread"))});
-  if (profile.entries.empty() && result.unmatched.empty()) {
-    result.unmatched.push_back({"no sample matches all of the filters at once"});
-  }
+  if (idle.count != 0) result.unmatched.push_back(make_notice(NoticeKind::IdleThreadsHidden, {idle.count}));
+  if (profile.entries.empty() && result.unmatched.empty())
+    result.unmatched.push_back(make_notice(NoticeKind::FiltersLeaveNothing));
   return result;
 }
 

@@ -16,11 +16,6 @@ std::string some_files(std::span<const std::string> files) {
 
 }  // namespace
 
-std::string said_of_file(const std::string& file, const std::string& message) {
-  const bool has_it = message.starts_with(file + ' ') || message.starts_with(file + ':');
-  return has_it ? message : fmt::format("{}: {}", file, message);
-}
-
 void QualityMerger::add(const std::string& file, const Profile& profile, const Quality& quality,
                         std::span<const u32> events, std::optional<TimeRange> times) {
   ++files_;
@@ -102,7 +97,7 @@ Quality QualityMerger::finish(const Profile& merged) && {
     Shortfall& shortfall = fault.worst;
     std::string& message = shortfall.notice.message;
     if (fault.files.size() == 1) {
-      message = said_of_file(fault.files[0], message);
+      message.insert(0, fault.files[0] + ": ");
     } else if (shortfall.cause.empty()) {
       message = fmt::format("each of {}: {}", some_files(fault.files), message);
     } else {

@@ -37,7 +37,4 @@ class QualityMerger {
   std::map<std::string, std::vector<Coverage>> by_host_;
 };
 
-// Puts the file's name before a message that does not have it.
-std::string said_of_file(const std::string& file, const std::string& message);
-
 }  // namespace prof

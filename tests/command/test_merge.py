@@ -119,6 +119,11 @@ def test_a_filter_is_unmatched_only_if_no_file_has_it():
     assert "web1.data: no sample was taken" in prof("report", "--time", "0,0.1", "-i", "db.data", "web1.data").stderr
 
 
+def test_an_unmatched_item_is_told_although_the_files_suggest_other_names():
+    errors = prof("report", "-S", "burnn", "-i", "bare1.data", "web1.data").stderr
+    assert errors.count("no sample fell in symbol 'burnn'") == 1
+
+
 def test_damage_names_its_file_and_keeps_the_rest():
     Path("cut.data").write_bytes(Path("web2.data").read_bytes()[:-100])
     whole, cut = report("-i", "web1.data"), report("-i", "cut.data", status=3)

@@ -11,7 +11,6 @@
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "prof/web_output.h"
-#include "quality/merged_quality.h"
 #include "wall/wall_profile.h"
 
 namespace prof {
@@ -120,29 +119,24 @@ class DiffCommand : public Command {
     // Slices would split each wait into several, which would pass for more evidence.
     const bool sliced = paths_[0].size() + paths_[1].size() == 2 && !records_wall_time(recording);
     input_.load.slices = sliced ? kDiffSlices : 1;
-    Result<SelectedProfile> selected = load_selection(recording, input_);
-    if (!selected) {
-      selected.error().message = said_of_file(path, selected.error().message);
-      return fail(selected.error());
-    }
-    for (const Notice& notice : selected->profile.damage)
-      damage_.push_back({said_of_file(path, notice.message), notice.remedy});
+    SelectedProfile selected = PROF_TRY(load_selection(recording, input_));
+    std::ranges::copy(selected.profile.damage, std::back_inserter(damage_));
     // Hybrid events are merged unasked, so it is no news that there are none.
-    std::erase_if(selected->notices, [](const Notice& one) { return one.kind == NoticeKind::NoHybridEvents; });
-    keep_common_notices(unmatched_, selected->notices);
+    std::erase_if(selected.notices, [](const Notice& one) { return one.kind == NoticeKind::NoHybridEvents; });
+    keep_common_notices(unmatched_, selected.notices);
     const bool by_clock = !input_.time.ranges.empty() || input_.time.side;
     return DiffRun{
         .file = path,
         .is_new = is_new,
-        .profile = std::move(selected->profile),
-        .quality = std::move(selected->quality),
-        .unfiltered = std::move(selected->unfiltered),
+        .profile = std::move(selected.profile),
+        .quality = std::move(selected.quality),
+        .unfiltered = std::move(selected.unfiltered),
         .processor = recording.metadata().cpu_description,
         .cpus = recording.metadata().cpus_online,
         .seconds = PROF_TRY(chosen_seconds(recording, input_)),
         .open_end = by_clock ? "is cut to a stretch of time by --time" : why_open_ended(recording.metadata()),
         .missed = PROF_TRY(find_missed_samples(recording)),
-        .idle_threads = selected->idle_threads};
+        .idle_threads = selected.idle_threads};
   }
 
   Status write(const Comparison& comparison) {

@@ -158,7 +158,10 @@ TEST(Filter, SaysWhatMatchedNothing) {
   };
   for (const auto& [filter, notice] : cases) {
     Profile profile = mixed_profile();
-    EXPECT_EQ(apply_filter(profile, filter).unmatched, std::vector{notice}) << notice.message;
+    const std::vector<Notice> told = apply_filter(profile, filter).unmatched;
+    ASSERT_EQ(told.size(), 1U) << notice.message;
+    EXPECT_EQ(told[0].message, notice.message);
+    EXPECT_EQ(told[0].remedy, notice.remedy);
   }
 }
 
