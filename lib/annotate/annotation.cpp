@@ -23,7 +23,7 @@ using SampledOffsets = std::map<u64, SampledOffset>;
 
 SampledOffsets find_sampled_offsets(const Profile& profile, u32 event, FunctionId function) {
   std::vector<bool> inside(profile.locations.size());
-  for (LocationId id = 0; id < inside.size(); ++id) inside[id] = profile.frames_of(id).back().function == function;
+  for (LocationId id = 0; id < inside.size(); ++id) inside[id] = profile.function_at(id) == function;
   SampledOffsets sampled;
   for (const Profile::Entry& entry : profile.entries) {
     if (entry.event != event) continue;
@@ -143,9 +143,7 @@ struct Annotator::State {
     const ImageNames named = with_lines.name(image, offsets);
     LineList lines(annotation.lines);
     for (size_t index = 0; index < offsets.size(); ++index) {
-      const u32 first = named.first_frame[index];
-      lines.place(annotation.instructions[index],
-                  std::span(named.frames).subspan(first, named.first_frame[index + 1] - first), named.files,
+      lines.place(annotation.instructions[index], named.frames_of(index), named.files,
                   [&](u32 id) -> const std::string& { return named.functions[id].name; });
     }
   }

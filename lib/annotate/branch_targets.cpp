@@ -89,8 +89,8 @@ void name_branch_targets(Disassembly& code, std::string_view symbol, const Found
   for (const auto& [offset, labels] : wanted) offsets.push_back(offset);
   const ImageNames named = names.name(by_address ? kernel : image, offsets);
   for (size_t index = 0; index < offsets.size(); ++index) {
-    if (named.first_frame[index] == named.first_frame[index + 1]) continue;
-    const ImageNames::Function& function = named.functions[named.frames[named.first_frame[index + 1] - 1].function];
+    if (named.frames_of(index).empty()) continue;
+    const ImageNames::Function& function = named.functions[named.frames_of(index).back().function];
     const std::string label = target_label(function.name, offsets[index] - function.start);
     for (std::string* name : wanted[offsets[index]]) *name = label;
   }

@@ -41,7 +41,7 @@ Result<std::vector<bool>> mark_holders_of(const Profile& profile, std::string_vi
         match = std::ranges::find(spellings, name) != spellings.end();
         others.push_back(names.of(frame.function).shown);
       }
-      if (*match) holders[profile.frames_of(id).back().function] = true;
+      if (*match) holders[profile.function_at(id)] = true;
     }
   }
   if (std::find(holders.begin(), holders.end(), true) != holders.end()) return holders;
@@ -72,7 +72,7 @@ Result<std::vector<std::vector<SampledFunction>>> find_sampled_functions(const P
     std::vector<Weight> weights(profile.functions.size());
     for (const Profile::Entry& entry : profile.entries) {
       if (entry.event != event || is_state_mark(profile, profile.locations_of(entry.stack).front())) continue;
-      weights[profile.frames_of(profile.locations_of(entry.stack).front()).back().function] += entry.weight;
+      weights[profile.function_at(profile.locations_of(entry.stack).front())] += entry.weight;
     }
     for (FunctionId id = 0; id < weights.size(); ++id) {
       if (wanted[id] && weights[id].samples != 0) by_event[event].push_back({id, weights[id]});

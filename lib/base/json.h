@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <memory>
+#include <optional>
 
 #include "base/sink.h"
 #include "base/types.h"
@@ -33,6 +34,11 @@ class JsonWriter {
     } else {
       return unsigned_number(number);
     }
+  }
+
+  template <typename T>
+  JsonWriter& value(const std::optional<T>& content) {
+    return content ? value(*content) : null();
   }
 
   template <typename T>

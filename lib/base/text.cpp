@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -114,12 +116,7 @@ std::vector<std::string_view> split_words(std::string_view text) {
 }
 
 std::string join(std::span<const std::string> pieces, std::string_view separator) {
-  std::string out;
-  for (const std::string& piece : pieces) {
-    if (&piece != pieces.data()) out += separator;
-    out += piece;
-  }
-  return out;
+  return absl::StrJoin(pieces, {separator.data(), separator.size()});
 }
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
@@ -138,11 +135,7 @@ std::optional<double> parse_double(std::string_view text) {
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
-std::string to_hex(Bytes bytes) {
-  std::string out;
-  for (const u8 byte : bytes) out += fmt::format("{:02x}", byte);
-  return out;
-}
+std::string to_hex(Bytes bytes) { return absl::BytesToHexString({as_text(bytes).data(), bytes.size()}); }
 
 std::string printable(std::string_view text) { return escape(text, true); }
 std::string valid_utf8(std::string_view text) { return escape(text, false); }

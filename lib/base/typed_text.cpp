@@ -1,5 +1,6 @@
 #include "base/typed_text.h"
 
+#include <absl/strings/str_replace.h>
 #include <iconv.h>
 
 #include "base/file.h"
@@ -23,19 +24,6 @@ std::optional<std::string> utf16_to_utf8(std::string text) {
   return converted;
 }
 
-void unify_line_ends(std::string& text) {
-  size_t kept = text.find('\r');
-  if (kept == std::string::npos) return;
-  for (size_t at = kept; at < text.size(); ++at) {
-    if (text[at] != '\r') {
-      text[kept++] = text[at];
-    } else if (text[at + 1] != '\n') {
-      text[kept++] = '\n';
-    }
-  }
-  text.resize(kept);
-}
-
 }  // namespace
 
 std::vector<std::string_view> split_list(std::string_view text) {
@@ -57,7 +45,7 @@ Result<std::string> read_text_file(const std::string& path) {
     text = std::move(*converted);
   }
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  unify_line_ends(text);
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   return text;
 }
 

@@ -127,7 +127,7 @@ class CodeView : public BrowserView {
     u64 samples = 0;
     for (const u32 index : scope_.entries()) {
       const Profile::Entry& entry = all.entries[index];
-      if (namesake[all.frames_of(all.locations_of(entry.stack)[0]).back().function]) samples += entry.weight.samples;
+      if (namesake[all.function_at(all.locations_of(entry.stack)[0])]) samples += entry.weight.samples;
     }
     if (samples <= code_.weight.samples) return;
     code_.notices.push_back({fmt::format("other builds or copies of this function have {} more",

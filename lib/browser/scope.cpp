@@ -10,10 +10,6 @@ constexpr size_t kNoticeableEntries = 200'000;
 
 bool is_of_code(const Zoom& zoom) { return zoom.kind == Zoom::Kind::Binary || zoom.kind == Zoom::Kind::Kernel; }
 
-FunctionId real_function(const Profile& profile, LocationId location) {
-  return profile.frames_of(location).back().function;
-}
-
 }  // namespace
 
 std::string Zoom::label() const {
@@ -137,7 +133,7 @@ void BrowserScope::narrow(std::vector<u32>& entries, const Zoom& zoom) const {
   const Profile& all = profile();
   std::vector<u8> inside(is_of_code(zoom) ? all.locations.size() : 0);
   for (LocationId id = 0; id < inside.size(); ++id) {
-    const Profile::Function& function = all.functions[real_function(all, id)];
+    const Profile::Function& function = all.functions[all.function_at(id)];
     inside[id] = zoom.kind == Zoom::Kind::Kernel ? function.in_kernel : all.images[function.image].name == zoom.name;
   }
   std::erase_if(entries, [&](u32 index) {
@@ -199,7 +195,7 @@ std::vector<std::pair<Zoom, Weight>> BrowserScope::zooms_among(Zoom::Kind kind, 
     const std::string& name = of_task ? all.hosts[host]
                               : kind == Zoom::Kind::Cgroup
                                   ? cgroup_of(all, entry)
-                                  : binary_of(real_function(all, all.locations_of(entry.stack)[0]));
+                                  : binary_of(all.function_at(all.locations_of(entry.stack)[0]));
     const auto [slot, added] = slots.try_emplace({id, born, name}, found.size());
     if (added)
       found.emplace_back(of_task ? Zoom{kind, id, source.usual_comm(thread, kind == Zoom::Kind::Process),
@@ -243,7 +239,7 @@ const FunctionName* BrowserScope::name_like(std::string_view full, bool in_kerne
 
 bool BrowserScope::has_own_code(FunctionId function) const {
   for (LocationId id = 0; id < profile().locations.size(); ++id) {
-    if (real_function(profile(), id) == function) return true;
+    if (profile().function_at(id) == function) return true;
   }
   return false;
 }
@@ -258,10 +254,10 @@ std::optional<FunctionId> BrowserScope::function_of(const Subject& subject) {
   if (periods.empty()) return std::nullopt;
   for (LocationId id = 0; id < all.locations.size(); ++id) {
     // A real function comes before an inlined copy, even without samples.
-    if (const auto found = periods.find(real_function(all, id)); found != periods.end()) found->second = 1;
+    if (const auto found = periods.find(all.function_at(id)); found != periods.end()) found->second = 1;
   }
   for (const u32 index : periods.size() > 1 ? entries() : std::span<const u32>()) {
-    const auto found = periods.find(real_function(all, all.locations_of(all.entries[index].stack)[0]));
+    const auto found = periods.find(all.function_at(all.locations_of(all.entries[index].stack)[0]));
     if (found != periods.end()) found->second += all.entries[index].weight.period;
   }
   return std::max_element(periods.begin(), periods.end(),

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 
 #include "base/cursor.h"
+#include "base/units.h"
 
 namespace prof {
 namespace {
@@ -27,11 +27,7 @@ constexpr u64 kSectionGuard = 16;
 constexpr u64 kUnitHeaderBytes = 256;
 constexpr u64 kUnitRootBytes = 4096;
 
-u64 thread_cpu_ns() {
-  timespec now{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * kNsPerSecond + now.tv_nsec;
-}
+u64 thread_cpu_ns() { return clock_ns(CLOCK_THREAD_CPUTIME_ID); }
 
 }  // namespace
 

@@ -1,11 +1,8 @@
 #include "elf/lazy_section.h"
 
-#include <zlib.h>
-#include <zstd.h>
-
 #include <array>
 
-#include "base/cursor.h"
+#include "base/decompressor.h"
 
 namespace prof {
 namespace {
@@ -36,63 +33,31 @@ SectionCompression read_compression(const ElfFile& file, const ElfFile::Section&
 
 }  // namespace
 
-class LazySection::Stream {
- public:
-  Stream(u32 type, u64 offset, u64 end) : offset_(offset), end_(end) {
-    if (type == kZstdSection) zstd_ = ZSTD_createDStream();
-    failed_ = type == kZstdSection ? !zstd_ : inflateInit(&zlib_) != Z_OK;
-  }
-  Stream(const Stream&) = delete;
-  ~Stream() {
-    ZSTD_freeDStream(zstd_);
-    inflateEnd(&zlib_);
-  }
+struct LazySection::Stream {
+  std::unique_ptr<Decompressor> decompressor;
+  u64 next;  // in the file
+  u64 end;
+  Buffer input;
+  Bytes waiting;
+  size_t produced = 0;
+  bool failed = false;
 
   // `out` always starts at the section's first byte.
   bool fill(const ElfFile& file, std::span<u8> out) {
-    while (produced_ < out.size() && !failed_) {
-      if (waiting_.empty()) refill(file);
-      const auto before = std::pair(produced_, waiting_.size());
-      failed_ =
-          failed_ || !(zstd_ ? step_zstd(out) : step_zlib(out)) || before == std::pair(produced_, waiting_.size());
+    while (produced < out.size() && !failed) {
+      if (waiting.empty()) {
+        input.resize(std::min<u64>(end - next, u64{64} << 10));
+        failed = !file.read(std::exchange(next, next + input.size()), input);
+        waiting = input;
+      }
+      const auto before = std::pair(produced, waiting.size());
+      std::span<u8> room = out.subspan(produced, std::min<size_t>(out.size() - produced, UINT32_MAX));
+      failed = failed || decompressor->step(waiting, room) >= Decompressor::State::Corrupt;
+      produced = room.data() - out.data();
+      failed |= before == std::pair(produced, waiting.size());
     }
-    return produced_ >= out.size() && !failed_;
+    return !failed;
   }
-
- private:
-  void refill(const ElfFile& file) {
-    input_.resize(std::min<u64>(end_ - offset_, u64{64} << 10));
-    failed_ = !file.read(offset_, input_);
-    offset_ += input_.size();
-    waiting_ = input_;
-  }
-  bool step_zstd(std::span<u8> out) {
-    ZSTD_inBuffer from{waiting_.data(), waiting_.size(), 0};
-    ZSTD_outBuffer to{out.data(), out.size(), produced_};
-    const size_t result = ZSTD_decompressStream(zstd_, &to, &from);
-    waiting_ = waiting_.subspan(from.pos);
-    produced_ = to.pos;
-    return !ZSTD_isError(result);
-  }
-  bool step_zlib(std::span<u8> out) {
-    zlib_.next_in = waiting_.data();
-    zlib_.avail_in = static_cast<uInt>(waiting_.size());
-    zlib_.next_out = &out[produced_];
-    zlib_.avail_out = static_cast<uInt>(std::min<u64>(out.size() - produced_, UINT32_MAX));
-    const int result = inflate(&zlib_, Z_NO_FLUSH);
-    waiting_ = waiting_.last(zlib_.avail_in);
-    produced_ = zlib_.next_out - out.data();
-    return result == Z_OK || result == Z_STREAM_END;
-  }
-
-  u64 offset_;
-  u64 end_;
-  Buffer input_;
-  std::span<u8> waiting_;
-  size_t produced_ = 0;
-  bool failed_ = false;
-  z_stream zlib_{};
-  ZSTD_DStream* zstd_ = nullptr;
 };
 
 LazySection::LazySection(const ElfFile& file, std::string_view name) : file_(file) {
@@ -114,8 +79,9 @@ LazySection::LazySection(const ElfFile& file, std::string_view name) : file_(fil
     return;
   }
   size_ = compression.size;
-  stream_ =
-      std::make_unique<Stream>(compression.type, file_offset_ + compression.header_size, file_offset_ + header.sh_size);
+  const auto format = compression.type == kZstdSection ? Decompressor::Format::Zstd : Decompressor::Format::Zlib;
+  stream_.reset(
+      new Stream{Decompressor::of(format), file_offset_ + compression.header_size, file_offset_ + header.sh_size});
 }
 
 LazySection::LazySection(LazySection&&) noexcept = default;

@@ -26,7 +26,7 @@ class LazySection {
   std::optional<std::string_view> load_text(const char* start);
 
  private:
-  class Stream;
+  struct Stream;
   bool read_blocks(u64 offset, u64 end);
 
   const ElfFile& file_;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "host/cgroup_id.h"
+#include "host/memory.h"
 
 namespace prof {
 namespace {
@@ -28,30 +29,22 @@ bool has_cpu_limit(const std::string& directory) {
   return read_integer(directory + "/cpu.cfs_quota_us").value_or(-1) > 0;
 }
 
-// The number that ends the line whose first word is `key`: "nr_periods 7", "some avg10=0.00 total=7".
-std::optional<u64> last_number(std::string_view text, std::string_view key) {
-  for (const std::string_view line : split(text, '\n')) {
-    if (line.substr(0, line.find(' ')) == key) return parse_u64(line.substr(line.find_last_of(" =") + 1));
-  }
-  return std::nullopt;
-}
-
 std::optional<Throttling> read_throttling(const std::string& directory) {
-  const std::string text = read_file(directory + "/cpu.stat").value_or("");
-  const auto periods = last_number(text, "nr_periods");
-  const auto throttled_periods = last_number(text, "nr_throttled");
-  const auto throttled_us = last_number(text, "throttled_usec");
-  const auto throttled_ns = throttled_us ? *throttled_us * kNsPerUs : last_number(text, "throttled_time");
+  const MemoryFigures stat = read_figures(directory + "/cpu.stat");
+  const auto periods = find_figure(stat, "nr_periods");
+  const auto throttled_periods = find_figure(stat, "nr_throttled");
+  const auto throttled_us = find_figure(stat, "throttled_usec");
+  const auto throttled_ns = throttled_us ? *throttled_us * kNsPerUs : find_figure(stat, "throttled_time");
   if (!periods || !throttled_periods || !throttled_ns) return std::nullopt;
   return Throttling{*periods, *throttled_periods, *throttled_ns};
 }
 
 std::optional<Pressure> read_pressure(const std::string& directory, std::string_view resource) {
-  const std::string text = read_file(fmt::format("{}/{}.pressure", directory, resource)).value_or("");
-  const auto some_us = last_number(text, "some");
-  if (!some_us) return std::nullopt;
-  Pressure pressure{*some_us * kNsPerUs};
-  if (const auto full_us = last_number(text, "full")) pressure.full_ns = *full_us * kNsPerUs;
+  std::optional<Pressure> pressure;
+  for (const PressureLine& line : read_pressure_lines(fmt::format("{}/{}.pressure", directory, resource), resource)) {
+    if (line.kind == "some") pressure = Pressure{line.total_ns};
+    if (line.kind == "full" && pressure) pressure->full_ns = line.total_ns;
+  }
   return pressure;
 }
 
@@ -90,7 +83,7 @@ CgroupUsage& operator+=(CgroupUsage& sum, const CgroupUsage& part) {
 }
 
 std::optional<u64> read_cgroup_cpu_ns(const std::string& directory) {
-  const std::optional<u64> used_us = last_number(read_file(directory + "/cpu.stat").value_or(""), "usage_usec");
+  const std::optional<u64> used_us = find_figure(read_figures(directory + "/cpu.stat"), "usage_usec");
   return used_us ? std::optional(*used_us * kNsPerUs) : std::nullopt;
 }
 

@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "host/processes.h"
 
 namespace prof {
 namespace {
-
-u64 pages_in_bytes(u64 pages) { return pages * static_cast<u64>(::sysconf(_SC_PAGESIZE)); }
 
 struct TaskStat {
   ProcessSize size;
@@ -29,7 +28,7 @@ std::optional<TaskStat> read_task_stat(const std::string& path, int pid) {
   const auto fields = split_words(std::string_view(text).substr(close + 1));
   if (fields.size() <= kResident) return std::nullopt;
   const auto number = [&](size_t field) { return parse_u64(fields[field]).value_or(0); };
-  return TaskStat{{pid, number(kStart), pages_in_bytes(number(kResident)), text.substr(open + 1, close - open - 1)},
+  return TaskStat{{pid, number(kStart), page_size() * number(kResident), text.substr(open + 1, close - open - 1)},
                   fields[kState] == "Z" && number(kThreads) > 1};
 }
 
@@ -111,7 +110,7 @@ std::optional<u64> read_anonymous_bytes(const Roots& roots, int pid) {
   const u64 resident = parse_u64(words[1]).value_or(0);
   const auto shared = parse_u64(words[2]);
   if (resident == 0 || !shared) return std::nullopt;
-  return pages_in_bytes(resident - std::min(resident, *shared));
+  return page_size() * (resident - std::min(resident, *shared));
 }
 
 }  // namespace prof

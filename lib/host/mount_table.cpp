@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "host/memory.h"
 
 namespace prof {
 namespace {
@@ -40,12 +41,7 @@ std::vector<std::string> overlay_layers(std::string_view options) {
 
 // statx would say too, but some network file systems ask their server whatever its flags are.
 u64 mount_id_of(int fd) {
-  constexpr std::string_view kLabel = "mnt_id:";
-  const std::string text = read_file(fmt::format("/proc/self/fdinfo/{}", fd)).value_or("");
-  for (const std::string_view line : split(text, '\n')) {
-    if (line.starts_with(kLabel)) return parse_u64(trim(line.substr(kLabel.size()))).value_or(0);
-  }
-  return 0;
+  return find_figure(read_figures(fmt::format("/proc/self/fdinfo/{}", fd)), "mnt_id").value_or(0);
 }
 
 bool is_local_file_system(u32 magic) { return std::ranges::count(kLocalKinds, magic, &FileSystemKind::magic) != 0; }

@@ -1,55 +1,35 @@
 #include "jit/jit_code.h"
 
-#include "base/cursor.h"
-
+#include "base/packing.h"
 #include "records/stored_notices.h"
 
 namespace prof {
 namespace {
 
-void encode_jit_function(const JitFunction& function, Encoder& out) {
-  for (const u64 number : {function.start, function.size, static_cast<u64>(function.dating), function.loaded_ns}) {
-    out.varint(number);
-  }
-  out.text(function.name);
-  out.varint(function.lines.size());
-  for (const JitFunction::Line& line : function.lines) {
-    out.varint(line.offset);
-    out.varint(line.number);
-    out.text(line.file);
-  }
-}
-
-std::optional<JitFunction> decode_jit_function(Cursor& in) {
-  JitFunction function{.start = in.varint(), .size = in.varint()};
-  const u64 dating = in.varint();
-  function.dating = static_cast<JitFunction::Dating>(dating);
-  function.loaded_ns = in.varint();
-  function.name = in.text();
-  for (u64 left = in.varint(); left > 0 && !in.overran(); --left) {
-    function.lines.push_back({static_cast<u32>(in.varint()), static_cast<u32>(in.varint()), std::string(in.text())});
-  }
-  const auto by_offset = [](const auto& a, const auto& b) { return a.offset < b.offset; };
-  if (dating > static_cast<u64>(JitFunction::Dating::Timed) || function.size == 0 ||
-      function.size > std::min(kLargestJitFunction, ~function.start) || function.name.empty() ||
-      !std::is_sorted(function.lines.begin(), function.lines.end(), by_offset)) {
-    return std::nullopt;
-  }
-  return function;
+bool is_sound_jit_function(const JitFunction& function) {
+  return function.dating <= JitFunction::Dating::Timed && function.size != 0 &&
+         function.size <= std::min(kLargestJitFunction, ~function.start) && !function.name.empty() &&
+         std::ranges::is_sorted(function.lines, {}, &JitFunction::Line::offset);
 }
 
 }  // namespace
 
+void packed_fields(MaybeConst<JitFunction::Line> auto& line, auto&& visit) {
+  visit(line.offset, line.number, line.file);
+}
+
+void packed_fields(MaybeConst<JitFunction> auto& function, auto&& visit) {
+  visit(function.start, function.size, function.dating, function.loaded_ns, function.name, function.lines);
+}
+
+void packed_fields(MaybeConst<JitProcess> auto& process, auto&& visit) {
+  visit(process.parent, process.forked_ns, process.functions);
+}
+
 Buffer encode_jit_code(const JitCode& code) {
   Buffer content;
   Encoder out(content);
-  out.varint(code.processes.size());
-  for (const auto& [pid, process] : code.processes) {
-    for (const u64 number : {u64{pid}, u64{process.parent}, process.forked_ns, u64{process.functions.size()}}) {
-      out.varint(number);
-    }
-    for (const JitFunction& function : process.functions) encode_jit_function(function, out);
-  }
+  Packer{out}(code.processes);
   encode_notice_words(code.notices, out);
   return content;
 }
@@ -63,20 +43,15 @@ void attach_jit_code(const JitCode& code, std::vector<Attachment>& out) {
 
 std::optional<JitCode> decode_jit_code(Bytes content, std::span<const Attachment> others) {
   JitCode code;
-  Cursor in(content);
+  Unpacker take{Cursor(content)};
+  Cursor& in = take.in;
   do {
-    for (size_t processes = in.count(); processes > 0; --processes) {
-      JitProcess& process = code.processes[static_cast<u32>(in.varint())];
-      process.parent = static_cast<u32>(in.varint());
-      process.forked_ns = in.varint();
-      for (size_t left = in.count(); left > 0; --left) {
-        std::optional<JitFunction> function = decode_jit_function(in);
-        if (!function) return std::nullopt;
-        process.functions.push_back(std::move(*function));
-      }
-    }
+    take(code.processes);
     code.notices = decode_notice_words(in);
   } while (in.remaining() > 0 && !in.overran());
+  for (const auto& [pid, process] : code.processes) {
+    if (!std::ranges::all_of(process.functions, is_sound_jit_function)) return std::nullopt;
+  }
   for (const Attachment& other : others) {
     Cursor values(other.content);
     if (other.kind == AttachmentKind::JitNotices) decode_notice_values(values, code.notices);

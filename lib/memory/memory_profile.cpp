@@ -83,7 +83,7 @@ void rank_tables(const MemoryProfile& memory, MemoryEvent& event) {
     return std::tie(image.path, image.build_id, image.content_hash, image.inode, image.pid, offset);
   };
   const auto function = [&](LocationId id) {
-    const Profile::Function& found = profile.functions[function_at(profile, id)];
+    const Profile::Function& found = profile.functions[profile.function_at(id)];
     return in_image(found.image, found.start);
   };
   merge_and_rank(event.levels, [](u32 level) { return level; });

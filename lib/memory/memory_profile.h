@@ -64,9 +64,4 @@ struct MemoryProfile {
 // An error when no event of the recording describes memory accesses.
 Result<MemoryProfile> load_memory_profile(const Recording& recording, LoadOptions options, const Filter& filter);
 
-// The function that was not inlined.
-inline FunctionId function_at(const Profile& profile, LocationId location) {
-  return profile.frames_of(location).back().function;
-}
-
 }  // namespace prof

@@ -1,6 +1,7 @@
 #include "perfdata/attachment.h"
 
 #include "base/hash.h"
+#include "base/packing.h"
 #include "perfdata/features.h"
 #include "perfdata/layout.h"
 #include "records/stored_notices.h"
@@ -67,22 +68,19 @@ Buffer encode_metadata(const Metadata& metadata) {
     out.varint(bit);
     out.text(as_text(section));
   }
-  out.varint(metadata.started_unix_s);
-  out.varint(metadata.kernel_hidden);
+  Packer put{out};
+  put(metadata.started_unix_s, metadata.kernel_hidden);
   encode_notice_words(metadata.notices, out);
-  out.u8(static_cast<u8>(metadata.extent.target));
-  out.u8(static_cast<u8>(metadata.extent.ending));
-  out.u8(metadata.extent.partial);
-  out.u8(metadata.shares_rings);
-  out.varint(metadata.own_lost_samples ? *metadata.own_lost_samples + 1 : 0);
-  out.u8(metadata.rings_shrunk);
+  put(metadata.extent.target, metadata.extent.ending, metadata.extent.partial);
+  put(metadata.shares_rings, metadata.own_lost_samples, metadata.rings_shrunk);
   encode_notice_values(metadata.notices, out);
   return content;
 }
 
 std::optional<Metadata> decode_metadata(Bytes content) {
   Metadata metadata;
-  Cursor in(content);
+  Unpacker take{Cursor(content)};
+  Cursor& in = take.in;
   bool sound = true;
   std::array<bool, kFeatureBitCount> seen{};
   for (size_t left = in.count(kStoredEventLimit); left > 0 && !in.overran(); --left) {
@@ -98,18 +96,12 @@ std::optional<Metadata> decode_metadata(Bytes content) {
     const Bytes section = as_bytes(in.text());
     sound = sound && !std::exchange(seen[bit], true) && decode_feature(bit, section, metadata);
   }
-  metadata.started_unix_s = in.varint();
-  metadata.kernel_hidden = in.varint() != 0;
+  take(metadata.started_unix_s, metadata.kernel_hidden);
   metadata.notices = decode_notice_words(in);
+  if (in.remaining() != 0) take(metadata.extent.target, metadata.extent.ending, metadata.extent.partial);
+  if (in.remaining() != 0) take(metadata.shares_rings, metadata.own_lost_samples);
   if (in.remaining() != 0) {
-    metadata.extent = {static_cast<RunExtent::Target>(in.u8()), static_cast<RunExtent::Ending>(in.u8()), in.u8() != 0};
-  }
-  if (in.remaining() != 0) {
-    metadata.shares_rings = in.u8() != 0;
-    if (const u64 own = in.varint(); own != 0) metadata.own_lost_samples = own - 1;
-  }
-  if (in.remaining() != 0) {
-    metadata.rings_shrunk = in.u8() != 0;
+    take(metadata.rings_shrunk);
     decode_notice_values(in, metadata.notices);
   }
   if (!sound || in.overran()) return std::nullopt;

@@ -1,5 +1,7 @@
 #include "perfdata/batches.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <atomic>
 
 #include "base/parallel.h"
@@ -10,20 +12,11 @@
 namespace prof {
 namespace {
 
-// Runs `action` however the scope is left, so that no thread waits for one that has thrown.
-template <typename Action>
-struct AtExit {
-  Action action;
-  ~AtExit() { action(); }
-};
-template <typename Action>
-AtExit(Action) -> AtExit<Action>;
-
 Status read_independent(const Input& input, std::span<const Extent> extents, size_t workers,
                         const BatchVisitor& visit) {
   std::atomic<size_t> next = 0;
   const auto work = [&](size_t worker) -> Status {
-    const AtExit stop_others{[&] { next = extents.size(); }};
+    const absl::Cleanup stop_others = [&] { next = extents.size(); };
     Buffer buffer;
     FrameDecoder frames;
     for (size_t index = 0; (index = next++) < extents.size();) {
@@ -79,10 +72,11 @@ Status share_stream(const Input& input, std::span<const Extent> extents, size_t 
   for (size_t count = 0; count < 2 * workers; ++count) empty.push({});
   Status status;
   run_workers(workers + 1, [&](size_t worker) {
-    const AtExit release_others{[&] {
+    // However it ends, so that no thread waits for one that has thrown.
+    const absl::Cleanup release_others = [&] {
       empty.close();
       full.close();
-    }};
+    };
     if (worker == workers) {
       status = read_stream(input, extents, [&](Batch batch) {
         std::optional<Parcel> parcel = empty.pop();

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
+#include "base/decompressor.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "perfdata/decompressor.h"
 #include "perfdata/file_kind.h"
 #include "perfdata/spool.h"
 

@@ -46,9 +46,6 @@ inline constexpr u64 kKeptAllowance = u64{64} << 20;
 inline constexpr u64 kKeptRatioLimit = 100;
 inline constexpr u64 kKeptLimit = u64{2} << 30;
 
-// zstd's level 22 needs this, and xz -9 half of it.
-inline constexpr int kWindowLogLimit = 27;
-inline constexpr u64 kWindowLimit = u64{1} << kWindowLogLimit;
 // Of a file compressed as a whole. It is tighter than that of records since the result is written to disk, and the
 // user can get round it.
 inline constexpr u64 kFileExpansionAllowance = u64{256} << 20;

@@ -5,10 +5,10 @@
 
 #include <cstdlib>
 
+#include "base/decompressor.h"
 #include "base/file.h"
 #include "base/units.h"
 #include "perfdata/block.h"
-#include "perfdata/decompressor.h"
 #include "perfdata/layout.h"
 
 namespace prof {

@@ -3,6 +3,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "base/decompressor.h"
 #include "base/units.h"
 #include "perfdata/layout.h"
 

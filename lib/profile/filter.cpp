@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "profile/function_names.h"
+#include "profile/profile_tables.h"
 #include "profile/thread_times.h"
 
 namespace prof {
@@ -129,8 +130,7 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
                                  in_code};
     return std::ranges::count(verdicts, false) > 0;
   });
-  for (Profile::Event& event : profile.events) event.total = {};
-  for (const Profile::Entry& entry : profile.entries) profile.events[entry.event].total += entry.weight;
+  sum_event_totals(profile);
 
   for (const Criterion* criterion : {&comms, &dsos, &symbols}) criterion->add_unmatched(result.unmatched, true);
   for (const Criterion* criterion : {&pids, &tids, &states}) criterion->add_unmatched(result.unmatched, false);

@@ -27,10 +27,8 @@ void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames
     Profile::Location& location = profile.locations[run[index]];
     location.image = image_id;
     location.first_frame = static_cast<u32>(profile.frames.size());
-    for (u32 at = names.first_frame[index]; at < names.first_frame[index + 1]; ++at) {
-      const ImageNames::Frame& frame = names.frames[at];
+    for (const ImageNames::Frame& frame : names.frames_of(index))
       profile.frames.push_back({first_function + frame.function, first_file + frame.file, frame.line});
-    }
     if (profile.frames.size() == location.first_frame) {
       profile.frames.push_back({static_cast<FunctionId>(profile.functions.size())});
       profile.functions.push_back({{}, image_id, location.offset, image.in_kernel()});

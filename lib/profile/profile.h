@@ -136,6 +136,8 @@ struct Profile {
   std::span<const Frame> frames_of(LocationId id) const {
     return std::span(frames).subspan(locations[id].first_frame, locations[id].frame_count);
   }
+  // The one that was not inlined.
+  FunctionId function_at(LocationId id) const { return frames_of(id).back().function; }
 };
 
 }  // namespace prof

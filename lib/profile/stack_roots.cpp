@@ -44,7 +44,7 @@ StackEnd judge_walk(const Profile& profile, StackId id, std::span<const Location
     if (!traits[credible[first - 1]].root) continue;
     // As the innermost user frame, clone is the parent's system call.
     const bool innermost = first == 1 || traits[credible[first - 2]].in_kernel != in_kernel;
-    const FunctionId function = profile.frames_of(credible[first - 1]).back().function;
+    const FunctionId function = profile.function_at(credible[first - 1]);
     if (!innermost || profile.functions[function].symbol.find("clone") == std::string::npos) return StackEnd::Root;
   }
   if (credible.size() < stack.size()) return StackEnd::NoCode;
@@ -72,7 +72,7 @@ std::vector<LocationTraits> traits_of_locations(const Profile& profile) {
         function.in_kernel ? matches_any(function.symbol, kKernelRoots) : matches_any(function.symbol, kUserRoots);
   }
   std::vector<LocationTraits> traits(profile.locations.size());
-  for (LocationId id = 0; id < traits.size(); ++id) traits[id] = by_function[profile.frames_of(id).back().function];
+  for (LocationId id = 0; id < traits.size(); ++id) traits[id] = by_function[profile.function_at(id)];
   return traits;
 }
 

@@ -65,7 +65,7 @@ std::optional<ThreadState> state_by_rule(std::string_view symbol) {
 
 // Inlined functions are left out, so that debug data changes no state.
 const Profile::Function& real_function_at(const Profile& profile, LocationId location) {
-  return profile.functions[profile.frames_of(location).back().function];
+  return profile.functions[profile.function_at(location)];
 }
 
 }  // namespace

@@ -52,10 +52,6 @@ struct DebugSearch {
   std::shared_ptr<const RootDirectory> own_root;
   DebugSources sources;
 
-  std::optional<NamedElf> open(const std::shared_ptr<const RootDirectory>& root, const std::string& path) const {
-    return accept(open_in_root(root.get(), path), root, path);
-  }
-
   std::optional<NamedElf> accept(Result<Fd> fd, const std::shared_ptr<const RootDirectory>& root,
                                  const std::string& path) const {
     const auto refuse = [&](NameProblem problem) {
@@ -80,7 +76,7 @@ struct DebugSearch {
     std::optional<NamedElf> symbols_only;
     for (const auto& root : roots) {
       for (const std::string& path : paths) {
-        std::optional<NamedElf> found = open(root, path);
+        std::optional<NamedElf> found = accept(open_in_root(root.get(), path), root, path);
         if (found && has_dwarf_sections(found->file)) return found;
         if (!symbols_only) symbols_only = std::move(found);
       }

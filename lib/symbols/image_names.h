@@ -1,6 +1,7 @@
 // The names of the addresses that a recording holds in one image.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -55,6 +56,10 @@ struct ImageNames {
   NameProblem problem = NameProblem::None;
   std::string source;  // the file that the names came from, or was tried
   BuildTraits build;
+
+  std::span<const Frame> frames_of(size_t index) const {
+    return std::span(frames).subspan(first_frame[index], first_frame[index + 1] - first_frame[index]);
+  }
 };
 
 }  // namespace prof

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "elf/build_id.h"
 #include "symbols/build_id_cache.h"
 #include "symbols/image_file.h"
@@ -26,19 +25,19 @@ bool ends_padding(const Symbol& symbol, u64 address) {
          address + 1 == symbol.start + symbol.size;
 }
 
-std::optional<Kallsyms::Match> find_code(const Kallsyms& kallsyms, u64 address) {
-  const auto match = kallsyms.find(address);
-  return match && ends_padding(match->symbol, address) ? kallsyms.find(address + 1) : match;
-}
-
-ImageNames names_in_listing(const Kallsyms& kallsyms, std::span<const u64> offsets, u64 shift, bool with_modules) {
+// Only the symbols that `belongs` accepts are used.
+ImageNames names_in_listing(const Kallsyms& kallsyms, const std::string& path, std::span<const u64> offsets, u64 shift,
+                            const auto& belongs) {
   const std::vector<u64> addresses = shifted(offsets, shift);
   Symbols symbols(addresses.size());
   for (size_t i = 0; i < addresses.size(); ++i) {
-    const auto match = find_code(kallsyms, addresses[i]);
-    if (match && (with_modules || match->module.empty())) symbols[i] = match->symbol;
+    auto match = kallsyms.find(addresses[i]);
+    if (match && ends_padding(match->symbol, addresses[i])) match = kallsyms.find(addresses[i] + 1);
+    if (match && belongs(*match)) symbols[i] = match->symbol;
   }
-  return to_image_names(offsets, addresses, symbols);
+  ImageNames names = to_image_names(offsets, addresses, symbols);
+  names.source = path;
+  return names;
 }
 
 ImageNames from_vmlinux(const NamedElf& vmlinux, const Image& image, std::span<const u64> offsets,
@@ -106,9 +105,8 @@ std::optional<ImageNames> KernelNames::from_cached_kallsyms(const Image& image, 
     const Kallsyms kallsyms(std::move(*text));
     const auto anchor = kallsyms.address_of(image.anchor_symbol);
     if (!anchor) continue;
-    ImageNames names = names_in_listing(kallsyms, offsets, *anchor - image.anchor_address, false);
-    names.source = path;
-    return names;
+    return names_in_listing(kallsyms, path, offsets, *anchor - image.anchor_address,
+                            [](const Kallsyms::Match& match) { return match.module.empty(); });
   }
   return std::nullopt;
 }
@@ -141,9 +139,8 @@ ImageNames KernelNames::from_kallsyms(const Image& image, std::span<const u64> o
   // Modules and BPF programs land somewhere else in every boot.
   const bool same_boot = shift == 0 && (given_kallsyms() || (origin_.same_host && !origin_.earlier_boot));
 
-  ImageNames names = names_in_listing(kallsyms, offsets, shift, same_boot);
-  names.source = kallsyms_path();
-  return names;
+  return names_in_listing(kallsyms, kallsyms_path(), offsets, shift,
+                          [&](const Kallsyms::Match& match) { return same_boot || match.module.empty(); });
 }
 
 ImageNames KernelNames::name_module(const Image& image, std::span<const u64> offsets) const {
@@ -162,15 +159,9 @@ ImageNames KernelNames::name_module(const Image& image, std::span<const u64> off
   const auto start = module != modules.end() ? module->start : kallsyms.start_of_module(name);
   if (!start) return unnamed(NameProblem::FileMissing);
 
-  const std::vector<u64> addresses = shifted(offsets, *start);
-  Symbols symbols(addresses.size());
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    const auto match = find_code(kallsyms, addresses[i]);
-    if (match && match->module == name && match->symbol.start >= *start) symbols[i] = match->symbol;
-  }
-  ImageNames names = to_image_names(offsets, addresses, symbols);
-  names.source = kallsyms_path();
-  return names;
+  return names_in_listing(kallsyms, kallsyms_path(), offsets, *start, [&](const Kallsyms::Match& match) {
+    return match.module == name && match.symbol.start >= *start;
+  });
 }
 
 }  // namespace prof

@@ -182,10 +182,6 @@ class SourceFrames {
   absl::flat_hash_map<u32, std::optional<u32>> file_ids_;
 };
 
-bool is_named(const ImageNames& names, size_t index) {
-  return names.first_frame[index] != names.first_frame[index + 1];
-}
-
 }  // namespace
 
 void add_source_frames(const NamedElf& file, std::span<const u64> addresses, const ElfQuery& query, ImageNames& names) {
@@ -193,7 +189,7 @@ void add_source_frames(const NamedElf& file, std::span<const u64> addresses, con
   const CodeBounds code = code_bounds_of(file.file);
   std::vector<u64> wanted;
   for (size_t index = 0; index < addresses.size(); ++index) {
-    if (is_named(names, index) && code.holds(addresses[index])) wanted.push_back(addresses[index]);
+    if (!names.frames_of(index).empty() && code.holds(addresses[index])) wanted.push_back(addresses[index]);
   }
   std::sort(wanted.begin(), wanted.end());
   wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
@@ -222,7 +218,7 @@ void add_source_frames(const NamedElf& file, std::span<const u64> addresses, con
     if (budget.spent()) return;
   }
   for (size_t index = 0; index < addresses.size(); ++index) {
-    if (is_named(names, index)) {
+    if (!names.frames_of(index).empty()) {
       const auto frames = source.of(addresses[index]);
       result.from_debug_data |= !frames.empty();
       result.frames.insert(result.frames.end(), frames.begin(), frames.end());

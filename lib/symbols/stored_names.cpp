@@ -3,9 +3,15 @@
 #include <algorithm>
 #include <map>
 
+#include "base/packing.h"
 #include "symbols/symbol.h"
 
 namespace prof {
+
+void packed_fields(MaybeConst<ImageNames::Function> auto& function, auto&& visit) {
+  visit(function.name, function.start, function.size, function.labelled);
+}
+
 namespace {
 
 struct StoredImage {
@@ -14,16 +20,11 @@ struct StoredImage {
 };
 
 std::optional<StoredImage> decode_names(Bytes content) {
-  Cursor in(content);
+  Unpacker take{Cursor(content)};
+  Cursor& in = take.in;
   StoredImage stored;
   ImageNames& names = stored.names;
-  names.problem = static_cast<NameProblem>(in.varint());
-  names.from_debug_data = in.varint() != 0;
-  names.source = in.text();
-  for (size_t left = in.count(); left > 0; --left) {
-    names.functions.push_back({std::string(in.text()), in.varint(), in.varint(), in.varint() != 0});
-  }
-  for (size_t left = in.count(); left > 0; --left) names.files.emplace_back(in.text());
+  take(names.problem, names.from_debug_data, names.source, names.functions, names.files);
   u64 offset = 0;
   names.first_frame.push_back(0);
   for (size_t left = in.count(); left > 0; --left) {
@@ -49,13 +50,10 @@ class Selection {
 
   // False when the recorder did not store it, which happens if it saw the process's mappings otherwise.
   bool add(u64 offset) {
-    const ImageNames& all = stored_.names;
     const auto found = std::lower_bound(stored_.offsets.begin(), stored_.offsets.end(), offset);
     const bool known = found != stored_.offsets.end() && *found == offset;
     if (known) {
-      const auto index = static_cast<size_t>(found - stored_.offsets.begin());
-      const auto frames =
-          std::span(all.frames).subspan(all.first_frame[index], all.first_frame[index + 1] - all.first_frame[index]);
+      const auto frames = stored_.names.frames_of(found - stored_.offsets.begin());
       if (options_.inlines) {
         for (const ImageNames::Frame& frame : frames) add_frame(frame.function, frame);
       } else if (!frames.empty()) {
@@ -162,23 +160,12 @@ ImageNames with_detail(std::span<const u64> offsets, ImageNames names, const Sym
 Buffer encode_names(const Image& image, std::span<const u64> offsets, const ImageNames& names) {
   Buffer content;
   Encoder out(content);
-  out.text(identity_of(image));
-  out.varint(static_cast<u64>(names.problem));
-  out.varint(names.from_debug_data);
-  out.text(names.source);
-  out.varint(names.functions.size());
-  for (const ImageNames::Function& function : names.functions) {
-    out.text(function.name);
-    for (const u64 number : {function.start, function.size, u64{function.labelled}}) out.varint(number);
-  }
-  out.varint(names.files.size());
-  for (const std::string& file : names.files) out.text(file);
-  out.varint(offsets.size());
+  Packer{out}(identity_of(image), names.problem, names.from_debug_data, names.source, names.functions, names.files,
+              offsets.size());
   for (size_t index = 0; index < offsets.size(); ++index) {
     out.varint(offsets[index] - (index == 0 ? 0 : offsets[index - 1]));
-    out.varint(names.first_frame[index + 1] - names.first_frame[index]);
-    for (u32 at = names.first_frame[index]; at < names.first_frame[index + 1]; ++at) {
-      const ImageNames::Frame& frame = names.frames[at];
+    out.varint(names.frames_of(index).size());
+    for (const ImageNames::Frame& frame : names.frames_of(index)) {
       out.varint(frame.function);
       out.varint(frame.line);
       if (frame.line != 0) out.varint(frame.file);

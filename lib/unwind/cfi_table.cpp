@@ -3,8 +3,8 @@
 #include "unwind/cfi_table.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 
+#include "elf/lazy_section.h"
 #include "unwind/cfi_rule.h"
 #include "unwind/cfi_screen.h"
 
@@ -84,22 +84,6 @@ std::optional<TablePart> eh_frame_named_by(const ElfFile& file, const TablePart&
   return std::nullopt;
 }
 
-Bytes inflated_debug_frame(const ElfFile& file) {
-  if (const ElfFile::Section* old = file.section_named(".zdebug_frame")) {
-    const auto size = static_cast<u64>(dwelf_scn_gnu_compressed_size(old->handle));
-    if (old->header.sh_size > kLargestTable || size > kLargestTable) return {};
-    return elf_compress_gnu(old->handle, 0, 0) < 0 ? Bytes() : file.bytes(old);
-  }
-  const ElfFile::Section* section = file.section_named(".debug_frame");
-  if (section == nullptr || section->header.sh_size > kLargestTable) return {};
-  if (section->header.sh_flags & SHF_COMPRESSED) {
-    GElf_Chdr header;
-    if (!gelf_getchdr(section->handle, &header) || header.ch_size > kLargestTable) return {};
-    if (elf_compress(section->handle, 0, 0) < 0) return {};
-  }
-  return file.bytes(section);
-}
-
 struct FreeRow {
   void operator()(Dwarf_Frame* row) const { std::free(row); }
 };
@@ -136,11 +120,11 @@ std::unique_ptr<CfiTable> CfiTable::from_eh_frame(const ElfFile& file, const Cal
 }
 
 std::unique_ptr<CfiTable> CfiTable::from_debug_frame(const ElfFile& file, const CallingConvention& convention) {
-  const Bytes table = inflated_debug_frame(file);
+  LazySection table(file, ".debug_frame");
   const TablePart part{.name = ".debug_frame", .size = table.size()};
   auto sections = file_of_parts(file, {&part, 1}, [&](const TablePart&, std::span<u8> into) {
-    std::copy(table.begin(), table.end(), into.begin());
-    return true;
+    table.place_at(into.data());
+    return table.load_all();
   });
   return sections ? std::make_unique<CfiTable>(std::move(*sections), convention) : nullptr;
 }

@@ -6,14 +6,12 @@ namespace prof {
 namespace {
 
 constexpr u64 kUserMarker = static_cast<u64>(PERF_CONTEXT_USER);
-// PERF_CONTEXT_USER_DEFERRED, which a cookie follows in place of addresses.
-constexpr u64 kDeferredUserMarker = static_cast<u64>(-640);
 
 // Moves what is before the user frames to `chain`, and returns those.
 Words split_at_user_frames(Words whole, std::vector<u64>& chain) {
   for (size_t index = 0; index < whole.size(); ++index) {
     if (whole[index] == kUserMarker) return Words(whole.bytes().subspan((index + 1) * 8));
-    if (whole[index] == kDeferredUserMarker) break;
+    if (whole[index] == kContextUserDeferred) break;
     chain.push_back(whole[index]);
   }
   return {};

@@ -5,17 +5,12 @@
 #include "base/units.h"
 #include "profile/abbreviation.h"
 #include "views/annotation_view.h"
+#include "views/report.h"
 #include "views/share.h"
 #include "views/text_table.h"
 
 namespace prof {
 namespace {
-
-void write_remark(Sink& out, const Notice& notice) {
-  out.print("# {}\n", printable(notice.message));
-  if (notice.remedy.empty()) return;
-  for (const std::string_view line : split(notice.remedy, '\n')) out.print("#   {}\n", printable(line));
-}
 
 // C++ names run to hundreds of characters. What follows one, such as "+0x10", stays.
 std::string brief_label(std::string_view label) {
@@ -81,7 +76,7 @@ class ListingWriter {
     out_.print("\n{} in {} at {:#x}: {} of {}, {}\n", paint("1", printable(function_.name)),
                printable(style_.full_paths && function_.has_code ? function_.path : function_.binary), function_.start,
                share, printable(event_.event.name), count_of(function_.weight.samples, "sample"));
-    for (const Notice& notice : function_.notices) write_remark(out_, notice);
+    for (const Notice& notice : function_.notices) write_warning(out_, notice, "");
   }
 
   std::string describe(const Annotation::SourceLine& line, bool with_inlined) const {
@@ -175,8 +170,8 @@ void write_annotation_text(Sink& out, std::span<const AnnotatedEvent> events, co
                            const AnnotationStyle& style) {
   if (!style.quiet) {
     out.print("# Quality: {}\n", summarize(quality));
-    for (const Shortfall& shortfall : quality.shortfalls) write_remark(out, shortfall.notice);
-    for (const Notice& warning : quality.warnings) write_remark(out, warning);
+    for (const Shortfall& shortfall : quality.shortfalls) write_warning(out, shortfall.notice, "");
+    for (const Notice& warning : quality.warnings) write_warning(out, warning, "");
   }
   for (const AnnotatedEvent& each : events) {
     if (!style.quiet) {

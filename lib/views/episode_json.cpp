@@ -6,11 +6,6 @@ namespace {
 constexpr std::array<std::string_view, kReclaimKinds> kReclaimKeys = {"direct_reclaim", "cgroup_reclaim",
                                                                       "direct_compaction", "kswapd", "kcompactd"};
 
-void write_if_known(JsonWriter& json, std::string_view key, std::optional<u64> number) {
-  json.key(key);
-  number ? json.value(*number) : json.null();
-}
-
 void write_figures(JsonWriter& json, std::string_view key, const MemoryFigures& figures) {
   json.key(key).begin_object();
   for (const auto& [name, value] : figures) json.field(name, value);
@@ -23,8 +18,7 @@ void write_pressure(JsonWriter& json, std::span<const PressureLine> lines) {
   for (const PressureLine& line : lines) {
     json.begin_object().field("resource", line.resource).field("kind", line.kind).field("avg10", percent(line.avg10));
     json.field("avg60", percent(line.avg60)).field("avg300", percent(line.avg300)).field("total_ns", line.total_ns);
-    write_if_known(json, "recent_ns", line.recent_ns);
-    json.end_object();
+    json.field("recent_ns", line.recent_ns).end_object();
   }
   json.end_array();
 }
@@ -46,15 +40,10 @@ void write_machine_memory(JsonWriter& json, const MemoryState& memory) {
 }
 
 void write_cgroup_memory(JsonWriter& json, const CgroupMemory& cgroup) {
-  json.begin_object().field("path", cgroup.path);
-  write_if_known(json, "usage", cgroup.usage);
-  json.key("growth");
-  cgroup.usage&& cgroup.usage_before ? json.value(cgroup.growth()) : json.null();
-  write_if_known(json, "limit", cgroup.limit);
-  write_if_known(json, "high", cgroup.high);
-  write_if_known(json, "anon", cgroup.anon);
-  write_if_known(json, "file", cgroup.file);
-  write_if_known(json, "swap", cgroup.swap);
+  json.begin_object().field("path", cgroup.path).field("usage", cgroup.usage);
+  json.field("growth", cgroup.usage && cgroup.usage_before ? std::optional(cgroup.growth()) : std::nullopt);
+  json.field("limit", cgroup.limit).field("high", cgroup.high);
+  json.field("anon", cgroup.anon).field("file", cgroup.file).field("swap", cgroup.swap);
   write_figures(json, "events", cgroup.events);
   write_figures(json, "recent_events", cgroup.recent_events);
   write_pressure(json, cgroup.pressure);
@@ -63,7 +52,7 @@ void write_cgroup_memory(JsonWriter& json, const CgroupMemory& cgroup) {
 
 void write_process_memory(JsonWriter& json, const ProcessMemory& process) {
   json.begin_object().field("pid", process.pid).field("comm", process.name).field("resident", process.resident);
-  write_if_known(json, "anon", process.anon);
+  json.field("anon", process.anon);
   json.field("growth", process.growth()).field("new", process.born).field("gone", process.gone).end_object();
 }
 

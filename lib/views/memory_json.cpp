@@ -25,7 +25,7 @@ void write_memory_subject(JsonWriter& json, const MemoryProfile& memory, const F
   if (subject == Subject::Level) {
     json.field("level", name_of(static_cast<MemoryLevel>(id)));
   } else if (subject == Subject::Code || subject == Subject::Function) {
-    const FunctionId function = function_at(profile, id);
+    const FunctionId function = profile.function_at(id);
     const Profile::Location& location = profile.locations[id];
     json.field("dso", profile.images[location.image].name).field("sym", names.of(function).full);
     json.field("kernel", names.of(function).in_kernel);

@@ -49,7 +49,7 @@ void add_code(MemoryText& text, const Profile& profile, const FunctionNames& nam
     return printable(profile.images[profile.locations[row.subject].image].name);
   });
   text.add({"Symbol", true}, [&profile, &names, exact](const MemoryRow& row) {
-    const FunctionId id = function_at(profile, row.subject);
+    const FunctionId id = profile.function_at(row.subject);
     const u64 offset = profile.locations[row.subject].offset - profile.functions[id].start;
     return names.of(id).with_level() +
            (exact && !profile.functions[id].symbol.empty() ? fmt::format("+{:#x}", offset) : "");

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "quality/quality.h"
+#include "views/report.h"
 
 namespace prof {
 
@@ -28,13 +29,8 @@ std::vector<Notice> memory_warnings(const MemoryProfile& memory) {
   u64 samples = 0;
   for (const Weight& total : memory.filtered.totals_before) samples += total.samples;
   Quality quality = assess_quality(memory.profile, samples);
-  std::vector<Notice> warnings;
-  if (!memory.profile.damage.empty())
-    warnings.push_back({"the recording is incomplete; this is the part that could be read"});
-  for (Shortfall& shortfall : quality.shortfalls) {
-    if (shortfall.kind != "cut_stacks") warnings.push_back(std::move(shortfall.notice));
-  }
-  warnings.insert(warnings.end(), quality.warnings.begin(), quality.warnings.end());
+  std::erase_if(quality.shortfalls, [](const Shortfall& shortfall) { return shortfall.kind == "cut_stacks"; });
+  std::vector<Notice> warnings = warnings_of({.profile = memory.profile, .quality = std::move(quality)});
   for (const MemoryEvent& event : memory.events) {
     const std::string& name = memory.profile.events[event.event].name;
     if (!event.has_latency && !event.levels.empty())

@@ -44,7 +44,7 @@ void write_json_report(Sink& out, const Report& report, const ReportOptions& opt
 // Parts that other reports share.
 class JsonWriter;
 std::vector<Notice> warnings_of(const Report& report);  // what stands under the quality summary
-void write_warning(Sink& out, const Notice& notice);
+void write_warning(Sink& out, const Notice& notice, std::string_view label = "Warning: ");
 void write_event_heading(Sink& out, const Profile::Event& event, Weight unfiltered, bool relative);
 void write_quality(JsonWriter& json, const Quality& quality);
 void write_notices(JsonWriter& json, std::string_view key, std::span<const Notice> notices);

@@ -26,8 +26,8 @@ void write_row(JsonWriter& json, const Table& table, const Table::Row& row, cons
 
 void write_quality(JsonWriter& json, const Quality& quality) {
   json.key("quality").begin_object().field("summary", summarize(quality));
-  json.field("samples", quality.kept).field("lost", quality.lost).key("chosen_samples");
-  quality.wall ? json.null() : json.value(quality.chosen);
+  json.field("samples", quality.kept).field("lost", quality.lost);
+  json.field("chosen_samples", quality.wall ? std::nullopt : std::optional(quality.chosen));
   const auto write_share = [&](std::string_view key, u64 EventQuality::*part, u64 EventQuality::*whole) {
     json.key(key);
     quality.sum(whole) == 0 ? json.null() : json.value(quality.sum(part) / quality.sum(whole));
@@ -39,8 +39,7 @@ void write_quality(JsonWriter& json, const Quality& quality) {
   write_share("named_samples", &EventQuality::named, &EventQuality::all);
   write_share("unnamed_callers", &EventQuality::unnamed_callers, &EventQuality::with_stacks);
   json.field("kernel_hidden", quality.kernel_hidden).field("cpu_clock_fallback", quality.clock_fallback);
-  json.field("too_few_samples", quality.too_few_samples).key("margin_points");
-  quality.margin ? json.value(*quality.margin) : json.null();
+  json.field("too_few_samples", quality.too_few_samples).field("margin_points", quality.margin);
   json.key("shortfalls").begin_array();
   for (const Shortfall& shortfall : quality.shortfalls) {
     json.begin_object().field("kind", shortfall.kind);

@@ -86,8 +86,8 @@ std::vector<Notice> warnings_of(const Report& report) {
   return warnings;
 }
 
-void write_warning(Sink& out, const Notice& notice) {
-  out.print("# Warning: {}\n", printable(notice.message));
+void write_warning(Sink& out, const Notice& notice, std::string_view label) {
+  out.print("# {}{}\n", label, printable(notice.message));
   if (notice.remedy.empty()) return;
   for (const std::string_view line : split(notice.remedy, '\n')) out.print("#   {}\n", printable(line));
 }

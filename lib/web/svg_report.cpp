@@ -10,6 +10,8 @@
 #include "web/flame_model.h"
 #include "web/web_report.h"
 
+#include <absl/strings/str_replace.h>
+
 namespace prof {
 namespace {
 
@@ -23,19 +25,9 @@ constexpr std::array<std::string_view, 4> kSvgKinds = {"user", "kernel", "jit", 
 
 // Of printable() text. XML has no way to write U+FFFE or U+FFFF.
 std::string xml_text(std::string_view text) {
-  std::string out;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (const std::string_view next = text.substr(at, 3); next == "\uFFFE" || next == "\uFFFF") {
-      out += "\uFFFD";
-      at += 2;
-    } else if (c == '&' || c == '<' || c == '>') {
-      out += c == '&' ? "&amp;" : c == '<' ? "&lt;" : "&gt;";
-    } else {
-      out += c;
-    }
-  }
-  return out;
+  return absl::StrReplaceAll(
+      {text.data(), text.size()},
+      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\uFFFE", "\uFFFD"}, {"\uFFFF", "\uFFFD"}});
 }
 
 // How many bytes the first `letters` take.

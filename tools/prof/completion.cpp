@@ -25,9 +25,8 @@ Candidates event_candidates() {
 }
 
 Candidates cgroup_candidates() {
-  const Result<CgroupTree> tree = CgroupTree::find(Roots());
   Candidates found;
-  for (const Cgroup& cgroup : tree ? tree->all() : std::vector<Cgroup>()) {
+  for (const Cgroup& cgroup : list_every_cgroup(Roots())) {
     found.push_back({cgroup.name});
     // A unit can be named without its slice.
     if (cgroup.name.ends_with(".service") || cgroup.name.ends_with(".scope"))

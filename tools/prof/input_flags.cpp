@@ -121,10 +121,7 @@ void declare_name_filters(CommandLine& line, Filter& filter, const NameFilterFla
 
 void declare_max_stack_flag(CommandLine& line, std::optional<u32>& max_stack) {
   line.option("--max-stack", "N", "only the innermost N addresses of each stack",
-              [&max_stack](std::string_view text) -> Status {
-                max_stack = static_cast<u32>(PROF_TRY(parse_count(text, 1, ~u32{0})));
-                return {};
-              });
+              store_parsed(max_stack, [](std::string_view text) { return parse_count(text, 1, ~u32{0}); }));
 }
 
 void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag) {

@@ -1,5 +1,7 @@
 #include "prof/sampling_flags.h"
 
+#include <absl/strings/ascii.h>
+
 #include <bit>
 
 #include "base/file.h"
@@ -12,11 +14,7 @@ namespace {
 constexpr u64 kLargestRate = ~u64{0} >> 1;
 constexpr u64 kLargestRingBytes = u64{2} << 30;
 
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<u8>(letter)));
-  return lower;
-}
+std::string in_lower_case(std::string_view text) { return absl::AsciiStrToLower({text.data(), text.size()}); }
 
 // "4000", "4k", "1.5M", and any of them before `unit`. The point is moved in the text, so that nothing is rounded.
 Result<u64> parse_rate(std::string_view text, std::string_view unit = {}) {

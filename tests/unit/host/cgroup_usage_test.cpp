@@ -34,7 +34,8 @@ TEST(CgroupUsage, FindsTheLimitOfAnAncestorInV1) {
   root.write("cpu/pod/cpu.stat", "nr_periods 8\nnr_throttled 2\nthrottled_time 123\n");
   root.write("cpu/pod/db/cpu.cfs_quota_us", "-1\n");
   root.write("cpu/pod/db/cpu.stat", "nr_periods 0\nnr_throttled 0\nthrottled_time 0\n");
-  root.write("unified/pod/db/io.pressure", "some avg10=0.00 total=3\nfull avg10=0.00 total=2\n");
+  root.write("unified/pod/db/io.pressure",
+             "some avg10=0.00 avg60=0.00 avg300=0.00 total=3\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=2\n");
   const std::vector<Mount> mounts = {{"/", root.path() + "/cpuset", "cgroup", "rw,cpuset"},
                                      {"/", root.path() + "/unified", "cgroup2"},
                                      {"/", root.path() + "/cpu", "cgroup", "rw,cpu,cpuacct"}};

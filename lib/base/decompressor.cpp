@@ -1,4 +1,4 @@
-#include "perfdata/decompressor.h"
+#include "base/decompressor.h"
 
 #include <lzma.h>
 #define ZLIB_CONST
@@ -7,7 +7,6 @@
 #include <zstd_errors.h>
 
 #include "base/cursor.h"
-#include "perfdata/layout.h"
 
 namespace prof {
 namespace {
@@ -22,9 +21,10 @@ void skip_zero_padding(Bytes& in) {
 
 class GzipDecompressor : public Decompressor {
  public:
-  GzipDecompressor() {
-    constexpr int kGzipWrapper = 16;
-    if (inflateInit2(&stream_, MAX_WBITS + kGzipWrapper) != Z_OK) throw std::bad_alloc();
+  static constexpr int kGzipWrapper = 16;
+
+  explicit GzipDecompressor(int wrapper) {
+    if (inflateInit2(&stream_, MAX_WBITS + wrapper) != Z_OK) throw std::bad_alloc();
   }
   ~GzipDecompressor() override { inflateEnd(&stream_); }
 
@@ -107,14 +107,18 @@ class ZstdDecompressor : public Decompressor {
 
 }  // namespace
 
+std::unique_ptr<Decompressor> Decompressor::of(Format format) {
+  if (format == Format::Xz) return std::make_unique<XzDecompressor>();
+  if (format == Format::Zstd) return std::make_unique<ZstdDecompressor>();
+  return std::make_unique<GzipDecompressor>(format == Format::Gzip ? GzipDecompressor::kGzipWrapper : 0);
+}
+
 std::unique_ptr<Decompressor> Decompressor::for_file(Bytes head) {
-  if (as_text(head).starts_with(kGzipMagic)) return std::make_unique<GzipDecompressor>();
-  if (as_text(head).starts_with(kXzMagic)) return std::make_unique<XzDecompressor>();
+  if (as_text(head).starts_with(kGzipMagic)) return of(Format::Gzip);
+  if (as_text(head).starts_with(kXzMagic)) return of(Format::Xz);
   const u32 magic = Cursor(head).u32();
-  if (magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START) {
-    return std::make_unique<ZstdDecompressor>();
-  }
-  return nullptr;
+  const bool is_zstd = magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+  return is_zstd ? of(Format::Zstd) : nullptr;
 }
 
 u64 time_before_compression(Bytes head) {

@@ -1,4 +1,4 @@
-// Undoes gzip, zstd or xz applied to a whole file.
+// Undoes gzip, zlib, zstd or xz, a piece at a time.
 #pragma once
 
 #include <memory>
@@ -8,8 +8,13 @@
 
 namespace prof {
 
+// zstd's level 22 needs this, and xz -9 half of it.
+inline constexpr int kWindowLogLimit = 27;
+inline constexpr u64 kWindowLimit = u64{1} << kWindowLogLimit;
+
 class Decompressor {
  public:
+  enum class Format : u8 { Gzip, Zlib, Xz, Zstd };
   enum class State : u8 {
     Inside,   // a stream
     Between,  // streams: the data may end here
@@ -17,6 +22,7 @@ class Decompressor {
     WindowTooLarge
   };
 
+  static std::unique_ptr<Decompressor> of(Format format);
   // Null unless `head` starts in one of the formats.
   static std::unique_ptr<Decompressor> for_file(Bytes head);
   Decompressor() = default;
