@@ -14,6 +14,7 @@
 #include "events/opener.h"
 #include "events/running_time.h"
 #include "host/cgroup_id.h"
+#include "host/cpu_time.h"
 #include "host/pmu.h"
 #include "host/processes.h"
 
@@ -60,8 +61,6 @@ std::optional<Notice> explain_missing_pmu(std::span<const CountedEvent> events, 
   if (!wanted || !list_core_pmus(roots).empty()) return std::nullopt;
   return Notice{"this machine has no hardware counters (no PMU, as in many virtual machines)"};
 }
-
-u64 to_ns(const timeval& time) { return time.tv_sec * kNsPerSecond + time.tv_usec * 1000; }
 
 // The open events of one run, and what they last read.
 struct Counters {

@@ -20,7 +20,8 @@ class OwnLoss {
   std::optional<u64> among(u64 lost, u64 kept) const;
 
  private:
-  std::optional<u64> cpu_ns(const RecordedEvent& event) const;
+  std::optional<u64> cgroup_cpu_ns(const std::string& path) const;
+  std::optional<u64> members_cpu_ns() const;
   std::optional<double> samples_due() const;
 
   const Session& session_;

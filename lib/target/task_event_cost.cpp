@@ -11,6 +11,7 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "host/cpu_time.h"
 #include "host/processes.h"
 
 namespace prof {
@@ -22,8 +23,6 @@ constexpr u64 kLeastCostToTellNs = 20 * kNsPerMs;
 constexpr u64 kDearestSwitchNs = 20'000;
 constexpr u64 kDearestInheritanceNs = 20'000;
 constexpr size_t kEventsInTrial = 6;
-
-u64 to_ns(timeval time) { return time.tv_sec * kNsPerSecond + time.tv_usec * 1000; }
 
 // The CPU time of one call, from the fastest of a few batches.
 template <typename Step>
@@ -88,13 +87,13 @@ TaskEventCost::TaskEventCost(const EventSet& events, const Target& target, Kerne
 
 // Of the target's own processes, and of a command that has exited with all that it waited for.
 TaskUsage TaskEventCost::usage() const {
-  TaskUsage sum;
-  if (rusage used{}; target_.kind == Target::Kind::Launched && ::getrusage(RUSAGE_CHILDREN, &used) == 0)
-    sum = {to_ns(used.ru_utime) + to_ns(used.ru_stime), static_cast<u64>(used.ru_nvcsw + used.ru_nivcsw)};
+  const bool launched = target_.kind == Target::Kind::Launched;
   std::set<int> pids;
   for (const TargetThread& thread : target_.threads) pids.insert(thread.pid);
+  TaskUsage sum{read_cpu_ns(roots_, std::vector(pids.begin(), pids.end()), launched)};
+  if (rusage used{}; launched && ::getrusage(RUSAGE_CHILDREN, &used) == 0)
+    sum.switches = used.ru_nvcsw + used.ru_nivcsw;
   for (const int pid : pids) {
-    if (clockid_t clock{}; ::clock_getcpuclockid(pid, &clock) == 0) sum.cpu_ns += clock_ns(clock);
     for (const int tid : list_threads(roots_, pid)) {
       const std::string line = read_line(fmt::format("{}/{}/task/{}/schedstat", roots_.proc, pid, tid)).value_or("");
       if (const auto fields = split_words(line); fields.size() == 3) sum.switches += parse_u64(fields[2]).value_or(0);
