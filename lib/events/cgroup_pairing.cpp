@@ -50,8 +50,9 @@ void note_nesting(const Entries& entries, std::vector<Notice>& notices) {
   std::vector<Figure> figures;
   u64 nested = 0;
   for (const auto& inner : entries) {
-    const auto outer = std::find_if(entries.begin(), entries.end(),
-                                    [&](const auto& entry) { return inner && entry && includes(*entry, *inner); });
+    const auto outer = std::find_if(entries.begin(), entries.end(), [&](const auto& entry) {
+      return inner && entry && entry->path != inner->path && is_within(inner->path, entry->path);
+    });
     if (outer == entries.end() || nested++ > 0) continue;
     figures = {printable((*outer)->name), printable(inner->name), 0};
   }

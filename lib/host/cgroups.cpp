@@ -143,8 +143,8 @@ Result<Cgroup> CgroupTree::resolve(std::string_view name) const {
       if (!is_unit(cgroup.path, name) && !is_container(cgroup.path, name)) continue;
       // A runtime inside a container may repeat the container's own cgroup beneath it.
       const std::string_view id = container_id(cgroup.path);
-      const bool repeated =
-          !found.empty() && !id.empty() && id == container_id(found.back().path) && includes(found.back(), cgroup);
+      const bool repeated = !found.empty() && !id.empty() && id == container_id(found.back().path) &&
+                            is_within(cgroup.path, found.back().path);
       if (!repeated) found.push_back(cgroup);
     }
   }
@@ -223,8 +223,6 @@ Result<std::vector<Cgroup>> CgroupTree::matching(const std::string& pattern) con
 
 bool still_exists(const Cgroup& cgroup) { return cgroup_id_at(cgroup.directory) == cgroup.id; }
 
-bool includes(const Cgroup& outer, const Cgroup& inner) {
-  return inner.path.size() > outer.path.size() && (outer.path == "/" || beneath(outer.path, inner.path));
-}
+bool is_within(std::string_view path, std::string_view top) { return top == "/" || beneath(top, path); }
 
 }  // namespace prof

@@ -52,7 +52,7 @@ std::optional<std::string> directory_in(const Mount& mount, const std::string& p
 // False once it has been removed, even if another has been made under its name.
 bool still_exists(const Cgroup& cgroup);
 
-// Whether `inner` is a descendant of `outer`, whose events then count it too.
-bool includes(const Cgroup& outer, const Cgroup& inner);
+// Whether the cgroup at `path` is the one at `top` or a descendant of it, so that the events of `top` count it.
+bool is_within(std::string_view path, std::string_view top);
 
 }  // namespace prof

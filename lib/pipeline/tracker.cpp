@@ -6,7 +6,6 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "binaries/early_names.h"
-#include "host/cgroups.h"
 #include "host/processes.h"
 #include "process/replay.h"
 #include "symbols/recorded_machine.h"
@@ -188,7 +187,8 @@ void Tracker::sweep(std::vector<const Image*> wanted) {
   const std::lock_guard lock(mutex_);
   const std::unique_lock model_lock(model_mutex_);
   if (std::exchange(lost_records_, false)) find_unreported_exits();
-  forget_removed_cgroups();
+  for (const u64 id : removed_cgroups_.take(model_.cgroups(), forgotten_before_ns_, newest_ns_, roots_))
+    model_.forget_cgroup(id);
 
   const std::unordered_set<ImageId> in_use = model_.trim();
   for (const ImageId id : model_.images().remove_unused(in_use)) {
@@ -202,23 +202,6 @@ void Tracker::find_unreported_exits() {
   for (const u32 id : model_.task_ids()) {
     if (is_reaped(id)) note_exit(id, id, newest_ns_);
   }
-}
-
-// The kernel has no record for it, so the hierarchy is looked at whenever their number has doubled.
-void Tracker::forget_removed_cgroups() {
-  std::erase_if(removed_cgroups_, [&](const auto& removed) {
-    if (removed.second < forgotten_before_ns_) model_.forget_cgroup(removed.first);
-    return removed.second < forgotten_before_ns_;
-  });
-  if (model_.cgroups().size() - removed_cgroups_.size() <= 2 * cgroups_at_last_look_) return;
-  const Result<CgroupTree> tree = CgroupTree::find(roots_);
-  if (!tree) return;
-  std::unordered_set<u64> existing;
-  for (const Cgroup& cgroup : tree->all()) existing.insert(cgroup.id);
-  for (const auto& [id, path] : model_.cgroups()) {
-    if (!existing.contains(id)) removed_cgroups_.emplace(id, newest_ns_);
-  }
-  cgroups_at_last_look_ = existing.size();
 }
 
 JitCode Tracker::generated_code(const JitAddresses& sampled) {

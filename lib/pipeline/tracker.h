@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "binaries/jit_watch.h"
+#include "host/removed_cgroups.h"
 #include "perfdata/attachment.h"
 #include "pipeline/consumer.h"
 #include "symbols/symbolizer.h"
@@ -85,7 +86,6 @@ class Tracker {
   Buffer take(Bytes records, bool already_running);
   void forget_exited(u64 before_ns, u64 now_ns);
   void find_unreported_exits();
-  void forget_removed_cgroups();
   void tend_files(const std::stop_token& stop);
   void close_idle_files();
 
@@ -102,8 +102,7 @@ class Tracker {
   std::deque<Exit> exits_;
   std::unordered_map<u32, u64> latest_exit_ns_;  // of any thread, by pid
   bool lost_records_ = false;
-  size_t cgroups_at_last_look_ = 0;
-  std::map<u64, u64> removed_cgroups_;  // by id, the time when that was seen
+  RemovedCgroups removed_cgroups_;
 
   mutable std::shared_mutex model_mutex_;
   ProcessModel model_;

@@ -31,7 +31,7 @@ std::map<u32, const Cgroup*> cgroups_by_thread(std::span<const Cgroup> cgroups) 
 }
 
 bool is_in_cgroup(const Cgroup& outer, const Cgroup* own) {
-  return own != nullptr && (own->id == outer.id || includes(outer, *own));
+  return own != nullptr && (own->id == outer.id || is_within(own->path, outer.path));
 }
 
 std::vector<int> with_descendants(int pid, const Roots& roots) {

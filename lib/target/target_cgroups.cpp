@@ -12,7 +12,7 @@
 namespace prof {
 namespace {
 
-constexpr size_t kFewestCgroupsToTidy = 1024;
+constexpr size_t kMostUnplacedCgroups = 1024;
 
 bool in_first_cgroup_namespace(const Roots& roots) {
   constexpr ino_t kFirstNamespace = 0xeffffffb;  // PROC_CGROUP_INIT_INO
@@ -30,16 +30,13 @@ TargetCgroups::TargetCgroups(std::vector<std::string> paths, const Roots& roots)
 std::vector<size_t> TargetCgroups::targets_over(std::string_view path) const {
   std::vector<size_t> targets;
   for (size_t index = 0; index < paths_.size(); ++index) {
-    const std::string& top = paths_[index];
-    if (top == "/" || (path.starts_with(top) && (path.size() == top.size() || path[top.size()] == '/')))
-      targets.push_back(index);
+    if (is_within(path, paths_[index])) targets.push_back(index);
   }
   return targets;
 }
 
 std::vector<Cgroup> TargetCgroups::look() {
   std::vector<Cgroup> cgroups = list_every_cgroup(roots_);
-  count_at_last_look_ = cgroups.size();
   std::erase_if(cgroups, [&](const Cgroup& cgroup) {
     return known_.try_emplace(cgroup.id, Known{cgroup.path, targets_over(cgroup.path)}).first->second.inside.empty();
   });
@@ -47,7 +44,7 @@ std::vector<Cgroup> TargetCgroups::look() {
 }
 
 bool TargetCgroups::learn(const CgroupRecord& record) {
-  if (unplaced_.size() >= kFewestCgroupsToTidy) unplaced_.clear();
+  if (unplaced_.size() >= kMostUnplacedCgroups) unplaced_.clear();
   unplaced_[record.id] = record.path;
   if (!our_root_) look();
   place_new_cgroups();
@@ -80,17 +77,9 @@ TargetCgroups::Known& TargetCgroups::resolve(u64 id) {
   return known_.try_emplace(id, Known{"", targets_over("")}).first->second;
 }
 
-// One that has just been removed may still have samples on their way, so it goes only at the next look.
-std::vector<u64> TargetCgroups::forget_removed() {
-  if (known_.size() - removed_.size() < std::max(2 * count_at_last_look_, kFewestCgroupsToTidy)) return {};
-  std::vector<u64> forgotten = std::exchange(removed_, {});
+std::vector<u64> TargetCgroups::forget_removed(u64 before_ns, u64 now_ns) {
+  std::vector<u64> forgotten = removed_.take(known_, before_ns, now_ns, roots_);
   for (const u64 id : forgotten) known_.erase(id);
-  std::set<u64> existing;
-  for (const Cgroup& cgroup : list_every_cgroup(roots_)) existing.insert(cgroup.id);
-  for (const auto& [id, known] : known_) {
-    if (!existing.contains(id)) removed_.push_back(id);
-  }
-  count_at_last_look_ = existing.size();
   return forgotten;
 }
 

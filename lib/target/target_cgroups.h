@@ -4,7 +4,7 @@
 
 #include <absl/container/node_hash_map.h>
 
-#include "host/cgroups.h"
+#include "host/removed_cgroups.h"
 #include "records/sideband.h"
 
 namespace prof {
@@ -28,9 +28,8 @@ class TargetCgroups {
   const Known* find(u64 id) const;
   Known& resolve(u64 id);
   const absl::node_hash_map<u64, Known>& all() const { return known_; }
-  // The kernel has no record of a removal, so the hierarchy is read again whenever the number of cgroups has doubled.
-  // Gives the ids that were forgotten.
-  std::vector<u64> forget_removed();
+  // Gives the ids that were forgotten. The times are as for RemovedCgroups.
+  std::vector<u64> forget_removed(u64 before_ns, u64 now_ns);
 
   // Whether procfs puts the process inside. Empty if it has gone.
   std::optional<bool> holds(u32 pid) const;
@@ -48,8 +47,7 @@ class TargetCgroups {
   std::optional<std::string> our_root_;
   absl::node_hash_map<u64, std::string> unplaced_;
   absl::node_hash_map<u64, Known> known_;
-  std::vector<u64> removed_;  // as found by the last look for them
-  size_t count_at_last_look_ = 0;
+  RemovedCgroups removed_;
 };
 
 }  // namespace prof

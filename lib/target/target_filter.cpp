@@ -433,7 +433,7 @@ void TargetFilter::forget_gone_outsiders(u64 now_ns) {
     return gone_ns != 0 && gone_ns < horizon_ns_;
   });
   std::optional<Gate>& gate = session_.by_cpu.gate;
-  std::vector<u64> gone = cgroups_ ? cgroups_->forget_removed() : std::vector<u64>();
+  std::vector<u64> gone = cgroups_ ? cgroups_->forget_removed(horizon_ns_, now_ns) : std::vector<u64>();
   if (!gate) return;
   if (!cgroups_)
     std::ranges::copy_if(gate->refused(), std::back_inserter(gone),
