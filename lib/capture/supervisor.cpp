@@ -165,10 +165,7 @@ void Supervisor::close_accounts(Closing& closing) {
 }
 
 std::vector<Notice> Supervisor::shortfalls() const {
-  if (closed_) return {};
-  std::vector<Notice> notices = vanished_cgroups(session_);
-  std::ranges::move(explain_unsampled_time(session_.events, tally_.totals()), std::back_inserter(notices));
-  return notices;
+  return closed_ ? std::vector<Notice>() : explain_unsampled_time(session_.events, tally_.totals());
 }
 
 // It goes through procfs, so only when there is more loss. Before the end, samples that are still on their way count

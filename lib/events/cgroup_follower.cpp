@@ -80,7 +80,7 @@ std::optional<Notice> CgroupFollower::follow_cgroup(EventSet& events, Followed& 
   }
   cgroup.id = *id;
   followed.told_of_removal = followed.told_of_failure = false;
-  const u64 missed_ms = read_cgroup_cpu_ns(cgroup.directory).value_or(0) / kNsPerMs;
+  const u64 missed_ms = followed.never_missed ? 0 : read_cgroup_cpu_ns(cgroup.directory).value_or(0) / kNsPerMs;
   return make_notice(NoticeKind::CgroupReopened, {cgroup.name, local_time_now(), missed_ms});
 }
 

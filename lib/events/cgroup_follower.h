@@ -12,6 +12,8 @@ namespace prof {
 
 class CgroupFollower {
  public:
+  // Before the first `follow`: one that has no events of its own, as it is picked by name from those of whole CPUs.
+  void add(const Cgroup& cgroup) { cgroups_.try_emplace(cgroup.directory, Followed{cgroup, true}); }
   // Acts on what has changed since the last call, and says what the measurement lacks. It costs two system calls for
   // each cgroup. Call it once at the start, whenever heard_of_change() says so, and now and then in case that fails.
   std::vector<Notice> follow(EventSet& events);
@@ -24,6 +26,7 @@ class CgroupFollower {
  private:
   struct Followed {
     Cgroup cgroup;
+    bool never_missed = false;
     bool told_of_removal = false;
     bool told_of_failure = false;
   };

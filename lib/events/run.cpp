@@ -258,6 +258,8 @@ std::optional<u64> Run::started_ns() const { return state_->started_ns; }
 
 void Run::watch_machine(std::function<void(std::span<const Notice>)> looked) { state_->looked = std::move(looked); }
 
+void Run::watch_cgroup(const Cgroup& cgroup) { state_->cgroups.add(cgroup); }
+
 void Run::on_snapshot(std::function<Status()> take) { state_->snapshot = std::move(take); }
 
 Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> others) {

@@ -57,6 +57,8 @@ class Run {
   // The run keeps its events going while CPUs and cgroups come and go. `looked` is called, from start(), wait() and
   // finish(), each time that those or modules may have changed, with what the measurement lacks as a result.
   void watch_machine(std::function<void(std::span<const Notice>)> looked);
+  // Before start(): tells of this cgroup too, which is measured without events of its own.
+  void watch_cgroup(const Cgroup& cgroup);
   // For a caller that needs the last of those notices before finish().
   void look_at_machine();
 

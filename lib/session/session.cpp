@@ -1,7 +1,5 @@
 #include "session/session.h"
 
-#include <unistd.h>
-
 #include "base/notice.h"
 #include "events/ibs_rules.h"
 #include "events/opener.h"
@@ -131,6 +129,9 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   };
   EventSet events = PROF_TRY(wall ? open_for_wall_time() : opener.open(paired.specs));
   TracePlan& tracing = opener.tracing;
+  for (const EventSpec& spec : paired.specs) {
+    if (spec.cgroup && opener.by_cpu.all_events) run.watch_cgroup(*spec.cgroup);
+  }
 
   Metadata metadata = PROF_TRY(describe_recording(events, options, target, catalog));
   share_among_cgroups(opener.by_cpu, paired.specs, metadata);
@@ -153,15 +154,6 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   return std::make_unique<Session>(Session{std::move(target), std::move(run), std::move(events), std::move(opened),
                                            std::move(metadata), std::move(tracing.info), cgroups_of(paired.specs),
                                            wake_ups, std::move(opener.by_cpu), kernel});
-}
-
-std::vector<Notice> vanished_cgroups(const Session& session) {
-  std::vector<Notice> notices;
-  for (const Cgroup& cgroup : session.cgroups) {
-    if (session.by_cpu.sources.empty() || ::access(cgroup.directory.c_str(), F_OK) == 0) continue;
-    notices.push_back(make_notice(NoticeKind::CgroupGone, {cgroup.name}));
-  }
-  return notices;
 }
 
 }  // namespace prof

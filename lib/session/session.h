@@ -24,8 +24,4 @@ struct Session {
 // Call before any thread is started. The command, if any, is waiting to be released by `run.start`.
 Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kernel& kernel, const Roots& roots);
 
-// Of the cgroups that were sampled and are no longer there. The run itself tells of those that have events of their
-// own.
-std::vector<Notice> vanished_cgroups(const Session& session);
-
 }  // namespace prof

@@ -150,6 +150,8 @@ def test_a_cgroup_that_is_made_again_is_followed(busy, spawn, cgroups):
     used = int(run(*cgroups.inside(web, busy, "spin", 200)).stdout)
     stop(recorder)
     assert near(samples_by("cgroup")["/" + web], used)
+    said = prof("report").stdout
+    assert said.count(f"cgroup '{web}' was made again") == 1 and "CPU time are missing" not in said
 
 
 def test_a_cgroup_is_found_from_inside_a_cgroup_namespace(busy, cgroups):

@@ -47,4 +47,4 @@ def test_a_removed_cgroup_is_told_of_once(spawn, cgroups, kind):
     name = cgroups.make("brief")
     recorder = start(spawn, *KINDS[kind], "-e", "cpu-clock", "-a", "-G", name, "sh", "-c",
                      f"rmdir {cgroups.root / name}; {FIRE}")
-    assert recorder.communicate()[0].count("was removed during the run") == 1 and recorder.returncode == 0
+    assert recorder.communicate()[0].count(f"cgroup '{name}' was removed") == 1 and recorder.returncode == 0
