@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/file.h"
+#include "events/pt_terms.h"
 #include "host/perf_cgroup.h"
 #include "host/processes.h"
 
@@ -13,8 +14,6 @@ namespace {
 constexpr u64 kHighestRateOnCpus = 5'000;
 // Without a gate, the stacks of every busy CPU are copied and thrown away.
 constexpr size_t kMostCpusWithoutGate = 8;
-// A fork that other tasks' records push out can cost the target a process.
-constexpr size_t kSharedSideBandRing = size_t{1} << 20;
 // The kernel counts its own ids up from 1.
 constexpr u64 kFirstMadeUpId = u64{1} << 48;
 
@@ -58,21 +57,24 @@ std::vector<size_t> merge_cgroup_copies(std::vector<EventSpec>& specs) {
 
 }  // namespace
 
-std::optional<ByCpuPlan> plan_by_cpu(std::vector<EventSpec> specs, const SamplingPlan& usual, SamplingOptions options,
-                                     const Target& target, const Roots& roots) {
+std::optional<ByCpuPlan> plan_by_cpu(std::vector<EventSpec> specs, SamplingOptions options, const Target& target,
+                                     const Roots& roots) {
   const bool of_cgroups = std::ranges::any_of(specs, [](const EventSpec& spec) { return spec.cgroup.has_value(); });
-  if (options.per_task || options.wall || target.per_thread || (target.kind == Target::Kind::CpuWide && !of_cgroups) ||
-      std::ranges::any_of(specs, &EventSpec::in_group) || has_isolated_cpus(target, roots)) {
+  const bool traces =
+      options.snapshot || options.aux_bytes || std::ranges::count(specs, kIntelPtPmu, &EventSpec::pmu) != 0;
+  if (traces || options.per_task || options.wall || target.per_thread ||
+      (target.kind == Target::Kind::CpuWide && !of_cgroups) || std::ranges::any_of(specs, &EventSpec::in_group) ||
+      has_isolated_cpus(target, roots)) {
     return std::nullopt;
   }
-  const std::span asked = std::span(usual.specs).first(specs.size());
+  const std::vector<EventSpec> asked = with_sampling(specs, options);
   std::map<size_t, u64> rates;
   for (const EventSpec& spec : asked) rates[spec.typed_position] = is_steady(spec) ? expected_rate(spec.attr) : 0;
   u64 rate = 0;
   for (const auto& [position, own] : rates) rate += own;
   const auto suits = [&](const EventSpec& spec) { return is_steady(spec) && rate <= kHighestRateOnCpus; };
 
-  ByCpuPlan plan{.sampling = usual, .target = target};
+  ByCpuPlan plan{.target = target};
   const bool all_suit = std::ranges::all_of(asked, suits);
   const bool wants_all = of_cgroups && std::ranges::any_of(specs, [](const EventSpec& spec) {
                            return !spec.cgroup || spec.cgroup->path == "/";
@@ -82,16 +84,12 @@ std::optional<ByCpuPlan> plan_by_cpu(std::vector<EventSpec> specs, const Samplin
     plan.by_cpu.sources = merge_cgroup_copies(specs);
     plan.by_cpu.all_events = true;
     options.all_cgroups |= of_cgroups;
-    plan.sampling = plan_sampling(std::move(specs), options, plan.target);
-    RingPlan& side_band = plan.sampling.rings[kSideBandRings];
-    const size_t pages = std::max(side_band.data_pages, kSharedSideBandRing / page_size());
-    side_band.wake_share *= static_cast<double>(side_band.data_pages) / static_cast<double>(pages);
-    side_band.data_pages = pages;
   } else if (of_cgroups) {
     return std::nullopt;
   } else {
     plan.by_cpu.sources.assign(asked.size(), ByCpu::kKeptByKernel);
   }
+  plan.sampling = plan_sampling(std::move(specs), options, plan.target, all_suit);
 
   std::vector<EventSpec*> moved;
   for (size_t index = 0; index + 1 < plan.sampling.specs.size(); ++index) {

@@ -24,14 +24,14 @@ struct ByCpu {
   bool covers(size_t stored) const { return stored < sources.size() && sources[stored] != kKeptByKernel; }
 };
 
-// The plan for that, if some of `specs` suit it. `usual` is their plan for the target itself.
+// The plan for that, if some of `specs` suit it.
 struct ByCpuPlan {
   ByCpu by_cpu;
   SamplingPlan sampling;
   Target target;  // to open the events on
 };
-std::optional<ByCpuPlan> plan_by_cpu(std::vector<EventSpec> specs, const SamplingPlan& usual, SamplingOptions options,
-                                     const Target& target, const Roots& roots);
+std::optional<ByCpuPlan> plan_by_cpu(std::vector<EventSpec> specs, SamplingOptions options, const Target& target,
+                                     const Roots& roots);
 
 // Turns the events that were opened for cgroups into one stored event for each of `specs`.
 void share_among_cgroups(const ByCpu& by_cpu, std::span<const EventSpec> specs, Metadata& metadata);

@@ -29,6 +29,8 @@ constexpr u64 kLeastRing = 128 * kKiB;
 constexpr u64 kLeastSideBandRing = 16 * kKiB;
 // About 250 short-lived processes.
 constexpr u64 kSideBandRing = 256 * kKiB;
+// A fork that other tasks' records push out can cost the target a process.
+constexpr u64 kSharedSideBandRing = kMiB;
 
 // Waking the reader costs the task that wrote the record an interrupt. This is less than any mapping's record, which
 // must be read at once, and more than that of a fork or an exit, which need not be.
@@ -59,9 +61,8 @@ bool comes_in_bursts(const Attr& attr) { return !attr.freq && counts_hits(attr);
 // Whether HitBudget decides its rate. A group's members can only be handed over together.
 bool is_on_budget(std::span<const EventSpec> specs, size_t index, const SamplingOptions& options) {
   const Attr& attr = specs[index].attr;
-  const bool grouped = specs[index].in_group || (index + 1 < specs.size() && specs[index + 1].in_group);
   return attr.type == PERF_TYPE_SOFTWARE && counts_hits(attr) && !is_dummy(attr) && attr.sample_period == 0 &&
-         !options.frequency && !options.period && !grouped && !specs[index].leader_samples;
+         !options.frequency && !options.period && !is_grouped(specs, index) && !specs[index].leader_samples;
 }
 
 void set_rate(Attr& attr, const SamplingOptions& options) {
@@ -165,6 +166,11 @@ void set_leader_sampling(std::vector<EventSpec>& specs) {
   }
 }
 
+bool notes_cgroups(std::span<const EventSpec> specs, const SamplingOptions& options) {
+  return options.all_cgroups ||
+         std::ranges::any_of(specs, [](const EventSpec& spec) { return spec.cgroup.has_value(); });
+}
+
 EventSpec side_band_event(const SamplingOptions& options, const Target& target, bool cgroups) {
   EventSpec spec{.name = "dummy:u", .levels_given = true};
   set_common(spec, options, kSideBandRings);
@@ -191,8 +197,7 @@ size_t sample_ring_pages(std::span<const EventSpec> specs, const SamplingOptions
     rates[spec.typed_position] = expected_rate(spec.attr) * (kTypicalSampleBytes + spec.attr.sample_stack_user);
   u64 rate = 0;
   for (const auto& [position, bytes] : rates) rate += bytes;
-  const size_t rings = std::max<size_t>(target.per_thread ? target.threads.size() : target.cpus.size(), 1);
-  const u64 most = std::clamp(std::bit_floor(kAllRings / rings), kSmallestRing, kLargestRing);
+  const u64 most = std::clamp(std::bit_floor(kAllRings / count_rings(target)), kSmallestRing, kLargestRing);
   return pages_in(std::clamp(std::bit_ceil(options.left_running ? rate : rate / 8), kSmallestRing, most));
 }
 
@@ -211,17 +216,18 @@ void watch_whole_machine(EventSpec& side_band) {
   side_band.attr.build_id = 0;
 }
 
-SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target) {
-  const bool cgroups =
-      options.all_cgroups || std::any_of(specs.begin(), specs.end(), [](const EventSpec& spec) { return spec.cgroup; });
-  u64 largest_copy = 0;
-  std::vector<size_t> on_budget;
-  for (size_t index = 0; index < specs.size(); ++index) {
-    if (is_on_budget(specs, index, options)) on_budget.push_back(index);
-  }
+bool is_grouped(std::span<const EventSpec> specs, size_t index) {
+  return specs[index].in_group || (index + 1 < specs.size() && specs[index + 1].in_group);
+}
+
+size_t count_rings(const Target& target) {
+  return std::max<size_t>(target.per_thread ? target.threads.size() : target.cpus.size(), 1);
+}
+
+std::vector<EventSpec> with_sampling(std::vector<EventSpec> specs, const SamplingOptions& options) {
+  const bool cgroups = notes_cgroups(specs, options);
   for (EventSpec& spec : specs) {
     if (!spec.ring) set_sampling(spec, options, cgroups);
-    largest_copy = std::max<u64>(largest_copy, spec.attr.sample_stack_user);
   }
   set_leader_sampling(specs);
   for (EventSpec& spec : specs) {
@@ -231,7 +237,19 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
                                               spec.cgroup == first.cgroup);
     spec.attr.context_switch = (options.switch_events && is_first) || (options.wall && is_clock(spec.attr));
   }
+  return specs;
+}
 
+SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target,
+                           bool shares_rings) {
+  std::vector<size_t> on_budget;
+  for (size_t index = 0; index < specs.size(); ++index) {
+    if (is_on_budget(specs, index, options)) on_budget.push_back(index);
+  }
+  specs = with_sampling(std::move(specs), options);
+
+  u64 largest_copy = 0;
+  for (const EventSpec& spec : specs) largest_copy = std::max<u64>(largest_copy, spec.attr.sample_stack_user);
   // A ring too small for two of its samples would lose nearly all of them.
   const size_t room_for_copies = pages_in(std::bit_ceil(2 * largest_copy + 1));
   const size_t pages =
@@ -239,12 +257,13 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
   if (!options.stack_copy_bytes && !options.left_running) add_twins(specs, target);
   for (const size_t index : on_budget) add_sparse_twin(specs, index);
   SamplingPlan plan{std::move(specs)};
-  plan.specs.push_back(side_band_event(options, target, cgroups));
+  plan.specs.push_back(side_band_event(options, target, notes_cgroups(plan.specs, options)));
   // Its samples hold data addresses. One that stands in for a precise counter is seldom wanted for those.
   const auto samples_data = [](const EventSpec& spec) { return spec.pmu == kIbsOp && spec.attr.precise_ip == 0; };
   if (std::any_of(plan.specs.begin(), plan.specs.end(), samples_data)) plan.specs.back().attr.mmap_data = 1;
   plan.rings = {{.data_pages = pages, .least_data_pages = std::min(pages, pages_in(kLeastRing)), .wake_share = 0.25},
-                {.data_pages = std::max(pages_in(kSideBandRing), options.ring_pages.value_or(0) / 2),
+                {.data_pages = std::max(pages_in(shares_rings ? kSharedSideBandRing : kSideBandRing),
+                                        options.ring_pages.value_or(0) / 2),
                  .least_data_pages = pages_in(kLeastSideBandRing)}};
   RingPlan& side_band = plan.rings[kSideBandRings];
   side_band.wake_share = double{kSideBandWakeBytes} / static_cast<double>(side_band.data_pages * page_size());

@@ -31,8 +31,17 @@ u64 expected_rate(const Attr& attr);
 // Makes the side band's event one of every CPU, whatever the target.
 void watch_whole_machine(EventSpec& side_band);
 
-// An event that already has a ring is left as it is.
-SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target);
+// Whether it leads a group or is in one.
+bool is_grouped(std::span<const EventSpec> specs, size_t index);
+// How many rings each family has.
+size_t count_rings(const Target& target);
+
+// The events with their rates and the fields of their samples. One that already has a ring is left as it is.
+std::vector<EventSpec> with_sampling(std::vector<EventSpec> specs, const SamplingOptions& options);
+
+// `shares_rings` if the true target is only a part of what `target` sees.
+SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& options, const Target& target,
+                           bool shares_rings = false);
 
 // The attr of an event whose copies have been turned into chains.
 Attr unwound_attr(Attr attr);

@@ -37,10 +37,9 @@ class SessionOpener {
       : options_(options), target_(target), catalog_(catalog), kernel_(kernel) {}
 
   Result<EventSet> open(const std::vector<EventSpec>& specs) {
-    tracing = PROF_TRY(plan_tracing(specs, options_.sampling, target_, catalog_));
-    if (tracing.info) return open_plan(tracing.sampling, target_);
     if (std::optional<EventSet> events = open_by_cpu(specs)) return std::move(*events);
-    return open_within_limit(tracing.sampling, target_);
+    tracing = PROF_TRY(plan_tracing(specs, options_.sampling, target_, catalog_));
+    return tracing.info ? open_plan(tracing.sampling, target_) : open_within_limit(tracing.sampling, target_);
   }
 
   TracePlan tracing;
@@ -71,7 +70,7 @@ class SessionOpener {
   }
 
   std::optional<EventSet> open_by_cpu(const std::vector<EventSpec>& specs) {
-    std::optional<ByCpuPlan> plan = plan_by_cpu(specs, tracing.sampling, options_.sampling, target_, catalog_.roots());
+    std::optional<ByCpuPlan> plan = plan_by_cpu(specs, options_.sampling, target_, catalog_.roots());
     if (!plan) return std::nullopt;
     Result<EventSet> events = open_within_limit(plan->sampling, plan->target);
     // An old kernel's samples do not say which cgroup they are from.

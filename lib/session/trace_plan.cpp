@@ -26,8 +26,7 @@ Status check_trace_request(std::span<const EventSpec> specs, size_t index, const
     return fail_usage("a CPU can run only one Intel PT event at a time",
                       "give one intel_pt event; with -G, name one cgroup, such as the parent of those that you want");
   }
-  if (specs[index].in_group || (index + 1 < specs.size() && specs[index + 1].in_group))
-    return fail_usage("an Intel PT event cannot be in a group", "give it an -e of its own");
+  if (is_grouped(specs, index)) return fail_usage("an Intel PT event cannot be in a group", "give it an -e of its own");
   if (specs[index].attr.sample_period != 0)
     return fail_usage("an Intel PT event has no period or frequency", "choose one when decoding: --itrace=i100us");
   if (options.clock_given) {
@@ -48,8 +47,7 @@ void set_tracing(EventSpec& spec, const SamplingOptions& options) {
 }
 
 RingPlan trace_ring(const SamplingOptions& options, const Target& target) {
-  const size_t rings = std::max<size_t>(target.per_thread ? target.threads.size() : target.cpus.size(), 1);
-  const u64 usual = std::min(kUsualAuxBytes, std::bit_floor(kAllAuxBytes / rings));
+  const u64 usual = std::min(kUsualAuxBytes, std::bit_floor(kAllAuxBytes / count_rings(target)));
   const u64 bytes = options.aux_bytes.value_or(std::max(usual, std::bit_ceil(options.snapshot_bytes.value_or(0))));
   // Truncation shows only as a record, and a snapshot is never truncated.
   return {.data_pages = options.snapshot ? 0U : 1U,
