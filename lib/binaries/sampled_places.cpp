@@ -6,74 +6,45 @@
 #include <mutex>
 #include <set>
 
+#include "binaries/gathered_names.h"
+
 namespace prof {
 namespace {
 
 // One image's names, from several readings of its file.
 class KeptNames {
  public:
-  std::vector<u64> missing(std::span<const u64> offsets) const {
-    std::vector<u64> found;
-    std::ranges::copy_if(offsets, std::back_inserter(found), [&](u64 offset) { return !runs_.contains(offset); });
-    return found;
-  }
+  std::vector<u64> missing(std::span<const u64> offsets) const { return all_.missing(offsets); }
 
   // What has no name is left missing, as the file may be had again.
-  void add(std::span<const u64> offsets, const ImageNames& names) {
-    if (names.problem != NameProblem::None && all_.problem == NameProblem::None) all_.problem = names.problem;
-    if (all_.source.empty()) all_.source = names.source;
-    all_.from_debug_data |= names.from_debug_data;
+  void add(std::span<const u64> offsets, ImageNames names) {
+    if (problem_ == NameProblem::None) problem_ = names.problem;
+    if (source_.empty()) source_ = names.source;
+    from_debug_data_ |= names.from_debug_data;
     if (names.functions.size() > traits_basis_) {
       traits_basis_ = names.functions.size();
-      all_.build = names.build;
+      build_ = names.build;
     }
-    if (names.frames.empty() && names.problem != NameProblem::Stripped) return;
-    for (size_t index = 0; index < offsets.size(); ++index) {
-      const auto first = static_cast<u32>(all_.frames.size());
-      for (u32 at = names.first_frame[index]; at < names.first_frame[index + 1]; ++at) {
-        all_.frames.push_back(numbers_.copy(names.frames[at], names, all_));
-      }
-      runs_.try_emplace(offsets[index], first, static_cast<u32>(all_.frames.size()));
-    }
+    if (!names.frames.empty() || names.problem == NameProblem::Stripped) all_.add(offsets, std::move(names));
   }
 
   ImageNames select(std::span<const u64> offsets) const {
-    ImageNames names{
-        .first_frame = {0}, .from_debug_data = all_.from_debug_data, .source = all_.source, .build = all_.build};
-    Numbers numbers;
-    bool all_named = true;
-    for (const u64 offset : offsets) {
-      const auto run = runs_.find(offset);
-      const auto [first, end] = run == runs_.end() ? std::pair<u32, u32>() : run->second;
-      for (u32 at = first; at < end; ++at) names.frames.push_back(numbers.copy(all_.frames[at], all_, names));
-      names.first_frame.push_back(static_cast<u32>(names.frames.size()));
-      all_named &= first != end;
-    }
-    if (!all_named || all_.problem == NameProblem::Stripped) names.problem = all_.problem;
+    ImageNames names = all_.select(offsets);
+    names.from_debug_data = from_debug_data_;
+    names.source = source_;
+    names.build = build_;
+    const bool all_named = std::ranges::adjacent_find(names.first_frame) == names.first_frame.end();
+    if (!all_named || problem_ == NameProblem::Stripped) names.problem = problem_;
     return names;
   }
 
  private:
-  // Of the functions and source files of one ImageNames.
-  struct Numbers {
-    absl::flat_hash_map<std::pair<std::string, u64>, u32> functions;
-    absl::flat_hash_map<std::string, u32> files;
-
-    ImageNames::Frame copy(const ImageNames::Frame& frame, const ImageNames& from, ImageNames& to) {
-      const ImageNames::Function& function = from.functions[frame.function];
-      const auto [number, is_new] = functions.try_emplace({function.name, function.start}, to.functions.size());
-      if (is_new) to.functions.push_back(function);
-      if (frame.line == 0) return {number->second};
-      const auto [file, is_new_file] = files.try_emplace(from.files[frame.file], to.files.size());
-      if (is_new_file) to.files.push_back(file->first);
-      return {number->second, file->second, frame.line};
-    }
-  };
-
-  ImageNames all_;
-  size_t traits_basis_ = 0;  // how many functions its build traits were judged by
-  Numbers numbers_;
-  absl::flat_hash_map<u64, std::pair<u32, u32>> runs_;  // of frames, by offset
+  GatheredNames all_;
+  NameProblem problem_ = NameProblem::None;
+  bool from_debug_data_ = false;
+  std::string source_;
+  BuildTraits build_;
+  size_t traits_basis_ = 0;  // how many functions `build_` was judged by
 };
 
 }  // namespace
@@ -179,9 +150,9 @@ void SampledPlaces::name_for_good(const std::function<bool(const Image&)>& chose
   for (const auto& [id, places] : state_->places_in(chosen)) {
     const std::vector<u64> missing = state_->missing(places.image, places.offsets);
     if (missing.empty()) continue;
-    const ImageNames names = symbolizer.name(places.image, missing);
+    ImageNames names = symbolizer.name(places.image, missing);
     const std::lock_guard lock(state_->names_mutex);
-    state_->kept[identity_of(places.image)].add(missing, names);
+    state_->kept[identity_of(places.image)].add(missing, std::move(names));
   }
 }
 
@@ -205,7 +176,7 @@ ImageNames SampledPlaces::name(const Image& image, std::span<const u64> offsets,
   if (missing.empty()) return kept->second.select(offsets);
   KeptNames both = kept->second;
   lock.unlock();
-  both.add(missing, names);
+  both.add(missing, std::move(names));
   return both.select(offsets);
 }
 

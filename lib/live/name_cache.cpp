@@ -1,8 +1,7 @@
 #include "live/name_cache.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include "base/units.h"
+#include "binaries/gathered_names.h"
 #include "jit/jit_names.h"
 #include "profile/name_locations.h"
 
@@ -24,62 +23,21 @@ bool may_pass(NameProblem problem) {
 // The names so far in one image.
 class NameCache::Known {
  public:
-  std::vector<u64> missing(std::span<const u64> offsets) const {
-    std::vector<u64> found;
-    std::ranges::copy_if(offsets, std::back_inserter(found), [&](u64 offset) { return !runs_.contains(offset); });
-    return found;
-  }
+  std::vector<u64> missing(std::span<const u64> offsets) const { return all_.missing(offsets); }
 
   void learn(std::span<const u64> offsets, ImageNames names) {
     if (names.problem != NameProblem::None || may_pass(problem_) || problem_ == NameProblem::NoJitMap)
       problem_ = names.problem;
     if (may_pass(names.problem)) return;
-    all_.build = names.build;
-    std::vector<u32> functions;
-    for (ImageNames::Function& function : names.functions) {
-      const auto [id, added] = function_ids_.try_emplace({function.name, function.start}, all_.functions.size());
-      if (added) all_.functions.push_back(std::move(function));
-      functions.push_back(id->second);
-    }
-    std::vector<u32> files;
-    for (std::string& file : names.files) {
-      const auto [id, added] = file_ids_.try_emplace(file, all_.files.size());
-      if (added) all_.files.push_back(std::move(file));
-      files.push_back(id->second);
-    }
-    names.first_frame.resize(offsets.size() + 1, static_cast<u32>(names.frames.size()));
-    for (size_t index = 0; index < offsets.size(); ++index) {
-      const size_t first = all_.frames.size();
-      for (u32 at = names.first_frame[index]; at < names.first_frame[index + 1]; ++at) {
-        const ImageNames::Frame& frame = names.frames[at];
-        all_.frames.push_back({functions[frame.function], frame.line == 0 ? 0 : files[frame.file], frame.line});
-      }
-      // A process that has gone may have taken its map along.
-      if (all_.frames.size() > first || !runs_.contains(offsets[index]))
-        runs_[offsets[index]] = {first, all_.frames.size()};
-    }
+    build_ = names.build;
+    all_.add(offsets, std::move(names));
     learnt_ += offsets.size();
   }
 
   ImageNames recall(std::span<const u64> offsets) {
-    ImageNames names{.first_frame = {0}, .problem = problem_, .build = all_.build};
-    absl::flat_hash_map<u32, u32> functions;
-    absl::flat_hash_map<u32, u32> files;
-    const auto copy = [](auto& ids, u32 id, const auto& from, auto& to) {
-      const auto [own, added] = ids.try_emplace(id, to.size());
-      if (added) to.push_back(from[id]);
-      return own->second;
-    };
-    for (const u64 offset : offsets) {
-      if (const auto run = runs_.find(offset); run != runs_.end()) {
-        for (size_t at = run->second.first; at < run->second.second; ++at) {
-          const ImageNames::Frame& frame = all_.frames[at];
-          names.frames.push_back({copy(functions, frame.function, all_.functions, names.functions),
-                                  frame.line == 0 ? 0 : copy(files, frame.file, all_.files, names.files), frame.line});
-        }
-      }
-      names.first_frame.push_back(static_cast<u32>(names.frames.size()));
-    }
+    ImageNames names = all_.select(offsets);
+    names.problem = problem_;
+    names.build = build_;
     if (learnt_ > 2 * offsets.size() + kMostIdleAddresses) {
       *this = {};
       learn(offsets, names);
@@ -90,10 +48,8 @@ class NameCache::Known {
   u64 keep_until_ns = 0;
 
  private:
-  ImageNames all_;
-  absl::flat_hash_map<u64, std::pair<size_t, size_t>> runs_;  // of frames, by offset
-  absl::flat_hash_map<std::pair<std::string, u64>, u32> function_ids_;
-  absl::flat_hash_map<std::string, u32> file_ids_;
+  GatheredNames all_;
+  BuildTraits build_;
   NameProblem problem_ = NameProblem::None;
   size_t learnt_ = 0;
 };
