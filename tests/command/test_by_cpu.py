@@ -202,6 +202,11 @@ def test_samples_that_other_tasks_lost_are_not_the_targets(busy, spawn, namespac
     recorder = spawn(*namespace, "sh", "-c", '"$@"; true', "sh", PROF, "record", "-m", 32, *one_cpu, "sh", "-c", script,
                      stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert [recorder.stdout.readline(), recorder.stdout.readline()][1] == b"stopped\n"
+    # A thread that has yet to stop could still tell the gate of the outsider.
+    pid = recorder.pid
+    for _ in range(2 if namespace else 1):
+        (pid,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    wait_until(lambda: all(") T " in stat.read_text() for stat in Path(f"/proc/{pid}/task").glob("*/stat")))
     run(*one_cpu, busy, "spin", 600)
     recorder.communicate(b"\n")
     assert sum(map(int, re.findall(r"LOST lost (\d+)", prof("script", "--show-lost-events").stdout))) > 300

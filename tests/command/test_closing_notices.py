@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROF, needs_root, prof, run
+from harness import PROF, freeze, needs_root, prof, run
 
 pytestmark = needs_root
 FLIGHT = ["record", "--trigger", "signal", "--before", 60, "--after", 60, "--history", "4M", "-F", 999]
@@ -30,6 +30,7 @@ def test_samples_that_other_tasks_lost_are_not_the_targets(build, spawn, kind):
     script = f"{busy} spin 100; kill -STOP $PPID; echo stopped; read go; kill -CONT $PPID; {busy} spin 100; {FIRE}"
     recorder = start(spawn, *KINDS[kind], "-e", "cpu-clock", "-m", 32, "sh", "-c", script)
     read_until(recorder, "stopped")
+    freeze(recorder)
     run(busy, "spin", 1000)
     said = recorder.communicate("\n")[0]
     if kind == "flight":
