@@ -31,7 +31,8 @@ class PressureSource : public TriggerSource {
     stalled_before_us_ = stalled_us();
     Result<Fd> fd = attach();
     if (!fd && cgroup_ && (fd.error().errno_value == ENOENT || fd.error().errno_value == ENODEV)) return lose(notices);
-    if (std::exchange(away_, false) && cgroup_) notices.push_back(cgroup_returned(*cgroup_));
+    if (std::exchange(away_, false) && cgroup_)
+      notices.push_back(make_notice(NoticeKind::TriggerCgroupReturned, {printable(cgroup_->name)}));
     waiting_ = false;
     if (!fd) return notices.push_back(source_missing(trigger_.text, fd.error()));
     fd_ = std::move(*fd);
@@ -53,7 +54,8 @@ class PressureSource : public TriggerSource {
   }
 
   std::optional<Firing> check(std::span<const pollfd> polled, std::vector<Notice>& notices) override {
-    const short events = fd_ ? events_of(fd_.get(), polled) : short{0};
+    const auto own = std::ranges::find(polled, fd_.get(), &pollfd::fd);
+    const int events = fd_ && own != polled.end() ? own->revents : 0;
     if ((events & ~POLLPRI) != 0) lose(notices);
     if (events != POLLPRI) return std::nullopt;
     const u64 time_ns = clock_ns(clock_);
@@ -95,7 +97,8 @@ class PressureSource : public TriggerSource {
     fd_.reset();
     if (!cgroup_) return notices.push_back(source_missing(trigger_.text, {printable(path_) + " has gone"}));
     waiting_ = true;
-    if (!std::exchange(away_, true)) notices.push_back(cgroup_removed(*cgroup_));
+    if (!std::exchange(away_, true))
+      notices.push_back(make_notice(NoticeKind::TriggerCgroupRemoved, {printable(cgroup_->name)}));
   }
 
   const ParsedTrigger trigger_;

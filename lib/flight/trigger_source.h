@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/notice.h"
-#include "base/text.h"
 #include "flight/triggers.h"
 
 namespace prof {
@@ -28,21 +27,6 @@ using TriggerSources = std::vector<std::unique_ptr<TriggerSource>>;
 
 inline Notice source_missing(std::string_view trigger, const Error& cause) {
   return make_notice(NoticeKind::TriggerUnavailable, {trigger, cause.message, cause.remedy});
-}
-
-inline Notice cgroup_removed(const Cgroup& cgroup) {
-  return make_notice(NoticeKind::TriggerCgroupRemoved, {printable(cgroup.name)});
-}
-
-inline Notice cgroup_returned(const Cgroup& cgroup) {
-  return make_notice(NoticeKind::TriggerCgroupReturned, {printable(cgroup.name)});
-}
-
-inline short events_of(int fd, std::span<const pollfd> polled) {
-  for (const pollfd& entry : polled) {
-    if (entry.fd == fd) return entry.revents;
-  }
-  return 0;
 }
 
 }  // namespace prof

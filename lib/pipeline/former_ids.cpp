@@ -61,25 +61,23 @@ class IdRestorer {
   Buffer& records_;
 };
 
-class FormerIdsStage : public RecordConsumer {
+class FormerIdsStage : public PassingStage {
  public:
-  FormerIdsStage(const EventSet& events, const EventTable& opened, std::unique_ptr<RecordConsumer> next)
-      : events_(events), opened_(opened), next_(std::move(next)) {}
+  FormerIdsStage(const EventSet& events, const EventTable& opened, std::unique_ptr<RecordConsumer> following)
+      : PassingStage(std::move(following)), events_(events), opened_(opened) {}
 
   Status consume(Bytes records) override {
     const std::shared_ptr<const FormerCounters> former = events_.former_counters();
-    if (!former) return next_->consume(records);
+    if (!former) return next->consume(records);
     restored_.assign(records.begin(), records.end());
     IdRestorer restorer(*former, opened_, restored_);
     for (const Record record : Records(restored_)) restorer.restore(record);
-    return next_->consume(restored_);
+    return next->consume(restored_);
   }
-  Status flush() override { return next_->flush(); }
 
  private:
   const EventSet& events_;
   const EventTable& opened_;
-  std::unique_ptr<RecordConsumer> next_;
   Buffer restored_;
 };
 

@@ -14,9 +14,10 @@ constexpr double kHitsAtOnce = 10'000;
 
 // Asked for the period of a software event that has a fixed one, the kernel samples every hit (perf_swevent_event). So
 // the events are opened without that field.
-class HitBudget::Stage : public RecordConsumer {
+class HitBudget::Stage : public PassingStage {
  public:
-  Stage(HitBudget& budget, std::unique_ptr<RecordConsumer> next) : budget_(budget), next_(std::move(next)) {}
+  Stage(HitBudget& budget, std::unique_ptr<RecordConsumer> following)
+      : PassingStage(std::move(following)), budget_(budget) {}
 
   Status consume(Bytes records) override {
     out_.clear();
@@ -27,10 +28,8 @@ class HitBudget::Stage : public RecordConsumer {
       if (record.type() == PERF_RECORD_LOST) hits_.assign(hits_.size(), static_cast<u64>(kHitsAtOnce));
     }
     for (size_t index = 0; index < hits_.size(); ++index) budget_.spend(budget_.accounts_[index], hits_[index]);
-    return next_->consume(out_);
+    return next->consume(out_);
   }
-
-  Status flush() override { return next_->flush(); }
 
  private:
   bool add_period(Record record) {
@@ -55,7 +54,6 @@ class HitBudget::Stage : public RecordConsumer {
   }
 
   HitBudget& budget_;
-  std::unique_ptr<RecordConsumer> next_;
   std::vector<u64> hits_;  // by account
   Buffer out_;
 };

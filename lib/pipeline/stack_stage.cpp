@@ -5,25 +5,18 @@
 
 namespace prof {
 
-struct StackStages::Shared {
-  const EventTable& opened;
-  Tracker& tracker;
-  CopySize& copy_size;
-  Options options;
-  std::vector<Attr> stored_attrs;
-};
-
-class StackStages::Stage : public RecordConsumer {
+class StackStages::Stage : public PassingStage {
  public:
-  Stage(Shared& shared, std::unique_ptr<RecordConsumer> next) : shared_(shared), next_(std::move(next)) {
-    if (UnwindTables* tables = shared.tracker.unwind_tables()) unwinder_.emplace(*tables);
+  Stage(const StackStages& shared, std::unique_ptr<RecordConsumer> following)
+      : PassingStage(std::move(following)), shared_(shared) {
+    if (UnwindTables* tables = shared.tracker_.unwind_tables()) unwinder_.emplace(*tables);
   }
 
   Status consume(Bytes records) override {
     out_.clear();
     evidence_ = {};
     {
-      const Tracker::View model(shared_.tracker);
+      const Tracker::View model(shared_.tracker_);
       unchanged_ = records.first(0);
       for (const Record record : Records(records)) {
         if (record.type() != PERF_RECORD_SAMPLE || !take_sample(record, model)) {
@@ -32,21 +25,19 @@ class StackStages::Stage : public RecordConsumer {
       }
       publish_places(model);
     }
-    shared_.copy_size.learn(evidence_);
-    if (out_.empty()) return next_->consume(records);
+    shared_.copy_size_.learn(evidence_);
+    if (out_.empty()) return next->consume(records);
     Encoder(out_).bytes(unchanged_);
-    return next_->consume(out_);
+    return next->consume(out_);
   }
-
-  Status flush() override { return next_->flush(); }
 
  private:
   // True when the record has been replaced, in `out_`.
   bool take_sample(Record record, const Tracker::View& model) {
-    const std::optional<size_t> event = shared_.opened.find(record);
+    const std::optional<size_t> event = shared_.opened_.find(record);
     if (event && std::exchange(sample_event_, *event) != *event) sample_ = {};
-    if (!event || !parse_sample(shared_.opened[*event].attr, record, sample_)) return false;
-    const Attr& attr = shared_.opened[*event].attr;
+    if (!event || !parse_sample(shared_.opened_[*event].attr, record, sample_)) return false;
+    const Attr& attr = shared_.opened_[*event].attr;
     const TaskState task = model->at(sample_.pid, sample_.tid, sample_.time_ns);
 
     const bool has_copy = (attr.sample_type & PERF_SAMPLE_STACK_USER) && unwinder_;
@@ -54,9 +45,9 @@ class StackStages::Stage : public RecordConsumer {
       restore_trimmed(record, sample_);
       Encoder(out_).bytes(unchanged_);
       unchanged_ = record.bytes().last(0);
-      if (shared_.options.keep_copies) store_copy(attr);
+      if (shared_.options_.keep_copies) store_copy(attr);
       unwind(attr, task);
-      if (!shared_.options.keep_copies) store_unwound(shared_.stored_attrs[*event]);
+      if (!shared_.options_.keep_copies) store_unwound(shared_.stored_attrs_[*event]);
     }
     note_places(attr, task);
     return has_copy;
@@ -95,7 +86,7 @@ class StackStages::Stage : public RecordConsumer {
   void note_places(const Attr& attr, const TaskState& task) {
     read_chain(attr, sample_, frames_);
     for (const ChainFrame& frame : frames_) {
-      if (frame.space == ChainFrame::Space::Kernel && !shared_.options.note_places) continue;
+      if (frame.space == ChainFrame::Space::Kernel && !shared_.options_.note_places) continue;
       seen_.get(frame, task, [&](Place place) {
         if (place.image != ImageTable::kUnmapped) new_places_.push_back(place);
         return true;
@@ -104,15 +95,14 @@ class StackStages::Stage : public RecordConsumer {
   }
 
   void publish_places(const Tracker::View& model) {
-    shared_.tracker.note_places(model, new_places_, sample_.time_ns);
+    shared_.tracker_.note_places(model, new_places_, sample_.time_ns);
     new_places_.clear();
     if (sample_.time_ns < renew_at_ns_) return;
     if (renew_at_ns_ != 0) seen_ = {};
     renew_at_ns_ = sample_.time_ns + kPlaceRenewalNs;
   }
 
-  Shared& shared_;
-  std::unique_ptr<RecordConsumer> next_;
+  const StackStages& shared_;
   std::optional<Unwinder> unwinder_;
 
   Sample sample_;
@@ -128,14 +118,12 @@ class StackStages::Stage : public RecordConsumer {
 };
 
 StackStages::StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, Options options)
-    : shared_(new Shared{opened, tracker, copy_size, options}) {
-  for (const RecordedEvent& event : opened.all()) shared_->stored_attrs.push_back(unwound_attr(event.attr));
+    : opened_(opened), tracker_(tracker), copy_size_(copy_size), options_(options) {
+  for (const RecordedEvent& event : opened.all()) stored_attrs_.push_back(unwound_attr(event.attr));
 }
 
-StackStages::~StackStages() = default;
-
 std::unique_ptr<RecordConsumer> StackStages::make_stage(std::unique_ptr<RecordConsumer> next) {
-  return std::make_unique<Stage>(*shared_, std::move(next));
+  return std::make_unique<Stage>(*this, std::move(next));
 }
 
 }  // namespace prof

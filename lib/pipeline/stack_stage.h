@@ -17,14 +17,17 @@ class StackStages {
 
   // `opened` are the events as the kernel writes their samples.
   StackStages(const EventTable& opened, Tracker& tracker, CopySize& copy_size, Options options);
-  ~StackStages();
 
   std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);
 
  private:
   class Stage;
-  struct Shared;
-  std::unique_ptr<Shared> shared_;
+
+  const EventTable& opened_;
+  Tracker& tracker_;
+  CopySize& copy_size_;
+  const Options options_;
+  std::vector<Attr> stored_attrs_;
 };
 
 }  // namespace prof

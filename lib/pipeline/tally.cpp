@@ -10,21 +10,19 @@ namespace {
 
 constexpr u64 kFewestMissingToTell = 20;
 
-class TallyStage : public RecordConsumer {
+class TallyStage : public PassingStage {
  public:
-  TallyStage(Tally& tally, RingFamily family, std::unique_ptr<RecordConsumer> next)
-      : tally_(tally), family_(family), next_(std::move(next)) {}
+  TallyStage(Tally& tally, RingFamily family, std::unique_ptr<RecordConsumer> following)
+      : PassingStage(std::move(following)), tally_(tally), family_(family) {}
 
   Status consume(Bytes records) override {
     tally_.add(records, family_);
-    return next_->consume(records);
+    return next->consume(records);
   }
-  Status flush() override { return next_->flush(); }
 
  private:
   Tally& tally_;
   RingFamily family_;
-  std::unique_ptr<RecordConsumer> next_;
 };
 
 u64 count_in_lost_record(Record record) {

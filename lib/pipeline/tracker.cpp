@@ -25,22 +25,22 @@ SymbolOptions held_files_only(const BinaryKeeper& keeper, const Roots& roots) {
 
 }  // namespace
 
-class Tracker::Stage : public RecordConsumer {
+class Tracker::Stage : public PassingStage {
  public:
-  Stage(Tracker& tracker, std::unique_ptr<RecordConsumer> next) : tracker_(tracker), next_(std::move(next)) {}
+  Stage(Tracker& tracker, std::unique_ptr<RecordConsumer> following)
+      : PassingStage(std::move(following)), tracker_(tracker) {}
 
-  Status consume(Bytes records) override { return next_->consume(tracker_.take(records, false)); }
+  Status consume(Bytes records) override { return next->consume(tracker_.take(records, false)); }
   Status flush() override {
     {
       const std::lock_guard lock(tracker_.mutex_);
       tracker_.jit_.poll();
     }
-    return next_->flush();
+    return next->flush();
   }
 
  private:
   Tracker& tracker_;
-  std::unique_ptr<RecordConsumer> next_;
 };
 
 Tracker::Tracker(const Metadata& metadata, const Roots& roots)

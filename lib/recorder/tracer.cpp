@@ -32,9 +32,10 @@ Status store_vdso(Writer& writer) {
 
 }  // namespace
 
-class Tracer::ExecStage : public RecordConsumer {
+class Tracer::ExecStage : public PassingStage {
  public:
-  ExecStage(Tracer& tracer, std::unique_ptr<RecordConsumer> next) : tracer_(tracer), next_(std::move(next)) {}
+  ExecStage(Tracer& tracer, std::unique_ptr<RecordConsumer> following)
+      : PassingStage(std::move(following)), tracer_(tracer) {}
 
   Status consume(Bytes records) override {
     for (const Record record : Records(found_ ? Bytes() : records)) {
@@ -45,13 +46,11 @@ class Tracer::ExecStage : public RecordConsumer {
       found_ = true;
       PROF_TRY(tracer_.name_first_thread(static_cast<int>(id.cpu), thread));
     }
-    return next_->consume(records);
+    return next->consume(records);
   }
-  Status flush() override { return next_->flush(); }
 
  private:
   Tracer& tracer_;
-  std::unique_ptr<RecordConsumer> next_;
   bool found_ = false;
 };
 

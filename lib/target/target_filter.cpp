@@ -32,10 +32,11 @@ bool is_of_no_task(Record record) {
 
 }  // namespace
 
-class TargetFilter::SideBandStage : public RecordConsumer {
+class TargetFilter::SideBandStage : public PassingStage {
  public:
-  SideBandStage(TargetFilter& filter, std::unique_ptr<RecordConsumer> next) : filter_(filter), next_(std::move(next)) {
-    filter.next_ = next_.get();
+  SideBandStage(TargetFilter& filter, std::unique_ptr<RecordConsumer> following)
+      : PassingStage(std::move(following)), filter_(filter) {
+    filter.next_ = next.get();
   }
 
   Status consume(Bytes records) override {
@@ -45,18 +46,17 @@ class TargetFilter::SideBandStage : public RecordConsumer {
 
   Status flush() override {
     const std::lock_guard lock(filter_.mutex_);
-    return next_->flush();
+    return next->flush();
   }
 
  private:
   TargetFilter& filter_;
-  std::unique_ptr<RecordConsumer> next_;
 };
 
-class TargetFilter::SampleStage : public RecordConsumer {
+class TargetFilter::SampleStage : public PassingStage {
  public:
-  SampleStage(TargetFilter& filter, std::unique_ptr<RecordConsumer> next)
-      : filter_(filter), events_(filter.session_.opened), next_(std::move(next)) {
+  SampleStage(TargetFilter& filter, std::unique_ptr<RecordConsumer> following)
+      : PassingStage(std::move(following)), filter_(filter), events_(filter.session_.opened) {
     if (!filter.session_.wake_ups) return;
     const Result<TracingData> data = parse_tracing_data(filter.session_.metadata.tracing_data);
     if (data && !data->formats.empty()) woken_field_ = payload_offset(data->formats.front().text, "pid_t pid");
@@ -73,10 +73,8 @@ class TargetFilter::SampleStage : public RecordConsumer {
     kept_.clear();
     for (const Seen& seen : seen_) keep(seen);
     lock.unlock();
-    return kept_.empty() ? Status() : next_->consume(kept_);
+    return kept_.empty() ? Status() : next->consume(kept_);
   }
-
-  Status flush() override { return next_->flush(); }
 
  private:
   struct Seen {
@@ -166,7 +164,6 @@ class TargetFilter::SampleStage : public RecordConsumer {
 
   TargetFilter& filter_;
   const EventTable& events_;
-  std::unique_ptr<RecordConsumer> next_;
   std::optional<size_t> woken_field_;
   Sample sample_;
   std::vector<Seen> seen_;
