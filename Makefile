@@ -47,6 +47,10 @@ GROUPS := lib/base+records+host+events+counting \
   lib/elf+dwarf+symbols+jit+unwind+process \
   lib/export+views+web+script+browser \
   lib/profile+quality+samples+wall+trace+load+memory+live
+GROUPS += tests/unit/base+binaries+counting+events+host+support \
+  tests/unit/flight+perfdata+pipeline+process+records+session+target \
+  tests/unit/ibs+jit+script+symbols+unwind \
+  tests/unit/annotate+browser+diff+export+live+profile+quality+views+wall
 # A group takes the compiler up to 2 GB. With less than that for each CPU, or with `make GROUPED=`, there are none.
 GROUPED ?= $(shell awk -v cpus=$$(nproc) '/^MemTotal/ && $$2 / cpus > 1900000 { print 1 }' /proc/meminfo)
 members = $(addprefix $(dir $(1)),$(subst +, ,$(notdir $(1))))

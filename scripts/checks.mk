@@ -1,7 +1,7 @@
 # Tests, benchmarks, fuzzers and linters. The Makefile includes this.
 
 .PHONY: bench bench-flight bench-top build-threads cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests sanitize \
-  sanitize-threads test test-vm test-vm-arm64 tidy
+  sanitize-parsers sanitize-threads test test-vm test-vm-arm64 tidy
 
 PACKAGED ?= $(if $(shell command -v dpkg-deb),static deb)
 test:
@@ -49,6 +49,12 @@ sanitize:
 	@scripts/dependencies install sanitize
 	@$(MAKE) test BUILD=$(BUILD)/sanitize CXX=clang++ CXXFLAGS='$(SANITIZED)' HOT_FLAGS=-O1 PACKAGED= \
 	  PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
+
+# The unit tests, and the command tests that give prof the most foreign input. The rest would add five minutes to CI.
+PARSER_TESTS := annotate damage debug_data export foreign ibs jit merge pt_hardware pt_report reading script_records \
+  stacks text_inputs wall
+sanitize-parsers:
+	@$(MAKE) sanitize COMMAND_TESTS='$(PARSER_TESTS:%=tests/command/test_%.py)'
 
 # The tests that keep prof's threads busiest: lanes, the target filter, the tracker, the flight recorder and top.
 THREADED_TESTS := by_cpu copy_size flight top
