@@ -101,6 +101,8 @@ class BiasFinder {
     if (const auto gap = gap_in(&Quality::cut, &Quality::with_stacks, false)) {
       warn("cut_stacks", fmt::format("stacks are cut in {}, so callers' totals differ", *gap),
            "trust the self costs; 'prof report' says why stacks are cut");
+    } else {
+      repeat_shortfall("cut_stacks", "cut_stacks");
     }
   }
 
@@ -109,9 +111,12 @@ class BiasFinder {
     for (const std::string& binary : matched.pooled_binaries)
       warn("names", fmt::format("only one side has names for {}, so it is compared as a whole", binary), remedy);
     if (!matched.pooled_binaries.empty()) return;
-    if (const auto gap = gap_in(&Quality::named, &Quality::chosen, true))
+    if (const auto gap = gap_in(&Quality::named, &Quality::chosen, true)) {
       warn("names", fmt::format("names are missing in {}, so cost may seem to move to or from [unnamed]", *gap),
            remedy);
+    } else {
+      repeat_shortfall("unnamed_samples", "names");
+    }
   }
 
   void check_durations() {
@@ -141,6 +146,15 @@ class BiasFinder {
  private:
   void warn(std::string_view kind, std::string message, std::string remedy) {
     warnings.push_back({kind, {std::move(message), std::move(remedy)}});
+  }
+
+  // A fault that both sides share makes no difference appear, but it can hide one.
+  void repeat_shortfall(std::string_view found_as, std::string_view kind) {
+    for (const DiffRun& run : runs_) {
+      const auto found = std::ranges::find(run.quality.shortfalls, found_as, &Shortfall::kind);
+      if (found == run.quality.shortfalls.end() || found->samples < kLeastTellingSamples) continue;
+      return warn(kind, fmt::format("{}: {}", run.file, found->notice.message), found->notice.remedy);
+    }
   }
 
   // A run of which `test` is false, and one of which it is true.

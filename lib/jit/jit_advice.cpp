@@ -16,7 +16,7 @@ struct JitRuntime {
 constexpr JitRuntime kJitRuntimes[] = {
     {"libjvm java",
      "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run 'jcmd PID Compiler.perfmap' before "
-     "the recording ends (JDK 17 or later); add -XX:+PreserveFramePointer for whole stacks"},
+     "the recording ends (JDK 17 or later)"},
     {"libcoreclr libclrjit dotnet", "set DOTNET_PerfMapEnabled=1 (COMPlus_PerfMapEnabled=1 before .NET 6)"},
     {"node nodejs libnode", "run node with --perf-basic-prof, or with --perf-prof for source lines too"},
     {"deno", "run deno with --v8-flags=--perf-basic-prof"},

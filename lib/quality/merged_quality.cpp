@@ -47,7 +47,7 @@ void QualityMerger::add(const std::string& file, const Profile& profile, const Q
 void QualityMerger::add_fault(const std::string& file, const Shortfall& shortfall) {
   auto fault = std::ranges::find_if(faults_, [&](const Fault& known) {
     const Shortfall& other = known.worst;
-    if (other.kind != shortfall.kind || other.cause != shortfall.cause) return false;
+    if (other.kind != shortfall.kind || other.cause != shortfall.cause || other.event != shortfall.event) return false;
     return other.cause.empty() ? other.notice == shortfall.notice : other.binary == shortfall.binary;
   });
   if (fault == faults_.end()) fault = faults_.insert(fault, {shortfall});

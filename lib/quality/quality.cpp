@@ -19,6 +19,8 @@ constexpr u64 kLeastFaultySamples = 5;
 constexpr u64 kToleratedPercent = 3;
 constexpr u64 kToleratedCallersPercent = 25;
 constexpr u64 kEnoughSamples = 100;
+// More than these, as of a whole family of tracepoints, would repeat each warning too often.
+constexpr size_t kMostEventsJudgedAlone = 4;
 
 // Only all is "100%", and only none is "0%".
 template <typename Number>
@@ -69,16 +71,14 @@ struct Portion {
 // The samples that have one kind of fault, by image and by a number that stands for the cause.
 class FaultTally {
  public:
-  // With `by_binary`, a binary that would be too much alone is a cause of its own.
-  FaultTally(std::string_view kind, std::string_view predicate, bool by_binary)
-      : kind_(kind), predicate_(predicate), by_binary_(by_binary) {}
+  FaultTally(std::string_view kind, std::string_view predicate) : kind_(kind), predicate_(predicate) {}
 
   void add(ImageId image, u32 detail, Portion portion) {
     portions_[{image, detail}] += portion;
     total_ += portion;
   }
 
-  // If there are too many: the main cause, and each other one that would be too much alone.
+  // If there are too many: the main cause, and each other cause or binary that would be too much alone.
   template <typename Explain>
   std::vector<Shortfall> shortfalls(const Profile& profile, u64 whole, u64 tolerated_percent, Explain explain) const {
     const auto too_much = [&](Portion portion) {
@@ -86,17 +86,17 @@ class FaultTally {
              portion.weight * 100 > whole * tolerated_percent;
     };
     if (!too_much(total_)) return {};
-    std::map<std::string_view, Portion> of_binaries;
-    for (const auto& [key, portion] : portions_) of_binaries[profile.images[key.first].name] += portion;
-    std::map<std::pair<std::string_view, std::string_view>, Cause> by_cause;
+    std::map<BinaryKey, Portion> of_binaries;
+    for (const auto& [key, portion] : portions_) of_binaries[key_of(profile.images[key.first])] += portion;
+    std::map<std::pair<std::string_view, BinaryKey>, Cause> by_cause;
     for (const auto& [key, portion] : portions_) {
       const Profile::Binary& binary = profile.images[key.first];
       Diagnosis diagnosis = explain(binary, key.second);
-      const bool alone = by_binary_ && too_much(of_binaries[binary.name]);
-      Cause& cause = by_cause[{diagnosis.cause, alone ? std::string_view(binary.name) : ""}];
-      const auto [at, added] = cause.binaries.try_emplace(binary.name);
+      const BinaryKey own = key_of(binary);
+      Cause& cause = by_cause[{diagnosis.cause, too_much(of_binaries[own]) ? own : BinaryKey()}];
+      const auto [at, added] = cause.binaries.try_emplace(own);
       Share& share = at->second;
-      // Several files may have one name. The choice among them must not depend on their ids.
+      // Several files may have had one path. The choice among them must not depend on their ids.
       if (added || diagnosis.reason < share.diagnosis.reason) share.diagnosis = std::move(diagnosis);
       share.pid = binary.image.pid;
       share.weight += portion.weight;
@@ -114,6 +114,9 @@ class FaultTally {
   }
 
  private:
+  using BinaryKey = std::pair<std::string_view, std::string_view>;
+  static BinaryKey key_of(const Profile::Binary& binary) { return {binary.name, binary.image.path}; }
+
   struct Share {
     u64 weight = 0;
     u32 pid = 0;
@@ -121,12 +124,17 @@ class FaultTally {
   };
   struct Cause {
     Portion total;
-    std::map<std::string_view, Share> binaries;
+    std::map<BinaryKey, Share> binaries;
   };
 
   Shortfall describe(const Profile& profile, const Cause& cause, u64 whole) const {
-    const auto& [name, main] =
+    const auto& [key, main] =
         *std::ranges::max_element(cause.binaries, {}, [](const auto& one) { return one.second.weight; });
+    const bool has_namesake = std::ranges::any_of(portions_, [&, &key = key](const auto& one) {
+      const BinaryKey other = key_of(profile.images[one.first.first]);
+      return other.first == key.first && other != key;
+    });
+    const std::string_view name = has_namesake ? key.second : key.first;
     const u64 weight = cause.total.weight;
     const std::string place = (weight - main.weight) * 10 < weight
                                   ? fmt::format(" in {}", name)
@@ -141,7 +149,6 @@ class FaultTally {
 
   std::string_view kind_;
   std::string_view predicate_;  // "of stacks are cut"
-  bool by_binary_;
   std::map<std::pair<ImageId, u32>, Portion> portions_;
   Portion total_;
 };
@@ -158,14 +165,14 @@ class Assessor {
                  .kernel_hidden = profile.kernel_hidden} {}
 
   Quality run() {
+    group_events();
     for (const Chains chains : {Chains::None, Chains::PlainWalk, Chains::Checked}) count_all(chains);
-    quality_.chosen = all_.samples;
     for (Notice& notice : explain_losses(profile_.lost, quality_.kept))
       quality_.shortfalls.push_back({"loss", std::move(notice)});
     for (const Notice& notice : profile_.trace_errors) quality_.shortfalls.push_back({"trace_error", notice});
     quality_.broken_trace = !profile_.trace_errors.empty();
     quality_.counts_instructions = profile_.events.size() == 1 && profile_.events[0].exact;
-    judge_stacks_and_names();
+    for (const auto& [event, faults] : faults_) judge_stacks_and_names(event, faults);
     sort_notices();
     for (const Profile::Event& event : profile_.events) {
       quality_.has_user |= !event.attr.exclude_user;
@@ -188,58 +195,91 @@ class Assessor {
     return checked ? Chains::Checked : Chains::PlainWalk;
   }
 
+  // Each fault comes with the image that has it.
   struct Verdict {
-    bool named = true;
     bool whole = false;
-    bool cut = false;
     bool stackless = false;
-    bool unnamed_caller = false;
+    std::optional<ImageId> unnamed;
+    std::optional<ImageId> cut;
+    std::optional<ImageId> unnamed_caller;
   };
+
+  // Of the events that have one name.
+  struct Faults {
+    Portion all;
+    Portion with_stacks;
+    FaultTally cut{"cut_stacks", "of stacks are cut"};
+    FaultTally unnamed{"unnamed_samples", "of samples have no name"};
+    FaultTally callers{"unnamed_callers", "of stacks have a caller with no name"};
+  };
+
+  // One event's many good samples must not hide another's bad ones.
+  void group_events() {
+    for (const Profile::Event& event : profile_.events) {
+      if (event.total.samples != 0) faults_[event.name];
+    }
+    if (faults_.size() == 1 || faults_.size() > kMostEventsJudgedAlone) faults_.clear();
+    const bool alone = !faults_.empty();
+    for (const Profile::Event& event : profile_.events)
+      faults_of_event_.push_back(&faults_[alone ? std::string_view(event.name) : ""]);
+  }
 
   // Each stack is looked at once, in the order of their memory.
   void count_all(Chains chains) {
     if (std::ranges::count(profile_.events, chains, chains_of) == 0) return;
     const std::vector<double> samples_per_period = find_samples_per_period(profile_.events);
-    std::vector<Portion> portions(profile_.stacks.size());
+    const auto is_counted = [&](const Profile::Entry& entry) {
+      return chains_of(profile_.events[entry.event]) == chains;
+    };
+    std::vector<bool> used(profile_.stacks.size());
     for (const Profile::Entry& entry : profile_.entries) {
-      if (chains_of(profile_.events[entry.event]) != chains) continue;
+      if (is_counted(entry) && entry.weight.samples != 0) used[entry.stack] = true;
+    }
+    std::vector<Verdict> verdicts(used.size());
+    for (StackId id = 0; id < used.size(); ++id) {
+      if (used[id]) verdicts[id] = judge_stack(id, chains);
+    }
+    for (const Profile::Entry& entry : profile_.entries) {
+      if (!is_counted(entry)) continue;
+      const Verdict& verdict = verdicts[entry.stack];
+      count_entry(entry, verdict, chains);
       const double worth = static_cast<double>(entry.weight.period) * samples_per_period[entry.event];
-      portions[entry.stack] += {static_cast<u64>(std::llrint(worth * Portion::kAverageSample)), entry.weight.samples,
-                                entry.state != ThreadState::Running};
-    }
-    std::vector<Verdict> verdicts(portions.size());
-    for (StackId id = 0; id < portions.size(); ++id) {
-      if (portions[id].samples != 0) verdicts[id] = judge_stack(id, portions[id], chains);
-    }
-    for (const Profile::Entry& entry : profile_.entries) {
-      if (chains_of(profile_.events[entry.event]) == chains) count_entry(entry, verdicts[entry.stack], chains);
+      const Portion portion{static_cast<u64>(std::llrint(worth * Portion::kAverageSample)), entry.weight.samples,
+                            entry.state != ThreadState::Running};
+      Faults& faults = *faults_of_event_[entry.event];
+      quality_.chosen += portion.samples;
+      faults.all += portion;
+      if (chains != Chains::None) faults.with_stacks += portion;
+      if (verdict.unnamed) faults.unnamed.add(*verdict.unnamed, 0, portion);
+      if (verdict.unnamed_caller) faults.callers.add(*verdict.unnamed_caller, 0, portion);
+      if (!verdict.cut) continue;
+      const auto end = static_cast<u32>(profile_.stacks[entry.stack].end);
+      faults.cut.add(*verdict.cut, end | (chains == Chains::PlainWalk ? kPlainWalk : 0), portion);
     }
   }
 
-  void count_entry(const Profile::Entry& entry, Verdict verdict, Chains chains) {
+  void count_entry(const Profile::Entry& entry, const Verdict& verdict, Chains chains) {
     const auto period_if = [&](bool holds) { return holds ? entry.weight.period : 0; };
     const auto period = static_cast<double>(entry.weight.period);
     quality_.events[entry.event] +=
         {.all = entry.weight.period,
-         .named = period_if(verdict.named),
+         .named = period_if(!verdict.unnamed),
          .with_stacks = period_if(chains != Chains::None),
          .whole = period_if(verdict.whole),
-         .cut = period_if(verdict.cut),
+         .cut = period_if(verdict.cut.has_value()),
          .stackless = period_if(verdict.stackless),
-         .unnamed_callers = period_if(verdict.unnamed_caller),
+         .unnamed_callers = period_if(verdict.unnamed_caller.has_value()),
          .squared_periods = entry.squared_periods != 0
                                 ? entry.squared_periods
                                 : period * period / static_cast<double>(std::max<u64>(entry.weight.samples, 1))};
   }
 
-  Verdict judge_stack(StackId id, Portion portion, Chains chains) {
+  Verdict judge_stack(StackId id, Chains chains) {
     std::span<const LocationId> stack = profile_.locations_of(id);
-    all_ += portion;
-    if (chains != Chains::None) with_stacks_ += portion;
     if (is_state_mark(profile_, stack[0])) stack = stack.subspan(1);
     if (stack.empty()) return {.stackless = chains != Chains::None};
-    Verdict verdict{.named = !traits_[stack[0]].unnamed};
-    if (!verdict.named) unnamed_.add(image_of(stack[0]), 0, portion);
+    Verdict verdict;
+    if (traits_[stack[0]].unnamed) verdict.unnamed = image_of(stack[0]);
     if (chains == Chains::None) return verdict;
 
     const bool plain_walk = chains == Chains::PlainWalk;
@@ -247,20 +287,18 @@ class Assessor {
     stack = credible_part(stack, traits_);
     quality_.plain_walk |= plain_walk;
     verdict.whole = end == StackEnd::Root;
-    verdict.cut = is_cut(end);
-    if (verdict.cut) cut_.add(image_of(stack.back()), static_cast<u32>(end) | (plain_walk ? kPlainWalk : 0), portion);
+    if (is_cut(end)) verdict.cut = image_of(stack.back());
 
     // Distributions strip the few frames outside main() and outside a thread's function, and no one misses them.
     while (stack.size() > 1 && (traits_[stack.back()].root || traits_[stack.back()].in_runtime))
       stack = stack.first(stack.size() - 1);
     const auto caller =
         std::find_if(stack.begin() + 1, stack.end(), [&](LocationId at) { return traits_[at].unnamed; });
-    verdict.unnamed_caller = caller != stack.end();
-    if (verdict.unnamed_caller) callers_.add(image_of(*caller), 0, portion);
+    if (caller != stack.end()) verdict.unnamed_caller = image_of(*caller);
     return verdict;
   }
 
-  void judge_stacks_and_names() {
+  void judge_stacks_and_names(std::string_view event_name, const Faults& faults) {
     const auto why_cut = [this](const Profile::Binary& binary, u32 detail) {
       const bool plain_walk = (detail & kPlainWalk) != 0;
       // There is one, as it had this stack.
@@ -275,16 +313,24 @@ class Assessor {
         why.remedy.insert(0, "the lost records may have held the mappings, so mend that first; ");
       return why;
     };
-    std::vector<Shortfall>& found = quality_.shortfalls;
-    for (Shortfall& one : cut_.shortfalls(profile_, with_stacks_.weight, kToleratedPercent, why_cut))
+    std::vector<Shortfall> found =
+        faults.cut.shortfalls(profile_, faults.with_stacks.weight, kToleratedPercent, why_cut);
+    for (Shortfall& one : faults.unnamed.shortfalls(profile_, faults.all.weight, kToleratedPercent, why_unnamed))
       found.push_back(std::move(one));
-    for (Shortfall& one : unnamed_.shortfalls(profile_, all_.weight, kToleratedPercent, why_unnamed))
-      found.push_back(std::move(one));
-    for (Shortfall& one : callers_.shortfalls(profile_, with_stacks_.weight, kToleratedCallersPercent, why_unnamed)) {
+    for (Shortfall& one :
+         faults.callers.shortfalls(profile_, faults.with_stacks.weight, kToleratedCallersPercent, why_unnamed)) {
       const auto says_it = [&](const Shortfall& other) {
         return other.cause == one.cause && other.binary == one.binary;
       };
       if (std::ranges::none_of(found, says_it)) found.push_back(std::move(one));
+    }
+    // script and the timeline count the samples of a recording whose report weighs its waits.
+    std::string basis = faults.all.measured ? "by wall time, " : "";
+    if (!event_name.empty()) basis = fmt::format("for {}, ", event_name);
+    for (Shortfall& one : found) {
+      one.event = event_name;
+      one.notice.message.insert(0, basis);
+      quality_.shortfalls.push_back(std::move(one));
     }
   }
 
@@ -319,11 +365,8 @@ class Assessor {
   const Profile& profile_;
   const std::vector<LocationTraits> traits_;
   Quality quality_;
-  Portion all_;
-  Portion with_stacks_;
-  FaultTally cut_{"cut_stacks", "of stacks are cut", false};
-  FaultTally unnamed_{"unnamed_samples", "of samples have no name", true};
-  FaultTally callers_{"unnamed_callers", "of stacks have a caller with no name", true};
+  std::map<std::string_view, Faults> faults_;
+  std::vector<Faults*> faults_of_event_;
 };
 
 std::string summarize_stacks(const Quality& quality) {

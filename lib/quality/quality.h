@@ -14,6 +14,7 @@ struct Shortfall {
   std::string_view cause;  // such as "copy_too_short" or "stripped"
   std::string binary;      // the one with the most of its samples; raw bytes
   u64 samples = 0;
+  std::string event;  // the name of the one that it is about; empty if it is about all
 };
 
 // What became of one event's periods.

@@ -29,11 +29,8 @@ class StackAdvice {
 
   std::string for_short_copy() const {
     std::string beyond = add_frame_pointers();
-    if (beyond.empty()) {
-      beyond = "record with --call-graph fp, which follows the frame pointers that it keeps";
-    } else if (attr_.exclude_callchain_user) {
-      beyond += " and record with prof's default, --call-graph auto";
-    }
+    if (beyond.empty()) beyond = "raise kernel.perf_event_max_stack, which limits the walk of its frame pointers,";
+    beyond += attr_.exclude_callchain_user ? " and record with prof's default, --call-graph auto" : " and record again";
     return larger_copy().empty() ? beyond : fmt::format("{}; beyond that size, {}", larger_copy(), beyond);
   }
 
@@ -42,6 +39,9 @@ class StackAdvice {
     const char* const add_tables = binary_.build.compiler == Compiler::Go ? ""
                                    : rust                                 ? "build it with -C force-unwind-tables=yes"
                                           : "build it with -fasynchronous-unwind-tables";
+    if (binary_.problem == NameProblem::Damaged) return "point --symfs at a tree with the file that ran";
+    if (binary_.build.unsure)
+      return "if it keeps frame pointers, record with --call-graph fp; if not, build it with unwind tables";
     return any_of(
         {binary_.build.frame_pointers ? "record with --call-graph fp" : "", add_tables, add_frame_pointers()});
   }
@@ -56,6 +56,8 @@ class StackAdvice {
 
   std::string for_depth() const {
     if (attr_.exclude_callchain_user) return "nothing recovers the outer callers; the inner ones are right";
+    if (attr_.sample_max_stack != 0 && attr_.sample_max_stack < PERF_MAX_STACK_DEPTH)
+      return fmt::format("record again without the limit of {} frames", attr_.sample_max_stack);
     return any_of({larger_copy(), "raise kernel.perf_event_max_stack"});
   }
 
@@ -74,6 +76,7 @@ class StackAdvice {
   std::string add_frame_pointers() const {
     if (binary_.image.kind == Image::Kind::Anonymous) return "have the runtime keep frame pointers";
     if (binary_.build.frame_pointers) return "";
+    if (binary_.build.unsure) return "make sure that it is built with frame pointers";
     return binary_.build.compiler == Compiler::Rust ? "build it with -C force-frame-pointers=yes"
                                                     : "build it with -fno-omit-frame-pointer";
   }
@@ -98,7 +101,7 @@ Diagnosis diagnose_cut_in_any_language(StackEnd end, bool plain_walk, const Attr
                 "--call-graph fp takes that on trust, which suits node; java needs -XX:+PreserveFramePointer"};
       }
       return {"no_unwind_rule",
-              binary.build.frame_pointers
+              binary.build.frame_pointers || binary.build.unsure
                   ? "the code has no unwind table, and prof cannot be sure that its frame pointer is set"
                   : "the code has no unwind table and keeps no frame pointer",
               generated ? keep_frames : advice.for_missing_rule()};

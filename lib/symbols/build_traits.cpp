@@ -15,6 +15,16 @@ Buffer read_or_nothing(const ElfFile& file, u64 offset, u64 size) {
   return file.read(offset, bytes) ? bytes : Buffer();
 }
 
+// GHC's runtime is linked last, so the name of its environment variable is among the last constants.
+bool has_constants_of_ghc(const ElfFile& file) {
+  constexpr u64 kSearched = 256 << 10;
+  const ElfFile::Section* constants = file.section_named(".rodata");
+  if (constants == nullptr || file.section_of_type(SHT_SYMTAB)) return false;
+  const u64 size = std::min(constants->header.sh_size, kSearched);
+  const Buffer last = read_or_nothing(file, constants->header.sh_offset + constants->header.sh_size - size, size);
+  return as_text(last).find("GHCRTS") != std::string_view::npos;
+}
+
 BuildTraits::Compiler find_compiler(const ElfFile& file, std::span<const ImageNames::Function> functions) {
   using Compiler = BuildTraits::Compiler;
   if (file.section_named(".go.buildinfo") || file.section_named(".gopclntab")) return Compiler::Go;
@@ -22,9 +32,9 @@ BuildTraits::Compiler find_compiler(const ElfFile& file, std::span<const ImageNa
   if (const ElfFile::Section* section = file.section_named(".comment"))
     comment = read_or_nothing(file, section->header.sh_offset, std::min<u64>(section->header.sh_size, kLongestComment));
   const auto mentions = [&](std::string_view text) { return as_text(comment).find(text) != std::string_view::npos; };
-  // Distributions strip the comment, but not the names of GHC's runtime.
+  // Distributions strip the comment.
   const auto is_of_ghc = [](const ImageNames::Function& function) { return function.name.starts_with("stg_"); };
-  if (mentions("GHC ") || std::ranges::any_of(functions, is_of_ghc)) return Compiler::Ghc;
+  if (mentions("GHC ") || std::ranges::any_of(functions, is_of_ghc) || has_constants_of_ghc(file)) return Compiler::Ghc;
   return mentions("rustc version") ? Compiler::Rust : Compiler::Other;
 }
 
@@ -56,7 +66,7 @@ BuildTraits find_build_traits(const ElfFile& file, std::span<const ImageNames::F
     if (++seen == kMostPrologues) break;
   }
   // Even with frame pointers, a function that needs no stack may set none up.
-  return {compiler, with_frame != 0 && 2 * with_frame >= seen};
+  return {compiler, with_frame != 0 && 2 * with_frame >= seen, seen == 0};
 }
 
 }  // namespace prof

@@ -39,6 +39,13 @@ bool shows_replacement(const FileStamp& stamp, const Image& image, const Recorde
          (machine.ended_by_ns != 0 && stamp.written_ns > machine.ended_by_ns);
 }
 
+// Nothing could show a file to be the one that ran, but what is there may tell why the recorder refused it.
+std::optional<NameProblem> why_unidentified(const Image& image, const RootDirectory* root) {
+  const std::string path(without_deleted_mark(image.path));
+  const OpenedElf there = verified(open_in_root(root, path), path, {});
+  return there ? std::nullopt : std::optional(there.error());
+}
+
 }  // namespace
 
 std::string_view without_deleted_mark(std::string_view path) {
@@ -105,9 +112,7 @@ OpenedElf ImageFiles::search(const Image& image, SearchLog* log) const {
   if (image.build_id.empty() && image.content_hash == 0) return logged(open_by_path_alone(image), image.path, log);
   const std::string path(without_deleted_mark(image.path));
   if (image.build_id.empty() && image.content_hash == kUnidentifiedFile) {
-    // Nothing could show a file to be the one that ran, but what is there may tell why the recorder refused it.
-    const OpenedElf there = verified(open_in_root(first_root().get(), path), path, {});
-    return logged(Refusal(there ? NameProblem::Unverified : there.error()), path, log);
+    return logged(Refusal(why_unidentified(image, first_root().get()).value_or(NameProblem::Unverified)), path, log);
   }
   OpenedElf first = logged(open_identified(image, first_root()), path, log);
   if (first) return first;
@@ -128,6 +133,8 @@ OpenedElf ImageFiles::search(const Image& image, SearchLog* log) const {
 NameProblem ImageFiles::why_not_held(const Image& image) const {
   // Only through a root that the recorder has given, which it has guarded.
   if (!options_.symfs) return NameProblem::FileMissing;
+  if (image.build_id.empty() && image.content_hash == kUnidentifiedFile)
+    return why_unidentified(image, options_.symfs.get()).value_or(NameProblem::FileMissing);
   const OpenedElf file = open_identified(image, options_.symfs);
   return file ? NameProblem::FileMissing : file.error();
 }

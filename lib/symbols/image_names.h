@@ -30,6 +30,7 @@ struct BuildTraits {
   enum class Compiler : u8 { Other, Go, Ghc, Rust };
   Compiler compiler = Compiler::Other;
   bool frame_pointers = false;  // most of its sampled functions set one up
+  bool unsure = false;          // of that, as no function was looked at
 };
 
 struct ImageNames {

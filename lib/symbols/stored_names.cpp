@@ -38,7 +38,9 @@ std::optional<StoredImage> decode_names(Bytes content) {
     }
     names.first_frame.push_back(static_cast<u32>(names.frames.size()));
   }
-  if (in.remaining() != 0) names.build = {static_cast<BuildTraits::Compiler>(in.u8()), in.u8() != 0};
+  names.build.unsure = true;
+  if (in.remaining() != 0) take(names.build.compiler, names.build.frame_pointers);
+  if (in.remaining() != 0) take(names.build.unsure);
   return in.overran() ? std::nullopt : std::optional(std::move(stored));
 }
 
@@ -171,8 +173,7 @@ Buffer encode_names(const Image& image, std::span<const u64> offsets, const Imag
       if (frame.line != 0) out.varint(frame.file);
     }
   }
-  out.u8(static_cast<u8>(names.build.compiler));
-  out.u8(names.build.frame_pointers);
+  Packer{out}(names.build.compiler, names.build.frame_pointers, names.build.unsure);
   return content;
 }
 
@@ -203,14 +204,16 @@ ImageNames RecordedNames::name(const Image& image, std::span<const u64> offsets)
 
   const bool may_gain_detail = image.in_kernel() ? !options_.vmlinux.empty() || !options_.kallsyms.empty()
                                                  : !names.from_debug_data && (options_.inlines || options_.lines);
-  if (all_stored && names.problem == NameProblem::None && !may_gain_detail) return names;
+  const bool may_gain_traits = image.kind == Image::Kind::File && names.build.unsure;
+  if (all_stored && names.problem == NameProblem::None && !may_gain_detail && !may_gain_traits) return names;
   ImageNames from_files = files_.name(image, offsets);
   if (has_gaps && names.problem == NameProblem::None) names.problem = from_files.problem;
   // The recorder may know only that it could not have the file. One that is there now tells more.
   const bool was_not_had = names.problem == NameProblem::FileMissing || names.problem == NameProblem::Unreadable;
   if (was_not_had && from_files.problem != NameProblem::None && from_files.problem != NameProblem::FileMissing)
     names.problem = from_files.problem;
-  if (!from_files.functions.empty()) names.build = from_files.build;
+  if (!from_files.functions.empty() || from_files.build.compiler != BuildTraits::Compiler::Other)
+    names.build = from_files.build;
   return std::move(richness(from_files) > richness(names) ? from_files : names);
 }
 

@@ -248,7 +248,7 @@ void explain_unknown_time(Profile& profile) {
                    std::max(0.1, 100 * static_cast<double>(unknown_ns) / static_cast<double>(all_ns)),
                    lacks_records ? "where records are missing, no wait is taken to have gone on"
                                  : "threads left the cgroup, or woke before prof had first looked at them"),
-       profile.lost.samples != 0 ? "record with a larger ring (-m), or the smaller samples of --call-graph fp" : ""});
+       profile.lost.samples != 0 ? remedy_for_lost_samples(profile.lost) : ""});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """A remedy must suit the flags that were used, the language and the binary."""
 import os
+import re
 import resource
 import shutil
 import zipfile
@@ -110,3 +111,39 @@ def test_a_loss_is_told_once_without_advice_that_was_taken_or_cannot_be(build):
     assert "to fit the limit on locked memory" in told and told.count("so shares may be skewed") == 1
     for text in (told, prof("report").stdout):
         assert "more locked memory" in text and "(-m)" not in text and "--call-graph fp" not in text
+
+
+def test_a_deep_stack_with_frame_pointers_is_not_sent_in_a_circle(build):
+    prof("record", *RATE, build("descent.c"), 2000, 0.1)
+    remedy = largest("cut_stacks")["remedy"]
+    assert "perf_event_max_stack" in remedy and "--call-graph fp" not in remedy
+
+
+def test_a_depth_that_the_user_chose_is_named_as_the_limit(build):
+    prof("record", *RATE, "--call-graph", "fp,8", build("descent.c"), 30, 0.1)
+    assert largest("cut_stacks")["remedy"] == "record again without the limit of 8 frames"
+
+
+def test_stripped_haskell_is_known_by_its_runtime(build):
+    Path("rts.c").write_text('const char name[] = "GHCRTS";')
+    run("strip", "-o", "app", build("split.c", "-fomit-frame-pointer", str(Path("rts.c").resolve())))
+    prof("record", *RATE, "--call-graph", "fp", "./app", 0.1)
+    assert "-fexpose-internal-symbols" in largest("unnamed_samples")["remedy"]
+
+
+def test_binaries_of_one_name_are_told_apart(build):
+    for folder, flag in (("one", "-O1"), ("two", "-O2")):
+        os.mkdir(folder)
+        run("strip", "-o", f"{folder}/app", build("split.c", flag))
+    prof("record", *RATE, "sh", "-c", "one/app 0.2; two/app 0.1")
+    assert [one["binary"] for one in shortfalls("unnamed_samples")][:2] == [f"{Path.cwd()}/{f}/app" for f in ("one", "two")]
+
+
+def test_each_event_is_judged_alone_and_diff_tells_of_a_fault_on_both_sides(build):
+    deep = f"{build('descent.c', '-fomit-frame-pointer')} 2000 0.1"
+    for output in ("old.data", "perf.data"):
+        prof("record", "-o", output, "-e", "cpu-clock/freq=2000/,page-faults/period=1/", "sh", "-c",
+             f"{deep}; dd if=/dev/zero of=/dev/null bs=60M count=1")
+    told = prof("export", "--format", "folded", "-e", "cpu-clock").stderr
+    assert re.search(r"for cpu-clock\S*, [\d.]+% of stacks are cut in descent", told) and "for page-faults" not in told
+    assert "stacks are cut" in "".join(prof("diff", "old.data", "perf.data").stdout.splitlines())

@@ -39,10 +39,16 @@ Result<int> export_stacks(const StackFormat& format, const Recording& recording,
                           const std::string& output) {
   ProfileInput input = choice.input;
   input.load.symbols.lines = format.has_lines;
-  const SelectedProfile selected = PROF_TRY(load_selection(recording, input));
+  SelectedProfile selected = PROF_TRY(load_selection(recording, input));
   const Profile& profile = selected.profile;
   ExportedEvents chosen = PROF_TRY(choose_exported_events(profile, choice.event, format.only_one_event));
 
+  std::erase_if(selected.quality.shortfalls, [&](const Shortfall& shortfall) {
+    return !shortfall.event.empty() && std::ranges::none_of(chosen.events, [&](const ExportedEvent& event) {
+      return std::ranges::any_of(event.members,
+                                 [&](u32 member) { return profile.events[member].name == shortfall.event; });
+    });
+  });
   const std::vector<Notice> warnings = warnings_of(selected.quality);
   StackExport source{profile, chosen.events, choice.full_names ? NameForm::Full : NameForm::Short};
   source.by_period = choice.by_period;
