@@ -36,7 +36,7 @@ COMPILE = $(CXX) $(LANGUAGE) $(FALSE_ALARMS) -pthread -fno-omit-frame-pointer $(
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS)
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
 
-LIB_SOURCES := $(sort $(wildcard lib/*/*.cpp))
+LIB_SOURCES := $(sort $(wildcard lib/*/*.cpp lib/*/*/*.cpp))
 TOOL_SOURCES := $(sort $(wildcard tools/prof/*.cpp))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/*/*.cpp))
 # Most of the compiler's time goes into the standard library's templates, once for each file that uses them. So each
@@ -55,7 +55,8 @@ GROUPS += tests/unit/base+binaries+counting+events+host+support \
 GROUPED ?= $(shell awk -v cpus=$$(nproc) '/^MemTotal/ && $$2 / cpus > 1900000 { print 1 }' /proc/meminfo)
 members = $(addprefix $(dir $(1)),$(subst +, ,$(notdir $(1))))
 group_of = $(firstword $(foreach group,$(if $(GROUPED),$(GROUPS)),$(if $(filter $(1),$(call members,$(group))),$(group))) $(1))
-unity_files = $(sort $(foreach directory,$(sort $(dir $(1))),$(BUILD)/unity/$(call group_of,$(directory:/=)).cpp))
+folders_of = $(sort $(patsubst lib/runtimes/%,lib/runtimes/,$(dir $(1))))
+unity_files = $(sort $(foreach directory,$(call folders_of,$(1)),$(BUILD)/unity/$(call group_of,$(directory:/=)).cpp))
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(if $(UNITY),$(call unity_files,$(1)),$(1)))
 PRECOMPILED := $(BUILD)/obj/precompiled.h
 
@@ -92,7 +93,7 @@ $(PRECOMPILED).gch: lib/base/precompiled.h $(BUILD)/flags
 .PRECIOUS: $(BUILD)/unity/%.cpp
 $(BUILD)/unity/%.cpp: FORCE
 	@mkdir -p $(@D)
-	@printf '#include "%s"  // NOLINT\n' $(sort $(wildcard $(addsuffix /*.cpp,$(call members,$*)))) >$@.new
+	@printf '#include "%s"  // NOLINT\n' $(sort $(wildcard $(foreach folder,$(call members,$*),$(folder)/*.cpp $(folder)/*/*.cpp))) >$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 ALL_FLAGS = $(subst ',,$(COMPILE) $(LDFLAGS))$(if $(UNITY), unity $(GROUPED))

@@ -112,7 +112,6 @@ constexpr Wording kWordings[] = {
      "prof tries again every second"},
     {NoticeKind::CgroupReopened,
      "cgroup '{0}' was made again, and is measured since {1}{2?; its first {2} ms of CPU time are missing}"},
-    {NoticeKind::CgroupGone, "the cgroup {0} was removed during the run", "its samples up to then are kept"},
     {NoticeKind::ShortTasksUnsampled, "{0}% of the CPU time has no samples, so short-lived tasks are under-counted",
      "a task's first sample comes a whole period after it starts; root's default of sampling each CPU misses none"},
     {NoticeKind::TaskEventsCostly,

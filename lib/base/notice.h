@@ -55,7 +55,6 @@ enum class NoticeKind : u32 {
   CgroupRemoved = 41,        // cgroup, time
   CgroupNotReopened = 42,    // cgroup, time, error
   CgroupReopened = 43,       // cgroup, time, ms missed
-  CgroupGone = 44,           // cgroup
   ShortTasksUnsampled = 45,  // percent
   TaskEventsCostly = 46,     // percent, context switches, tasks started
   ProcessMayBeMissing = 47,  // whether the rings were shrunk

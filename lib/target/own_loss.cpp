@@ -9,7 +9,10 @@ namespace prof {
 // Samples follow CPU time only to within a few percent, so a loss that about fits is taken as it is.
 std::optional<u64> own_share_of_loss(u64 lost, u64 kept, u64 expected) {
   const u64 slack = expected / 10 + 20;
-  if (kept > expected + slack) return std::nullopt;
+  if (kept > 2 * expected + slack) return std::nullopt;
+  // A timer also samples time that a hypervisor steals, and misses work that its own samples set off. Then the CPU time
+  // is out by the excess, which could hide as large a loss.
+  if (kept > expected + slack) return std::min(lost, kept - expected);
   return kept + lost <= expected + slack ? lost : expected - std::min(expected, kept);
 }
 

@@ -56,7 +56,8 @@ def marks(result, measure="self"):
 
 
 def kinds(result):
-    return {warning["kind"] for warning in result["warnings"]}
+    """The stacks of write_costs() are all in the kernel, and so lack their user part."""
+    return {warning["kind"] for warning in result["warnings"] if "could not read the user" not in warning["message"]}
 
 
 def test_the_tripled_function_alone_is_marked_across_rates():

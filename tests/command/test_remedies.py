@@ -144,6 +144,6 @@ def test_each_event_is_judged_alone_and_diff_tells_of_a_fault_on_both_sides(buil
     for output in ("old.data", "perf.data"):
         prof("record", "-o", output, "-e", "cpu-clock/freq=2000/,page-faults/period=1/", "sh", "-c",
              f"{deep}; dd if=/dev/zero of=/dev/null bs=60M count=1")
-    told = prof("export", "--format", "folded", "-e", "cpu-clock").stderr
+    told = prof("export", "--format", "folded", "-e", "cpu-clock/freq=2000/").stderr
     assert re.search(r"for cpu-clock\S*, [\d.]+% of stacks are cut in descent", told) and "for page-faults" not in told
     assert "stacks are cut" in "".join(prof("diff", "old.data", "perf.data").stdout.splitlines())

@@ -50,11 +50,16 @@ def check_life(threads, name, timed):
     assert threads[name]["life"] == approx(timed[f"{name}.life"], rel=0.02, abs=preempted_ns)
 
 
+def stolen_ns():
+    return int(Path("/proc/stat").read_text().split()[8]) * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
 @pytest.fixture(scope="module")
 def mix(build, tmp_path_factory):
     directory = tmp_path_factory.mktemp("wall")
-    result = prof("record", "--wall", "--", build("waits.c", NO_FRAME_POINTERS), "mix", 500, cwd=directory)
-    return directory / "perf.data", own_times(result)
+    program, before = build("waits.c", NO_FRAME_POINTERS), stolen_ns()
+    result = prof("record", "--wall", "--", program, "mix", 500, cwd=directory)
+    return directory / "perf.data", {**own_times(result), "stolen": stolen_ns() - before}
 
 
 @pytest.fixture
@@ -96,7 +101,8 @@ def test_states_are_those_that_the_threads_timed(mix):
     for name, state in [("spinner", "sleep"), ("victim", "sleep"), ("victim", "lock"), ("reader", "network")]:
         check_wait(threads[name], state, timed[f"{name}.{state}"])
     # The CPU clock leaves out what a hypervisor steals.
-    assert 0.98 < threads["spinner"]["running"] / timed["spinner.running"] < 1.25
+    running = timed["spinner.running"]
+    assert 0.98 * running < threads["spinner"]["running"] < 1.25 * running + timed["stolen"]
     assert periods_by("sym", "-i", path, "-c", "spinner")["spin"] > 0.7 * timed["spinner.running"]
 
 

@@ -104,9 +104,10 @@ TEST(Quality, EachEndHasItsOwnCauseAndNamesWhereItStopped) {
     EXPECT_TRUE(remedies.insert(quality.shortfalls[0].notice.remedy).second);
   }
   const Quality walked = quality_of(with_chains({{"f g@libz 0x41@none", 60}, {"f", 40}, {"f 0x9@libc.so.6", 100}}));
-  ASSERT_EQ(walked.shortfalls.size(), 1U);
+  ASSERT_EQ(walked.shortfalls.size(), 2U);
   EXPECT_EQ(walked.shortfalls[0].notice.message,
-            "50.0% of stacks are cut, 30.0% in libz: the chain of frame pointers breaks there");
+            "30.0% of stacks are cut in libz: the chain of frame pointers breaks there");
+  EXPECT_TRUE(walked.shortfalls[1].notice.message.starts_with("20.0% of stacks are cut in "));
   EXPECT_TRUE(contains(summarize(walked), "0% whole stacks, 50.0% possibly whole but ending in unnamed code (by"));
 }
 
@@ -160,7 +161,8 @@ TEST(Quality, OneLongWaitIsEnoughForAWarning) {
   profile.entries[1].state = ThreadState::Sleep;
   const Quality quality = assess_quality(profile, 3000);
   EXPECT_TRUE(summarize(quality).starts_with("3,000 samples, none lost; 10.0% whole stacks;"));
-  EXPECT_TRUE(quality.shortfalls.at(0).notice.message.starts_with("90.0% of stacks are cut in libc.so.6"));
+  EXPECT_TRUE(
+      quality.shortfalls.at(0).notice.message.starts_with("by wall time, 90.0% of stacks are cut in libc.so.6"));
 }
 
 TEST(Quality, AddsPeriodsOnlyOfLikeEvents) {
