@@ -77,7 +77,7 @@ UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follow
     return {.kind = Kind::Layout, .after_clone = true, .layout = frameless_layout(convention_)};
   }
   if (const auto rule = special_go_rule(spot.instruction())) return *rule;
-  if (is_in_start_routine(spot)) return {Kind::Root};
+  if (is_in_start_routine(spot) || instructions_.is_thread_start(code)) return {Kind::Root};
 
   if (auto rule = eh_frame_rule(spot.instruction())) {
     rule->has_frame_record |= rule->kind == Kind::Layout && keeps_frame_record(spot, rule->layout);
@@ -85,7 +85,15 @@ UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follow
   }
   if (!spot.is_return && is_in_plt(spot.address)) return frameless_rule(convention_, instructions_.pushed_in_plt(code));
   if (const auto rule = debug_frame_rule(spot.instruction())) return *rule;
+  if (const auto rule = analysed_rule(spot)) return *rule;
   return rule_from_code(spot, code);
+}
+
+std::optional<UnwindRule> FileRules::analysed_rule(const Spot& spot) {
+  if (is_go_ || convention_.architecture != Architecture::X86_64) return std::nullopt;
+  if (!functions_) functions_.emplace(binary_.file);
+  if (!analysis_) analysis_.emplace(binary_.file, *functions_, convention_);
+  return analysis_->rule_at(spot.address, spot.is_return);
 }
 
 std::optional<UnwindRule> FileRules::special_go_rule(u64 address) {

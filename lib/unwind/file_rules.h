@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "unwind/cfi_table.h"
+#include "unwind/frame_analysis.h"
 #include "unwind/function_starts.h"
 #include "unwind/machine_code.h"
 
@@ -41,6 +42,7 @@ class FileRules {
   UnwindRule choose_rule(const Spot& spot, CodeAround code, bool follows_call);
   std::optional<UnwindRule> special_go_rule(u64 address);
   std::optional<UnwindRule> debug_frame_rule(u64 address);
+  std::optional<UnwindRule> analysed_rule(const Spot& spot);
   UnwindRule rule_from_code(const Spot& spot, CodeAround code);
   bool keeps_frame_record(const Spot& spot, const FrameLayout& layout);
   bool is_in_plt(u64 address) const;
@@ -58,6 +60,7 @@ class FileRules {
   std::unique_ptr<CfiTable> eh_frame_;
   std::optional<std::unique_ptr<CfiTable>> debug_frame_;
   std::optional<FunctionStarts> functions_;
+  std::optional<FrameAnalysis> analysis_;
   absl::flat_hash_map<std::pair<u64, bool>, UnwindRule> made_;  // every thread asks for much the same ones
   // The addresses that are asked about lie close together, and each read costs a system call.
   absl::flat_hash_map<u64, std::string> code_pieces_;

@@ -32,8 +32,10 @@ class InstructionSet {
   // Where makecontext and Go make the first function of a new stack return to.
   virtual bool is_context_exit(CodeAround code) const = 0;
   virtual bool is_goroutine_exit(CodeAround code) const = 0;
-  // Between glibc's clone system call and the branch that parts the child from the parent.
+  // Between the C library's clone system call and the branch that parts the child from the parent.
   virtual bool is_after_clone(CodeAround code) const = 0;
+  // In the child's part of musl's clone, which has no table to say that it is a root.
+  virtual bool is_thread_start(CodeAround code) const = 0;
   // The size of the start-up routine at a file's entry point; 0 if that is some other code.
   virtual size_t start_routine_size(std::string_view entry) const = 0;
 

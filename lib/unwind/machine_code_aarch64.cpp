@@ -70,6 +70,15 @@ class ArmInstructions final : public InstructionSet {
     return calls_at(-1) || calls_at(-2);
   }
 
+  // ldp x1, x0, [sp], 16; blr x1; mov x8, #exit; svc 0
+  bool is_thread_start(CodeAround code) const override {
+    const auto starts_at = [&](i64 index) {
+      return instruction(code, index) == 0xa8c103e1 && instruction(code, index + 1) == 0xd63f0020 &&
+             instruction(code, index + 2) == move_to_x8(93);
+    };
+    return starts_at(0) || starts_at(-1) || starts_at(-2) || starts_at(-3);
+  }
+
   // From mov x0, sp or mov x29, 0 to the first b or br.
   size_t start_routine_size(std::string_view entry) const override {
     const CodeAround code{{}, entry};

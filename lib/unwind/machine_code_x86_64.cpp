@@ -1,3 +1,4 @@
+#include "unwind/instruction_step.h"
 #include "unwind/machine_code.h"
 
 namespace prof {
@@ -108,8 +109,15 @@ class X86Instructions final : public InstructionSet {
     return code.before.ends_with('\x90') && code.after.size() > 5 && code.after[0] == '\xe8' && code.after[5] == '\x90';
   }
 
-  // syscall; test %rax, %rax; jl error; je child; ret
+  // xor %ebp, %ebp; pop %rdi; call *%r9; mov %eax, %edi; xor %eax, %eax; mov $60, %al; syscall
+  bool is_thread_start(CodeAround code) const override {
+    return is_within(code, "\x31\xed\x5f\x41\xff\xd1\x89\xc7\x31\xc0\xb0\x3c\x0f\x05"sv, {0, 2, 3, 6, 8, 10, 12, 14});
+  }
+
   bool is_after_clone(CodeAround code) const override {
+    // musl's is syscall; test %eax, %eax; jne parent; xor %ebp, %ebp; pop %rdi
+    if (is_within(code, "\x0f\x05\x85\xc0\x75\x0f\x31\xed\x5f"sv, {2, 4})) return true;
+    // glibc's is syscall; test %rax, %rax; jl error; je child; ret
     const std::string whole = std::string(code.before).append(code.after);
     for (const size_t split : {2, 5, 7}) {
       if (split > code.before.size()) break;
@@ -123,14 +131,20 @@ class X86Instructions final : public InstructionSet {
   }
 
   size_t start_routine_size(std::string_view entry) const override {
-    const auto up_to = [&](std::string_view opcode, size_t size) {
-      const size_t position = entry.find(opcode);
-      return position == std::string_view::npos ? 0 : position + size;
+    using Flow = InstructionStep::Flow;
+    const auto up_to = [&](Flow one, Flow other) -> size_t {
+      for (size_t size = 0;;) {
+        const InstructionStep step = x86_64_step(entry.substr(size), 0);
+        size += step.size;
+        if (step.flow == one || step.flow == other) return size;
+        if (step.flow == Flow::Stop) return 0;
+      }
     };
     const std::string_view code = without_end_branch(entry);
     // The loader's runs from mov %rsp, %rdi to jmp *%r12. A program's clears rbp, and ends with a call.
-    if (code.starts_with("\x48\x89\xe7"sv)) return up_to("\x41\xff\xe4"sv, 3);
-    return code.starts_with("\x31\xed"sv) || code.starts_with("\x48\x31\xed"sv) ? up_to("\xe8"sv, 5) : 0;
+    if (code.starts_with("\x48\x89\xe7"sv)) return up_to(Flow::IndirectJump, Flow::IndirectJump);
+    return code.starts_with("\x31\xed"sv) || code.starts_with("\x48\x31\xed"sv) ? up_to(Flow::Call, Flow::IndirectCall)
+                                                                                : 0;
   }
 
   std::optional<i32> pushed_before(CodeAround code) const override {

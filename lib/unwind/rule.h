@@ -9,6 +9,8 @@ namespace prof {
 // offset of 0 means that the register still has the caller's value.
 struct FrameLayout {
   u8 cfa_register = 0;
+  // In a realigned frame, the sum is where the CFA is kept, and the frame pointer points at the caller's.
+  bool cfa_is_stored = false;
   i32 cfa_offset = 0;
   i32 return_offset = 0;
   i32 fp_offset = 0;

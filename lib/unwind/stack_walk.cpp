@@ -38,6 +38,7 @@ class StackWalk {
   StackEnd walk();
   Ending step(const UnwindRule& rule);
   Ending step_by_layout(const FrameLayout& layout, bool has_frame_record);
+  Ending step_out_of_realigned(FrameLayout layout);
   Ending step_by_libunwind();
   Ending step_out_of_signal();
   Ending step_without_table(UnwindRule rule);
@@ -128,6 +129,8 @@ StackWalk::Ending StackWalk::step(const UnwindRule& rule) {
     case Kind::Layout:
       if (rule.after_clone && !registers_.has(0)) return StackEnd::NoRule;
       if (rule.after_clone && registers_.values[0] == 0) return StackEnd::Root;
+      if (rule.layout.cfa_is_stored) [[unlikely]]
+        return step_out_of_realigned(rule.layout);
       return step_by_layout(rule.layout, rule.has_frame_record);
     case Kind::General:
       return step_by_libunwind();
@@ -164,6 +167,18 @@ StackWalk::Ending StackWalk::step_by_layout(const FrameLayout& layout, bool has_
   }
   if (kernel_is_here) pass_frame_record(used_before);
   return std::nullopt;
+}
+
+StackWalk::Ending StackWalk::step_out_of_realigned(FrameLayout layout) {
+  if (lost_to_copy_ || !registers_.has(convention_.fp)) return missing_register();
+  const u64 slot = fp() + layout.cfa_offset;
+  u64 cfa = 0;
+  if (slot < sp()) return StackEnd::NoRule;  // it has yet to be pushed
+  if (!stack_.read(slot, cfa)) return beyond_copy();
+  if (cfa - fp() > kLargestFrame) return StackEnd::NoRule;
+  layout.cfa_offset = static_cast<i32>(cfa - fp());
+  layout.fp_offset = -layout.cfa_offset;
+  return step_by_layout(layout, true);
 }
 
 StackWalk::Ending StackWalk::step_by_libunwind() {

@@ -93,12 +93,9 @@ def test_a_file_without_section_headers_is_unwound(build):
     assert report()["quality"]["whole_stacks"] > 0.99
 
 
-def test_code_with_no_tables_and_no_frame_pointers_is_cut_and_not_invented(build):
-    record(build("stacks.c", *NO_FRAME_POINTERS, "-fno-asynchronous-unwind-tables", "-g0"), 0.1, "two_callers")
-    leaves = [stack for stack in stacks() if stack.endswith("leaf")]
-    assert leaves and all(re.fullmatch(r"\[cut\];(two_callers;)?((heavy|light);)?leaf", stack) for stack in leaves)
-    cut = [each for each in report()["quality"]["shortfalls"] if each["kind"] == "cut_stacks"]
-    assert max(cut, key=lambda each: each["samples"])["cause"] == "no_unwind_rule"
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+def test_code_with_no_tables_and_no_frame_pointers_is_whole(build):
+    check_every_case(build("stacks.c", *NO_FRAME_POINTERS, "-fno-asynchronous-unwind-tables", "-g0"))
 
 
 @pytest.mark.parametrize("flags", [NO_FRAME_POINTERS, ()], ids=["plain", "frame-pointers"])

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "fuzz/unwinding.h"
+#include "unwind/frame_analysis.h"
 #include "unwind/registers.h"
 
 namespace prof {
@@ -22,6 +23,18 @@ std::vector<u64> addresses_in(const ElfFile& file, u64 size) {
   std::vector<u64> addresses;
   for (u64 place = 0; place < kPlaces; ++place) addresses.push_back(kCodeStart + offset + size * place / kPlaces);
   return addresses;
+}
+
+// Directly, since the unwinder asks only where there is no table.
+void check_analysis(const ElfFile& file, std::span<const u64> addresses) {
+  const CallingConvention& convention = convention_of(Architecture::X86_64);
+  const FunctionStarts functions(file);
+  FrameAnalysis analysis(file, functions, convention);
+  for (size_t index = 0; index < addresses.size(); index += 3) {
+    const auto address = file.address_of(addresses[index] - kCodeStart);
+    const auto rule = address ? analysis.rule_at(*address, index % 2 != 0) : std::nullopt;
+    if (rule && rule->layout.cfa_register >= convention.register_count) std::abort();
+  }
 }
 
 // Every register but pc points into the stack.
@@ -51,6 +64,7 @@ void fuzz_one(Bytes input) {
 
   // Frame records, whose return addresses are those places too.
   const std::vector<u64> addresses = addresses_in(*file, input.size());
+  if (architecture == Architecture::X86_64) check_analysis(*file, addresses);
   std::vector<u64> stack;
   for (const u64 address : addresses) stack.insert(stack.end(), {kStackStart + 8 * stack.size() + 64, address});
   Attr attr{};

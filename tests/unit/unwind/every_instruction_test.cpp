@@ -30,8 +30,8 @@ struct SteppedStack : CapturedStack {
 
 class SteppedProgram {
  public:
-  explicit SteppedProgram(const std::string& flags) {
-    output_of(fmt::format("gcc -O2 {} -o stepped {}", flags, workload_source("stepped.c")), directory_);
+  explicit SteppedProgram(const std::string& flags, const char* compiler = "gcc", const char* source = "stepped.c") {
+    output_of(fmt::format("{} -O2 {} -o stepped {}", compiler, flags, workload_source(source)), directory_);
     const std::string path = directory_.path() + "/stepped";
     pid_ = ::fork();
     if (pid_ == 0) {
@@ -134,6 +134,8 @@ struct SteppedBuild {
   const char* flags;
   const char* needs = "gcc";
   double least_whole = 1;
+  const char* compiler = "gcc";
+  const char* source = "stepped.c";
 };
 
 void PrintTo(const SteppedBuild& build, std::ostream* out) { *out << build.name; }
@@ -142,7 +144,7 @@ class EveryInstruction : public testing::TestWithParam<SteppedBuild> {};
 
 TEST_P(EveryInstruction, GivesTheCallsThatWereMade) {
   if (!has_program(GetParam().needs)) GTEST_SKIP() << "needs " << GetParam().needs;
-  SteppedProgram program(GetParam().flags);
+  SteppedProgram program(GetParam().flags, GetParam().compiler, GetParam().source);
   if (program.stacks.empty()) GTEST_SKIP() << "needs ptrace";
   UnwoundProcess& process = program.process;
   EXPECT_EQ(process.unwind(program.at_entry).end, StackEnd::Root);
@@ -160,7 +162,14 @@ TEST_P(EveryInstruction, GivesTheCallsThatWereMade) {
     ASSERT_EQ(process.unwind(stack, found.bytes_needed, true).addresses, found.addresses) << process.describe(truth);
     for (const size_t room : {0, 8, 48, 256}) ASSERT_TRUE(process.is_true(process.unwind(stack, room, true), truth));
   }
+  RecordProperty("whole", fmt::format("{} of {}", whole, program.stacks.size()));
   EXPECT_GE(static_cast<double>(whole) / static_cast<double>(program.stacks.size()), GetParam().least_whole);
+}
+
+#define BARE "-fno-asynchronous-unwind-tables -fno-unwind-tables -fomit-frame-pointer "
+
+constexpr SteppedBuild without_tables(const char* name, const char* compiler, const char* flags) {
+  return {name, flags, compiler, 0.97, compiler, "stepped_shapes.c"};
 }
 
 constexpr SteppedBuild kSteppedBuilds[] = {
@@ -171,7 +180,18 @@ constexpr SteppedBuild kSteppedBuilds[] = {
     {"Lld", "-fuse-ld=lld", "ld.lld"},
     // libunwind cannot take the realigned frame from this section, nor can a frame pointer be trusted everywhere.
     {"DebugFrame", "-g -gz -fno-asynchronous-unwind-tables", "gcc", 0.6},
-    {"NoTables", "-fno-omit-frame-pointer -fno-asynchronous-unwind-tables", "gcc", 0.9},
+    {"NoTables", "-fno-omit-frame-pointer -fno-asynchronous-unwind-tables", "gcc", 0.97},
+    {"NeitherTablesNorFramePointers", BARE "-s", "gcc", 0.97},
+    without_tables("GccO0", "gcc", BARE "-O0 -s"),
+    without_tables("GccO2", "gcc", BARE "-fstack-protector-all -fstack-clash-protection -fcf-protection"),
+    without_tables("GccO3", "gcc", BARE "-O3 -s -fno-plt"),
+    without_tables("GccOs", "gcc", BARE "-Os -s -no-pie -fno-pie"),
+    without_tables("ClangO0", "clang", BARE "-O0"),
+    without_tables("ClangO2", "clang", BARE "-s -fstack-clash-protection"),
+    without_tables("ClangOz", "clang", BARE "-Oz -s"),
+    without_tables("MuslDynamic", "musl-gcc", ""),
+    without_tables("MuslStatic", "musl-gcc", BARE "-static"),
+    without_tables("MuslStripped", "musl-gcc", BARE "-static -s"),
 };
 INSTANTIATE_TEST_SUITE_P(Builds, EveryInstruction, testing::ValuesIn(kSteppedBuilds),
                          [](const auto& each) { return each.param.name; });

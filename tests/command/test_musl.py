@@ -1,0 +1,40 @@
+"""musl has neither unwind tables nor frame pointers."""
+import platform
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import run
+from test_stacks import record, stacks, total
+
+SOURCE = Path(__file__).parents[1] / "workloads" / "libc_work.c"
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("musl-gcc"),
+                                reason="needs musl-gcc on x86-64")
+
+
+def record_work(*flags):
+    run("musl-gcc", "-O2", "-fno-asynchronous-unwind-tables", *flags, "-o", "work", SOURCE)
+    record("./work")
+    counts = stacks()
+    assert counts.total() > 300
+    assert total(counts, r"\[cut\]") < 0.05 * counts.total(), counts
+    return counts
+
+
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
+def test_time_in_the_library_reaches_its_callers(flags):
+    counts = record_work(*flags)
+    for path in ("main;work;prints;snprintf;", "work;allocates;", "work;sorts;qsort", "work;matches;regexec",
+                 "work;raise;.*handler;prints;"):
+        assert total(counts, path) > 0, (path, counts)
+    whole = r"^(_start;[^;]+;main|[^;]+;[^;]+);work;(raise;.*handler;)?(prints|allocates|sorts|matches|asks_kernel)\b"
+    for stack in counts:
+        if re.search(r";(prints|allocates|sorts|matches|asks_kernel)\b", stack) and "[cut]" not in stack:
+            assert re.search(whole, stack), stack
+
+
+def test_no_symbol_is_needed():
+    record_work("-static", "-s")
