@@ -3,6 +3,7 @@
 #include "base/notice.h"
 #include "base/units.h"
 #include "flight/window.h"
+#include "perfdata/sampled_binaries.h"
 #include "perfdata/writer.h"
 
 namespace prof {
@@ -71,7 +72,9 @@ Result<WrittenCapture> CaptureWriter::write(OutputFile& output, Episode episode)
   PROF_TRY(writer->attach({&why, 1}));
   PROF_TRY(write_in_pieces(*writer, window.side_band));
   PROF_TRY(write_in_pieces(*writer, records_));
-  PROF_TRY(writer->attach(tracker.name(window.used)));
+  const std::vector<Attachment> names = tracker.name(window.used);
+  PROF_TRY(writer->attach(names));
+  list_sampled_binaries(names, metadata);
   PROF_TRY(writer->finish(metadata));
   // A machine that is out of memory is often reset next.
   PROF_TRY(output.sync());

@@ -4,6 +4,7 @@
 #include "perfdata/copy_origin.h"
 #include "perfdata/features.h"
 #include "perfdata/layout.h"
+#include "perfdata/sampled_binaries.h"
 #include "perfdata/writer.h"
 
 namespace prof {
@@ -97,6 +98,7 @@ Status write_plain_copy(const Recording& recording, const OutputFile& output) {
     metadata.notices.push_back(make_notice(NoticeKind::CopyOfIncomplete, {damage.message}));
   }
   mark_branch_stacks(metadata);
+  list_sampled_binaries(recording.attachments(), metadata);
   const std::unique_ptr<Writer> writer =
       PROF_TRY(Writer::start(output, output.is_stream() ? without_unpipeable_features(metadata) : metadata, 0));
   const Attachment origin = describe_origin(recording.survey());

@@ -23,7 +23,14 @@ Result<Contents> survey_input(const Input& input) {
     if (plain.refused() || (!met_block && plain.saw_kernel_record())) return std::move(plain).finish(false);
   }
   Surveyor sealed(described, input.stored_size());
-  if (PROF_TRY(scan_blocks(input, sealed))) return std::move(sealed).finish(true);
+  if (PROF_TRY(scan_blocks(input, sealed))) {
+    if (container && container->damage.empty() && !sealed.end_mark() && !sealed.refused()) {
+      Surveyor rewritten(described, input.stored_size());
+      if (PROF_TRY(scan_rewritten_blocks(input, container->data_end, rewritten)))
+        return std::move(rewritten).finish(true);
+    }
+    return std::move(sealed).finish(true);
+  }
   if (!container) return fail(container.error());
   if (met_block) plain.add_damage({"it is cut short or damaged in its first block, and no other follows"});
   return std::move(plain).finish(false);

@@ -14,4 +14,8 @@ Result<bool> scan_records(const Input& input, const Container& container, Survey
 // its start.
 Result<bool> scan_blocks(const Input& input, Surveyor& surveyor);
 
+// Reads a recording of prof's that another tool has copied record by record, up to `data_end`. perf keeps compressed
+// blocks as they are, and drops the seals of plain ones and the end mark. False unless that explains all that is there.
+Result<bool> scan_rewritten_blocks(const Input& input, u64 data_end, Surveyor& surveyor);
+
 }  // namespace prof

@@ -38,7 +38,56 @@ class BlockScan {
     return true;
   }
 
+  Result<bool> run_rewritten(u64 end) {
+    const std::optional<Block> first = PROF_TRY(next_block(kPreambleLimit));
+    if (!first || input_.being_written()) return false;
+    // Each block that has lost its seal has left at least one record.
+    u64 bare_records = 0;
+    bool lost_seals = false;
+    while (offset_ < end && !surveyor_.refused()) {
+      const Bytes bytes = PROF_TRY(window_.from(offset_, kLargestBlock));
+      if (const std::optional<Block> block = parse_block(bytes)) {
+        const Seal& seal = block->seal;
+        if (!(seal.flags & Seal::kCompressed) || seal.recording != first->seal.recording ||
+            seal.sequence - sequence_ > std::exchange(bare_records, 0)) {
+          return false;
+        }
+        lost_seals |= std::exchange(sequence_, seal.sequence) != seal.sequence;
+        take(*block);
+      } else if (take_bare_record(bytes, end)) {
+        ++bare_records;
+      } else {
+        return false;
+      }
+    }
+    if (offset_ != end || missing_blocks_ != 0) return false;
+    if (surveyor_.saw_closing_metadata()) return true;
+    report_missing_end();
+    return lost_seals;
+  }
+
  private:
+  bool take_bare_record(Bytes bytes, u64 end) {
+    const std::optional<Record> record = Record::first_of(bytes);
+    if (!record || !is_known_record_type(record->type()) || record->type() == kRecordEventType ||
+        is_compressed(*record))
+      return false;
+    const u64 trace_size = record->type() == kRecordAuxtrace ? Cursor(record->body()).u64() : 0;
+    if (trace_size > end - offset_) return false;
+    surveyor_.add_extent(
+        {Extent::Kind::Records, false, static_cast<u32>(record->size()), 0, offset_, surveyor_.position()});
+    surveyor_.add(*record);
+    offset_ += record->size();
+    if (trace_size != 0) surveyor_.add_aux(*record, offset_);
+    offset_ += trace_size;
+    return true;
+  }
+
+  void report_missing_end() {
+    surveyor_.add_damage({"it has no end: its recorder was killed or ran out of disk, or the file was cut short",
+                          "every whole block is shown"});
+  }
+
   // Moves on to the next sound block of this recording that starts before `limit`.
   Result<std::optional<Block>> next_block(u64 limit) {
     const u64 first_tried = offset_;
@@ -138,8 +187,7 @@ class BlockScan {
     if (!end && input_.being_written()) {
       surveyor_.add_damage({"it is still being recorded", "what has been written so far is shown"});
     } else if (!end) {
-      surveyor_.add_damage({"it has no end: its recorder was killed or ran out of disk, or the file was cut short",
-                            "every whole block is shown"});
+      report_missing_end();
     } else if (missing_blocks_ == 0 && !PROF_TRY(outer_bytes_are_sound(*end))) {
       surveyor_.add_damage({"its header or its feature sections are damaged or cut short",
                             "prof has its own copy of them and shows everything, but other readers may fail"});
@@ -176,5 +224,9 @@ class BlockScan {
 }  // namespace
 
 Result<bool> scan_blocks(const Input& input, Surveyor& surveyor) { return BlockScan(input, surveyor).run(); }
+
+Result<bool> scan_rewritten_blocks(const Input& input, u64 data_end, Surveyor& surveyor) {
+  return BlockScan(input, surveyor).run_rewritten(data_end);
+}
 
 }  // namespace prof

@@ -210,6 +210,7 @@ void Surveyor::add_attachment(Attachment attachment) {
     case AttachmentKind::Metadata:
       if (auto metadata = decode_metadata(attachment.content)) {
         contents_.metadata = std::move(*metadata);
+        ++metadata_attachments_;
       } else {
         ++malformed_;
       }

@@ -61,6 +61,8 @@ class Surveyor {
   u64 position() const { return position_; }
   bool saw_kernel_record() const { return contents_.survey.samples != 0 || saw_side_band_; }
   const std::optional<EndMark>& end_mark() const { return end_mark_; }
+  // The recorder stores its metadata a second time as it finishes.
+  bool saw_closing_metadata() const { return metadata_attachments_ > 1; }
   // A limit has been passed, and the scan should stop.
   bool refused() const { return !status_; }
   void refuse(Error error) {
@@ -84,6 +86,7 @@ class Surveyor {
   u64 kept_size_ = 0;
   u64 position_ = 0;
   size_t event_types_ = 0;
+  size_t metadata_attachments_ = 0;
   bool saw_side_band_ = false;
   u64 malformed_ = 0;
   std::map<u32, Buffer> piped_features_;  // decoded last, as some refer to the events

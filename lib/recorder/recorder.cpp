@@ -1,6 +1,7 @@
 #include "recorder/recorder.h"
 
 #include "base/units.h"
+#include "perfdata/sampled_binaries.h"
 #include "recorder/file_stage.h"
 #include "recorder/tracer.h"
 #include "recorder/wall_watch.h"
@@ -106,7 +107,9 @@ class FileSink : public RecordingSink {
     UsedPlaces used = tracker.used_places();
     session_.metadata.sample_times = supervisor_.totals().sample_times;
     if (wall_) PROF_TRY(writer_.attach(wall_->finish(used, session_.metadata.sample_times)));
-    PROF_TRY(writer_.attach(tracker.name(used)));
+    const std::vector<Attachment> names = tracker.name(used);
+    PROF_TRY(writer_.attach(names));
+    list_sampled_binaries(names, session_.metadata);
     supervisor_.warn(tracker.take_notices());
     return writer_.finish(session_.metadata);
   }
