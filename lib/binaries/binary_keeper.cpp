@@ -7,6 +7,7 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "binaries/held_members.h"
 #include "binaries/mapped_file.h"
 #include "elf/build_id.h"
 #include "host/file_guard.h"
@@ -54,6 +55,7 @@ struct BinaryKeeper::State {
   const std::shared_ptr<const RootDirectory> host = guarded_host(guard);
   ProcessRoots processes{roots, guard};
   HeldFiles files;
+  HeldMembers members;
   size_t most_files = 0;   // decided once the events have their descriptors
   HeldFiles::File latest;  // the last record's build-id is a view of its
 
@@ -63,8 +65,7 @@ struct BinaryKeeper::State {
   int quiet_rounds = 0;  // in which no file was idle, since the last mapping or exec
 
   HeldFiles::File add(FileCandidate& candidate, FileIdentity identity, std::string_view path) {
-    constexpr u64 kMostFetched = u64{1} << 30;
-    if (!candidate.file.original || files.fetched_bytes() + candidate.stamp.size <= kMostFetched) {
+    if (!candidate.file.original || files.fetched_bytes() + candidate.stamp.size <= kMostFetchedBytes) {
       return files.add(std::move(candidate.file), candidate.stamp, std::move(identity), candidate.root);
     }
     guard->note(make_notice(NoticeKind::TooManyRemoteFiles, {printable(path), files.fetched_bytes()}));
@@ -89,7 +90,8 @@ struct BinaryKeeper::State {
     return file && (!file->copy.empty() || file->intact()) ? file : search(query, wanted);
   }
 
-  HeldFiles::File by_inode(const Query& query) {
+  // A file that is the one mapped, but no ELF file, is left in `other`.
+  HeldFiles::File by_inode(const Query& query, std::optional<FileCandidate>& other) {
     const MapRecord& record = query.record;
     const bool certain_device = record.device_major != 0;
     const HeldFiles::Source source{makedev(record.device_major, record.device_minor), record.inode,
@@ -107,7 +109,11 @@ struct BinaryKeeper::State {
     const auto hold = [&](FileCandidate& candidate) {
       if (is_later(candidate.stamp, candidate.via == FileCandidate::Via::Process)) return;
       std::optional<FileIdentity> identity = files.identify(candidate.file.fd.get(), candidate.stamp);
-      if (identity) file = add(candidate, std::move(*identity), record.path);
+      if (identity) {
+        file = add(candidate, std::move(*identity), record.path);
+      } else {
+        other = std::move(candidate);
+      }
     };
     if (known) {
       // Our descriptor has kept the inode from being reused, and may be the last way to reach it.
@@ -216,10 +222,17 @@ void BinaryKeeper::identify(MapRecord& record, std::optional<u64> age_ns) {
   query.task = state.processes.refresh(record.pid, record.tid);
   query.roots = state.processes.lineage(record.pid);
 
-  HeldFiles::File file = record.build_id.empty() ? state.by_inode(query) : state.by_build_id(query);
+  std::optional<FileCandidate> archive;
+  HeldFiles::File file = record.build_id.empty() ? state.by_inode(query, archive) : state.by_build_id(query);
   if (const auto plain = file || record.build_id.empty() ? std::nullopt : reread_as_inode(record)) {
-    file = state.by_inode({*plain, query.mapped_ns, query.task, query.roots});
-    if (file) record = *plain;
+    file = state.by_inode({*plain, query.mapped_ns, query.task, query.roots}, archive);
+    if (file || archive) record = *plain;
+  }
+  if (archive) {
+    file = state.members.hold({archive->file.fd.get(), archive->stamp, archive->root}, record, state.files);
+  } else if (file && record.file_offset >= file->segments_end) {
+    if (auto member = state.members.hold({file->fd.get(), file->stamp, file->root}, record, state.files))
+      file = std::move(member);
   }
   if (!file) {
     if (record.build_id.empty()) record.inode_generation = kUnidentifiedFile;

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "elf/archive_member.h"
 #include "elf/build_id.h"
 
 namespace prof {
@@ -80,6 +81,7 @@ HeldFiles::File HeldFiles::add(OpenedFile opened, const FileStamp& stamp, FileId
   }
   const int described = file.original ? file.original.get() : file.fd.get();
   if (!stamp_of(described).value_or(FileStamp{}).shows_same_content(stamp)) return nullptr;
+  file.segments_end = end_of_segments(file.fd.get()).value_or(stamp.size);
   copied_bytes_ += file.copy.size();
   if (file.original) fetched_bytes_ += stamp.size;
   may_have_unnamed_ = true;

@@ -14,6 +14,9 @@ namespace prof {
 // File times advance with the kernel's tick, which is 10 ms at the slowest, and may come late.
 inline constexpr u64 kFileTimeStepNs = 20 * kNsPerMs;
 
+// Of the copies of files that are not local, and of members of archives.
+inline constexpr u64 kMostFetchedBytes = u64{1} << 30;
+
 // It has one of the two.
 struct FileIdentity {
   Buffer build_id;  // cut to the room in a record
@@ -30,6 +33,7 @@ struct HeldFile : OpenedFile {
   std::shared_ptr<const RootDirectory> root;
   bool settled = false;  // it was old enough, when it was read, that any later write changes the stamp
   Buffer copy;           // of a file that is likely to be overwritten
+  u64 segments_end = 0;  // code that is mapped from beyond it belongs to an ELF file inside this one
 
   bool untouched() const { return settled && stamp_of(original ? original.get() : fd.get()) == stamp; }
   // Whether the file itself still has the content that it was identified by.
@@ -78,7 +82,6 @@ class HeldFiles {
   void release(const Name& name);
   // Closes what no name leads to any more, and gives the names that have lost a file since the last call.
   std::set<Name> close_replaced();
-  // Of the copies of files that are not local.
   u64 fetched_bytes() const { return fetched_bytes_; }
 
   // As identify_elf, but a file that was hashed before and has not changed is not read again.

@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "binaries/early_names.h"
+#include "binaries/moved_text.h"
 #include "host/processes.h"
 #include "process/replay.h"
 #include "symbols/recorded_machine.h"
@@ -25,6 +26,101 @@ SymbolOptions held_files_only(const BinaryKeeper& keeper, const Roots& roots) {
 
 }  // namespace
 
+// Completes one batch of records and applies it to the model. The tracker's mutex is held throughout.
+class Tracker::Intake {
+ public:
+  Intake(Tracker& tracker, bool already_running) : tracker_(tracker), already_running_(already_running) {}
+
+  void add(Record record) {
+    const Attr& attr = tracker_.attr_;
+    const SampleId id = parse_sample_id(attr, record);
+    Sideband parsed = parse_sideband(record).value_or(OtherRecord());
+    tracker_.lost_records_ |= std::holds_alternative<LostRecord>(parsed);
+    tracker_.newest_ns_ = std::max(tracker_.newest_ns_, id.time_ns);
+    if (const auto* task = std::get_if<TaskRecord>(&parsed); task != nullptr && task->already_running)
+      listed_ = {task->pid, id.time_ns};
+    if (auto* const map = std::get_if<MapRecord>(&parsed); map != nullptr && map->cpu_mode == PERF_RECORD_MISC_USER)
+      return add_mapping(*map, record, id);
+    tracker_.keeper_.observe(parsed);
+    tracker_.jit_.observe(parsed);
+    Encoder(out_).bytes(record.bytes());
+    model_lacks_files_ = true;
+  }
+
+  void add_late_text() {
+    for (const MovedText::Text& text : tracker_.moved_->find_late()) {
+      const u64 time_ns = now_ns(tracker_.newest_ns_);
+      write(text.as_record(),
+            {.pid = text.pid, .tid = text.pid, .time_ns = time_ns, .id = tracker_.event_id_, .cpu = 0});
+    }
+  }
+
+  Buffer finish() && {
+    update_model();
+    return std::move(out_);
+  }
+
+ private:
+  u64 now_ns(u64 otherwise) const { return tracker_.attr_.use_clockid ? clock_ns(tracker_.attr_.clockid) : otherwise; }
+
+  void add_mapping(MapRecord& map, Record original, const SampleId& id) {
+    if (map.executable) {
+      const u64 age_ns = std::max(now_ns(id.time_ns), id.time_ns) - id.time_ns;
+      tracker_.keeper_.identify(map, already_running_ ? std::nullopt : std::optional(age_ns));
+    }
+    const size_t before = out_.size();
+    if (map.executable) {
+      encode_sideband(tracker_.attr_, map, id, out_);
+    } else {
+      Encoder(out_).bytes(original.bytes());
+    }
+    tracker_.jit_.observe(map);
+    if (!may_hold_moved_text(map)) {
+      model_lacks_files_ = true;
+      return;
+    }
+    // From the stored record, as the keeper's views do not outlast its next call.
+    const auto stored = std::get<MapRecord>(*parse_sideband(*Record::first_of(Bytes(out_).subspan(before))));
+    const std::vector<MovedText::Text> moved = find_moved_text(stored, before, id.time_ns);
+    model_lacks_files_ |= stored.executable && !holds_generated_code(stored);
+    if (moved.size() == 1 && moved[0].as_record().size == stored.size) out_.resize(before);
+    for (const MovedText::Text& text : moved) write(text.as_record(), id);
+  }
+
+  // `before` is where the mapping's own record starts.
+  std::vector<MovedText::Text> find_moved_text(const MapRecord& map, size_t before, u64 time_ns) {
+    if (listed_ == std::pair(map.pid, time_ns)) return tracker_.moved_->find_in_listed(map);
+    // Not for every piece of generated code, as it holds up the samples.
+    if (model_lacks_files_) update_model(before);
+    return tracker_.moved_->find_in_new(map, *View(tracker_));
+  }
+
+  void write(const MapRecord& map, const SampleId& id) {
+    encode_sideband(tracker_.attr_, map, id, out_);
+    model_lacks_files_ = true;
+  }
+
+  void update_model(size_t end = ~size_t{0}) {
+    end = std::min(end, out_.size());
+    model_lacks_files_ = false;
+    if (applied_ == end) return;
+    const std::unique_lock model_lock(tracker_.model_mutex_);
+    for (const Record record : Records(Bytes(out_).first(end).subspan(std::exchange(applied_, end)))) {
+      const Sideband parsed = parse_sideband(record).value_or(OtherRecord());
+      tracker_.model_.apply(parsed, parse_sample_id(tracker_.attr_, record).time_ns);
+      if (const auto* task = std::get_if<TaskRecord>(&parsed); task != nullptr && task->exit)
+        tracker_.note_exit(task->pid, task->tid, task->time_ns);
+    }
+  }
+
+  Tracker& tracker_;
+  const bool already_running_;
+  Buffer out_;
+  size_t applied_ = 0;  // of `out_`
+  bool model_lacks_files_ = false;
+  std::optional<std::pair<u32, u64>> listed_;  // the process and time of the records that were made from procfs
+};
+
 class Tracker::Stage : public PassingStage {
  public:
   Stage(Tracker& tracker, std::unique_ptr<RecordConsumer> following)
@@ -32,10 +128,13 @@ class Tracker::Stage : public PassingStage {
 
   Status consume(Bytes records) override { return next->consume(tracker_.take(records, false)); }
   Status flush() override {
-    {
-      const std::lock_guard lock(tracker_.mutex_);
-      tracker_.jit_.poll();
-    }
+    std::unique_lock lock(tracker_.mutex_);
+    tracker_.jit_.poll();
+    Intake intake(tracker_, false);
+    intake.add_late_text();
+    const Buffer late = std::move(intake).finish();
+    lock.unlock();
+    if (!late.empty()) PROF_TRY(next->consume(late));
     return next->flush();
   }
 
@@ -45,16 +144,20 @@ class Tracker::Stage : public PassingStage {
 
 Tracker::Tracker(const Metadata& metadata, const Roots& roots)
     : attr_(metadata.events.back().attr),
+      event_id_(metadata.events.back().ids.empty() ? 0 : metadata.events.back().ids[0]),
       roots_(roots),
       machine_(recorded_machine(metadata, clock_ns(CLOCK_REALTIME))),
       keeper_(roots),
       jit_(keeper_, roots, attr_.use_clockid ? attr_.clockid : CLOCK_MONOTONIC),
+      moved_(std::make_unique<MovedText>(keeper_, roots)),
       model_(empty_model(metadata)),
       symbolizer_(held_files_only(keeper_, roots), machine_) {
   if (const auto architecture = find_architecture(metadata.architecture)) {
     tables_.emplace(*architecture, model_.images(), files_found_by(symbolizer_));
   }
 }
+
+Tracker::~Tracker() { stop(); }
 
 std::unique_ptr<RecordConsumer> Tracker::make_stage(std::unique_ptr<RecordConsumer> next) {
   return std::make_unique<Stage>(*this, std::move(next));
@@ -75,32 +178,10 @@ void Tracker::add_modules(Bytes records) {
 // All under one lock, so that a sweep never finds a process that is watched for generated code and not yet in the
 // model.
 Buffer Tracker::take(Bytes records, bool already_running) {
-  Buffer out;
   const std::lock_guard lock(mutex_);
-  for (const Record record : Records(records)) {
-    const SampleId id = parse_sample_id(attr_, record);
-    Sideband parsed = parse_sideband(record).value_or(OtherRecord());
-    auto* const map = std::get_if<MapRecord>(&parsed);
-    if (map != nullptr && map->executable && map->cpu_mode == PERF_RECORD_MISC_USER) {
-      const u64 now_ns = attr_.use_clockid ? clock_ns(attr_.clockid) : id.time_ns;
-      keeper_.identify(*map, already_running ? std::nullopt : std::optional(now_ns - std::min(now_ns, id.time_ns)));
-      encode_sideband(attr_, parsed, id, out);
-    } else {
-      keeper_.observe(parsed);
-      Encoder(out).bytes(record.bytes());
-    }
-    jit_.observe(parsed);
-    lost_records_ |= std::holds_alternative<LostRecord>(parsed);
-    newest_ns_ = std::max(newest_ns_, id.time_ns);
-  }
-  const std::unique_lock model_lock(model_mutex_);
-  for (const Record record : Records(out)) {
-    const Sideband parsed = parse_sideband(record).value_or(OtherRecord());
-    model_.apply(parsed, parse_sample_id(attr_, record).time_ns);
-    if (const auto* task = std::get_if<TaskRecord>(&parsed); task != nullptr && task->exit)
-      note_exit(task->pid, task->tid, task->time_ns);
-  }
-  return out;
+  Intake intake(*this, already_running);
+  for (const Record record : Records(records)) intake.add(record);
+  return std::move(intake).finish();
 }
 
 void Tracker::finish_round(u64 needed_since_ns) {

@@ -14,11 +14,13 @@
 
 namespace prof {
 
+class MovedText;
+
 class Tracker {
  public:
   // The last of the events is the side band's.
   Tracker(const Metadata& metadata, const Roots& roots);
-  ~Tracker() { stop(); }
+  ~Tracker();
 
   // The side-band lane's stage, whose records take effect at once. It completes each mapping record with the identity
   // of its file, for `next`.
@@ -75,6 +77,7 @@ class Tracker {
 
  private:
   class Stage;
+  class Intake;
   struct Exit {
     u32 pid = 0;
     u32 tid = 0;
@@ -90,12 +93,14 @@ class Tracker {
   void close_idle_files();
 
   const Attr attr_;
+  const u64 event_id_;
   const Roots roots_;
   const RecordedMachine machine_;
 
   std::mutex mutex_;  // for the members from here to `model_mutex_`; taken first
   BinaryKeeper keeper_;
   JitWatch jit_;
+  const std::unique_ptr<MovedText> moved_;
   u64 newest_ns_ = 0;
   std::array<u64, 2> round_ends_ns_{};
   u64 forgotten_before_ns_ = 0;

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "elf/archive_member.h"
 #include "elf/build_id.h"
 #include "host/file_guard.h"
 #include "host/processes.h"
@@ -39,6 +40,16 @@ bool shows_replacement(const FileStamp& stamp, const Image& image, const Recorde
          (machine.ended_by_ns != 0 && stamp.written_ns > machine.ended_by_ns);
 }
 
+Result<Fd> open_file_or_member(const RootDirectory* root, std::string_view path) {
+  Result<Fd> file = open_in_root(root, path);
+  const size_t separator = path.rfind(kMemberSeparator);
+  if (file || separator == path.npos) return file;
+  const Fd archive = PROF_TRY(open_in_root(root, path.substr(0, separator)));
+  const auto member = member_named(archive.get(), path.substr(separator + kMemberSeparator.size()));
+  if (!member) return file;
+  return copy_member(archive.get(), *member);
+}
+
 // Nothing could show a file to be the one that ran, but what is there may tell why the recorder refused it.
 std::optional<NameProblem> why_unidentified(const Image& image, const RootDirectory* root) {
   const std::string path(without_deleted_mark(image.path));
@@ -61,7 +72,7 @@ OpenedElf open_identified(const Image& image, const std::shared_ptr<const RootDi
   const bool by_hash = image.build_id.empty();
   if (by_hash && image.content_hash == kUnidentifiedFile) return Refusal(NameProblem::FileMissing);
   const std::string path(without_deleted_mark(image.path));
-  Result<Fd> fd = open_in_root(root.get(), path);
+  Result<Fd> fd = open_file_or_member(root.get(), path);
   if (!fd) return Refusal(problem_of(fd.error()));
   if (by_hash && hash_content(fd->get()) != image.content_hash) return Refusal(NameProblem::FileDiffers);
   return verified(std::move(fd), path, image.build_id, root);
