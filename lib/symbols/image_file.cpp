@@ -4,6 +4,7 @@
 
 #include "elf/archive_member.h"
 #include "elf/build_id.h"
+#include "elf/vdso32.h"
 #include "host/file_guard.h"
 #include "host/processes.h"
 #include "symbols/build_id_cache.h"
@@ -94,6 +95,7 @@ OpenedElf ImageFiles::open_vdso(const Image& image) const {
   if (!machine_.vdso.empty() && !image.build_id.empty()) {
     if (auto stored = verified(ElfFile::from_memory(machine_.vdso), image.path, image.build_id)) return stored;
   }
+  if (image.path == "[vdso32]" && origin_.same_kernel) return verified(own_vdso32(), image.path, image.build_id);
   // "[vdso32]" and "[vdsox32]" are other files.
   const bool may_be_ours = !image.build_id.empty() || (origin_.same_kernel && image.path == "[vdso]");
   if (!may_be_ours) return Refusal(origin_.same_kernel ? NameProblem::FileMissing : NameProblem::OtherKernel);

@@ -19,9 +19,10 @@ struct EntryForm {
 };
 
 // 0 for an encoding whose size varies.
-u8 pointer_size(u8 encoding) {
-  constexpr u8 kSizes[16] = {8, 0, 2, 4, 8, 0, 0, 0, 0, 0, 2, 4, 8};
-  return (encoding & 0x70) >= DW_EH_PE_aligned ? 0 : kSizes[encoding & 0xf];
+u8 pointer_size(u8 encoding, u8 word_size) {
+  constexpr u8 kSizes[16] = {0, 0, 2, 4, 8, 0, 0, 0, 0, 0, 2, 4, 8};
+  if ((encoding & 0x70) >= DW_EH_PE_aligned) return 0;
+  return (encoding & 0xf) == DW_EH_PE_absptr ? word_size : kSizes[encoding & 0xf];
 }
 
 // Column, Number, Block, Address, or a digit for that many bytes.
@@ -86,14 +87,14 @@ bool is_within_limits(Cursor in, const EntryForm& form) {
   return !in.overran();
 }
 
-std::optional<EntryForm> screen_cie(const Dwarf_CIE& cie, u64 offset) {
+std::optional<EntryForm> screen_cie(const Dwarf_CIE& cie, u64 offset, u8 word_size) {
   const std::string_view letters = cie.augmentation;
-  EntryForm form{.cie_offset = offset, .has_sized_data = letters.starts_with('z')};
+  EntryForm form{.cie_offset = offset, .address_size = word_size, .has_sized_data = letters.starts_with('z')};
   Cursor in({cie.augmentation_data, form.has_sized_data ? cie.augmentation_data_size : 0});
   for (const char letter : letters.substr(form.has_sized_data)) {
     if (letter == 'S' || letter == 'B' || letter == 'G') continue;
     if (letter != 'L' && letter != 'P' && letter != 'R') return std::nullopt;
-    const u8 size = pointer_size(in.u8());
+    const u8 size = pointer_size(in.u8(), word_size);
     if (size == 0 && letter != 'L') return std::nullopt;
     if (letter == 'P') in.skip(size);
     if (letter == 'R') form.address_size = size;
@@ -142,10 +143,11 @@ bool leads_only_to(const FrameSection& index, u64 table_address, const std::vect
 }  // namespace
 
 bool screen_frame_table(const u8* elf_ident, const FrameSection& table, bool is_eh_frame, const FrameSection& index) {
+  const u8 word_size = elf_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
   std::vector<EntryForm> forms;
   for_each_cfi_entry(elf_ident, table.bytes, is_eh_frame, [&](const Dwarf_CFI_Entry& entry, u64 offset) {
     if (!dwarf_cfi_cie_p(&entry)) return;
-    if (const auto form = screen_cie(entry.cie, offset)) forms.push_back(*form);
+    if (const auto form = screen_cie(entry.cie, offset, word_size)) forms.push_back(*form);
   });
   std::vector<bool> is_fde(table.bytes.size());
   for_each_cfi_entry(elf_ident, table.bytes, is_eh_frame, [&](const Dwarf_CFI_Entry& entry, u64 offset) {

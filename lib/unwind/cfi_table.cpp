@@ -21,35 +21,40 @@ struct TablePart {
   u64 size = 0;
 };
 
+using FillPart = std::function<bool(const TablePart&, std::span<u8>)>;
+
 // The last part is the table, and one before it is its index. `fill` copies a part, and says whether it was all there.
-std::optional<ElfFile> file_of_parts(const ElfFile& original, std::span<const TablePart> parts,
-                                     const std::function<bool(const TablePart&, std::span<u8>)>& fill) {
-  if (!original.is_wide() || !original.is_native_order()) return std::nullopt;
+template <typename Ehdr, typename Shdr>
+std::optional<ElfFile> file_of_class(const ElfFile& original, std::span<const TablePart> parts, const FillPart& fill) {
+  using Size = decltype(Shdr::sh_size);
   std::string names(1, '\0');
-  std::vector<Elf64_Shdr> sections(1);
-  u64 size = sizeof(Elf64_Ehdr);
+  std::vector<Shdr> sections(1);
+  u64 size = sizeof(Ehdr);
   for (const TablePart& part : parts) {
     if (part.size == 0 || part.size > kLargestTable) return std::nullopt;
     sections.push_back({.sh_name = static_cast<u32>(names.size()),
                         .sh_type = SHT_PROGBITS,
-                        .sh_addr = part.address,
-                        .sh_offset = size,
-                        .sh_size = part.size});
+                        .sh_addr = static_cast<Size>(part.address),
+                        .sh_offset = static_cast<Size>(size),
+                        .sh_size = static_cast<Size>(part.size)});
     names.append(part.name).push_back('\0');
-    size = round_up(size + part.size, 8);
+    size += round_up(part.size, 8);
   }
   names.resize(round_up(names.size(), 8));
-  sections.push_back({.sh_type = SHT_STRTAB, .sh_offset = size, .sh_size = names.size()});
+  sections.push_back(
+      {.sh_type = SHT_STRTAB, .sh_offset = static_cast<Size>(size), .sh_size = static_cast<Size>(names.size())});
 
-  Elf64_Ehdr header = original.header();
-  header.e_phoff = header.e_phnum = 0;
-  header.e_shoff = size + names.size();
-  header.e_shentsize = sizeof(Elf64_Shdr);
+  const GElf_Ehdr& model = original.header();
+  Ehdr header{.e_type = model.e_type, .e_machine = model.e_machine, .e_version = model.e_version};
+  std::copy_n(model.e_ident, EI_NIDENT, header.e_ident);
+  header.e_ehsize = sizeof(Ehdr);
+  header.e_shoff = static_cast<Size>(size + names.size());
+  header.e_shentsize = sizeof(Shdr);
   header.e_shnum = static_cast<u16>(sections.size());
   header.e_shstrndx = static_cast<u16>(sections.size() - 1);
 
   Buffer bytes;
-  bytes.reserve(header.e_shoff + sections.size() * sizeof(Elf64_Shdr));
+  bytes.reserve(header.e_shoff + sections.size() * sizeof(Shdr));
   Encoder out(bytes);
   out.bytes(bytes_of(header));
   FrameSection index;
@@ -63,9 +68,15 @@ std::optional<ElfFile> file_of_parts(const ElfFile& original, std::span<const Ta
   const bool index_is_sound = screen_frame_table(header.e_ident, table, parts.back().name == ".eh_frame", index);
   if (!index_is_sound && parts.size() > 1) sections[1].sh_name = 0;
   out.bytes(as_bytes(names));
-  for (const Elf64_Shdr& section : sections) out.bytes(bytes_of(section));
+  for (const Shdr& section : sections) out.bytes(bytes_of(section));
   auto file = ElfFile::from_memory(std::move(bytes));
   return file ? std::optional(std::move(*file)) : std::nullopt;
+}
+
+std::optional<ElfFile> file_of_parts(const ElfFile& original, std::span<const TablePart> parts, const FillPart& fill) {
+  if (!original.is_native_order()) return std::nullopt;
+  return original.is_wide() ? file_of_class<Elf64_Ehdr, Elf64_Shdr>(original, parts, fill)
+                            : file_of_class<Elf32_Ehdr, Elf32_Shdr>(original, parts, fill);
 }
 
 // Without section headers, it is known only to end with its segment.
@@ -146,6 +157,10 @@ std::optional<UnwindRule> CfiTable::rule_at(u64 address) const {
   const auto row = row_at(cfi_, address);
   if (!row) return std::nullopt;
   return rule_of_row(convention_, row.get(), address);
+}
+
+void CfiTable::with_row(u64 address, const std::function<void(Dwarf_Frame*)>& use) const {
+  if (const auto row = row_at(cfi_, address)) use(row.get());
 }
 
 // libdw does not say which FDE a row is from. One whose addresses have an unusual encoding is misread, and then

@@ -26,6 +26,9 @@ class CfiTable {
   // Addresses are the file's own.
   std::optional<UnwindRule> rule_at(u64 address) const;
 
+  // Calls `use` with the row as libdw has it, if there is one.
+  void with_row(u64 address, const std::function<void(Dwarf_Frame*)>& use) const;
+
   // The rest is for .eh_frame only.
   std::optional<FrameEntry> entry_at(u64 address);
   // Whether the function sets up a frame, and nowhere takes it down.

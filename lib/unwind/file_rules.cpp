@@ -78,6 +78,7 @@ UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follow
   }
   if (const auto rule = special_go_rule(spot.instruction())) return *rule;
   if (is_in_start_routine(spot) || instructions_.is_thread_start(code)) return {Kind::Root};
+  if (root_marks_.starts_greenlet(binary_, spot.instruction())) return {Kind::Root};
 
   if (auto rule = eh_frame_rule(spot.instruction())) {
     rule->has_frame_record |= rule->kind == Kind::Layout && keeps_frame_record(spot, rule->layout);

@@ -7,6 +7,7 @@
 #include "unwind/frame_analysis.h"
 #include "unwind/function_starts.h"
 #include "unwind/machine_code.h"
+#include "unwind/root_marks.h"
 
 namespace prof {
 
@@ -25,9 +26,11 @@ class FileRules {
   // `offset` is that of the instruction to be run next, or of the one to be returned to.
   UnwindRule rule_at(u64 offset, bool is_return);
   InstructionEffect effect_at(u64 offset) { return instructions_.effect_of(code_around(offset).after); }
+  Landing landing_at(u64 offset) { return landing_of(code_around(offset).after, convention_.architecture); }
   // These take the offset of any byte of an instruction.
   std::optional<FrameDescription> describe(u64 offset);
   bool cannot_return(u64 offset);
+  bool is_start_up(u64 offset) { return root_marks_.is_start_up(binary_.file, eh_frame_.get(), offset); }
   bool is_in_entry_function(u64 offset);
 
  private:
@@ -65,6 +68,7 @@ class FileRules {
   // The addresses that are asked about lie close together, and each read costs a system call.
   absl::flat_hash_map<u64, std::string> code_pieces_;
   Buffer before_;
+  RootMarks root_marks_;
 };
 
 }  // namespace prof

@@ -1,5 +1,7 @@
 #include "unwind/stack_walk.h"
 
+#include "unwind/stack_bottom.h"
+
 namespace prof {
 namespace {
 
@@ -82,6 +84,7 @@ class StackWalk {
 
 Unwound StackWalk::run() {
   tools_.cache.enter(input_.task.user->space);
+  const size_t first = chain_.size();
   StackEnd end = walk();
   u64 needed = run_.end == chain_.size() ? run_.bytes_before : stack_.used();
   if (end == StackEnd::Root) {
@@ -95,7 +98,11 @@ Unwound StackWalk::run() {
     if (!callers.empty()) end = StackEnd::Root;
   }
   if (end == StackEnd::CopyTooShort) needed = input_.stack.size();
-  return {end, static_cast<u32>(needed)};
+  const Unwound unwound{end, static_cast<u32>(needed)};
+  if (end == StackEnd::Root || on_other_stack_ || (needs_all_registers_ && !all_registers_)) return unwound;
+  const StoppedWalk stopped{std::span(chain_).subspan(first), registers_, is_return_,
+                            kernel_index_ >= input_.kernel_walk.size(), stack_.missed()};
+  return judge_stopped_walk(tools_, input_, stopped, unwound);
 }
 
 StackEnd StackWalk::walk() {

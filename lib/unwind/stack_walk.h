@@ -27,6 +27,9 @@ struct WalkInput {
   const TaskState& task;
 };
 
+// As Unwound::bytes_needed, for a stack that a larger copy would have taken further.
+inline constexpr u32 kMoreThanCopied = 1 << 16;
+
 // Appends the sampled address and its callers to `chain`.
 Unwound walk_stack(WalkTools& tools, const WalkInput& input, std::vector<u64>& chain);
 

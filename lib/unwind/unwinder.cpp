@@ -1,5 +1,6 @@
 #include "unwind/unwinder.h"
 
+#include "unwind/i386_walk.h"
 #include "unwind/precise_walk.h"
 
 namespace prof {
@@ -29,8 +30,8 @@ bool has_later_registers(const CallingConvention& convention, const Attr& attr, 
   return kernel_walk[0] != pc && !is_context_marker(kernel_walk[0]);
 }
 
-Unwound unwind_user_frames(WalkTools& tools, const Attr& attr, const Sample& sample, const TaskState& task,
-                           Words kernel_walk, std::vector<u64>& chain) {
+Unwound unwind_user_frames(WalkTools& tools, I386Tables& i386_tables, const Attr& attr, const Sample& sample,
+                           const TaskState& task, Words kernel_walk, std::vector<u64>& chain) {
   const bool in_user = sample.cpu_mode() == PERF_RECORD_MISC_USER;
   const SampledRegisters& sampled = sample.user_registers;
   const bool has_registers = (attr.sample_type & PERF_SAMPLE_REGS_USER) && sampled.abi != PERF_SAMPLE_REGS_ABI_NONE;
@@ -44,13 +45,16 @@ Unwound unwind_user_frames(WalkTools& tools, const Attr& attr, const Sample& sam
     return Unwound{end};
   };
   if (!registers) return cut_at(in_user ? sample.ip : kernel_walk.empty() ? 0 : kernel_walk[0], StackEnd::NoStack);
-  if (sampled.abi != PERF_SAMPLE_REGS_ABI_64 || is_context_marker(registers->pc)) {
+  const bool is_32_bit = sampled.abi != PERF_SAMPLE_REGS_ABI_64;
+  if ((is_32_bit && tools.store.convention().architecture != Architecture::X86_64) ||
+      is_context_marker(registers->pc)) {
     return cut_at(registers->pc, StackEnd::NoRule);
   }
   // Inside execve the registers are still the old program's, and its stack is gone.
   if (!in_user && task.user->space.find(registers->pc) == nullptr) return cut_at(registers->pc, StackEnd::NoStack);
   const size_t first = chain.size();
   const WalkInput input{*registers, sample.user_stack, sample.user_stack_room, kernel_walk, task};
+  if (is_32_bit) return walk_i386_stack(i386_tables, input, chain);
   if (in_user && has_later_registers(tools.store.convention(), attr, sample, registers->pc, kernel_walk)) {
     return walk_precise_stack(tools, input, chain);
   }
@@ -67,9 +71,10 @@ Unwound unwind_user_frames(WalkTools& tools, const Attr& attr, const Sample& sam
 
 struct UnwindTables::State {
   State(Architecture architecture, const ImageTable& images, Files files)
-      : rules(architecture, images, std::move(files)) {}
+      : rules(architecture, images, files), i386_tables(images, std::move(files)) {}
 
   RuleStore rules;
+  I386Tables i386_tables;
   KnownOuterFrames outer_frames;
   SeenFrames seen_frames;
 };
@@ -79,9 +84,13 @@ UnwindTables::UnwindTables(Architecture architecture, const ImageTable& images, 
 
 UnwindTables::~UnwindTables() = default;
 
-void UnwindTables::forget(ImageId image) { state_->rules.forget(image); }
+void UnwindTables::forget(ImageId image) {
+  state_->rules.forget(image);
+  state_->i386_tables.forget(image);
+}
 
 void UnwindTables::forget_if(const std::function<bool(ImageId)>& unwanted) {
+  state_->i386_tables.forget_if(unwanted);
   for (const ImageId image : state_->rules.opened()) {
     if (unwanted(image)) forget(image);
   }
@@ -89,17 +98,20 @@ void UnwindTables::forget_if(const std::function<bool(ImageId)>& unwanted) {
 
 struct Unwinder::State : WalkTools {
   using WalkTools::WalkTools;
+  I386Tables* i386_tables = nullptr;
 };
 
 Unwinder::Unwinder(UnwindTables& tables)
-    : state_(std::make_unique<State>(tables.state_->rules, tables.state_->outer_frames, tables.state_->seen_frames)) {}
+    : state_(std::make_unique<State>(tables.state_->rules, tables.state_->outer_frames, tables.state_->seen_frames)) {
+  state_->i386_tables = &tables.state_->i386_tables;
+}
 
 Unwinder::~Unwinder() = default;
 
 Unwound Unwinder::unwind(const Attr& attr, const Sample& sample, const TaskState& task, std::vector<u64>& chain) {
   chain.clear();
   const Words kernel_walk = split_at_user_frames(sample.chain, chain);
-  const Unwound unwound = unwind_user_frames(*state_, attr, sample, task, kernel_walk, chain);
+  const Unwound unwound = unwind_user_frames(*state_, *state_->i386_tables, attr, sample, task, kernel_walk, chain);
   chain.insert(chain.end(), static_cast<size_t>(unwound.end), kUserMarker);
   return unwound;
 }

@@ -123,13 +123,13 @@ def test_tasks_outside_the_pid_namespace_are_neither_idle_nor_misnamed(counted, 
 @needs_paranoid_2
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 @pytest.mark.parametrize("runner", [prof, prof_as_user])
-def test_a_32_bit_vdso_does_not_get_the_64_bit_ones_names(build, runner):
+def test_a_32_bit_vdso_has_its_own_names(build, runner):
     program = build("vdso32.c", "-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector")
     if run("env", program, status=None).returncode != 0:
         pytest.skip("needs a kernel that runs 32-bit programs")
     runner("record", "-e", "cpu-clock:u", program)
     rows = [row for row in only_event()["rows"] if "vdso" in row["dso"] and row["dso"] != program.name]
-    assert rows and all(row["dso"] == "[vdso32]" and row["sym"].startswith("0x") for row in rows)
+    assert rows and all(row["dso"] == "[vdso32]" and row["sym"] == "__kernel_vsyscall" for row in rows)
 
 
 @pytest.mark.parametrize("arguments, reason", [(["-D", "-1"], "nothing would ever start"),
