@@ -5,6 +5,7 @@
 #include "dwarf/dwarf_file.h"
 #include "symbols/build_traits.h"
 #include "symbols/plt.h"
+#include "symbols/runtime_names.h"
 #include "symbols/source_frames.h"
 #include "symbols/symbol_table.h"
 #include "symbols/unwind_ranges.h"
@@ -52,8 +53,12 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
   Symbols symbols(addresses.size());
   for (const PltStub& stub : stubs) symbols[stub.index].emplace();
 
+  RuntimeNames runtime(file);
+  runtime.look_up(addresses, symbols);
+  const bool needs_dwarf = (query.inlines || query.lines) && !runtime.has_all();
+
   bool full_table = look_up_in(file, addresses, symbols);
-  const bool lacks_dwarf = (query.inlines || query.lines) && !DwarfFile::is_in(file);
+  const bool lacks_dwarf = needs_dwarf && !DwarfFile::is_in(file);
   const auto debug = query.debug_file && (lacks_dwarf || !all_named(symbols)) ? query.debug_file(binary) : std::nullopt;
   const bool from_debug = debug && look_up_in(debug->file, addresses, symbols);
   full_table = full_table || from_debug;
@@ -83,7 +88,9 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
 
   // No unit describes a stub, and the search for one would read the start of them all.
   for (const PltStub& stub : stubs) addresses[stub.index] = kNotLoaded;
+  runtime.withhold(addresses, kNotLoaded);
   add_source_frames(lacks_dwarf && debug ? *debug : binary, addresses, query, names);
+  runtime.add_frames(query, names);
   names.build = find_build_traits(file, names.functions);
   return names;
 }

@@ -19,8 +19,9 @@ struct ElfQuery {
   FileFinder alt_file;    // given the file with the DWARF: the dwz file that its .gnu_debugaltlink names
 };
 
-// From its PLT, its .symtab, its separate debug file and its .dynsym, each asked only for what is still unnamed. The
-// rest is labelled by its unwind ranges. Inlined functions and lines come from its DWARF, or else its debug file's.
+// From its PLT, a runtime's tables, its .symtab, its separate debug file and its .dynsym, each asked only for what is
+// still unnamed. The rest is labelled by its unwind ranges. Inlined functions and lines come from its DWARF, or else
+// its debug file's.
 ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, const ElfQuery& query);
 
 }  // namespace prof

@@ -1,5 +1,7 @@
 #include "unwind/file_rules.h"
 
+#include "unwind/runtime_rule.h"
+
 namespace prof {
 namespace {
 
@@ -8,12 +10,6 @@ using Kind = UnwindRule::Kind;
 constexpr u64 kLongestCodeSearch = 32 << 10;
 constexpr u64 kLongestFramelessFunction = 4 << 10;
 constexpr u64 kLongestStartRoutine = 256;
-
-constexpr std::string_view kGoRoots[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.clone"};
-// Their tables do not say that they move to another stack.
-constexpr std::string_view kGoStackSwitches[] = {"runtime.systemstack", "runtime.morestack", "runtime.mcall",
-                                                 "runtime.asmcgocall",  "runtime.gogo",      "gogo",
-                                                 "runtime.nanotime1",   "runtime.walltime",  "runtime.cgocallback"};
 
 bool is_executable(const ElfFile& file, u64 offset) {
   return std::any_of(file.segments().begin(), file.segments().end(), [&](const GElf_Phdr& segment) {
@@ -38,7 +34,7 @@ FileRules::FileRules(NamedElf binary, const CallingConvention& convention, const
       convention_(convention),
       instructions_(convention.architecture == Architecture::X86_64 ? x86_64_instructions() : aarch64_instructions()),
       files_(files),
-      is_go_(binary_.file.section_named(".go.buildinfo") != nullptr),
+      runtime_(open_runtime_file(binary_.file)),
       eh_frame_(CfiTable::from_eh_frame(binary_.file, convention)) {}
 
 UnwindRule FileRules::rule_at(u64 offset, bool is_return) {
@@ -63,9 +59,10 @@ UnwindRule FileRules::make_rule(u64 offset, bool is_return) {
 UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follows_call) {
   const auto eh_frame_rule = [&](u64 address) { return eh_frame_ ? eh_frame_->rule_at(address) : std::nullopt; };
   if (instructions_.is_signal_return(code)) return {.kind = Kind::Signal, .is_trampoline = true};
-  if (instructions_.is_context_exit(code) || (is_go_ && instructions_.is_goroutine_exit(code))) {
-    return {.kind = Kind::Root, .is_trampoline = true};
+  if (const auto step = runtime_ ? runtime_->step_at(spot.address, spot.is_return) : std::nullopt) {
+    return rule_of_step(*step, convention_);
   }
+  if (instructions_.is_context_exit(code)) return {.kind = Kind::Root, .is_trampoline = true};
   if (spot.is_return && !follows_call) {
     const auto own = eh_frame_rule(spot.address);
     const auto entry = own && own->kind == Kind::Root ? eh_frame_->entry_at(spot.address) : std::nullopt;
@@ -76,7 +73,6 @@ UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follow
   if (!spot.is_return && instructions_.is_after_clone(code)) {
     return {.kind = Kind::Layout, .after_clone = true, .layout = frameless_layout(convention_)};
   }
-  if (const auto rule = special_go_rule(spot.instruction())) return *rule;
   if (is_in_start_routine(spot) || instructions_.is_thread_start(code)) return {Kind::Root};
   if (root_marks_.starts_greenlet(binary_, spot.instruction())) return {Kind::Root};
 
@@ -91,22 +87,17 @@ UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follow
 }
 
 std::optional<UnwindRule> FileRules::analysed_rule(const Spot& spot) {
-  if (is_go_ || convention_.architecture != Architecture::X86_64) return std::nullopt;
+  if (convention_.architecture != Architecture::X86_64) return std::nullopt;
   if (!functions_) functions_.emplace(binary_.file);
   if (!analysis_) analysis_.emplace(binary_.file, *functions_, convention_);
   return analysis_->rule_at(spot.address, spot.is_return);
 }
 
-std::optional<UnwindRule> FileRules::special_go_rule(u64 address) {
-  const FunctionStarts::Function* function = is_go_ ? function_at(address) : nullptr;
-  if (function == nullptr) return std::nullopt;
-  const std::string_view name = function->name.substr(0, function->name.rfind(".abi0"));
-  const auto is_among = [&](const auto& names) {
-    return std::find(std::begin(names), std::end(names), name) != std::end(names);
-  };
-  if (is_among(kGoRoots)) return UnwindRule{Kind::Root};
-  if (is_among(kGoStackSwitches)) return UnwindRule{Kind::Stop};
-  return std::nullopt;
+std::optional<u64> FileRules::hidden_caller(u64 offset, std::optional<u64> to_callee, u64 to_outer) {
+  const auto address = binary_.file.address_of(offset);
+  if (!address || !runtime_) return std::nullopt;
+  const auto caller = runtime_->hidden_caller(*address, to_callee ? *address + *to_callee : 0, *address + to_outer);
+  return caller ? std::optional(*caller - *address) : std::nullopt;
 }
 
 std::optional<UnwindRule> FileRules::debug_frame_rule(u64 address) {
@@ -136,7 +127,7 @@ UnwindRule FileRules::rule_from_code(const Spot& spot, CodeAround code) {
   if (const auto pushed = spot.is_return ? std::nullopt : instructions_.pushed_before(code)) {
     return frameless_rule(convention_, *pushed);
   }
-  UnwindRule rule{.kind = Kind::NoTable, .evidence = is_go_ ? UnwindRule::Evidence::Habit : UnwindRule::Evidence::None};
+  UnwindRule rule{.kind = Kind::NoTable};
   const FunctionStarts::Function* function = function_at(spot.instruction());
   const u64 distance = function != nullptr ? spot.address - function->start : kLongestFramelessFunction;
   if (function == nullptr && spot.is_return) return rule;

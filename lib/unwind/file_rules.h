@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "runtimes/runtime.h"
 #include "unwind/cfi_table.h"
 #include "unwind/frame_analysis.h"
 #include "unwind/function_starts.h"
@@ -32,6 +33,8 @@ class FileRules {
   bool cannot_return(u64 offset);
   bool is_start_up(u64 offset) { return root_marks_.is_start_up(binary_.file, eh_frame_.get(), offset); }
   bool is_in_entry_function(u64 offset);
+  // RuntimeFile::hidden_caller, by distances from the switch at `offset`.
+  std::optional<u64> hidden_caller(u64 offset, std::optional<u64> to_callee, u64 to_outer);
 
  private:
   struct Spot {
@@ -43,7 +46,6 @@ class FileRules {
 
   UnwindRule make_rule(u64 offset, bool is_return);
   UnwindRule choose_rule(const Spot& spot, CodeAround code, bool follows_call);
-  std::optional<UnwindRule> special_go_rule(u64 address);
   std::optional<UnwindRule> debug_frame_rule(u64 address);
   std::optional<UnwindRule> analysed_rule(const Spot& spot);
   UnwindRule rule_from_code(const Spot& spot, CodeAround code);
@@ -59,7 +61,7 @@ class FileRules {
   const CallingConvention& convention_;
   const InstructionSet& instructions_;
   const UnwindTables::Files& files_;
-  bool is_go_;
+  std::unique_ptr<RuntimeFile> runtime_;
   std::unique_ptr<CfiTable> eh_frame_;
   std::optional<std::unique_ptr<CfiTable>> debug_frame_;
   std::optional<FunctionStarts> functions_;

@@ -29,9 +29,8 @@ class InstructionSet {
   // Of the instruction that `code` starts with. Only x86-64 has samples that need it.
   virtual InstructionEffect effect_of(std::string_view /*code*/) const { return {}; }
   virtual bool is_signal_return(CodeAround code) const = 0;
-  // Where makecontext and Go make the first function of a new stack return to.
+  // Where makecontext makes the first function of a new stack return to.
   virtual bool is_context_exit(CodeAround code) const = 0;
-  virtual bool is_goroutine_exit(CodeAround code) const = 0;
   // Between the C library's clone system call and the branch that parts the child from the parent.
   virtual bool is_after_clone(CodeAround code) const = 0;
   // In the child's part of musl's clone, which has no table to say that it is a root.

@@ -4,7 +4,6 @@ namespace prof {
 namespace {
 
 constexpr u32 kSupervisorCall = 0xd4000001;
-constexpr u32 kMoveX0ToItself = 0xaa0003e0;
 
 // Instruction 0 is at the address, and -1 before it. Out of bounds it is 0, which is undefined.
 u32 instruction(CodeAround code, i64 index) {
@@ -54,10 +53,6 @@ class ArmInstructions final : public InstructionSet {
     const bool tests_and_goes_back = (instruction(code, first + 1) & 0xfffff01f) == 0xb5fff000;
     return instruction(code, first) == 0xaa1303e0 && tests_and_goes_back &&
            instruction(code, first + 2) >> 26 == 0x05 && call_before(code).kind == UnwindRule::Call::None;
-  }
-
-  bool is_goroutine_exit(CodeAround code) const override {
-    return instruction(code, -1) == kMoveX0ToItself && is_branch_with_link(instruction(code, 0));
   }
 
   // mov x8, #clone; svc 0; cmp x0, 0; b.eq child

@@ -104,11 +104,6 @@ class X86Instructions final : public InstructionSet {
     return without_end_branch(code.after).starts_with("\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff"sv);
   }
 
-  // nop; call goexit1; nop
-  bool is_goroutine_exit(CodeAround code) const override {
-    return code.before.ends_with('\x90') && code.after.size() > 5 && code.after[0] == '\xe8' && code.after[5] == '\x90';
-  }
-
   // xor %ebp, %ebp; pop %rdi; call *%r9; mov %eax, %edi; xor %eax, %eax; mov $60, %al; syscall
   bool is_thread_start(CodeAround code) const override {
     return is_within(code, "\x31\xed\x5f\x41\xff\xd1\x89\xc7\x31\xc0\xb0\x3c\x0f\x05"sv, {0, 2, 3, 6, 8, 10, 12, 14});

@@ -29,6 +29,11 @@ struct UnwindRule {
     Root,
     Stop,  // the code switches stacks, or its table cannot be used
     NotCode,
+    // As in RuntimeStep.
+    Injected,
+    Switch,
+    BareSwitch,
+    Callback,
   };
   // What comes before a return address.
   enum class Call : u8 { None, Direct, Indirect, Unseen };

@@ -1,5 +1,7 @@
 #include "unwind/stack_walk.h"
 
+#include <utility>
+
 #include "unwind/stack_bottom.h"
 
 namespace prof {
@@ -9,16 +11,20 @@ constexpr size_t kMostChainEntries = 4096;
 // A frame pointer further than this above sp is taken for some other number.
 constexpr u64 kLargestFrame = 16 << 20;
 
+// What to show as the callers of a runtime's code that foreign code has called back.
+enum class Callbacks { ThroughForeignCode, OnOwnStack };
+
 class StackWalk {
  public:
   // Keeping every callee-saved register costs time, and few frames need them. Without `all_registers`, a walk that
   // meets such a frame stops and says so.
-  StackWalk(WalkTools& tools, const WalkInput& input, std::vector<u64>& chain, bool all_registers)
+  StackWalk(WalkTools& tools, const WalkInput& input, std::vector<u64>& chain, bool all_registers, Callbacks callbacks)
       : tools_(tools),
         convention_(tools.store.convention()),
         input_(input),
         chain_(chain),
         all_registers_(all_registers),
+        callbacks_(callbacks),
         registers_(input.registers),
         stack_(sp(), input.stack),
         kernel_fp_(fp()),
@@ -27,6 +33,7 @@ class StackWalk {
 
   Unwound run();
   bool needs_all_registers() const { return needs_all_registers_; }
+  bool could_stay_on_own_stack() const { return could_stay_on_own_stack_; }
 
  private:
   using Kind = UnwindRule::Kind;
@@ -46,6 +53,11 @@ class StackWalk {
   Ending step_without_table(UnwindRule rule);
   std::optional<Ending> step_out_of_leaf(const UnwindRule& rule, StackEnd failure);
   Ending step_by_kernel_walk();
+  Ending step_out_of_injected_call(const UnwindRule& rule);
+  Ending step_over_switch();
+  Ending step_over_bare_switch();
+  Ending step_out_of_callback(const UnwindRule& rule);
+  void restore_fp_saved_below_sp(u64 slot, u64 cfa);
   void remember_frame();
   bool is_in_remembered_frame();
   bool is_unseen_signal_return();
@@ -60,12 +72,15 @@ class StackWalk {
   const WalkInput& input_;
   std::vector<u64>& chain_;
   const bool all_registers_;
+  const Callbacks callbacks_;
   bool needs_all_registers_ = false;
+  bool could_stay_on_own_stack_ = false;
 
   // When sp is not known, its value is a lower bound.
   Registers registers_;
   StackCopy stack_;
   bool is_return_ = false;
+  bool expects_planted_ = false;              // the latest step led to where a runtime left its own stack
   bool on_other_stack_ = false;               // than the one that was copied
   bool lost_to_copy_ = false;                 // only the kernel's walk is left
   StackEnd if_no_return_ = StackEnd::NoCode;  // should the latest step have led to no return address
@@ -110,14 +125,15 @@ StackEnd StackWalk::walk() {
   const UnwindRule* rule = &tools_.cache.find(registers_.pc, false);
   while (true) {
     if_no_return_ = StackEnd::NoCode;
-    const bool was_signal = rule->kind == Kind::Signal;
+    const bool was_signal = rule->kind == Kind::Signal || rule->kind == Kind::Injected;
     if (const Ending ending = step(*rule)) return *ending;
     if (chain_.size() >= kMostChainEntries) return StackEnd::TooDeep;
 
-    const bool is_return = !was_signal;
+    const bool is_return = !was_signal && !expects_planted_;
     rule = &tools_.cache.find(registers_.pc, is_return);
     if (is_return ? !rule->can_be_returned_to() : rule->kind == Kind::NotCode) return if_no_return_;
     if (is_context_marker(registers_.pc)) return StackEnd::NoCode;
+    if (std::exchange(expects_planted_, false) && !rule->is_trampoline) return StackEnd::NoRule;
     is_return_ = is_return;
     if (rule->lacks_file && is_unseen_signal_return()) [[unlikely]] {
       static constexpr UnwindRule kSignalRule{.kind = Kind::Signal, .is_trampoline = true};
@@ -145,6 +161,14 @@ StackWalk::Ending StackWalk::step(const UnwindRule& rule) {
       return step_without_table(rule);
     case Kind::Signal:
       return step_out_of_signal();
+    case Kind::Injected:
+      return step_out_of_injected_call(rule);
+    case Kind::Switch:
+      return step_over_switch();
+    case Kind::BareSwitch:
+      return step_over_bare_switch();
+    case Kind::Callback:
+      return step_out_of_callback(rule);
     case Kind::Root:
       return StackEnd::Root;
     case Kind::Stop:
@@ -169,8 +193,12 @@ StackWalk::Ending StackWalk::step_by_layout(const FrameLayout& layout, bool has_
 
   const bool kernel_is_here = has_frame_record && kernel_is_at_frame() && fp() == cfa + layout.fp_offset;
   const u64 used_before = stack_.used();
+  const bool is_record_below_sp = has_frame_record && fp() == cfa + layout.fp_offset && fp() + 8 == sp();
   if (!leave_frame(convention_, layout, cfa, all_registers_, registers_, stack_)) {
     return kernel_is_here ? step_by_kernel_walk() : missing_register();
+  }
+  if (is_record_below_sp && convention_.has_link_register) [[unlikely]] {
+    restore_fp_saved_below_sp(cfa + layout.fp_offset, cfa);
   }
   if (kernel_is_here) pass_frame_record(used_before);
   return std::nullopt;
@@ -186,6 +214,69 @@ StackWalk::Ending StackWalk::step_out_of_realigned(FrameLayout layout) {
   layout.cfa_offset = static_cast<i32>(cfa - fp());
   layout.fp_offset = -layout.cfa_offset;
   return step_by_layout(layout, true);
+}
+
+// Go on aarch64 saves it there. The innermost frame's is not in the copy, but the caller's record is below its sp too.
+void StackWalk::restore_fp_saved_below_sp(u64 slot, u64 cfa) {
+  u64 saved = 0;
+  registers_.set(convention_.fp, stack_.holds(slot) && stack_.read(slot, saved) ? saved : cfa - 8);
+}
+
+// Where there is a link register, the handler has made room on the stack for the interrupted code's.
+StackWalk::Ending StackWalk::step_out_of_injected_call(const UnwindRule& rule) {
+  if (const Ending ending = step_by_layout(rule.layout, rule.has_frame_record)) return ending;
+  if (!convention_.has_link_register || lost_to_copy_) return std::nullopt;
+  if (u64 link = 0; stack_.read(sp(), link)) registers_.set(convention_.return_column, link);
+  registers_.set(convention_.sp, sp() + 16);
+  return std::nullopt;
+}
+
+// The frame record is in the copy if the stack has not been changed after all. Otherwise only the kernel has read it.
+StackWalk::Ending StackWalk::step_over_switch() {
+  if (lost_to_copy_) return step_by_kernel_walk();
+  if (!registers_.has(convention_.fp)) return missing_register();
+  const bool kernel_is_here = kernel_is_at_frame();
+  const u64 record = fp();
+  if (convention_.has_link_register || !stack_.holds(record) || !stack_.holds(record + 8)) {
+    on_other_stack_ = true;
+    return kernel_is_here ? step_by_kernel_walk() : StackEnd::NoStack;
+  }
+  const u64 used_before = stack_.used();
+  registers_.set(convention_.sp, record);
+  if (!leave_frame(convention_, {.return_offset = -8, .fp_offset = -16}, record + 16, false, registers_, stack_)) {
+    return beyond_copy();
+  }
+  if (kernel_is_here) pass_frame_record(used_before);
+  return std::nullopt;
+}
+
+// The frame pointer leads past the caller, which the runtime has to name.
+StackWalk::Ending StackWalk::step_over_bare_switch() {
+  const u64 address = registers_.pc;
+  const auto to_callee = is_return_ ? std::optional(chain_[chain_.size() - 2] - address) : std::nullopt;
+  if (const Ending ending = step_over_switch()) return ending;
+  const Place place = input_.task.user_place(address);
+  const auto to_caller = tools_.store.with_file(place.image, [&](FileRules& file) {
+    return file.hidden_caller(place.offset, to_callee, registers_.pc - address);
+  });
+  if (!to_caller) return StackEnd::NoRule;
+  if (run_.end == chain_.size() + 1) ++run_.end;
+  chain_.push_back(address + *to_caller);
+  return std::nullopt;
+}
+
+StackWalk::Ending StackWalk::step_out_of_callback(const UnwindRule& rule) {
+  if (lost_to_copy_ || !registers_.has(convention_.sp)) return step_over_switch();
+  const bool has_switched =
+      !registers_.has(convention_.fp) || fp() != sp() + rule.layout.cfa_offset + rule.layout.fp_offset;
+  if (!has_switched) return step_by_layout(rule.layout, true);
+  could_stay_on_own_stack_ = true;
+  if (callbacks_ == Callbacks::ThroughForeignCode) return step_over_switch();
+  const Ending ending = step_by_layout(rule.layout, false);
+  registers_.forget(convention_.fp);
+  kernel_agrees_ = false;
+  expects_planted_ = true;
+  return ending;
 }
 
 StackWalk::Ending StackWalk::step_by_libunwind() {
@@ -350,11 +441,21 @@ StackEnd StackWalk::beyond_copy() const {
 
 Unwound walk_stack(WalkTools& tools, const WalkInput& input, std::vector<u64>& chain) {
   const size_t start = chain.size();
-  StackWalk quick(tools, input, chain, false);
-  const Unwound unwound = quick.run();
-  if (!quick.needs_all_registers() || unwound.end == StackEnd::Root) return unwound;
-  chain.resize(start);
-  return StackWalk(tools, input, chain, true).run();
+  bool all_registers = false;
+  Callbacks callbacks = Callbacks::ThroughForeignCode;
+  while (true) {
+    StackWalk walk(tools, input, chain, all_registers, callbacks);
+    const Unwound unwound = walk.run();
+    if (unwound.end == StackEnd::Root) return unwound;
+    if (walk.needs_all_registers() && !all_registers) {
+      all_registers = true;
+    } else if (walk.could_stay_on_own_stack() && callbacks != Callbacks::OnOwnStack) {
+      callbacks = Callbacks::OnOwnStack;
+    } else {
+      return unwound;
+    }
+    chain.resize(start);
+  }
 }
 
 }  // namespace prof
