@@ -140,7 +140,7 @@ const char* way_to_copy(const Image& image) {
 const char* way_to_symbols(const Profile::Binary& binary) {
   if (binary.image.in_kernel()) return kKernelCopy;
   if (binary.build.compiler == Compiler::Go)
-    return "build it without -s in -ldflags, do not strip it, and record again";
+    return "its C code needs symbols: build it without -s in -ldflags, do not strip it, and record again";
   if (binary.build.compiler == Compiler::Ghc)
     return "build it with ghc's -fexpose-internal-symbols, do not strip it, and record again";
   if (has_no_build_id(binary.image))
@@ -156,6 +156,13 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Attr& attr, const Pr
       (end == StackEnd::NoRule || end == StackEnd::NoCode || end == StackEnd::CopyTooShort)) {
     diagnosis.remedy =
         "Haskell's callers are on a stack that prof cannot walk; trust the self costs, or use ghc's -prof";
+  }
+  if (binary.build.compiler == Compiler::Go && end == StackEnd::NoStack && !plain_walk) {
+    diagnosis.reason = "the callers are on another stack, and no chain of frame pointers led there";
+    diagnosis.remedy =
+        attr.exclude_callchain_user
+            ? "record with prof's default, --call-graph auto"
+            : "if the stacks are in C code, build it and its libraries with frame pointers, as in CGO_CFLAGS";
   }
   return diagnosis;
 }

@@ -33,7 +33,7 @@ class FileRules {
   bool cannot_return(u64 offset);
   bool is_start_up(u64 offset) { return root_marks_.is_start_up(binary_.file, eh_frame_.get(), offset); }
   bool is_in_entry_function(u64 offset);
-  // RuntimeFile::hidden_caller, by distances from the switch at `offset`.
+  // RuntimeFile::hidden_caller, by distances from `offset`.
   std::optional<u64> hidden_caller(u64 offset, std::optional<u64> to_callee, u64 to_outer);
 
  private:

@@ -31,7 +31,10 @@ UnwindRule rule_of_step(const RuntimeStep& step, const CallingConvention& conven
           .has_frame_record = step.has_frame_record,
           .is_trampoline = step.is_planted,
           .after_clone = step.kind == RuntimeStep::Kind::AfterClone,
-          .layout = {convention.sp, step.frame_size, step.return_offset, step.fp_offset}};
+          .layout = {.cfa_register = convention.sp,
+                     .cfa_offset = step.frame_size,
+                     .return_offset = step.return_offset,
+                     .fp_offset = step.fp_offset}};
 }
 
 }  // namespace prof

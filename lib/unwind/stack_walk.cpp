@@ -56,8 +56,10 @@ class StackWalk {
   Ending step_out_of_injected_call(const UnwindRule& rule);
   Ending step_over_switch();
   Ending step_over_bare_switch();
+  Ending step_over_hidden_caller();
+  Ending add_hidden_caller(u64 address, std::optional<u64> to_callee);
   Ending step_out_of_callback(const UnwindRule& rule);
-  void restore_fp_saved_below_sp(u64 slot, u64 cfa);
+  void restore_fp_saved_below_sp();
   void remember_frame();
   bool is_in_remembered_frame();
   bool is_unseen_signal_return();
@@ -195,11 +197,11 @@ StackWalk::Ending StackWalk::step_by_layout(const FrameLayout& layout, bool has_
   const u64 used_before = stack_.used();
   const bool is_record_below_sp = has_frame_record && fp() == cfa + layout.fp_offset && fp() + 8 == sp();
   if (!leave_frame(convention_, layout, cfa, all_registers_, registers_, stack_)) {
-    return kernel_is_here ? step_by_kernel_walk() : missing_register();
+    if (kernel_is_here) return step_by_kernel_walk();
+    const bool is_bare = on_other_stack_ && !is_return_ && layout.fp_offset == 0;
+    return is_bare ? step_over_hidden_caller() : missing_register();
   }
-  if (is_record_below_sp && convention_.has_link_register) [[unlikely]] {
-    restore_fp_saved_below_sp(cfa + layout.fp_offset, cfa);
-  }
+  if (is_record_below_sp) restore_fp_saved_below_sp();
   if (kernel_is_here) pass_frame_record(used_before);
   return std::nullopt;
 }
@@ -216,10 +218,14 @@ StackWalk::Ending StackWalk::step_out_of_realigned(FrameLayout layout) {
   return step_by_layout(layout, true);
 }
 
-// Go on aarch64 saves it there. The innermost frame's is not in the copy, but the caller's record is below its sp too.
-void StackWalk::restore_fp_saved_below_sp(u64 slot, u64 cfa) {
-  u64 saved = 0;
-  registers_.set(convention_.fp, stack_.holds(slot) && stack_.read(slot, saved) ? saved : cfa - 8);
+// Go's is there on aarch64, and in Duff's device on x86-64. For the innermost frame that is not in the copy, but the
+// value can only have been the address of the caller's own record.
+void StackWalk::restore_fp_saved_below_sp() {
+  if (u64 saved = 0; stack_.holds(fp()) && stack_.read(fp(), saved)) return registers_.set(convention_.fp, saved);
+  const UnwindRule& caller = tools_.cache.find(registers_.pc, true);
+  if (!caller.has_frame_record || caller.layout.cfa_register != convention_.sp)
+    return registers_.forget(convention_.fp);
+  registers_.set(convention_.fp, sp() + caller.layout.cfa_offset + caller.layout.fp_offset);
 }
 
 // Where there is a link register, the handler has made room on the stack for the interrupted code's.
@@ -250,11 +256,23 @@ StackWalk::Ending StackWalk::step_over_switch() {
   return std::nullopt;
 }
 
-// The frame pointer leads past the caller, which the runtime has to name.
 StackWalk::Ending StackWalk::step_over_bare_switch() {
   const u64 address = registers_.pc;
   const auto to_callee = is_return_ ? std::optional(chain_[chain_.size() - 2] - address) : std::nullopt;
   if (const Ending ending = step_over_switch()) return ending;
+  return add_hidden_caller(address, to_callee);
+}
+
+// For a function with no frame that a signal interrupted. Its return address is not on the handler's stack.
+StackWalk::Ending StackWalk::step_over_hidden_caller() {
+  const u64 address = registers_.pc;
+  const StackEnd failure = missing_register();
+  if (!kernel_is_at_frame() || step_by_kernel_walk() || add_hidden_caller(address, std::nullopt)) return failure;
+  return std::nullopt;
+}
+
+// The frame pointer has led past the caller of the function at `address`, which only its runtime can name.
+StackWalk::Ending StackWalk::add_hidden_caller(u64 address, std::optional<u64> to_callee) {
   const Place place = input_.task.user_place(address);
   const auto to_caller = tools_.store.with_file(place.image, [&](FileRules& file) {
     return file.hidden_caller(place.offset, to_callee, registers_.pc - address);

@@ -14,6 +14,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from go_seeds import go_programs
+
 WORKLOADS = Path(__file__).resolve().parent.parent / "workloads"
 SAMPLE, MAPPINGS, OWN_RECORD, FIRST_TOOL_RECORD = 9, (1, 10), 65, 64
 JIT_ATTACHMENT = 4
@@ -152,6 +154,8 @@ class Seeds:
             self.make_stacks(program)
         self.make_recordings(programs[1])
         self.make_jit()
+        for program in go_programs():
+            self.add("go", program)
 
 
 def main():

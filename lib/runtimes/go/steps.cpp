@@ -48,6 +48,11 @@ std::optional<RuntimeStep> Steps::at(u64 address, bool is_return) {
 // From Go 1.21 a frame begins with a push of rbp. Before, and in hand-made frames, sp moves first and rbp is stored.
 RuntimeStep Steps::x86_frame(const Function& function, u64 address, bool is_return, i32 depth) {
   RuntimeStep step{.frame_size = depth + 8, .return_offset = -8};
+  // Their caller points rbp at a record whose return address is the one that the call pushes.
+  if (is_among(function.name, {"runtime.duffzero", "runtime.duffcopy"})) {
+    step.fp_offset = -16;
+    step.has_frame_record = true;
+  }
   const auto entry = depth != 0 ? table_.stack_depth(function, function.start) : std::nullopt;
   const auto first = entry ? table_.stack_depth(function, entry->end) : std::nullopt;
   if (!first || first->value < 8) return step;
@@ -90,7 +95,7 @@ RuntimeStep::Kind Steps::kind_of(const Function& function, u64 address, const Ru
   if (is_among(name, {"runtime.asyncPreempt", "runtime.sigpanic", "runtime.sigpanic0"})) return Kind::Injected;
   if (address == function.start) return Kind::Sized;
   // They leave the goroutine for good. It may be running on another thread by now, or have a new stack.
-  if (is_among(name, {"runtime.mcall", "runtime.morestack"})) return Kind::Root;
+  if (is_among(name, {"runtime.mcall", "runtime.morestack", "gogo"})) return Kind::Root;
   if (name == "runtime.cgocallback") return frame.has_frame_record ? Kind::Callback : Kind::Sized;
   return function.writes_sp ? kind_of_switch(function, address, frame) : Kind::Sized;
 }
@@ -100,7 +105,7 @@ RuntimeStep::Kind Steps::kind_of_switch(const Function& function, u64 address, c
   if (name == "runtime.clone") return follows_system_call(address) ? Kind::AfterClone : Kind::Stop;
   // Other assembly may use the frame pointer for anything.
   const bool is_runtimes = name.starts_with("runtime.") || is_among(name, {"time.now", "racecall"});
-  if (!is_runtimes || is_among(name, {"runtime.gogo", "runtime.switchToCrashStack0"})) return Kind::Stop;
+  if (!is_runtimes || name == "runtime.switchToCrashStack0") return Kind::Stop;
   if (frame.has_frame_record) return has_loaded_arm_fp(function, address) ? Kind::Stop : Kind::Switch;
   const auto entry = table_.stack_depth(function, function.start);
   const bool makes_frame = entry && entry->end - function.start < table_.code_size(function);
@@ -132,15 +137,16 @@ std::optional<u64> Steps::hidden_caller(u64 address, u64 callee, u64 outer) {
 }
 
 // It is the function that was called from `outer`. Where that call does not tell, as at the start of a goroutine, it is
-// the one that made the closure. Either way it must be seen to call the switch.
+// the one that made the closure. Either way it must be seen to call the function at `address`.
 std::optional<u64> Steps::find_hidden_caller(u64 address, u64 callee, u64 outer) {
+  if (machine_ != EM_X86_64) return std::nullopt;
   const auto called = target_of_call_before(outer);
   const auto caller = called ? table_.function_at(*called) : maker_of_closure(callee);
-  const auto stack_switch = table_.function_at(address);
-  if (!caller || !stack_switch || caller->end - caller->start > kLongestCaller) return std::nullopt;
+  const auto hider = table_.function_at(address);
+  if (!caller || !hider || caller->end - caller->start > kLongestCaller) return std::nullopt;
   std::vector<u64> returns;
   for (u64 at = caller->start + 5; at <= caller->end; ++at) {
-    if (target_of_call_before(at) == stack_switch->start) returns.push_back(at);
+    if (target_of_call_before(at) == hider->start) returns.push_back(at);
   }
   if (returns.empty()) return std::nullopt;
   // Of several calls none is known to be the one, so the frame gets the line on which the function begins.

@@ -1,0 +1,119 @@
+"""Go programs have names, lines and whole stacks, stripped or not. PROF_TEST_GO names another toolchain."""
+import os
+import platform
+import re
+import shutil
+import struct
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import prof, report, run
+
+GO = os.environ.get("PROF_TEST_GO", "go")
+pytestmark = pytest.mark.skipif(not shutil.which(GO), reason="needs Go")
+needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="Go breaks the chain at cgo on aarch64")
+
+SOURCES = Path(__file__).resolve().parent.parent / "workloads" / "go"
+MAIN = "runtime.goexit;runtime.main;main.main;"
+LEAF = "main.leaf(;main.outer(;main.inner)?)?"
+INTO_C = r"(main\.\w+\.func1;)?main._Cfunc_\w+;runtime.cgocall;"
+# For each case: the samples that it is about, and the only stacks that they may have.
+CASES = {
+    "inlined": ("main.leaf", MAIN + "main.inlined;" + LEAF),
+    "system_stack": ("runtime.callers.func1",
+                     MAIN + "main.systemStack;runtime.Callers;runtime.callers;runtime.systemstack;runtime.callers.func1"),
+    "clock": ("time.now;", MAIN + "main.(clock|cpuSeconds);time.Now;(time.runtimeNow;)?time.now;"),
+    "collector": ("runtime.gcBgMarkWorker.func2", "runtime.goexit;(runtime.gcBgMarkStartWorkers.gowrap1;)?"
+                  "runtime.gcBgMarkWorker;runtime.systemstack;runtime.gcBgMarkWorker.func2"),
+    "growth": ("runtime.newstack", "runtime.morestack;runtime.newstack"),
+    "faults": ("main.faults.func1;main.leaf", MAIN + "main.faults;main.fault;runtime.sigpanic;runtime.panicmem;"
+               r"runtime.gopanic;(runtime\.\w+;)*main.faults.func1;" + LEAF),
+}
+
+
+@pytest.fixture(scope="module")
+def go_build():
+    with tempfile.TemporaryDirectory(prefix="prof-go-") as directory:
+        built = {}
+
+        def build_once(*flags, **variables):
+            key = (flags, tuple(variables.items()))
+            if key not in built:
+                output = Path(directory, str(len(built)), "stacks")
+                environment = {"GOCACHE": f"{directory}/cache", **os.environ, "CGO_ENABLED": "0", **variables}
+                run(GO, "build", "-buildvcs=false", "-o", output, *flags, "./stacks", cwd=SOURCES, env=environment)
+                built[key] = output
+            return built[key]
+        yield build_once
+
+
+STRIPPED = ("-ldflags", "-s -w")
+
+
+def record(program, *cases):
+    prof("record", "-e", "cpu-clock:u", "-F", 4000, "--", program, 0.15, *cases)
+    lines = prof("export", "--format", "folded").stdout.splitlines()
+    return Counter({stack.split(";", 1)[1]: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)})
+
+
+def check(stacks, subject, expected):
+    """No stack through `subject` is wrong, and nearly all are whole."""
+    # A signal may arrive anywhere, and what its handler does is no part of the case.
+    about = {stack: count for stack, count in stacks.items() if subject in stack and "runtime.sigtramp" not in stack}
+    right = sum(count for stack, count in about.items() if re.match(expected, stack))
+    assert [stack for stack in about if not re.match(expected, stack) and not stack.startswith("[")] == []
+    assert right > 0.8 * sum(about.values()) > 0, about
+
+
+def test_stacks_of_a_stripped_program_are_whole_and_right(go_build):
+    stacks = record(go_build(*STRIPPED), *CASES)
+    for subject, expected in CASES.values():
+        check(stacks, subject, expected)
+    assert any("main.outer;main.inner" in stack for stack in stacks)
+    check(stacks, "runtime.park_m", "runtime.mcall;runtime.park_m")
+    source = (SOURCES / "stacks" / "main.go").read_text().splitlines()
+    hot = next(number for number, line in enumerate(source, 1) if "the hot line" in line)
+    lines = prof("report", "--stdio", "--no-children", "-g", "none", "--sort", "srcline").stdout
+    assert re.search(rf"main\.go:({hot - 1}|{hot})\b", lines)
+
+
+@needs_x86_64
+def test_cgo_is_followed_in_both_directions(go_build):
+    stacks = record(go_build(CGO_ENABLED="1", CGO_CFLAGS="-O2 -g -fno-omit-frame-pointer"), "into_c", "out_of_c")
+    check(stacks, "c_leaf", MAIN + "main.intoC;" + INTO_C + r"runtime.asmcgocall;_cgo_\w+;c_outer;c_leaf")
+    check(stacks, "main.leaf", MAIN + "main.outOfC;" + INTO_C + r"runtime.asmcgocall;(_cgo_\w+;)?c_calls_back;"
+          "calledBack;crosscall2;runtime.cgocallback;.*main.calledBack;" + LEAF)
+
+
+def test_a_callback_from_c_without_frame_pointers_continues_on_its_goroutine(go_build):
+    program = go_build(*STRIPPED, CGO_ENABLED="1", CGO_CFLAGS="-O2 -fomit-frame-pointer")
+    check(record(program, "out_of_c"), "main.leaf", MAIN + "main.outOfC;" + INTO_C
+          + "runtime.systemstack_switch;runtime.cgocallback;.*main.calledBack;" + LEAF)
+
+
+def changed_copy(program, change):
+    content = bytearray(program.read_bytes())
+    change(content)
+    Path("app").write_bytes(content)
+    Path("app").chmod(0o755)
+    return "./app"
+
+
+def test_a_program_needs_no_section_headers(go_build):
+    def remove_sections(content):
+        struct.pack_into("<Q", content, 40, 0)
+        struct.pack_into("<2H", content, 60, 0, 0)
+    check(record(changed_copy(go_build(*STRIPPED), remove_sections), "inlined"), *CASES["inlined"])
+
+
+def test_a_malformed_table_costs_only_its_names(go_build):
+    def spoil_function_count(content):
+        # Go itself does not read this field.
+        header = re.search(rb"[\xf0\xf1]\xff\xff\xff\0\0[\1\4]\x08", content).start()
+        struct.pack_into("<Q", content, header + 8, 1 << 40)
+    stacks = record(changed_copy(go_build(*STRIPPED), spoil_function_count), "inlined")
+    assert stacks and not any("main." in stack for stack in stacks)
+    assert "app is damaged" in str(report()["quality"]["shortfalls"])
