@@ -22,7 +22,7 @@ LEAF = "main.leaf(;main.outer(;main.inner)?)?"
 INTO_C = r"(main\.\w+\.func1;)?main._Cfunc_\w+;runtime.cgocall;"
 # For each case: the samples that it is about, and the only stacks that they may have.
 CASES = {
-    "inlined": ("main.leaf", MAIN + "main.inlined;" + LEAF),
+    "inlined": ("main.inlined;main.leaf", MAIN + "main.inlined;" + LEAF),
     "system_stack": ("runtime.callers.func1",
                      MAIN + "main.systemStack;runtime.Callers;runtime.callers;runtime.systemstack;runtime.callers.func1"),
     "clock": ("time.now;", MAIN + "main.(clock|cpuSeconds);time.Now;(time.runtimeNow;)?time.now;"),

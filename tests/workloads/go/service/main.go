@@ -2,6 +2,7 @@
 // An HTTP service and its clients, which keep the collector and cgo busy. Go's own profile is written to PROFILE.
 package main
 
+// #cgo framepointers CFLAGS: -fno-omit-frame-pointer
 // static unsigned long checksum(const char* bytes, long size) {
 //   unsigned long sum = 0;
 //   for (int round = 0; round < 8; ++round)
