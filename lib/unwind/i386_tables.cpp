@@ -96,7 +96,18 @@ I386Rule I386Tables::make_rule(File& file, u64 offset, bool is_return) {
   if (rule.kind == I386Rule::Kind::NoTable && is_return && *address - elf.header().e_entry < kEntryCode) {
     rule.kind = I386Rule::Kind::Root;
   }
+  if (rule.kind == I386Rule::Kind::NoTable && is_return)
+    rule.has_frame_record = makes_frame_record(file, offset, *address);
   return rule;
+}
+
+// Whether the function begins with push %ebp; mov %esp, %ebp.
+bool I386Tables::makes_frame_record(File& file, u64 offset, u64 address) {
+  if (!file.functions) file.functions.emplace(file.binary->file);
+  const FunctionStarts::Function* function = file.functions->find(address);
+  std::array<u8, 3> start{};
+  return function != nullptr && file.binary->file.read(offset - (address - function->start), start) &&
+         as_text(start) == "\x55\x89\xe5";
 }
 
 bool I386Tables::is_start_up(Place place) {

@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "unwind/function_starts.h"
 #include "unwind/root_marks.h"
 
 namespace prof {
@@ -41,10 +42,12 @@ class I386Tables {
   struct File {
     std::optional<NamedElf> binary;
     std::unique_ptr<CfiTable> table;
+    std::optional<FunctionStarts> functions;
     RootMarks marks;
     std::unordered_map<u64, I386Rule> rules;
   };
   File& open(ImageId image);
+  static bool makes_frame_record(File& file, u64 offset, u64 address);
   static I386Rule make_rule(File& file, u64 offset, bool is_return);
 
   const ImageTable& images_;

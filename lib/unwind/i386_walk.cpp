@@ -44,14 +44,18 @@ class I386Walk {
       if (rule->kind == Kind::Root) return StackEnd::Root;
       if (rule->kind == Kind::NotCode) return StackEnd::NoCode;
       const bool by_table = rule->kind == Kind::Table;
+      // main realigns its frame, and without a table its caller's stack pointer cannot be had.
+      if (!by_table && tables_.is_start_up(place_of(chain_.back(), is_return_))) return StackEnd::Root;
+      const bool is_frame_known = rule->has_frame_record || (by_table && (rule->cfa[0].number2 > 4));
       const bool is_return = !rule->is_signal;
       const StackEnd failure = by_table                     ? StackEnd::NoCode
                                : rule->kind == Kind::NoFile ? StackEnd::NoFile
                                                             : StackEnd::NoRule;
-      if (const Ending ending = by_table ? step_by_table(*rule) : step_by_frame_record(failure)) return *ending;
+      if (const Ending ending = by_table ? step_by_table(*rule) : step_by_frame_record(*rule, failure)) return *ending;
 
       const u32 pc = *registers_[kI386Pc];
       rule = &rule_at(pc, is_return);
+      if (is_return && !rule->can_be_returned_to && is_frame_known && was_never_called(pc)) return StackEnd::Root;
       if (is_return ? !rule->can_be_returned_to : rule->kind == Kind::NotCode) return failure;
       is_return_ = is_return;
       if (!is_return || rule->is_signal) chain_.push_back(static_cast<u64>(PERF_CONTEXT_USER));
@@ -88,23 +92,38 @@ class I386Walk {
     return std::nullopt;
   }
 
-  // The proof that no frame is skipped is that no return address lies between the stack pointer and the record.
-  Ending step_by_frame_record(StackEnd failure) {
+  // A fiber's first function returns to zero or to a trampoline, and no return address lies above it.
+  bool was_never_called(u32 word) {
+    constexpr u32 kBytesSearched = 1024;
+    const Word sp = registers_[kI386Sp];
+    if (!sp || (word != 0 && rule_at(word, false).kind == Kind::NotCode)) return false;
+    for (u32 offset = 0; offset < kBytesSearched && u64{*sp - start_} + offset + 4 <= input_.stack.size();
+         offset += 4) {
+      if (rule_at(read(*sp + offset).value_or(0), true).can_be_returned_to) return false;
+    }
+    return true;
+  }
+
+  // Unless the function visibly makes a record, the proof that no frame is skipped is that no return address lies
+  // between the stack pointer and the record.
+  Ending step_by_frame_record(const I386Rule& rule, StackEnd failure) {
+    const bool kernel_is_here = kernel_is_at_frame();
+    const bool has_record = rule.has_frame_record;
+    if (lost_to_copy_ && has_record && kernel_is_here) return step_by_kernel_walk();
     const Word sp = registers_[kI386Sp];
     const Word record = registers_[kI386Fp];
     if (!sp || !record) return missed_ ? beyond_copy() : failure;
     if (*record % 4 != 0 || *record - *sp > kLargestFrameSize) return failure;
-    for (u32 offset = 0; offset < *record - *sp; offset += 4) {
+    for (u32 offset = 0; !has_record && offset < *record - *sp; offset += 4) {
       const Word word = read(*sp + offset);
       if (!word) return beyond_copy();
       if (rule_at(*word, true).can_be_returned_to) return failure;
     }
-    const bool kernel_is_here = kernel_is_at_frame();
     registers_ = {};
     registers_[kI386Sp] = *record + 8;
     registers_[kI386Fp] = read(record);
     registers_[kI386Pc] = read(*record + 4);
-    if (!registers_[kI386Pc]) return beyond_copy();
+    if (!registers_[kI386Pc]) return kernel_is_here ? step_by_kernel_walk() : beyond_copy();
     if (kernel_is_here) pass_frame_record();
     return std::nullopt;
   }

@@ -114,3 +114,13 @@ def test_a_32_bit_system_call_has_its_callers(build):
 def test_32_bit_stacks_by_the_kernels_walk(build):
     counts = recorded(build_32_bit(build), "plain", "thread", flags=["--call-graph", "fp"])
     check(counts, "leaf$", f"{LIBC}*(main|in_thread);(work;)?leaf")
+
+
+def test_a_32_bit_fiber_is_whole(build):
+    check(recorded(build_32_bit(build), "context"), "leaf$", "in_context;work;leaf")
+
+
+def test_32_bit_stacks_with_frame_pointers_and_no_tables(build):
+    counts = recorded(build_32_bit(build, "-fno-asynchronous-unwind-tables"), "plain", "big", "thread")
+    check(counts, "leaf$", f"(main;(big;)?|{LIBC}+in_thread;)work;leaf")
+    check(counts, "big;.*leaf$", "main;big;work;leaf")

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define KEEP __attribute__((noinline, noipa))
@@ -40,6 +41,20 @@ KEEP void handler(int number) {
 
 KEEP void system_calls(void) { FOR_A_WHILE for (int i = 0; i < 1000; ++i) getppid(); }
 
+KEEP void in_context(void) {
+  work();
+  NO_TAIL_CALL;
+}
+
+KEEP void on_own_stack(void) {
+  static ucontext_t fiber, back;
+  getcontext(&fiber);
+  fiber.uc_stack = (stack_t){.ss_sp = malloc(1 << 20), .ss_size = 1 << 16};
+  fiber.uc_link = &back;
+  makecontext(&fiber, in_context, 0);
+  swapcontext(&back, &fiber);
+}
+
 int main(int count, char** cases) {
   for (int index = 1; index < count; ++index) {
 #define IS(text) (strcmp(cases[index], text) == 0)
@@ -52,6 +67,7 @@ int main(int count, char** cases) {
       sigaction(SIGUSR2, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_SIGINFO}, 0);
       raise(SIGUSR2);
     }
+    if (IS("context")) on_own_stack();
     if (IS("at_exit")) atexit(at_exit);
     if (IS("thread") || IS("big_thread")) {
       pthread_create(&thread, 0, in_thread, IS("thread") ? 0 : &thread);
