@@ -1,6 +1,7 @@
 #include "pipeline/stack_stage.h"
 
 #include "pipeline/copy_trimmer.h"
+#include "pipeline/stack_gaps.h"
 #include "process/frame_cache.h"
 
 namespace prof {
@@ -8,7 +9,7 @@ namespace prof {
 class StackStages::Stage : public PassingStage {
  public:
   Stage(const StackStages& shared, std::unique_ptr<RecordConsumer> following)
-      : PassingStage(std::move(following)), shared_(shared) {
+      : PassingStage(std::move(following)), shared_(shared), gaps_(shared.tracker_.roots()) {
     if (UnwindTables* tables = shared.tracker_.unwind_tables()) unwinder_.emplace(*tables);
   }
 
@@ -64,7 +65,9 @@ class StackStages::Stage : public PassingStage {
     const Unwound unwound = unwinder_->unwind(attr, sample_, task, chain_);
     sample_.chain = Words(chain_);
     if (sample_.user_stack.empty()) return;
-    if (unwound.end == StackEnd::CopyTooShort || unwound.bytes_needed > kSmallStackCopy) {
+    if (unwound.gap.size != 0) gaps_.bridge(sample_, unwound.gap);
+    if (unwound.end == StackEnd::CopyTooShort || unwound.gap.size > kSmallStackCopy ||
+        unwound.bytes_needed > kSmallStackCopy) {
       evidence_.large_needed = true;
     } else if (sample_.user_stack_room > kSmallStackCopy) {
       ++evidence_.small_sufficed;
@@ -104,6 +107,7 @@ class StackStages::Stage : public PassingStage {
 
   const StackStages& shared_;
   std::optional<Unwinder> unwinder_;
+  StackGaps gaps_;
 
   Sample sample_;
   size_t sample_event_ = 0;  // whose fields `sample_` holds

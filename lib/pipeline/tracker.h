@@ -22,6 +22,8 @@ class Tracker {
   Tracker(const Metadata& metadata, const Roots& roots);
   ~Tracker();
 
+  const Roots& roots() const { return roots_; }
+
   // The side-band lane's stage, whose records take effect at once. It completes each mapping record with the identity
   // of its file, for `next`.
   std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next);

@@ -66,6 +66,7 @@ class StackWalk {
   bool could_be_return_address(u64 word);
   bool kernel_is_at_frame() const;
   void pass_frame_record(u64 used_before);
+  void note_gap(u64 cfa);
   StackEnd beyond_copy() const;
   StackEnd missing_register() const { return lost_to_copy_ || stack_.missed() ? beyond_copy() : StackEnd::NoRule; }
 
@@ -77,6 +78,7 @@ class StackWalk {
   const Callbacks callbacks_;
   bool needs_all_registers_ = false;
   bool could_stay_on_own_stack_ = false;
+  StackGap gap_;
 
   // When sp is not known, its value is a lower bound.
   Registers registers_;
@@ -115,7 +117,7 @@ Unwound StackWalk::run() {
     if (!callers.empty()) end = StackEnd::Root;
   }
   if (end == StackEnd::CopyTooShort) needed = input_.stack.size();
-  const Unwound unwound{end, static_cast<u32>(needed)};
+  const Unwound unwound{end, static_cast<u32>(needed), end == StackEnd::NoStack ? gap_ : StackGap()};
   if (end == StackEnd::Root || on_other_stack_ || (needs_all_registers_ && !all_registers_)) return unwound;
   const StoppedWalk stopped{std::span(chain_).subspan(first), registers_, is_return_,
                             kernel_index_ >= input_.kernel_walk.size(), stack_.missed()};
@@ -198,6 +200,7 @@ StackWalk::Ending StackWalk::step_by_layout(const FrameLayout& layout, bool has_
   const bool is_record_below_sp = has_frame_record && fp() == cfa + layout.fp_offset && fp() + 8 == sp();
   if (!leave_frame(convention_, layout, cfa, all_registers_, registers_, stack_)) {
     if (kernel_is_here) return step_by_kernel_walk();
+    note_gap(cfa);
     const bool is_bare = on_other_stack_ && !is_return_ && layout.fp_offset == 0;
     return is_bare ? step_over_hidden_caller() : missing_register();
   }
@@ -447,6 +450,13 @@ StackWalk::Ending StackWalk::step_by_kernel_walk() {
   if (run_.end != chain_.size()) run_.bytes_before = stack_.used();
   run_.end = chain_.size() + 1;
   return std::nullopt;
+}
+
+void StackWalk::note_gap(u64 cfa) {
+  const u64 first = input_.registers.values[convention_.sp];
+  const u64 copied = input_.stack.size();
+  if (on_other_stack_ || copied == 0 || cfa - first <= copied || cfa - first > input_.stack_room) return;
+  gap_ = {first + copied, static_cast<u32>(cfa - first - copied)};
 }
 
 // NoStack where a larger copy would do no better. The kernel's stops early at a page that is not there.

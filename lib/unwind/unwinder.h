@@ -41,10 +41,17 @@ class UnwindTables {
   std::unique_ptr<State> state_;
 };
 
+// The part of a frame from where the kernel's copy stopped, though it had room for more, to the frame's end.
+struct StackGap {
+  u64 start = 0;
+  u32 size = 0;
+};
+
 struct Unwound {
   StackEnd end = StackEnd::Root;
   // The smallest copy that would have given this same chain, with the kernel's frame-pointer chain taking over.
   u32 bytes_needed = 0;
+  StackGap gap;
 };
 
 // One for each thread.

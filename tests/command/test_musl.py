@@ -38,3 +38,16 @@ def test_time_in_the_library_reaches_its_callers(flags):
 
 def test_no_symbol_is_needed():
     record_work("-static", "-s")
+
+
+def test_a_buffer_that_is_never_touched_cuts_only_the_first_stacks():
+    Path("gap.c").write_text("""
+        #include <time.h>
+        __attribute__((noinline)) void sparse(void) {
+          volatile char buffer[20000];
+          while (clock() < CLOCKS_PER_SEC) for (int i = 0; i < 100000; ++i) buffer[0] = buffer[1];
+        }
+        int main(void) { sparse(); return 0; }""")
+    run("musl-gcc", "-O2", "-static", "-o", "gap", "gap.c")
+    record("./gap")
+    assert total(stacks(), "^_start;.*main;sparse$") > 0
