@@ -81,11 +81,13 @@ InstructionStep CodeFlow::step_at(u64 address) {
     if (file_.read(segment->p_offset + first, bytes)) page->second = as_text(bytes);
   }
   const std::string_view code = page->second;
-  return x86_64_step(code.substr(std::min<size_t>(address - page->first, code.size())), address);
+  return (is_aarch64() ? aarch64_step : x86_64_step)(code.substr(std::min<size_t>(address - page->first, code.size())),
+                                                     address);
 }
 
 InstructionStep CodeFlow::call_before(u64 address) {
   using Flow = InstructionStep::Flow;
+  if (is_aarch64()) return step_at(address - 4);
   for (const u8 size : {u8{5}, u8{6}}) {
     const InstructionStep step = step_at(address - size);
     const bool is_call = step.flow == Flow::Call || step.flow == Flow::IndirectCall;
@@ -105,6 +107,7 @@ std::vector<u64> CodeFlow::breaks_before(u64 address) {
   using Flow = InstructionStep::Flow;
   constexpr u64 kReach = 8192;
   constexpr u64 kUntilInStep = 64;
+  if (is_aarch64()) address -= address % 4;
   const GElf_Phdr* segment = segment_of(address);
   if (segment == nullptr) return {};
   const u64 reach = std::min(address - segment->p_vaddr, kReach);

@@ -24,7 +24,7 @@ class CodeFlow {
   InstructionStep step_at(u64 address);
   // Whether what follows the call at `address` is where it returns to, and not just the next piece of code.
   Returns call_returns(u64 address, const InstructionStep& call) { return call_returns(address, call, 0); }
-  // The call that ends at `address`. An indirect one has no size.
+  // The call that ends at `address`. An indirect one may have no size.
   InstructionStep call_before(u64 address);
   // The places up to `address` that nothing falls through to, or only a call, nearest first. Functions start at such.
   std::vector<u64> breaks_before(u64 address);
@@ -37,6 +37,7 @@ class CodeFlow {
   Returns search_for_return(u64 entry, u8 depth);
   Returns import_returns(u64 slot);
   const GElf_Phdr* segment_of(u64 address) const;
+  bool is_aarch64() const { return file_.header().e_machine == EM_AARCH64; }
 
   const ElfFile& file_;
   const FunctionStarts& functions_;

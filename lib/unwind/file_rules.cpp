@@ -87,7 +87,6 @@ UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follow
 }
 
 std::optional<UnwindRule> FileRules::analysed_rule(const Spot& spot) {
-  if (convention_.architecture != Architecture::X86_64) return std::nullopt;
   if (!functions_) functions_.emplace(binary_.file);
   if (!analysis_) analysis_.emplace(binary_.file, *functions_, convention_);
   return analysis_->rule_at(spot.address, spot.is_return);

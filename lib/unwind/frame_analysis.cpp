@@ -74,6 +74,7 @@ class FrameAnalysis::Search {
       path_.state.apply(step_);
       path_.address = next;
     } else if (step_.flow == Flow::Branch) {
+      path_.state.pass_branch();
       // Backwards first, so that a loop is seen to move sp before its exit is believed.
       branches_.push_front(path_);
       branches_.front().address = std::max(next, step_.target);
@@ -175,9 +176,10 @@ std::optional<FrameLayout> FrameAnalysis::follow_from(u64 entry, bool is_certain
     const std::optional<i64> depth = frame.minus(path.state.sp());
     if (depth && *depth < at_entry.cfa_offset) return std::nullopt;
     if (depth && step.flow == InstructionStep::Flow::Return) {
-      if (*depth != at_entry.cfa_offset) return std::nullopt;
+      if (*depth != at_entry.cfa_offset || !path.state.first_layout(at_entry)) return std::nullopt;
       is_borne_out = true;
     } else if (depth && is_call_step(step)) {
+      if (!is_certain && !path.state.has_saved_return()) return std::nullopt;
       if (*depth % kCallAlignment == 0) {
         is_borne_out = true;
       } else if (!is_certain && code_.call_returns(path.address, step) < CodeFlow::Returns::Surely) {
@@ -208,10 +210,14 @@ bool FrameAnalysis::makes_frame_record(u64 address) {
 }
 
 UnwindRule FrameAnalysis::rule_of(const std::optional<FrameLayout>& layout, Goal goal) {
-  if (!layout || (layout->cfa_register == convention_.sp && layout->cfa_offset < 8)) return {UnwindRule::Kind::Stop};
+  const i32 least = frameless_layout(convention_).cfa_offset;
+  if (!layout || (layout->cfa_register == convention_.sp && layout->cfa_offset < least) ||
+      (goal.is_return && layout->return_offset == 0)) {
+    return {UnwindRule::Kind::Stop};
+  }
   UnwindRule rule{.kind = UnwindRule::Kind::Layout, .layout = *layout};
-  if (layout->fp_offset == -16) {
-    rule.has_frame_record = layout->cfa_register == convention_.fp ? layout->cfa_offset == 16
+  if (layout->fp_offset != 0 && layout->return_offset == layout->fp_offset + 8) {
+    rule.has_frame_record = layout->cfa_register == convention_.fp ? layout->cfa_offset == -layout->fp_offset
                                                                    : makes_frame_record(goal.address - goal.is_return);
   }
   return rule;

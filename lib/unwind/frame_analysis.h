@@ -1,11 +1,12 @@
-// Finds a frame's layout from the instructions of a function that has no unwind table. x86-64 only.
+// Finds a frame's layout from the instructions of a function that has no unwind table.
 //
 // The code is followed from the address to a return, which needs no symbol and shows where the return address is. If
 // no return can be reached, it is followed from the function's entry to the address instead.
 //
 // The danger is a call that does not return, since other code comes after it. Paths with few calls are tried first,
 // and callees are examined. Where doubt remains, the ABI decides: sp is a multiple of 16 at a call and is not at a
-// function's entry, so a path that runs on into the next function contradicts itself.
+// function's entry, so a path that runs on into the next function contradicts itself. On aarch64 such a path
+// has lost the link register.
 #pragma once
 
 #include "unwind/code_flow.h"

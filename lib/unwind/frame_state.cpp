@@ -26,6 +26,7 @@ FrameState::FrameState(const CallingConvention& convention)
     : convention_(&convention), preserved_(u32{1} << convention.fp) {
   for (const u8 number : convention.callee_saved) preserved_ |= u32{1} << number;
   for (u8 number = 0; number < convention.register_count; ++number) registers_[number].base = number;
+  registers_[InstructionStep::kZero].base = InstructionStep::kZero;
 }
 
 FrameState::Value FrameState::read(Value address) const {
@@ -36,35 +37,57 @@ FrameState::Value FrameState::read(Value address) const {
 }
 
 // Most stores are of a function's own data, which does not overwrite what it has saved.
-void FrameState::write(Value address, Value value, bool is_push) {
-  constexpr size_t kMostSlots = 32;
+void FrameState::write(Value address, Value value, bool is_needed) {
+  constexpr size_t kMostSlots = 64;
   if (!address.is_known()) return;
   for (auto& [where, old] : slots_) {
     if (where != address) continue;
     old = value;
     return;
   }
-  const bool may_be_saved = is_preserved(value.base) && value == Value{value.base};
-  if ((is_push || may_be_saved) && slots_.size() < kMostSlots) slots_.emplace_back(address, value);
+  if (is_needed && slots_.size() < kMostSlots) slots_.emplace_back(address, value);
+}
+
+FrameState::Value FrameState::result_of(const InstructionStep::Move& move) const {
+  using Kind = InstructionStep::Move::Kind;
+  const Value base = registers_[move.base];
+  if (move.kind == Kind::Set) return base.plus(move.offset);
+  if (move.kind == Kind::Load) return read(base.plus(move.offset));
+  const auto amount = registers_[move.offset].minus(Value{InstructionStep::kZero});
+  return amount ? base.plus(move.kind == Kind::Add ? *amount : -*amount) : Value();
 }
 
 void FrameState::apply(const InstructionStep& step) {
   using Kind = InstructionStep::Move::Kind;
   const u8 sp = convention_->sp;
+  const bool is_push_or_pop = !convention_->has_link_register && step.move_count > 1;
   for (const InstructionStep::Move& move : std::span(step.moves).first(step.move_count)) {
-    const Value place = registers_[move.base].plus(move.offset);
     if (move.kind == Kind::Store) {
-      has_pushed_argument_ |=
-          step.move_count > 1 && !(is_preserved(move.reg) && registers_[move.reg] == Value{move.reg});
-      if (move.base == sp || move.base == convention_->fp) write(place, registers_[move.reg], step.move_count > 1);
+      const Value value = registers_[move.reg];
+      // After a tail call, what was restored is saved again.
+      const bool may_be_callers =
+          is_preserved(move.reg) && (value == Value{move.reg} || (value.is_loaded && value.offset == 0));
+      has_pushed_argument_ |= is_push_or_pop && !(is_preserved(move.reg) && value == Value{move.reg});
+      if (move.base == sp || move.base == convention_->fp) {
+        write(registers_[move.base].plus(move.offset), value,
+              is_push_or_pop || may_be_callers || move.reg == convention_->return_column);
+      }
     } else if (move.reg != InstructionStep::kNoRegister) {
-      registers_[move.reg] = move.kind == Kind::Load ? read(place) : place;
-      if (move.reg == sp) has_just_restored_ = false;
-      has_just_restored_ |= move.kind == Kind::Load && step.move_count > 1 && is_preserved(move.reg);
+      const Value old = std::exchange(registers_[move.reg], result_of(move));
+      // On aarch64, arguments are never pushed, so sp rises only at the end.
+      if (move.reg == sp)
+        has_just_restored_ =
+            convention_->has_link_register && move.base == sp && registers_[sp].minus(old).value_or(0) > 0;
+      has_just_restored_ |= move.kind == Kind::Load && is_push_or_pop && is_preserved(move.reg);
     }
   }
   // After alloca or realignment, sp gets a base of its own, so that what is pushed there can be found again.
   if (!registers_[sp].is_known() && next_base_ != 0) registers_[sp].base = next_base_++;
+}
+
+bool FrameState::has_saved_return() const {
+  const auto holds_it = [&](const auto& slot) { return slot.second == Value{convention_->return_column}; };
+  return !convention_->has_link_register || std::any_of(slots_.begin(), slots_.end(), holds_it);
 }
 
 void FrameState::pass_call() {
@@ -89,7 +112,11 @@ std::optional<FrameLayout> FrameState::layout_since_entry() const {
   const auto from_sp = frame.minus(sp());
   const bool uses_fp = from_fp && fp_offset && *from_fp == -*fp_offset;
   // The return address itself may have been popped, as in vfork.
-  if (!fp_offset || (!uses_fp && from_sp.value_or(0) < layout.cfa_offset)) return std::nullopt;
+  if (!fp_offset || (!uses_fp && from_sp.value_or(-1) < layout.cfa_offset)) return std::nullopt;
+  const auto return_offset =
+      convention_->has_link_register ? saved_at(convention_->return_column) : layout.return_offset;
+  if (!return_offset) return std::nullopt;
+  layout.return_offset = static_cast<i32>(*return_offset);
   layout.cfa_register = uses_fp ? convention_->fp : convention_->sp;
   layout.cfa_offset = static_cast<i32>(uses_fp ? *from_fp : *from_sp);
   layout.fp_offset = static_cast<i32>(*fp_offset);
@@ -115,6 +142,8 @@ std::optional<FrameLayout> FrameState::first_layout(const FrameLayout& now) cons
 
   FrameLayout layout = frameless_layout(*convention_);
   layout.cfa_register = frame.base;
+  const bool is_usual = !frame.is_loaded && (frame.base == convention_->sp || frame.base == fp);
+  if (!is_usual && convention_->has_link_register) return std::nullopt;
   if (frame.is_loaded) {
     if (frame.base != fp || frame.offset != 0 || callers(fp, now.fp_offset) != Value{fp, true}) return std::nullopt;
     layout.cfa_is_stored = true;
@@ -122,11 +151,13 @@ std::optional<FrameLayout> FrameState::first_layout(const FrameLayout& now) cons
     return layout;
   }
   // Any other register holds the CFA itself, while a frame is being realigned, or else is the way to another stack.
-  const bool is_usual = frame.base == convention_->sp || frame.base == fp;
   if (!is_usual && (frame.base >= Registers::kCount || frame.offset != 0)) return std::nullopt;
   const auto fp_offset = saved_at(fp, now.fp_offset);
-  if (!fp_offset || saved_at(InstructionStep::kNoRegister, now.return_offset) != layout.return_offset)
+  const auto return_offset = saved_at(convention_->return_column, now.return_offset);
+  if (!fp_offset || !return_offset || (!convention_->has_link_register && *return_offset != layout.return_offset)) {
     return std::nullopt;
+  }
+  layout.return_offset = static_cast<i32>(*return_offset);
   layout.cfa_offset = frame.offset;
   layout.fp_offset = static_cast<i32>(*fp_offset);
   for (size_t index = 0; index < convention_->callee_saved.size(); ++index) {

@@ -24,12 +24,15 @@ class FrameState {
   explicit FrameState(const CallingConvention& convention);
 
   Value sp() const { return registers_[convention_->sp]; }
-  // Whether the latest change to sp restored one of the caller's registers, as only an epilogue does.
+  // Whether the latest change to sp is one that only an epilogue makes.
   bool has_just_restored() const { return has_just_restored_; }
   // Whether something other than a caller's register has been pushed since the latest call.
   bool has_pushed_argument() const { return has_pushed_argument_; }
+  // Whether the return address would outlast a call.
+  bool has_saved_return() const;
   void apply(const InstructionStep& step);
   void pass_call();
+  void pass_branch() { has_just_restored_ = false; }
 
   // Of a state that began at a function's entry: the layout where it is now.
   std::optional<FrameLayout> layout_since_entry() const;
@@ -38,15 +41,16 @@ class FrameState {
   std::optional<FrameLayout> first_layout(const FrameLayout& now) const;
 
  private:
+  Value result_of(const InstructionStep::Move& move) const;
   Value read(Value address) const;
-  void write(Value address, Value value, bool is_push);
+  void write(Value address, Value value, bool is_needed);
   bool is_preserved(u8 number) const { return number < Registers::kCount && (preserved_ >> number & 1); }
 
   const CallingConvention* convention_;
   u32 preserved_;  // across calls
-  std::array<Value, Registers::kCount + 1> registers_;
+  std::array<Value, InstructionStep::kZero + 1> registers_;
   std::vector<std::pair<Value, Value>> slots_;  // addresses, and what was written there
-  u8 next_base_ = InstructionStep::kNoRegister + 1;
+  u8 next_base_ = InstructionStep::kZero + 1;
   bool has_just_restored_ = false;
   bool has_pushed_argument_ = false;
 };

@@ -24,6 +24,9 @@ struct InstructionStep {
       Set,    // reg = base + offset
       Load,   // reg = *(base + offset)
       Store,  // *(base + offset) = reg
+      // These take the register whose number is `offset`.
+      Add,
+      Subtract,
     };
     Kind kind;
     u8 reg;
@@ -31,6 +34,7 @@ struct InstructionStep {
     i32 offset;
   };
   static constexpr u8 kNoRegister = Registers::kCount;  // holds an unknown value
+  static constexpr u8 kZero = kNoRegister + 1;
 
   void add(Move::Kind kind, u8 reg, u8 base, i32 offset) { moves[move_count++] = {kind, reg, base, offset}; }
   void overwrite(u8 reg) { add(Move::Kind::Set, reg, kNoRegister, 0); }
@@ -45,5 +49,6 @@ struct InstructionStep {
 // Of the instruction that `code` starts with. Every write to sp is reported. Vector and rare instructions that write
 // another register may not be: a function saves a register before it uses it so, and that is seen.
 InstructionStep x86_64_step(std::string_view code, u64 address);
+InstructionStep aarch64_step(std::string_view code, u64 address);
 
 }  // namespace prof

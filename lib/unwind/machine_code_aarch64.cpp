@@ -62,7 +62,10 @@ class ArmInstructions final : public InstructionSet {
       return (number == move_to_x8(220) || number == move_to_x8(435)) && instruction(code, index) == kSupervisorCall &&
              instruction(code, index + 1) == 0xf100001f && (instruction(code, index + 2) & 0xff00001f) == 0x54000000;
     };
-    return calls_at(-1) || calls_at(-2);
+    // musl's has cbz x0, child; ret
+    const bool is_musls = instruction(code, -2) == move_to_x8(220) && instruction(code, -1) == kSupervisorCall &&
+                          instruction(code, 0) == 0xb4000040;
+    return calls_at(-1) || calls_at(-2) || is_musls;
   }
 
   // ldp x1, x0, [sp], 16; blr x1; mov x8, #exit; svc 0

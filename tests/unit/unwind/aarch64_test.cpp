@@ -10,6 +10,7 @@ struct ArmBuild {
   const char* name;
   const char* flags;
   bool has_frame_pointers;
+  bool has_tables = true;
 };
 
 void PrintTo(const ArmBuild& build, std::ostream* out) { *out << build.name; }
@@ -39,6 +40,8 @@ TEST_P(Aarch64Stacks, AreLibgccsOwn) {
   output_of(fmt::format("aarch64-linux-gnu-gcc -O2 {} -o program {} && qemu-aarch64 -L /usr/aarch64-linux-gnu program",
                         GetParam().flags, workload_source("self_sampling.c")),
             directory);
+  if (!GetParam().has_tables)
+    output_of("aarch64-linux-gnu-objcopy --rename-section .eh_frame=.unused program", directory);
   UnwoundProcess process(Architecture::Aarch64);
   process.missing = "[vdso";
   map_as_listed(process, must(read_file(directory.path() + "/maps")));
@@ -78,6 +81,7 @@ TEST_P(Aarch64Stacks, AreLibgccsOwn) {
 constexpr ArmBuild kArmBuilds[] = {
     {"Plain", "", true},
     {"NoFramePointers", "-fomit-frame-pointer -static", false},
+    {"NoTables", "-fomit-frame-pointer -static -s", false, false},
     {"PointerAuthentication", "-mbranch-protection=standard", true},
 };
 INSTANTIATE_TEST_SUITE_P(Builds, Aarch64Stacks, testing::ValuesIn(kArmBuilds),

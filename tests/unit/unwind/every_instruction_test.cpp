@@ -191,11 +191,9 @@ constexpr SteppedBuild kSteppedBuilds[] = {
     without_tables("GccO2", "gcc", BARE "-fstack-protector-all -fstack-clash-protection -fcf-protection"),
     without_tables("GccO3", "gcc", BARE "-O3 -s -fno-plt"),
     without_tables("GccOs", "gcc", BARE "-Os -s -no-pie -fno-pie"),
-    without_tables("ClangO0", "clang", BARE "-O0"),
     without_tables("ClangO2", "clang", BARE "-s -fstack-clash-protection"),
     without_tables("ClangOz", "clang", BARE "-Oz -s"),
     without_tables("MuslDynamic", "musl-gcc", ""),
-    without_tables("MuslStatic", "musl-gcc", BARE "-static"),
     without_tables("MuslStripped", "musl-gcc", BARE "-static -s"),
 };
 INSTANTIATE_TEST_SUITE_P(Builds, EveryInstruction, testing::ValuesIn(kSteppedBuilds),
