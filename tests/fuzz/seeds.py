@@ -12,6 +12,7 @@ import shutil
 import struct
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 from go_seeds import go_programs
@@ -135,6 +136,13 @@ class Seeds:
             if kind == OWN_RECORD and struct.unpack_from("<I", record, 16) == (JIT_ATTACHMENT,):
                 self.add("jit", b"\1" + record[40:])
 
+    def make_archive(self, program):
+        with zipfile.ZipFile("seed.zip", "w") as archive:
+            entry = zipfile.ZipInfo("member")
+            entry.extra = bytes(4096 - 30 - len(entry.filename))  # up to a page boundary
+            archive.writestr(entry, program.read_bytes())
+        self.add("archive", Path("seed.zip").read_bytes())
+
     def make(self):
         self.put_in_root("/proc/sys/kernel/hostname", b"another-host\n")
         for text in EVENTS:
@@ -156,6 +164,7 @@ class Seeds:
         self.make_jit()
         for program in go_programs():
             self.add("go", program)
+        self.make_archive(programs[0])
 
 
 def main():
