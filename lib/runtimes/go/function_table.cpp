@@ -32,6 +32,8 @@ constexpr InlinedCallLayout kInlinedCall120{16, 4, 8};
 
 constexpr u64 kLongestName = 16 << 10;
 constexpr u64 kMostRunsForAddress = 1 << 20;
+constexpr u64 kRunsBetweenBookmarks = 128;
+constexpr size_t kMostBookmarks = 1 << 16;
 constexpr size_t kDeepestInlining = 128;
 
 }  // namespace
@@ -100,7 +102,13 @@ u32 FunctionTable::varint(u64& address) {
 // A table is pairs of varints: a zigzag change to the value, which starts at -1, and a length of code.
 Run FunctionTable::last_run_up_to(const Function& function, u32 table, u64 address) {
   Run run{-1, function.start};
-  for (u64 next = module_.values.start + table; table != 0 && run.end <= address; --runs_left_) {
+  u64 next = module_.values.start + table;
+  if (auto mark = bookmarks_.upper_bound({function.start, table, address});
+      mark != bookmarks_.begin() && (--mark)->first > std::tuple(function.start, table, u64{0})) {
+    std::tie(run.value, next) = mark->second;
+    run.end = std::get<2>(mark->first);
+  }
+  for (u64 count = 1; table != 0 && run.end <= address; ++count, --runs_left_) {
     if (runs_left_ == 0 || next - module_.values.start >= module_.values.size) {
       damaged();
       return {-1, function.start};
@@ -109,6 +117,9 @@ Run FunctionTable::last_run_up_to(const Function& function, u32 table, u64 addre
     if (change == 0 && run.end != function.start) break;
     run.value = static_cast<i32>(static_cast<u32>(run.value) + (change & 1 ? ~(change >> 1) : change >> 1));
     run.end += u64{varint(next)} * module_.instruction_unit;
+    if (count % kRunsBetweenBookmarks != 0) continue;
+    if (bookmarks_.size() == kMostBookmarks) bookmarks_.clear();
+    bookmarks_[{function.start, table, run.end}] = {run.value, next};
   }
   return run;
 }
@@ -144,7 +155,6 @@ std::vector<RuntimeFrame> FunctionTable::frames_at(u64 address) {
   const InlinedCallLayout& layout = module_.is_since_1_20 ? kInlinedCall120 : kInlinedCall118;
 
   std::vector<RuntimeFrame> frames;
-  // A call comes after the one that it is inlined in.
   for (i32 inner = INT32_MAX; frames.size() < kDeepestInlining;) {
     frames.push_back(source_of(*function, address));
     const auto index = run_at(*function, indexes, address);
@@ -152,10 +162,14 @@ std::vector<RuntimeFrame> FunctionTable::frames_at(u64 address) {
     const u64 call = module_.function_data + tree + layout.size * static_cast<u32>(index->value);
     frames.back().inlined = text_in(module_.names, memory_.word32(call + layout.name));
     address = function->start + memory_.word32(call + layout.call_site);
-    if (frames.back().inlined.empty() || address >= function->end || index->value >= inner) break;
+    if (frames.back().inlined.empty() || address >= function->end) {
+      damaged();
+      break;
+    }
+    // A call comes after the one that it is inlined in. Go's compiler does write loops, in packages' initialisers.
+    if (index->value >= inner) break;
     inner = index->value;
   }
-  damaged();
   return {};
 }
 

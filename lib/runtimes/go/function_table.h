@@ -1,6 +1,9 @@
 // Reads a Go program's function table. Nothing in it is trusted.
 #pragma once
 
+#include <map>
+#include <tuple>
+
 #include "runtimes/go/module.h"
 #include "runtimes/go/paged_file.h"
 #include "runtimes/runtime.h"
@@ -52,6 +55,9 @@ class FunctionTable {
   PagedFile memory_;
   const Module module_;
   bool is_damaged_;
+  // Places to read on from in long tables, since generated code has functions of megabytes. A function's start, a
+  // table and the end of a run give that run's value and where the next is stored.
+  std::map<std::tuple<u64, u32, u64>, std::pair<i32, u64>> bookmarks_;
   u64 runs_left_ = 0;  // for the address in hand
 };
 
