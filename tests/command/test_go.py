@@ -24,7 +24,8 @@ INTO_C = r"(main\.\w+\.func1;)?main._Cfunc_\w+;runtime.cgocall;"
 CASES = {
     "inlined": ("main.inlined;main.leaf", MAIN + "main.inlined;" + LEAF),
     "system_stack": ("runtime.callers.func1",
-                     MAIN + "main.systemStack;runtime.Callers;runtime.callers;runtime.systemstack;runtime.callers.func1"),
+                     MAIN + "main.systemStack;runtime.Callers;runtime.callers;"
+                     "runtime.systemstack;runtime.callers.func1"),
     "clock": ("time.now;", MAIN + "main.(clock|cpuSeconds);time.Now;(time.runtimeNow;)?time.now;"),
     "collector": ("runtime.gcBgMarkWorker.func2", "runtime.goexit;(runtime.gcBgMarkStartWorkers.gowrap1;)?"
                   "runtime.gcBgMarkWorker;runtime.systemstack;runtime.gcBgMarkWorker.func2"),
