@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "profile/short_names.h"
 #include "symbols/demangle.h"
+#include "symbols/language_names.h"
 
 namespace prof {
 namespace {
@@ -45,6 +46,7 @@ class ShortNameTable {
       const auto [slot, added] = slots.try_emplace(full_[id], distinct.size());
       if (added) distinct.push_back({full_[id]});
       slot_[id] = slot->second;
+      if (is_d_symbol(profile.functions[id].symbol)) distinct[slot->second].brief = without_d_arguments(full_[id]);
       NameSyntax& syntax = distinct[slot->second].syntax;
       syntax = std::max(syntax, syntax_of(profile, profile.functions[id]));
     }
@@ -83,7 +85,8 @@ std::vector<std::string> FunctionNames::spellings(FunctionId function) const {
   // Merging may have said which build a label is of: "app+0x1a40 [build 3f2a9c01d4e7]".
   if (source.labelled) return {name.full, name.shown, source.symbol.substr(0, source.symbol.find(" ["))};
   return {source.symbol, name.full, name.shown, std::string(bare_name(name.full)),
-          abbreviate(name.full, syntax_of(profile_, source)).text};
+          is_d_symbol(source.symbol) ? without_d_arguments(name.full)
+                                     : abbreviate(name.full, syntax_of(profile_, source)).text};
 }
 
 const FunctionName* FunctionNames::find_sole(LocationId location) const {

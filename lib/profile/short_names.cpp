@@ -50,7 +50,9 @@ class Shortener {
 
   void redraft(u32 name) {
     Draft& draft = drafts_[name];
-    draft.form = abbreviate(names_[name].text, draft.whole ? NameSyntax::Other : names_[name].syntax, draft.restored);
+    const bool brief = !draft.whole && !names_[name].brief.empty();
+    draft.form = abbreviate(brief ? names_[name].brief : names_[name].text,
+                            draft.whole ? NameSyntax::Other : names_[name].syntax, draft.restored);
   }
 
   // Enters the names under their texts, and takes out again all those that share one.

@@ -8,11 +8,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <csignal>
+#include <cstring>
+#include <memory>
 
 #include "base/file.h"
+#include "symbols/language_names.h"
 
 #define HAVE_DECL_BASENAME 1  // or libiberty.h declares one that conflicts with glibc's
 #include <libiberty/demangle.h>
@@ -40,13 +44,35 @@ void append(const char* piece, size_t size, void* opaque) {
 bool run_demanglers(const char* name, int options, Output& output) {
   if (setjmp(output.overflow) != 0) return false;
   // A legacy Rust name is also a valid C++ name, so Rust goes first.
-  if (rust_demangle_callback(name, options, append, &output)) return true;
+  if (rust_demangle_callback(name, options, append, &output)) {
+    if (name[1] == 'Z' && output.text.find('$') != std::string::npos) output.text = finish_rust_escapes(output.text);
+    return true;
+  }
   output.text.clear();
   return cplus_demangle_v3_callback(name, options, append, &output) != 0;
 }
 
+std::string demangle_d(const std::string& name, int options) {
+  const size_t clone = std::min(name.find('.'), name.size());
+  const std::unique_ptr<char, decltype(&std::free)> raw(dlang_demangle(name.substr(0, clone).c_str(), options),
+                                                        std::free);
+  if (!raw || std::strlen(raw.get()) > kLongestResult) return {};
+  std::string text = without_repeated_d_templates(raw.get());
+  if (options & DMGL_PARAMS)
+    return clone == name.size() ? text : fmt::format("{} [clone {}]", text, name.substr(clone));
+  size_t open = text.rfind(')');
+  if (open == std::string::npos) return text;
+  for (int depth = 1; depth > 0 && open > 0;) {
+    --open;
+    depth += (text[open] == ')') - (text[open] == '(');
+  }
+  const bool are_parameters = open > 0 && text[open - 1] != '!' && text.find('.', text.rfind(')')) == std::string::npos;
+  return are_parameters ? text.substr(0, open) : text;
+}
+
 // Both give nothing for a name that cannot be demangled.
 std::string demangle_here(const std::string& name, int options) {
+  if (is_d_symbol(name)) return demangle_d(name, options);
   Output output;
   if (!run_demanglers(name.c_str(), options, output)) return {};
   return std::move(output.text);
@@ -97,6 +123,11 @@ size_t back_references(std::string_view name) {
 
 bool could_run_away(std::string_view name) {
   if (name.size() > kLongestBoundedName) return true;
+  if (is_d_symbol(name)) {
+    // Each back reference, template and function type may double the work.
+    const auto doubles = [](char c) { return std::string_view("QFUWVRY").find(c) != std::string_view::npos; };
+    return std::ranges::count_if(name, doubles) + 2 * occurrences(name, "__T") > 14;
+  }
   if (name.starts_with("_R")) {
     // A binder's count of lifetimes, in base 62, is looped over even where nothing is printed.
     for (size_t at = name.find('G'); at != std::string_view::npos; at = name.find('G', at + 1)) {
@@ -112,10 +143,14 @@ bool could_run_away(std::string_view name) {
 }  // namespace
 
 std::string demangle(std::string_view symbol, Parameters parameters) {
-  if ((!symbol.starts_with("_Z") && !symbol.starts_with("_R")) || symbol.size() > kLongestName) {
-    return std::string(symbol);
+  if (symbol.size() > kLongestName) return std::string(symbol);
+  const std::string_view bare = symbol.substr(0, symbol.find('@'));  // before "@plt" or a version
+  if (!bare.starts_with("_Z") && !bare.starts_with("_R") && !is_d_symbol(bare)) {
+    std::string text = ocaml_name(bare);
+    if (text.empty()) text = fortran_name(bare);
+    return text.empty() ? std::string(symbol) : text.append(symbol.substr(bare.size()));
   }
-  const std::string name(symbol.substr(0, symbol.find('@')));  // before "@plt" or a version
+  const std::string name(bare);
   const int options = parameters == Parameters::Keep ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS;
   std::string text = could_run_away(name) ? demangle_in_child(name, options) : demangle_here(name, options);
   if (text.empty()) return std::string(symbol);

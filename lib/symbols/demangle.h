@@ -9,7 +9,7 @@ namespace prof {
 // Without its parameters, a name also loses its return type, qualifiers and clone suffix.
 enum class Parameters : bool { Omit, Keep };
 
-// The C++ or Rust name. Any other name comes back as it is.
+// The C++, Rust, D, OCaml or Fortran name. Any other name comes back as it is.
 std::string demangle(std::string_view symbol, Parameters parameters = Parameters::Keep);
 
 }  // namespace prof
