@@ -1,14 +1,19 @@
 #include "symbols/symbol_table.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
+#include <utility>
 
+#include "symbols/code_extent.h"
 #include "symbols/dynamic_segment.h"
+#include "symbols/unwind_ranges.h"
 
 namespace prof {
 namespace {
 
 constexpr u64 kNowhere = ~u64{0};
+constexpr u64 kLongestDecodedFunction = 16 << 10;
 
 // "write" for "write@@GLIBC_2.2.5".
 std::string_view without_version(std::string_view name) {
@@ -25,6 +30,39 @@ struct Interval {
   u64 first_start = kNowhere;
   u64 last_end = 0;
 };
+
+// Ends each symbol that has no size, and so far reaches to the next, where the unwind ranges show other code to begin.
+// Where local symbols are not listed, a function may begin at any byte, so it takes a range of its own, or its
+// instructions, to give it a size.
+void trim_sizeless(const ElfFile& file, bool lists_local_symbols, std::span<const u64> addresses,
+                   std::span<const size_t> sizeless, Symbols& symbols) {
+  if (sizeless.empty()) return;
+  struct Reach {
+    u64 end = kNowhere;
+    bool has_range = false;
+    bool decoded = false;
+  };
+  std::map<u64, Reach> by_start;
+  for (const size_t index : sizeless) by_start[symbols[index]->start];
+  visit_unwind_ranges(file, [&](u64 start, u64 size) {
+    const auto at = by_start.lower_bound(start);
+    if (at != by_start.begin()) std::prev(at)->second.end = std::min(std::prev(at)->second.end, start);
+    if (at != by_start.end() && at->first == start && size != 0)
+      at->second = {std::min(at->second.end, start + size), true};
+    return true;
+  });
+  for (const size_t index : sizeless) {
+    Symbol& symbol = *symbols[index];
+    Reach& reach = by_start[symbol.start];
+    symbol.size = std::min(symbol.size, reach.end - symbol.start);
+    if (!lists_local_symbols && !reach.has_range && !std::exchange(reach.decoded, true)) {
+      const Bytes code = file.loaded_bytes(symbol.start, std::min(symbol.size, kLongestDecodedFunction));
+      symbol.size = std::max<u64>(reachable_code_size(file.header().e_machine, code), 1);
+      reach.end = symbol.start + symbol.size;
+    }
+    if (addresses[index] - symbol.start >= symbol.size) symbols[index].reset();
+  }
+}
 
 }  // namespace
 
@@ -142,6 +180,7 @@ void SymbolTable::look_up(std::span<const u64> addresses, Symbols& symbols) cons
     return a.st_value != b.st_value ? a.st_value > b.st_value : is_better_alias(a, b);
   });
 
+  std::vector<size_t> sizeless;
   std::vector<GElf_Sym> open;
   std::optional<GElf_Sym> nearest;
   u64 last_end = 0;
@@ -160,13 +199,14 @@ void SymbolTable::look_up(std::span<const u64> addresses, Symbols& symbols) cons
       found = open.back();
     } else if (const GElf_Shdr* section = open_ended ? code_section_of(*nearest) : nullptr) {
       found = *nearest;
-      // Where local symbols are not listed, the next function may begin at any byte.
       const u64 end = std::min(intervals[i + 1].first_start, section->sh_addr + section->sh_size);
-      found.st_size = lists_local_symbols_ ? end - found.st_value : 1;
+      found.st_size = end - found.st_value;
     }
     const std::string_view name = without_version(names_.at(found.st_name));
     if (covers(found, address) && !name.empty()) symbols[index] = Symbol{name, found.st_value, found.st_size};
+    if (symbols[index] && open.empty()) sizeless.push_back(index);
   }
+  trim_sizeless(file_, lists_local_symbols_, addresses, sizeless, symbols);
 }
 
 }  // namespace prof

@@ -18,7 +18,7 @@ class SymbolTable {
   std::optional<u64> address_of(std::string_view name) const;
 
   // Fills those of `symbols` that are still empty. `addresses` are in any order. The innermost symbol that covers an
-  // address names it; failing that, one without a size reaches to the next symbol or the end of its section.
+  // address names it; failing that, one without a size reaches as far as its code is known to go.
   void look_up(std::span<const u64> addresses, Symbols& symbols) const;
 
  private:

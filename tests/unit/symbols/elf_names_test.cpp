@@ -170,6 +170,27 @@ TEST_F(ElfNames, NestedAndSizelessSymbols) {
   EXPECT_EQ(stripped.problem, NameProblem::Stripped);
 }
 
+#ifdef __x86_64__
+TEST_F(ElfNames, SizelessSymbolsDoNotNameTheStrippedCodeAfterThem) {
+  dir_.write("a.s", R"(.text
+.globl bare, described
+bare: jz 1f; ret
+1: ret
+hidden: .cfi_startproc; nop; ret; .cfi_endproc
+described: .cfi_startproc; nop; ret; .cfi_endproc
+unseen: ret
+)");
+  run("cc -shared -nostdlib a.s -o s && strip s -o stripped && strip -x s -o global");
+  std::vector<u64> offsets(9);
+  std::iota(offsets.begin(), offsets.end(), sections("s").at(".text").offset);
+  for (const std::string file : {"stripped", "global"}) {
+    EXPECT_EQ(listed(name(image_of(file), offsets)),
+              fmt::format("bare bare bare bare {0}+{1:#x} {0}+{1:#x} described described ?", file,
+                          sections("s").at(".text").address + 4));
+  }
+}
+#endif
+
 TEST_F(ElfNames, UsesOnlyTheMatchingDebugFile) {
   for (const std::string id : {"0xabcdef01", "none"}) {
     SCOPED_TRACE(id);
