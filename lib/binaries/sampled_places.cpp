@@ -7,6 +7,7 @@
 #include <set>
 
 #include "binaries/gathered_names.h"
+#include "symbols/debug_problems.h"
 
 namespace prof {
 namespace {
@@ -18,7 +19,8 @@ class KeptNames {
 
   // What has no name is left missing, as the file may be had again.
   void add(std::span<const u64> offsets, ImageNames names) {
-    if (problem_ == NameProblem::None) problem_ = names.problem;
+    if (problem_ == NameProblem::None || (costs_only_detail(problem_) && names.problem != NameProblem::None))
+      problem_ = names.problem;
     if (source_.empty()) source_ = names.source;
     from_debug_data_ |= names.from_debug_data;
     if (names.functions.size() > traits_basis_) {
@@ -34,7 +36,7 @@ class KeptNames {
     names.source = source_;
     names.build = build_;
     const bool all_named = std::ranges::adjacent_find(names.first_frame) == names.first_frame.end();
-    if (!all_named || problem_ == NameProblem::Stripped) names.problem = problem_;
+    if (!all_named || problem_ == NameProblem::Stripped || costs_only_detail(problem_)) names.problem = problem_;
     return names;
   }
 

@@ -20,6 +20,7 @@ constexpr u64 kLongestDwarfLookupNs = 30 * kNsPerSecond;
 constexpr u64 kMostDwarfBytes = u64{2} << 30;
 constexpr u64 kHeldUnitBytes = u64{32} << 20;
 constexpr size_t kMostUnits = size_t{1} << 18;
+constexpr u64 kLargestPackageIndex = u64{32} << 20;
 constexpr u64 kMostAttributes = 64;
 // Zeros after each section, which end its last string and its last value.
 constexpr u64 kSectionGuard = 16;
@@ -40,25 +41,38 @@ bool DwarfBudget::step(u64 bytes) {
   return !spent_;
 }
 
-TableLength read_table_length(Cursor& in) {
-  const u32 length = in.u32();
-  return length == DWARF3_LENGTH_64_BIT ? TableLength{in.u64(), 8} : TableLength{length, 4};
-}
-
-u64 read_sized(Cursor& in, u64 size) { return size == 8 ? in.u64() : in.u32(); }
-
 bool DwarfFile::is_in(const ElfFile& file) { return LazySection(file, kDwarfSections[Info]).size() != 0; }
 
-std::unique_ptr<DwarfFile> DwarfFile::open(const ElfFile& file, const ElfFile* alt, DwarfBudget& budget) {
+std::unique_ptr<DwarfFile> DwarfFile::open_sections(const ElfFile& file, std::string_view suffix, DwarfBudget& budget) {
   if (!file.is_native_order()) return nullptr;
   std::unique_ptr<DwarfFile> opened(new DwarfFile(budget));
-  for (const std::string_view name : kDwarfSections) opened->sections_.emplace_back(file, name);
+  for (const std::string_view name : kDwarfSections)
+    opened->sections_.emplace_back(file, std::string(name).append(suffix));
   if (!opened->make_image()) return nullptr;
   for (const Part part : {Abbrev, LineStr, StrOffsets, Addr, Ranges, Rnglists}) {
     LazySection& section = opened->sections_[part];
     if (!budget.step(section.size()) || !section.load_all()) return nullptr;
     opened->opening_bytes_ += section.size();
   }
+  return opened;
+}
+
+std::unique_ptr<DwarfFile> DwarfFile::open_split(const ElfFile& file, DwarfBudget& budget) {
+  auto opened = open_sections(file, ".dwo", budget);
+  LazySection index(file, ".debug_cu_index");
+  if (!opened || index.size() == 0) return opened;
+  if (index.size() > kLargestPackageIndex) return nullptr;
+  Buffer bytes(index.size() + 1);
+  index.place_at(bytes.data());
+  if (index.load_all()) opened->package_ = read_package_index(index.bytes());
+  if (opened->package_.empty()) return nullptr;
+  for (const auto& [offset, share] : opened->package_) opened->package_offsets_[share.id] = offset;
+  return opened;
+}
+
+std::unique_ptr<DwarfFile> DwarfFile::open(const ElfFile& file, const ElfFile* alt, DwarfBudget& budget) {
+  auto opened = open_sections(file, "", budget);
+  if (!opened) return nullptr;
   if (alt) opened->alt_ = open(*alt, nullptr, budget);
   if (opened->alt_) dwarf_setalt(opened->dwarf_.get(), opened->alt_->dwarf_.get());
   return opened;
@@ -120,13 +134,16 @@ DwarfFile::Unit* DwarfFile::find_unit(u64 offset) {
     Dwarf_Off end = 0;
     Dwarf_Off abbreviations = 0;
     size_t header_size = 0;
+    Dwarf_Half version = 0;
+    u8 offset_size = 0;
     if (units_.size() == kMostUnits || !sections_[Info].load(start, kUnitHeaderBytes) ||
-        dwarf_next_unit(dwarf_.get(), start, &end, &header_size, nullptr, &abbreviations, nullptr, nullptr, nullptr,
-                        nullptr) != 0 ||
+        dwarf_next_unit(dwarf_.get(), start, &end, &header_size, &version, &abbreviations, nullptr, &offset_size,
+                        nullptr, nullptr) != 0 ||
         end < start + header_size || end > sections_[Info].size()) {
       return nullptr;
     }
-    units_.push_back({start, start + header_size, end, abbreviations});
+    units_.push_back({start, start + header_size, end, abbreviations, version, offset_size});
+    place_in_package(units_.back());
   }
   return &*std::partition_point(units_.begin(), units_.end(), [&](const Unit& unit) { return unit.end <= offset; });
 }
@@ -189,6 +206,7 @@ std::optional<Dwarf_Die> DwarfFile::reference(Dwarf_Die& entry, unsigned attribu
   Cursor in(Bytes(value.valp, sizeof(u64)));
   switch (value.form) {
     case DW_FORM_ref_addr:
+      if (entered_) return std::nullopt;  // its strings are counted from another skeleton's
       return entry_at(read_sized(in, version == 2 ? address_size : offset_size));
     case DW_FORM_GNU_ref_alt:
       return alt_ ? alt_->entry_at(read_sized(in, offset_size)) : std::nullopt;
@@ -201,7 +219,9 @@ std::optional<Dwarf_Die> DwarfFile::reference(Dwarf_Die& entry, unsigned attribu
 
 std::string_view DwarfFile::text(Dwarf_Die& entry, unsigned attribute) {
   Dwarf_Attribute value;
-  const char* start = dwarf_formstring(dwarf_attr(&entry, attribute, &value));
+  if (!dwarf_attr(&entry, attribute, &value)) return {};
+  const bool indexed = entered_ && value.form != DW_FORM_string && value.form != DW_FORM_strp;
+  const char* start = indexed ? indexed_string(entry, attribute) : dwarf_formstring(&value);
   for (DwarfFile* file = this; start && file; file = file->alt_.get()) {
     for (const Part part : {Str, LineStr, Info}) {
       if (const auto found = file->sections_[part].load_text(start)) return *found;

@@ -8,6 +8,7 @@
 
 #include <elfutils/libdw.h>
 
+#include "dwarf/split_units.h"
 #include "elf/lazy_section.h"
 
 namespace prof {
@@ -36,12 +37,23 @@ class DwarfFile {
     u64 root = 0;
     u64 end = 0;
     u64 abbreviations = 0;
+    u16 version = 0;
+    u8 offset_size = 4;
     std::optional<bool> usable;  // set once it has been loaded
+  };
+  // What a binary keeps of a unit whose entries are in another file. It lasts as long as the binary's DwarfFile.
+  struct Skeleton {
+    u64 id = 0;
+    std::string_view file;
+    std::string_view directory;
+    SplitAddresses addresses;
   };
 
   static bool is_in(const ElfFile& file);
   // Null unless there is DWARF in this machine's byte order. The arguments must outlive the result.
   static std::unique_ptr<DwarfFile> open(const ElfFile& file, const ElfFile* alt, DwarfBudget& budget);
+  // Likewise, for a .dwo or .dwp file.
+  static std::unique_ptr<DwarfFile> open_split(const ElfFile& file, DwarfBudget& budget);
 
   // libdw cannot let go of a unit. This says that it holds so many that the file is best closed and opened again.
   bool is_worth_reopening() const;
@@ -62,6 +74,12 @@ class DwarfFile {
   std::string_view text(Dwarf_Die& entry, unsigned attribute);
   static std::optional<u64> number(Dwarf_Die& entry, unsigned attribute);
 
+  void visit_ranges(Dwarf_Die& entry, const RangeVisitor& visit);
+
+  std::optional<Skeleton> skeleton_of(const Unit& unit);
+  // In a split file: the root of the skeleton's unit. Only that unit's entries may be read until the next call.
+  std::optional<Dwarf_Die> enter_split_unit(const Skeleton& skeleton);
+
   // A unit's part of .debug_line, from its length field on; empty if it has none.
   std::span<u8> line_table(Dwarf_Die& root);
 
@@ -73,9 +91,14 @@ class DwarfFile {
   };
 
   explicit DwarfFile(DwarfBudget& budget) : budget_(budget) {}
+  static std::unique_ptr<DwarfFile> open_sections(const ElfFile& file, std::string_view suffix, DwarfBudget& budget);
   bool make_image();
   Unit* find_unit(u64 offset);
   bool has_sane_abbreviations(const Unit& unit);
+  std::optional<u64> split_id(const Unit& unit);
+  std::optional<Unit> find_split_unit(u64 id);
+  void place_in_package(Unit& unit);
+  const char* indexed_string(Dwarf_Die& entry, unsigned attribute);
 
   DwarfBudget& budget_;
   std::vector<LazySection> sections_;  // by Part
@@ -86,17 +109,15 @@ class DwarfFile {
   std::vector<Unit> units_;  // those from the start up to the furthest that was asked for
   u64 opening_bytes_ = 0;
   u64 unit_bytes_ = 0;
-};
 
-class Cursor;
-
-// Reads the length that starts each table of a DWARF section.
-struct TableLength {
-  u64 length = 0;
-  u8 offset_size = 4;
+  struct EnteredUnit {
+    Unit unit;
+    SplitAddresses addresses;
+    Bytes string_offsets;
+  };
+  std::optional<EnteredUnit> entered_;
+  std::map<u64, Contribution> package_;  // by the unit's offset
+  std::map<u64, u64> package_offsets_;   // by its id
 };
-TableLength read_table_length(Cursor& in);
-// An offset or address of 4 or 8 bytes.
-u64 read_sized(Cursor& in, u64 size);
 
 }  // namespace prof

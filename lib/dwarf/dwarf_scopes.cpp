@@ -11,8 +11,13 @@ namespace {
 
 class ScopeWalk {
  public:
-  ScopeWalk(std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget)
-      : addresses_(addresses), code_(code), budget_(budget), function_of_(addresses.size()), left_(addresses.size()) {
+  ScopeWalk(DwarfFile& file, std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget)
+      : file_(file),
+        addresses_(addresses),
+        code_(code),
+        budget_(budget),
+        function_of_(addresses.size()),
+        left_(addresses.size()) {
     found.innermost.assign(addresses.size(), InlinedCalls::kNone);
   }
 
@@ -33,7 +38,7 @@ class ScopeWalk {
  private:
   void enter_function(Dwarf_Die& function, int depth) {
     const size_t left_before = left_;
-    for_each_covered_run(function, addresses_, code_, budget_, [&](size_t first, size_t last) {
+    for_each_covered_run(file_, function, addresses_, code_, budget_, [&](size_t first, size_t last) {
       for (size_t index = first; index < last; ++index) {
         if (function_of_[index]) continue;
         function_of_[index] = function.addr;
@@ -58,7 +63,7 @@ class ScopeWalk {
   void enter_call(Dwarf_Die& call, const void* function, u32 outer, int depth) {
     const auto id = static_cast<u32>(found.calls.size());
     bool wanted = false;
-    for_each_covered_run(call, addresses_, code_, budget_, [&](size_t first, size_t last) {
+    for_each_covered_run(file_, call, addresses_, code_, budget_, [&](size_t first, size_t last) {
       for (size_t index = first; index < last; ++index) {
         if (function_of_[index] != function) continue;
         found.innermost[index] = id;
@@ -70,6 +75,7 @@ class ScopeWalk {
     if (budget_.step(sizeof(InlinedCalls::Call))) find_calls(call, function, id, depth);
   }
 
+  DwarfFile& file_;
   std::span<const u64> addresses_;
   CodeBounds code_;
   DwarfBudget& budget_;
@@ -79,21 +85,21 @@ class ScopeWalk {
 
 }  // namespace
 
-void for_each_covered_run(Dwarf_Die& entry, std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget,
-                          const std::function<void(size_t first, size_t last)>& visit) {
-  Dwarf_Addr base = 0;
-  Dwarf_Addr start = 0;
-  Dwarf_Addr end = 0;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(&entry, at, &base, &start, &end)) > 0 && budget.step();) {
-    if (!code.holds(start)) continue;
-    const auto first = std::lower_bound(addresses.begin(), addresses.end(), start);
-    if (first == addresses.end() || *first >= end) continue;
-    visit(first - addresses.begin(), std::lower_bound(first, addresses.end(), end) - addresses.begin());
-  }
+void for_each_covered_run(DwarfFile& file, Dwarf_Die& entry, std::span<const u64> addresses, CodeBounds code,
+                          DwarfBudget& budget, const std::function<void(size_t first, size_t last)>& visit) {
+  file.visit_ranges(entry, [&](u64 start, u64 end) {
+    const auto first =
+        code.holds(start) ? std::lower_bound(addresses.begin(), addresses.end(), start) : addresses.end();
+    if (first != addresses.end() && *first < end) {
+      visit(first - addresses.begin(), std::lower_bound(first, addresses.end(), end) - addresses.begin());
+    }
+    return budget.step();
+  });
 }
 
-InlinedCalls find_inlined_calls(Dwarf_Die root, std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget) {
-  ScopeWalk walk(addresses, code, budget);
+InlinedCalls find_inlined_calls(DwarfFile& file, Dwarf_Die root, std::span<const u64> addresses, CodeBounds code,
+                                DwarfBudget& budget) {
+  ScopeWalk walk(file, addresses, code, budget);
   walk.find_functions(root, false, 0);
   walk.find_functions(root, true, 0);
   return std::move(walk.found);

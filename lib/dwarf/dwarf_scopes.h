@@ -8,8 +8,8 @@
 namespace prof {
 
 // Calls `visit(first, last)` with the run of `addresses`, which ascend, in each of an entry's ranges.
-void for_each_covered_run(Dwarf_Die& entry, std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget,
-                          const std::function<void(size_t first, size_t last)>& visit);
+void for_each_covered_run(DwarfFile& file, Dwarf_Die& entry, std::span<const u64> addresses, CodeBounds code,
+                          DwarfBudget& budget, const std::function<void(size_t first, size_t last)>& visit);
 
 struct InlinedCalls {
   static constexpr u32 kNone = ~u32{0};
@@ -22,6 +22,7 @@ struct InlinedCalls {
 };
 
 // `addresses` ascend.
-InlinedCalls find_inlined_calls(Dwarf_Die root, std::span<const u64> addresses, CodeBounds code, DwarfBudget& budget);
+InlinedCalls find_inlined_calls(DwarfFile& file, Dwarf_Die root, std::span<const u64> addresses, CodeBounds code,
+                                DwarfBudget& budget);
 
 }  // namespace prof

@@ -174,6 +174,7 @@ class Assessor {
     quality_.counts_instructions = profile_.events.size() == 1 && profile_.events[0].exact;
     for (const auto& [event, faults] : faults_) judge_stacks_and_names(event, faults);
     sort_notices();
+    judge_debug_data();
     for (const Profile::Event& event : profile_.events) {
       quality_.has_user |= !event.attr.exclude_user;
       quality_.has_kernel |= !event.attr.exclude_kernel;
@@ -332,6 +333,14 @@ class Assessor {
       one.notice.message.insert(0, basis);
       quality_.shortfalls.push_back(std::move(one));
     }
+  }
+
+  void judge_debug_data() {
+    std::map<std::string, Notice> notices;  // in an order that does not depend on the images' ids
+    for (const Profile::Binary& binary : profile_.images) {
+      if (const auto notice = diagnose_debug_data(binary)) notices.emplace(notice->message, *notice);
+    }
+    for (auto& [message, notice] : notices) quality_.warnings.push_back(std::move(notice));
   }
 
   // The notice names one process whose mappings were closed, and counts the others. An older one has no figures.

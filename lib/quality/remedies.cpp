@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "elf/file_identity.h"
 #include "jit/jit_advice.h"
+#include "symbols/debug_problems.h"
 
 namespace prof {
 namespace {
@@ -215,6 +216,24 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
   }
   return {"no_symbol", "no symbol covers the addresses",
           image.kind == Image::Kind::Anonymous ? "have the runtime write its map from the start" : find_symbols};
+}
+
+std::optional<Notice> diagnose_debug_data(const Profile::Binary& binary) {
+  const auto notice = [&](std::string_view reason, std::string remedy) {
+    return Notice{fmt::format("inlined functions are missing in {}: {}", binary.image.path, reason), std::move(remedy)};
+  };
+  if (binary.problem == kDwzFileMissing) {
+    return notice("the dwz file that its debug data refers to was not found",
+                  "install the whole debug package, with its files under /usr/lib/debug/.dwz, or set DEBUGINFOD_URLS");
+  }
+  if (binary.problem == kSplitDwarfMissing) {
+    return notice(
+        "a .dwo file of its split debug data is missing, damaged or of another build",
+        fmt::format("put its .dwo files, or {}.dwp, beside it; -v lists the places that were tried", binary.name));
+  }
+  if (binary.problem != kDebugDataDamaged) return std::nullopt;
+  return notice("its debug data is damaged or too large, so source lines may be missing too",
+                "point --symfs at a tree with a sound copy of its debug data");
 }
 
 std::string jit_remedy_for(const Profile& profile, u32 pid) {

@@ -159,6 +159,19 @@ std::optional<NamedElf> find_debug_file(const NamedElf& binary, const std::strin
   return NamedElf{std::move(*mini), binary.path, binary.root, binary.sources};
 }
 
+std::optional<NamedElf> find_lone_debug_file(Bytes build_id, const std::string& path,
+                                             const std::string& debug_directory, const DebugSources& sources) {
+  if (build_id.empty()) return std::nullopt;
+  const std::string directory = directory_part(path);
+  std::vector paths{path_by_build_id(build_id, debug_directory),
+                    path_by_build_id(build_id, ""),
+                    path + ".debug",
+                    fmt::format("{}.debug/{}.debug", directory, path.substr(directory.size())),
+                    debug_directory + path + ".debug",
+                    debug_directory + path};
+  return DebugSearch{build_id, 0, std::move(paths), sources.symfs, sources}.find();
+}
+
 std::optional<NamedElf> find_alt_debug_file(const NamedElf& debug, const std::string& debug_directory) {
   Cursor link(debug.file.bytes(debug.file.section_named(".gnu_debugaltlink")));
   const std::string path(link.c_string());

@@ -41,6 +41,9 @@ std::optional<NamedElf> find_debug_file(Bytes build_id, const std::string& debug
 // By build-id, else by .gnu_debuglink, where the build-id must match or, if there is none, the CRC; else from
 // debuginfod; else the symbol table that the binary holds compressed (MiniDebugInfo).
 std::optional<NamedElf> find_debug_file(const NamedElf& binary, const std::string& debug_directory);
+// For a binary that is not there: by build-id, or else under the names that its debug file usually has.
+std::optional<NamedElf> find_lone_debug_file(Bytes build_id, const std::string& path,
+                                             const std::string& debug_directory, const DebugSources& sources);
 // The file that dwz moved the shared part of `debug`'s DWARF to, for dwarf_setalt.
 std::optional<NamedElf> find_alt_debug_file(const NamedElf& debug, const std::string& debug_directory);
 

@@ -4,6 +4,7 @@
 
 #include "dwarf/dwarf_file.h"
 #include "symbols/build_traits.h"
+#include "symbols/debug_only.h"
 #include "symbols/plt.h"
 #include "symbols/runtime_names.h"
 #include "symbols/source_frames.h"
@@ -38,15 +39,16 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
   const ElfFile& file = binary.file;
   std::vector<u64> addresses;
   std::vector<size_t> unloaded;
+  const bool debug_only = is_debug_only(file);
   for (const u64 offset : offsets) {
-    const auto address = file.address_of(offset);
+    const auto address = debug_only ? address_in_absent_binary(file, offset) : file.address_of(offset);
     if (!address) unloaded.push_back(addresses.size());
     addresses.push_back(address.value_or(kNotLoaded));
   }
 
   // An indirect function's symbol is at its resolver, unless lld has moved it to the stub. Both places are looked up
   // along with the offsets, after them.
-  std::vector<PltStub> stubs = find_plt_stubs(file, addresses);
+  std::vector<PltStub> stubs = debug_only ? std::vector<PltStub>() : find_plt_stubs(file, addresses);
   for (const PltStub& stub : stubs) {
     if (stub.resolver) addresses.insert(addresses.end(), {*stub.resolver, stub.start});
   }
@@ -89,9 +91,9 @@ ImageNames name_in_elf(const NamedElf& binary, std::span<const u64> offsets, con
   // No unit describes a stub, and the search for one would read the start of them all.
   for (const PltStub& stub : stubs) addresses[stub.index] = kNotLoaded;
   runtime.withhold(addresses, kNotLoaded);
-  add_source_frames(lacks_dwarf && debug ? *debug : binary, addresses, query, names);
+  add_source_frames(binary, lacks_dwarf && debug ? *debug : binary, addresses, query, names);
   runtime.add_frames(query, names);
-  names.build = find_build_traits(file, names.functions);
+  names.build = debug_only ? BuildTraits{.unsure = true} : find_build_traits(file, names.functions);
   return names;
 }
 

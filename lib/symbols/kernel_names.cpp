@@ -61,7 +61,7 @@ ImageNames from_vmlinux(const NamedElf& vmlinux, const Image& image, std::span<c
   if (in_code != addresses) table.look_up(in_code, symbols);
   ImageNames names = to_image_names(offsets, addresses, symbols);
   names.source = vmlinux.path;
-  add_source_frames(vmlinux, in_code, {.inlines = options.inlines, .lines = options.lines}, names);
+  add_source_frames(vmlinux, vmlinux, in_code, {.inlines = options.inlines, .lines = options.lines}, names);
   return names;
 }
 
@@ -119,7 +119,7 @@ void KernelNames::add_installed_debug_data(const Image& image, Bytes build_id, s
   const auto anchor =
       SymbolTable(vmlinux->file, vmlinux->file.section_of_type(SHT_SYMTAB)).address_of(image.anchor_symbol);
   if (!anchor) return;
-  add_source_frames(*vmlinux, shifted(offsets, *anchor - image.anchor_address),
+  add_source_frames(*vmlinux, *vmlinux, shifted(offsets, *anchor - image.anchor_address),
                     {.inlines = options_.inlines, .lines = options_.lines}, names);
 }
 

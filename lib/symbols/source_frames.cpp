@@ -9,6 +9,8 @@
 #include "base/cursor.h"
 #include "dwarf/dwarf_names.h"
 #include "dwarf/dwarf_scopes.h"
+#include "symbols/debug_problems.h"
+#include "symbols/split_files.h"
 
 namespace prof {
 namespace {
@@ -33,7 +35,7 @@ class UnitFinder {
     for (auto unit = file.unit_at(0); unit && left_ > 0 && budget.step(); unit = file.unit_at(unit->end)) {
       auto root = indexed_.contains(unit->offset) ? std::nullopt : file.root_of(*unit);
       if (!root) continue;
-      for_each_covered_run(*root, addresses, code, budget,
+      for_each_covered_run(file, *root, addresses, code, budget,
                            [&](size_t first, size_t last) { claim(unit->offset, first, last); });
     }
   }
@@ -86,13 +88,18 @@ bool has_scoped_names(Dwarf_Die& root) {
          language != DW_LANG_Go;
 }
 
+// A lack of symbols matters more.
+void note_problem(ImageNames& names, NameProblem problem) {
+  if (names.problem == NameProblem::None) names.problem = problem;
+}
+
 // Collects the frames of addresses, a unit at a time.
 class SourceFrames {
  public:
   using Frame = ImageNames::Frame;
 
-  SourceFrames(const ElfQuery& query, CodeBounds code, DwarfBudget& budget, ImageNames& names)
-      : query_(query), code_(code), budget_(budget), names_(names) {}
+  SourceFrames(const ElfQuery& query, CodeBounds code, DwarfBudget& budget, SplitFiles& split_files, ImageNames& names)
+      : query_(query), code_(code), budget_(budget), split_files_(split_files), names_(names) {}
 
   // Call it before the file that the units came from is closed.
   void forget_entries() {
@@ -102,13 +109,16 @@ class SourceFrames {
 
   void add_unit(DwarfFile& file, const DwarfFile::Unit& unit, std::span<const u64> addresses) {
     auto root = query_.inlines ? file.entry_at(unit.root) : file.root_of(unit);
-    if (!root) return;
+    if (!root) return note_problem(names_, kDebugDataDamaged);
     file_ids_.clear();
     lines_.reset();
     if (query_.lines) lines_.emplace(file, *root);
     const auto rows = lines_ ? lines_->look_up(addresses, code_) : std::vector<SourceLine>(addresses.size());
-    const InlinedCalls inlined = query_.inlines ? find_inlined_calls(*root, addresses, code_, budget_) : InlinedCalls();
-    const std::vector<Call> calls = describe(file, inlined, has_scoped_names(*root));
+    auto [scopes, scope_root] = find_scopes(file, unit, *root);
+    const InlinedCalls inlined =
+        query_.inlines ? find_inlined_calls(*scopes, scope_root, addresses, code_, budget_) : InlinedCalls();
+    const std::vector<Call> calls = describe(*scopes, inlined, has_scoped_names(scope_root));
+    if (scopes != &file) function_by_origin_.clear();
 
     for (size_t index = 0; index < addresses.size(); ++index) {
       std::vector<Frame>& frames = frames_[addresses[index]];
@@ -134,6 +144,15 @@ class SourceFrames {
     std::optional<u32> function;  // unless it has no name
     Frame site;
   };
+
+  // The unit that has the inlined calls. rustc, and Clang on request, leave a copy of them in the skeleton.
+  SplitFiles::Found find_scopes(DwarfFile& file, const DwarfFile::Unit& unit, Dwarf_Die root) {
+    if (const auto skeleton = query_.inlines ? file.skeleton_of(unit) : std::nullopt) {
+      if (const auto found = split_files_.find(*skeleton)) return *found;
+      if (dwarf_haschildren(&root) <= 0) note_problem(names_, kSplitDwarfMissing);
+    }
+    return {&file, root};
+  }
 
   std::vector<Call> describe(DwarfFile& file, const InlinedCalls& inlined, bool qualify) {
     EntryNames entry_names(file, budget_);
@@ -172,6 +191,7 @@ class SourceFrames {
   const ElfQuery& query_;
   CodeBounds code_;
   DwarfBudget& budget_;
+  SplitFiles& split_files_;
   ImageNames& names_;
   absl::flat_hash_map<u64, std::vector<Frame>> frames_;
   absl::flat_hash_map<const void*, std::optional<u32>> function_by_origin_;
@@ -184,7 +204,8 @@ class SourceFrames {
 
 }  // namespace
 
-void add_source_frames(const NamedElf& file, std::span<const u64> addresses, const ElfQuery& query, ImageNames& names) {
+void add_source_frames(const NamedElf& binary, const NamedElf& file, std::span<const u64> addresses,
+                       const ElfQuery& query, ImageNames& names) {
   if ((!query.inlines && !query.lines) || !DwarfFile::is_in(file.file)) return;
   const CodeBounds code = code_bounds_of(file.file);
   std::vector<u64> wanted;
@@ -200,10 +221,12 @@ void add_source_frames(const NamedElf& file, std::span<const u64> addresses, con
   const std::optional<NamedElf> alt = has_alt ? query.alt_file(file) : std::nullopt;
   const auto open = [&] { return DwarfFile::open(file.file, alt ? &alt->file : nullptr, budget); };
   auto dwarf = open();
-  if (!dwarf) return;
+  if (!dwarf) return note_problem(names, file.file.is_native_order() ? kDebugDataDamaged : NameProblem::None);
+  if (!dwarf->unit_at(0)) return note_problem(names, kDebugDataDamaged);
 
   ImageNames result{.functions = names.functions, .first_frame = {0}, .problem = names.problem, .source = names.source};
-  SourceFrames source(query, code, budget, result);
+  SplitFiles split_files(binary, file, budget);
+  SourceFrames source(query, code, budget, split_files, result);
   UnitFinder units(*dwarf, wanted, code, budget);
   for (auto& [offset, in_unit] : units.addresses_by_unit) {
     if (dwarf->is_worth_reopening()) {
@@ -211,12 +234,16 @@ void add_source_frames(const NamedElf& file, std::span<const u64> addresses, con
       budget.release(dwarf->held_bytes());
       dwarf.reset();
       dwarf = open();
-      if (!dwarf) return;
+      if (!dwarf) return note_problem(names, kDebugDataDamaged);
     }
     std::sort(in_unit.begin(), in_unit.end());
-    if (const auto unit = dwarf->unit_at(offset)) source.add_unit(*dwarf, *unit, in_unit);
-    if (budget.spent()) return;
+    if (const auto unit = dwarf->unit_at(offset))
+      source.add_unit(*dwarf, *unit, in_unit);
+    else
+      note_problem(result, kDebugDataDamaged);
+    if (budget.spent()) return note_problem(names, kDebugDataDamaged);
   }
+  if (has_alt && !alt && query.inlines) note_problem(result, kDwzFileMissing);
   for (size_t index = 0; index < addresses.size(); ++index) {
     if (!names.frames_of(index).empty()) {
       const auto frames = source.of(addresses[index]);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/packing.h"
+#include "symbols/debug_problems.h"
 #include "symbols/symbol.h"
 
 namespace prof {
@@ -69,7 +70,7 @@ class Selection {
   ImageNames take() && {
     if (options_.lines) chosen_.files = std::move(stored_.names.files);
     chosen_.from_debug_data = stored_.names.from_debug_data;
-    chosen_.problem = stored_.names.problem;
+    if (options_.inlines || !costs_only_detail(stored_.names.problem)) chosen_.problem = stored_.names.problem;
     chosen_.build = stored_.names.build;
     chosen_.source = std::move(stored_.names.source);
     return std::move(chosen_);
@@ -92,8 +93,8 @@ class Selection {
   ImageNames chosen_{.first_frame = {0}};
 };
 
-// Offsets with a real name, then offsets with any, then whether there was debug data.
-std::tuple<size_t, size_t, bool> richness(const ImageNames& names) {
+// Offsets with a real name, then offsets with any, then whether there was debug data, and all of it.
+std::tuple<size_t, size_t, bool, bool> richness(const ImageNames& names) {
   size_t named = 0;
   size_t grouped = 0;
   for (size_t index = 1; index < names.first_frame.size(); ++index) {
@@ -101,7 +102,7 @@ std::tuple<size_t, size_t, bool> richness(const ImageNames& names) {
     ++grouped;
     named += !names.functions[names.frames[names.first_frame[index] - 1].function].labelled;
   }
-  return {named, grouped, names.from_debug_data};
+  return {named, grouped, names.from_debug_data, names.from_debug_data && !costs_only_detail(names.problem)};
 }
 
 // Offsets that have no name, or only a label, get that of the stored function that they are in. False if some are left
@@ -141,7 +142,8 @@ bool add_functions(std::span<const Bytes> parts, std::span<const u64> offsets, I
     any_label |= named && names.functions[names.frames.back().function].labelled;
     names.first_frame.push_back(static_cast<u32>(names.frames.size()));
   }
-  if (any_label || all_named) names.problem = any_label ? NameProblem::Stripped : NameProblem::None;
+  if (any_label || (all_named && !costs_only_detail(names.problem)))
+    names.problem = any_label ? NameProblem::Stripped : NameProblem::None;
   return all_named;
 }
 
@@ -212,6 +214,7 @@ ImageNames RecordedNames::name(const Image& image, std::span<const u64> offsets)
   const bool was_not_had = names.problem == NameProblem::FileMissing || names.problem == NameProblem::Unreadable;
   if (was_not_had && from_files.problem != NameProblem::None && from_files.problem != NameProblem::FileMissing)
     names.problem = from_files.problem;
+  if (from_files.build.unsure && !names.build.unsure) from_files.build = names.build;
   if (!from_files.functions.empty() || from_files.build.compiler != BuildTraits::Compiler::Other)
     names.build = from_files.build;
   return std::move(richness(from_files) > richness(names) ? from_files : names);

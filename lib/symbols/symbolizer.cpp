@@ -33,6 +33,17 @@ struct Symbolizer::State {
     return binary;
   }
 
+  // For names alone, the debug file in a symfs will do.
+  OpenedElf open_for_names(const Image& image, SearchLog* log) const {
+    OpenedElf binary = open(image, log);
+    if (binary || options.held || !options.symfs || image.kind != Image::Kind::File) return binary;
+    std::optional<NamedElf> debug =
+        find_lone_debug_file(image.build_id, std::string(without_deleted_mark(image.path)), options.debug_directory,
+                             {options.symfs, options.debuginfod, options.build_id_caches, log});
+    if (debug) return std::move(*debug);
+    return binary;
+  }
+
   // Tells of the search that gave `names`, if some are lacking.
   ImageNames told(ImageNames names, const Image& image, SearchLog& log) const {
     if (!options.tell_search || names.problem == NameProblem::None) return names;
@@ -77,7 +88,7 @@ ImageNames Symbolizer::name(const Image& image, std::span<const u64> offsets) co
   switch (image.kind) {
     case Image::Kind::File:
     case Image::Kind::Vdso:
-      return state_->told(name_in(state_->open(image, log)), image, places);
+      return state_->told(name_in(state_->open_for_names(image, log)), image, places);
     case Image::Kind::Kernel:
       return state_->told(state_->kernel.name_kernel(image, offsets, log), image, places);
     case Image::Kind::Module:

@@ -147,6 +147,9 @@ class Seeds:
         self.put_in_root("/proc/sys/kernel/hostname", b"another-host\n")
         for text in EVENTS:
             self.add("events", text.encode())
+        for name in ("camlA__B.f$27_1", "camlA$$$3e_2", "__a_MOD_b", "a$uf6$..$LT$", "a.f!(int).f(int)"):
+            self.add("names", name.encode())
+        self.add("names", struct.pack("<4IQ5I", 5, 2, 1, 1, 99, 1, 1, 3, 0, 0))
         # A loop that calls a function, then a system call; PSB, MODE, TSC, PSBEND, TIP.PGE, TNT and TIP.PGD.
         code = bytes.fromhex("e8 04000000 75f9 0f05 c3")
         self.add("trace", bytes([len(code)]) + code + b"\x02\x82" * 8

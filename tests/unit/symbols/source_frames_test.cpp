@@ -102,9 +102,10 @@ TEST_F(DebugData, ReadsEveryCompression) {
 }
 
 // Opening one of these FIFOs would never return.
-TEST_F(DebugData, NeverOpensAFileThatTheDataNames) {
+TEST_F(DebugData, OpensOnlyRegularFilesThatTheDataNames) {
   for (const std::string version : {"4", "5"}) {
     build("rm -f *.dwo; g++ -gsplit-dwarf -gdwarf-" + version);
+    expect_marks();
     run("for f in *.dwo; do rm $f && mkfifo $f; done");
     EXPECT_EQ(frames_at("in_leaf"), "main:6");
   }
