@@ -85,8 +85,11 @@ def test_stacks_of_a_stripped_program_are_whole_and_right(go_build):
 def test_cgo_is_followed_in_both_directions(go_build):
     stacks = record(go_build(CGO_ENABLED="1", CGO_CFLAGS="-O2 -g -fno-omit-frame-pointer"), "into_c", "out_of_c")
     check(stacks, "c_leaf", MAIN + "main.intoC;" + INTO_C + r"runtime.asmcgocall;_cgo_\w+;c_outer;c_leaf")
-    check(stacks, "main.leaf", MAIN + "main.outOfC;" + INTO_C + r"runtime.asmcgocall;(_cgo_\w+;)?c_calls_back;"
-          "calledBack;crosscall2;runtime.cgocallback;.*main.calledBack;" + LEAF)
+    through_c = r"runtime.asmcgocall;(_cgo_\w+;)?c_calls_back;calledBack;crosscall2"
+    if " go1.19" not in run(GO, "version").stdout:
+        through_c = f"({through_c}|runtime.systemstack_switch)"
+    check(stacks, "main.leaf",
+          MAIN + "main.outOfC;" + INTO_C + through_c + ";runtime.cgocallback;.*main.calledBack;" + LEAF)
 
 
 def test_a_callback_from_c_without_frame_pointers_continues_on_its_goroutine(go_build):
