@@ -114,7 +114,8 @@ Run FunctionTable::last_run_up_to(const Function& function, u32 table, u64 addre
       return {-1, function.start};
     }
     const u32 change = varint(next);
-    if (change == 0 && run.end != function.start) break;
+    // Only the first run may leave the value as it is, and a zero after that ends the table.
+    if (change == 0 && (count != 1 || run.end != function.start)) break;
     run.value = static_cast<i32>(static_cast<u32>(run.value) + (change & 1 ? ~(change >> 1) : change >> 1));
     run.end += u64{varint(next)} * module_.instruction_unit;
     if (count % kRunsBetweenBookmarks != 0) continue;
