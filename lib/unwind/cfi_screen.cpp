@@ -126,6 +126,21 @@ void for_each_cfi_entry(const u8* elf_ident, std::span<u8> table, bool is_eh_fra
   }
 }
 
+// BOLT puts the original table after its own, which keeps its terminator, and libdw would stop there. As padding of the
+// entry before them, those zeros do nothing.
+void join_concatenated_tables(std::span<u8> table) {
+  constexpr size_t kMostPadding = 64;
+  const auto word_at = [&](size_t offset) { return load<u32>(table.data() + offset); };
+  for (size_t start = 0; start + 4 <= table.size() && word_at(start) != 0; start += size_t{4} + word_at(start)) {
+    const size_t end = start + 4 + word_at(start);
+    size_t next = end;
+    while (next + 12 <= table.size() && next - end < kMostPadding && word_at(next) == 0) next += 4;
+    const bool is_cie = next + 12 <= table.size() && word_at(next) != 0 && word_at(next + 4) == 0 &&
+                        (table[next + 8] == 1 || table[next + 8] == 3) && table[next + 9] == 'z';
+    if (next != end && is_cie) store(table.data() + start, static_cast<u32>(next - start - 4));
+  }
+}
+
 bool leads_only_to(const FrameSection& index, u64 table_address, const std::vector<bool>& is_fde) {
   constexpr std::array<u8, 4> kUsualStart = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
                                              DW_EH_PE_datarel | DW_EH_PE_sdata4};
@@ -145,6 +160,7 @@ bool leads_only_to(const FrameSection& index, u64 table_address, const std::vect
 bool screen_frame_table(const u8* elf_ident, const FrameSection& table, bool is_eh_frame, const FrameSection& index) {
   const u8 word_size = elf_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
   std::vector<EntryForm> forms;
+  if (is_eh_frame) join_concatenated_tables(table.bytes);
   for_each_cfi_entry(elf_ident, table.bytes, is_eh_frame, [&](const Dwarf_CFI_Entry& entry, u64 offset) {
     if (!dwarf_cfi_cie_p(&entry)) return;
     if (const auto form = screen_cie(entry.cie, offset, word_size)) forms.push_back(*form);

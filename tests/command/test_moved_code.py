@@ -1,4 +1,5 @@
 """Code that is not where its file says: text copied to other memory, and ELF files inside archives."""
+import re
 import shutil
 import struct
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import let_run, needs_perf, needs_root, perf, perf_samples_by, prof, samples_by, while_running
+from harness import let_run, needs_perf, needs_root, perf, perf_samples_by, prof, run, samples_by, while_running
 from test_flight import Recorder
 from test_top import tables
 
@@ -29,14 +30,14 @@ def library(build):
 
 @pytest.fixture
 def record(program, spawn):
-    def run(attach, *arguments, milliseconds=200):
+    def record_it(attach, *arguments, milliseconds=200):
         if not attach:
             return prof(*RECORD, "--", program, str(milliseconds), *arguments)
         process = spawn(program, 60000, *arguments, stdout=subprocess.PIPE)
         with process.stdout:
             assert process.stdout.readline() == b"ready\n"
         return prof(*RECORD, "-p", str(process.pid), "--", *while_running(process, milliseconds / 1000))
-    return run
+    return record_it
 
 
 def share(ending):
@@ -130,3 +131,21 @@ def test_top_and_a_capture_have_moved_text(program, spawn):
     Path(recorder.capture()).rename("perf.data")
     assert share(";main;middle;leaf") > 0.8
     assert f" {program}\n" in perf("buildid-list", "-i", "perf.data").stdout
+
+
+def test_an_unwind_table_goes_on_after_a_terminator(program):
+    """BOLT leaves one between its own table and the original. Here the zeros that end an entry become one."""
+    content = bytearray(program.read_bytes())
+    section = re.search(r"\.eh_frame +\w+ +\w+ (\w+)", run("readelf", "-SW", program).stdout)
+    start = int(section[1], 16)
+    while True:
+        length, = struct.unpack_from("<I", content, start)
+        assert length > 0
+        end = start + 4 + length
+        if content[end - 4:end] == content[end + 4:end + 8] == bytes(4):
+            break
+        start = end
+    struct.pack_into("<I", content, start, length - 4)
+    Path(shutil.copy(program, "bolted")).write_bytes(content)
+    prof(*RECORD, "--", "./bolted", "200", "anonymous")
+    assert share(";main;middle;leaf") > 0.9
