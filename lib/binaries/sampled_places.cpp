@@ -7,7 +7,6 @@
 #include <set>
 
 #include "binaries/gathered_names.h"
-#include "symbols/debug_problems.h"
 
 namespace prof {
 namespace {

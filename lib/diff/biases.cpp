@@ -6,6 +6,7 @@
 #include "base/notice.h"
 #include "base/units.h"
 #include "profile/stack_roots.h"
+#include "quality/remedies.h"
 
 namespace prof {
 namespace {
@@ -119,6 +120,15 @@ class BiasFinder {
     }
   }
 
+  void check_debug_data() {
+    for (const DiffRun& run : runs_) {
+      for (const Notice& notice : run.quality.warnings) {
+        if (notice.message.starts_with(kInlinesMissing))
+          return warn("names", fmt::format("{}: {}", run.file, notice.message), notice.remedy);
+      }
+    }
+  }
+
   void check_durations() {
     if (std::ranges::all_of(runs_, &std::string::empty, &DiffRun::open_end)) return;
     const auto [shortest, longest] = std::ranges::minmax_element(runs_, {}, &DiffRun::seconds);
@@ -194,6 +204,7 @@ std::vector<DiffWarning> find_biases(std::span<const DiffRun> runs, CommonGround
   finder.check_waits();
   finder.check_stacks(common);
   finder.check_names(matched);
+  finder.check_debug_data();
   if (per_run) finder.check_durations();
   finder.check_machines();
   return std::move(finder.warnings);

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "elf/file_identity.h"
 #include "jit/jit_advice.h"
-#include "symbols/debug_problems.h"
 
 namespace prof {
 namespace {
@@ -220,18 +219,18 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
 
 std::optional<Notice> diagnose_debug_data(const Profile::Binary& binary) {
   const auto notice = [&](std::string_view reason, std::string remedy) {
-    return Notice{fmt::format("inlined functions are missing in {}: {}", binary.image.path, reason), std::move(remedy)};
+    return Notice{fmt::format("{} in {}: {}", kInlinesMissing, binary.image.path, reason), std::move(remedy)};
   };
-  if (binary.problem == kDwzFileMissing) {
+  if (binary.problem == NameProblem::DwzFileMissing) {
     return notice("the dwz file that its debug data refers to was not found",
                   "install the whole debug package, with its files under /usr/lib/debug/.dwz, or set DEBUGINFOD_URLS");
   }
-  if (binary.problem == kSplitDwarfMissing) {
+  if (binary.problem == NameProblem::SplitDwarfMissing) {
     return notice(
         "a .dwo file of its split debug data is missing, damaged or of another build",
         fmt::format("put its .dwo files, or {}.dwp, beside it; -v lists the places that were tried", binary.name));
   }
-  if (binary.problem != kDebugDataDamaged) return std::nullopt;
+  if (binary.problem != NameProblem::DebugDataDamaged) return std::nullopt;
   return notice("its debug data is damaged or too large, so source lines may be missing too",
                 "point --symfs at a tree with a sound copy of its debug data");
 }

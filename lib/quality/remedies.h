@@ -20,6 +20,7 @@ Diagnosis diagnose_names(const Profile::Binary& binary);
 inline constexpr std::string_view kNoJitMapCause = "no_jit_map";
 std::string jit_remedy_for(const Profile& profile, u32 pid);
 
+inline constexpr std::string_view kInlinesMissing = "inlined functions are missing";
 // What a binary that has its symbols lacks of its debug data, if anything.
 std::optional<Notice> diagnose_debug_data(const Profile::Binary& binary);
 

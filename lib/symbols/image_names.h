@@ -23,7 +23,13 @@ enum class NameProblem : u8 {
   Unverified,  // a file is there, but the recording is from elsewhere and has no build-id for it
   Damaged,
   NotElf,  // such as an archive, from inside which a library was mapped
+  // These leave a binary its symbols, and cost it only inlined functions or lines.
+  DwzFileMissing = 64,
+  SplitDwarfMissing,
+  DebugDataDamaged,
 };
+
+inline bool costs_only_detail(NameProblem problem) { return problem >= NameProblem::DwzFileMissing; }
 
 // How a binary was built, as far as that decides which remedies would work. Recordings store the numbers.
 struct BuildTraits {

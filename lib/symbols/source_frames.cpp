@@ -9,7 +9,6 @@
 #include "base/cursor.h"
 #include "dwarf/dwarf_names.h"
 #include "dwarf/dwarf_scopes.h"
-#include "symbols/debug_problems.h"
 #include "symbols/split_files.h"
 
 namespace prof {
@@ -109,7 +108,7 @@ class SourceFrames {
 
   void add_unit(DwarfFile& file, const DwarfFile::Unit& unit, std::span<const u64> addresses) {
     auto root = query_.inlines ? file.entry_at(unit.root) : file.root_of(unit);
-    if (!root) return note_problem(names_, kDebugDataDamaged);
+    if (!root) return note_problem(names_, NameProblem::DebugDataDamaged);
     file_ids_.clear();
     lines_.reset();
     if (query_.lines) lines_.emplace(file, *root);
@@ -149,7 +148,7 @@ class SourceFrames {
   SplitFiles::Found find_scopes(DwarfFile& file, const DwarfFile::Unit& unit, Dwarf_Die root) {
     if (const auto skeleton = query_.inlines ? file.skeleton_of(unit) : std::nullopt) {
       if (const auto found = split_files_.find(*skeleton)) return *found;
-      if (dwarf_haschildren(&root) <= 0) note_problem(names_, kSplitDwarfMissing);
+      if (dwarf_haschildren(&root) <= 0) note_problem(names_, NameProblem::SplitDwarfMissing);
     }
     return {&file, root};
   }
@@ -221,8 +220,9 @@ void add_source_frames(const NamedElf& binary, const NamedElf& file, std::span<c
   const std::optional<NamedElf> alt = has_alt ? query.alt_file(file) : std::nullopt;
   const auto open = [&] { return DwarfFile::open(file.file, alt ? &alt->file : nullptr, budget); };
   auto dwarf = open();
-  if (!dwarf) return note_problem(names, file.file.is_native_order() ? kDebugDataDamaged : NameProblem::None);
-  if (!dwarf->unit_at(0)) return note_problem(names, kDebugDataDamaged);
+  if (!dwarf)
+    return note_problem(names, file.file.is_native_order() ? NameProblem::DebugDataDamaged : NameProblem::None);
+  if (!dwarf->unit_at(0)) return note_problem(names, NameProblem::DebugDataDamaged);
 
   ImageNames result{.functions = names.functions, .first_frame = {0}, .problem = names.problem, .source = names.source};
   SplitFiles split_files(binary, file, budget);
@@ -234,16 +234,16 @@ void add_source_frames(const NamedElf& binary, const NamedElf& file, std::span<c
       budget.release(dwarf->held_bytes());
       dwarf.reset();
       dwarf = open();
-      if (!dwarf) return note_problem(names, kDebugDataDamaged);
+      if (!dwarf) return note_problem(names, NameProblem::DebugDataDamaged);
     }
     std::sort(in_unit.begin(), in_unit.end());
     if (const auto unit = dwarf->unit_at(offset))
       source.add_unit(*dwarf, *unit, in_unit);
     else
-      note_problem(result, kDebugDataDamaged);
-    if (budget.spent()) return note_problem(names, kDebugDataDamaged);
+      note_problem(result, NameProblem::DebugDataDamaged);
+    if (budget.spent()) return note_problem(names, NameProblem::DebugDataDamaged);
   }
-  if (has_alt && !alt && query.inlines) note_problem(result, kDwzFileMissing);
+  if (has_alt && !alt && query.inlines) note_problem(result, NameProblem::DwzFileMissing);
   for (size_t index = 0; index < addresses.size(); ++index) {
     if (!names.frames_of(index).empty()) {
       const auto frames = source.of(addresses[index]);

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/packing.h"
-#include "symbols/debug_problems.h"
 #include "symbols/symbol.h"
 
 namespace prof {
