@@ -56,6 +56,7 @@ Result<FoundCode> CodeFinder::find(const Profile::Binary& binary, u64 offset) co
     case Image::Kind::KernelSymbol:
       return fail("the kernel generated it, and a recording does not keep such code",
                   "while a BPF program is loaded, 'bpftool prog dump jited' shows it");
+    case Image::Kind::Source:
     case Image::Kind::Anonymous:
       return fail("it was generated at run time, and a recording does not keep such code",
                   "have the runtime print the code that it compiles");

@@ -61,7 +61,7 @@ class WindowDescriber {
     const std::string_view cgroup = model_.cgroup_path(sample.cgroup);
     if (!cgroup.empty() && cgroups_.insert(sample.cgroup).second) tell(CgroupRecord{sample.cgroup, cgroup});
 
-    read_chain(attr, sample, frames_);
+    read_chain(attr, sample, frames_, RuntimesOwnFrames::Shown);
     for (const ChainFrame& frame : frames_) {
       if (frame.space == ChainFrame::Space::Other) continue;
       add_mapping(frame, task, sample.pid);

@@ -23,6 +23,7 @@ u64 intervals_in(u64 duration_ns, const LiveOptions& options) {
 SymbolOptions with_held_files(SymbolOptions options, const Tracker& tracker, const Roots& roots) {
   options.roots = roots;
   options.held = [&tracker](const Image& image) { return tracker.open_held(image); };
+  options.source_functions = &tracker.source_functions();
   return options;
 }
 

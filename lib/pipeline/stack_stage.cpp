@@ -42,7 +42,15 @@ class StackStages::Stage : public PassingStage {
     const TaskState task = model->at(sample_.pid, sample_.tid, sample_.time_ns);
 
     const bool has_copy = (attr.sample_type & PERF_SAMPLE_STACK_USER) && unwinder_;
-    if (has_copy) {
+    model.runtimes().find(sample_.pid, sample_.time_ns, runtimes_);
+    const bool has_runtime_frames = !has_copy && !runtimes_.empty() && (attr.sample_type & PERF_SAMPLE_CALLCHAIN);
+    if (has_runtime_frames) {
+      Encoder(out_).bytes(unchanged_);
+      unchanged_ = record.bytes().last(0);
+      unwinder_->add_to_kernel_walk(sample_, runtimes_, chain_);
+      sample_.chain = Words(chain_);
+      store_unwound(attr);
+    } else if (has_copy) {
       restore_trimmed(record, sample_);
       Encoder(out_).bytes(unchanged_);
       unchanged_ = record.bytes().last(0);
@@ -51,7 +59,7 @@ class StackStages::Stage : public PassingStage {
       if (!shared_.options_.keep_copies) store_unwound(shared_.stored_attrs_[*event]);
     }
     note_places(attr, task);
-    return has_copy;
+    return has_copy || has_runtime_frames;
   }
 
   // Without the room that the kernel did not fill, which holds whatever was in the ring before.
@@ -62,7 +70,7 @@ class StackStages::Stage : public PassingStage {
   }
 
   void unwind(const Attr& attr, const TaskState& task) {
-    const Unwound unwound = unwinder_->unwind(attr, sample_, task, chain_);
+    const Unwound unwound = unwinder_->unwind(attr, sample_, task, chain_, runtimes_);
     sample_.chain = Words(chain_);
     if (sample_.user_stack.empty()) return;
     if (unwound.gap.size != 0) gaps_.bridge(sample_, unwound.gap);
@@ -87,7 +95,7 @@ class StackStages::Stage : public PassingStage {
   }
 
   void note_places(const Attr& attr, const TaskState& task) {
-    read_chain(attr, sample_, frames_);
+    read_chain(attr, sample_, frames_, RuntimesOwnFrames::Shown);
     for (const ChainFrame& frame : frames_) {
       if (frame.space == ChainFrame::Space::Kernel && !shared_.options_.note_places) continue;
       seen_.get(frame, task, [&](Place place) {
@@ -111,6 +119,7 @@ class StackStages::Stage : public PassingStage {
 
   Sample sample_;
   size_t sample_event_ = 0;  // whose fields `sample_` holds
+  std::vector<RuntimeProcess*> runtimes_;
   std::vector<u64> chain_;
   std::vector<ChainFrame> frames_;
   FrameCache<bool> seen_;

@@ -9,22 +9,21 @@
 #include "binaries/moved_text.h"
 #include "host/processes.h"
 #include "process/replay.h"
+#include "runtimes/runtime.h"
 #include "symbols/recorded_machine.h"
 #include "symbols/stored_names.h"
 #include "unwind/found_files.h"
 
 namespace prof {
-namespace {
 
-SymbolOptions held_files_only(const BinaryKeeper& keeper, const Roots& roots) {
-  SymbolOptions options{.roots = roots};
-  options.symfs = keeper.host();
+SymbolOptions Tracker::held_files_only() const {
+  SymbolOptions options{.roots = roots_};
+  options.symfs = keeper_.host();
   options.inlines = options.lines = true;
-  options.held = [&keeper](const Image& image) { return keeper.open(image); };
+  options.held = [this](const Image& image) { return keeper_.open(image); };
+  options.source_functions = &source_functions_;
   return options;
 }
-
-}  // namespace
 
 // Completes one batch of records and applies it to the model. The tracker's mutex is held throughout.
 class Tracker::Intake {
@@ -107,7 +106,9 @@ class Tracker::Intake {
     const std::unique_lock model_lock(tracker_.model_mutex_);
     for (const Record record : Records(Bytes(out_).first(end).subspan(std::exchange(applied_, end)))) {
       const Sideband parsed = parse_sideband(record).value_or(OtherRecord());
-      tracker_.model_.apply(parsed, parse_sample_id(tracker_.attr_, record).time_ns);
+      const u64 time_ns = parse_sample_id(tracker_.attr_, record).time_ns;
+      tracker_.model_.apply(parsed, time_ns);
+      tracker_.runtimes_->observe(parsed, time_ns, tracker_.model_);
       if (const auto* task = std::get_if<TaskRecord>(&parsed); task != nullptr && task->exit)
         tracker_.note_exit(task->pid, task->tid, task->time_ns);
     }
@@ -151,10 +152,20 @@ Tracker::Tracker(const Metadata& metadata, const Roots& roots)
       jit_(keeper_, roots, attr_.use_clockid ? attr_.clockid : CLOCK_MONOTONIC),
       moved_(std::make_unique<MovedText>(keeper_, roots)),
       model_(empty_model(metadata)),
-      symbolizer_(held_files_only(keeper_, roots), machine_) {
+      symbolizer_(held_files_only(), machine_),
+      runtime_context_{.roots = roots, .functions = source_functions_} {
   if (const auto architecture = find_architecture(metadata.architecture)) {
+    runtime_context_.architecture = *architecture;
     tables_.emplace(*architecture, model_.images(), files_found_by(symbolizer_));
   }
+  // A runtime's frames go into chains that have user frames, and that are not left for a reader to unwind.
+  const bool has_chains = tables_ && std::ranges::any_of(metadata.events, [](const RecordedEvent& event) {
+                            const Attr& attr = event.attr;
+                            return (attr.sample_type & PERF_SAMPLE_CALLCHAIN) && !attr.exclude_callchain_user &&
+                                   !(attr.sample_type & PERF_SAMPLE_STACK_USER);
+                          });
+  runtimes_.emplace(has_chains ? start_live_runtimes(runtime_context_) : std::vector<std::unique_ptr<LiveRuntime>>(),
+                    [this](const Image& image) { return keeper_.open(image); });
 }
 
 Tracker::~Tracker() { stop(); }
@@ -187,11 +198,12 @@ Buffer Tracker::take(Bytes records, bool already_running) {
 void Tracker::finish_round(u64 needed_since_ns) {
   const std::lock_guard lock(mutex_);
   const u64 now_ns = attr_.use_clockid ? clock_ns(attr_.clockid) : newest_ns_;
-  const u64 before_ns =
-      std::min(needed_since_ns, std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], now_ns)));
+  const u64 sampled_before_ns = std::exchange(round_ends_ns_[0], std::exchange(round_ends_ns_[1], now_ns));
+  const u64 before_ns = std::min(needed_since_ns, sampled_before_ns);
   const std::unique_lock model_lock(model_mutex_);
   model_.keep_only_since(before_ns);
   forget_exited(before_ns, now_ns);
+  runtimes_->forget(sampled_before_ns);
   forgotten_before_ns_ = before_ns;
   ++rounds_;
   rounds_.notify_one();
@@ -212,7 +224,7 @@ void Tracker::stop() {
 
 void Tracker::tend_files(const std::stop_token& stop) {
   ::pthread_setname_np(::pthread_self(), "prof-names");
-  EarlyNames early(places_, held_files_only(keeper_, roots_), machine_,
+  EarlyNames early(places_, held_files_only(), machine_,
                    [this](const JitAddresses& sampled) { return generated_code(sampled); });
   for (u64 seen = 0;;) {
     rounds_.wait(seen);
@@ -274,7 +286,9 @@ void Tracker::sweep(std::vector<const Image*> wanted) {
   const std::unordered_set<ImageId> in_use = model_.trim();
   for (const ImageId id : model_.images().remove_unused(in_use)) {
     if (tables_) tables_->forget(id);
+    runtimes_->forget_image(id);
   }
+  source_functions_.sweep(attr_.use_clockid ? clock_ns(attr_.clockid) : newest_ns_, forgotten_before_ns_);
   places_.forget_before(forgotten_before_ns_, wanted);
   jit_.keep_only([&](u32 pid) { return model_.knows_process(pid); });
 }
@@ -311,7 +325,7 @@ std::vector<Attachment> Tracker::name(const UsedPlaces& used) {
     }
   }
   // One of its own, so that the kernel's symbols are those of now, and are not held afterwards.
-  const Symbolizer symbolizer(held_files_only(keeper_, roots_), machine_);
+  const Symbolizer symbolizer(held_files_only(), machine_);
   std::vector<Attachment> attachments(wanted.size());
   parallel_for(wanted.size(), [&](size_t index) {
     const auto& [image, offsets] = wanted[index];

@@ -9,6 +9,7 @@
 #include "host/removed_cgroups.h"
 #include "perfdata/attachment.h"
 #include "pipeline/consumer.h"
+#include "pipeline/runtime_watch.h"
 #include "symbols/symbolizer.h"
 #include "unwind/unwinder.h"
 
@@ -35,13 +36,16 @@ class Tracker {
   // Holds the model still.
   class View {
    public:
-    explicit View(const Tracker& tracker) : lock_(tracker.model_mutex_), model_(tracker.model_) {}
+    explicit View(const Tracker& tracker)
+        : lock_(tracker.model_mutex_), model_(tracker.model_), runtimes_(*tracker.runtimes_) {}
     const ProcessModel& operator*() const { return model_; }
     const ProcessModel* operator->() const { return &model_; }
+    const RuntimeWatch& runtimes() const { return runtimes_; }
 
    private:
     std::shared_lock<std::shared_mutex> lock_;
     const ProcessModel& model_;
+    const RuntimeWatch& runtimes_;
   };
 
   // Null on an architecture that prof cannot unwind. Use them only under a View.
@@ -75,6 +79,7 @@ class Tracker {
   std::optional<NamedElf> open_held(const Image& image) const { return keeper_.open(image); }
   // Empty unless all were named as the image's file was closed.
   std::optional<ImageNames> recall(const Image& image, std::span<const u64> offsets, const SymbolOptions& detail) const;
+  const SourceFunctions& source_functions() const { return source_functions_; }
   JitCode generated_code(const JitAddresses& sampled);
 
  private:
@@ -87,6 +92,7 @@ class Tracker {
     u64 due_ns = 0;  // it is looked at once the past up to here is forgotten
   };
 
+  SymbolOptions held_files_only() const;
   void note_exit(u32 pid, u32 tid, u64 time_ns);
   Buffer take(Bytes records, bool already_running);
   void forget_exited(u64 before_ns, u64 now_ns);
@@ -98,6 +104,7 @@ class Tracker {
   const u64 event_id_;
   const Roots roots_;
   const RecordedMachine machine_;
+  SourceFunctions source_functions_;
 
   std::mutex mutex_;  // for the members from here to `model_mutex_`; taken first
   BinaryKeeper keeper_;
@@ -115,6 +122,8 @@ class Tracker {
   ProcessModel model_;
   const Symbolizer symbolizer_;
   std::optional<UnwindTables> tables_;
+  RuntimeContext runtime_context_;
+  std::optional<RuntimeWatch> runtimes_;
 
   SampledPlaces places_;
   std::function<void(std::span<const Attachment>)> store_early_;

@@ -21,6 +21,21 @@ constexpr SpaceCodes kSpaceCodes[] = {{Space::User, PERF_RECORD_MISC_USER, PERF_
                                       {Space::GuestKernel, PERF_RECORD_MISC_GUEST_KERNEL, PERF_CONTEXT_GUEST_KERNEL},
                                       {Space::Hypervisor, PERF_RECORD_MISC_HYPERVISOR, PERF_CONTEXT_HV}};
 
+// Takes out the frames that each SourceAddress hides, and those that only hide.
+void settle_source_frames(std::vector<ChainFrame>& frames, RuntimesOwnFrames own_frames) {
+  size_t kept = 0;
+  for (ChainFrame frame : frames) {
+    if (frame.space == Space::User && SourceAddress::is_one(frame.address)) {
+      const SourceAddress source = SourceAddress::from_word(frame.address);
+      if (own_frames == RuntimesOwnFrames::Hidden) kept -= std::min<size_t>(kept, source.hidden);
+      if (source.function == 0) continue;
+      frame = {frame.address};
+    }
+    frames[kept++] = frame;
+  }
+  frames.resize(std::max<size_t>(kept, 1));
+}
+
 }  // namespace
 
 Space space_of_mode(u16 cpu_mode) {
@@ -77,7 +92,8 @@ bool chain_from_lbr(const Sample& sample, std::vector<u64>& chain) {
   return true;
 }
 
-StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames) {
+StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames,
+                    RuntimesOwnFrames own_frames) {
   const Space own = space_of_mode(sample.cpu_mode());
   // Frames are written in place, which is faster than appending each.
   frames.resize(sample.chain.size() + 1);
@@ -88,6 +104,7 @@ StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFra
   bool after_marker = true;
   bool passed_own = false;
   size_t depth = 0;
+  size_t source_frames = 0;
   size_t closing_markers = 0;
   for (size_t index = 0; index < sample.chain.size(); ++index) {
     const u64 entry = sample.chain[index];
@@ -101,6 +118,7 @@ StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFra
     }
     closing_markers = 0;
     ++depth;
+    source_frames += SourceAddress::is_one(entry) ? 1U : 0U;
     const bool interrupted = std::exchange(after_marker, false);
     // A precise sample's chain is taken a little after its address, perhaps once the thread is in the kernel. The
     // sample's own address stands in for the chain's first one.
@@ -111,13 +129,14 @@ StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFra
     *++last = {entry, space, !interrupted, entered_kernel};
   }
   frames.resize(static_cast<size_t>(last + 1 - frames.data()));
+  if (source_frames != 0) settle_source_frames(frames, own_frames);
   if (deferred) return StackEnd::NoStack;
   if (is_unwound(attr)) return static_cast<StackEnd>(std::min(closing_markers, static_cast<size_t>(StackEnd::TooDeep)));
   const size_t limit = attr.sample_max_stack == 0 ? kKernelDefaultDepth : attr.sample_max_stack;
-  return depth == limit ? StackEnd::TooDeep : StackEnd::Unchecked;
+  return depth - source_frames == limit ? StackEnd::TooDeep : StackEnd::Unchecked;
 }
 
-StackEnd read_unwound_chain(std::span<const u64> chain, std::vector<ChainFrame>& frames) {
+StackEnd read_unwound_chain(std::span<const u64> chain, std::vector<ChainFrame>& frames, RuntimesOwnFrames own_frames) {
   frames.clear();
   if (chain.size() < 2 || is_context_marker(chain[1])) return StackEnd::NoStack;
   Attr attr{};
@@ -126,7 +145,7 @@ StackEnd read_unwound_chain(std::span<const u64> chain, std::vector<ChainFrame>&
   sample.misc = chain[0] == PERF_CONTEXT_KERNEL ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
   sample.ip = chain[1];
   sample.chain = Words(chain);
-  return read_chain(attr, sample, frames);
+  return read_chain(attr, sample, frames, own_frames);
 }
 
 }  // namespace prof

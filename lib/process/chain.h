@@ -37,9 +37,13 @@ inline bool has_lbr_call_stacks(const Attr& attr) {
 // it has none.
 bool chain_from_lbr(const Sample& sample, std::vector<u64>& chain);
 
+// Those of an interpreter or a virtual machine, for which the frames of its language stand.
+enum class RuntimesOwnFrames : bool { Hidden, Shown };
+
 // Replaces `frames`. A chain whose user frames are still deferred is cut there.
-StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames);
+StackEnd read_chain(const Attr& attr, const Sample& sample, std::vector<ChainFrame>& frames,
+                    RuntimesOwnFrames own_frames);
 // The same for an unwound chain that comes without a sample. It may have no frames.
-StackEnd read_unwound_chain(std::span<const u64> chain, std::vector<ChainFrame>& frames);
+StackEnd read_unwound_chain(std::span<const u64> chain, std::vector<ChainFrame>& frames, RuntimesOwnFrames own_frames);
 
 }  // namespace prof

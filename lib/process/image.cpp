@@ -17,6 +17,20 @@ std::string module_name(const Image& image) {
   return spelled;
 }
 
+// The path is part of the identity that recordings store.
+Image image_of_language(Language language) {
+  constexpr const char* kPaths[kLanguageSlots] = {"[python]",     "[java]",       "[javascript]", "[language 3]",
+                                                  "[language 4]", "[language 5]", "[language 6]", "[missing frames]"};
+  return {.kind = Image::Kind::Source, .path = kPaths[static_cast<size_t>(language)]};
+}
+
+std::optional<Language> language_of(const Image& image) {
+  for (size_t slot = 0; image.kind == Image::Kind::Source && slot < kLanguageSlots; ++slot) {
+    if (image.path == image_of_language(static_cast<Language>(slot)).path) return static_cast<Language>(slot);
+  }
+  return std::nullopt;
+}
+
 std::string identity_of(const Image& image) {
   Buffer identity;
   identity.reserve(image.path.size() + 96);

@@ -1,9 +1,10 @@
 // A piece of code that addresses are looked up in, and what identifies it.
 #pragma once
 
+#include <optional>
 #include <string>
 
-#include "base/types.h"
+#include "process/source_address.h"
 
 namespace prof {
 
@@ -23,6 +24,7 @@ struct Image {
     Kernel,        // the address itself, in the boot that was recorded
     Module,        // from the start of the module's text
     KernelSymbol,  // from the start of a BPF program or trampoline, which `path` names
+    Source,        // a function and a line of a language, as in SourceAddress
   };
   Kind kind = Kind::Unmapped;
   std::string path;  // as the process saw it; "[kernel.kallsyms]", "[vdso]"; a module's is its file or "[name]"
@@ -37,9 +39,13 @@ struct Image {
   u64 anchor_address = 0;
 
   bool is_jit() const { return kind == Kind::Anonymous && pid != 0; }
-  bool in_kernel() const { return kind >= Kind::Kernel; }
+  bool in_kernel() const { return kind >= Kind::Kernel && kind <= Kind::KernelSymbol; }
   bool operator==(const Image&) const = default;
 };
+
+Image image_of_language(Language language);
+// Empty unless the image is of the Source kind.
+std::optional<Language> language_of(const Image& image);
 
 // Bytes that are equal exactly when two images are the same one. Recordings store them.
 std::string identity_of(const Image& image);

@@ -35,6 +35,8 @@ ImageTable::ImageTable() {
   images_.push_back(std::make_unique<Image>(Image{.kind = Image::Kind::Kernel, .path = std::string(kKernelName)}));
   for (const char* name : {"[guest.user]", "[guest.kernel]", "[hypervisor]"})
     images_.push_back(std::make_unique<Image>(Image{.path = name}));
+  for (size_t slot = 0; slot < kLanguageSlots; ++slot)
+    images_.push_back(std::make_unique<Image>(image_of_language(static_cast<Language>(slot))));
 }
 
 void ImageTable::set_build_id(std::string_view path, Bytes build_id) {

@@ -22,6 +22,8 @@ class ImageTable {
   static constexpr ImageId kGuestUser = 2;
   static constexpr ImageId kGuestKernel = 3;
   static constexpr ImageId kHypervisor = 4;
+  // One for each Language, of the Source kind.
+  static constexpr ImageId kFirstLanguage = 5;
 
   ImageTable();
 

@@ -20,6 +20,10 @@ bool is_outsider(u32 id, u64 when) { return id == 0 && when != 0; }
 
 Place TaskState::user_place(u64 address) const {
   const Mapping* mapping = user->space.find(address);
+  if (mapping == nullptr && SourceAddress::is_one(address)) {
+    const SourceAddress source = SourceAddress::from_word(address);
+    return {ImageTable::kFirstLanguage + static_cast<ImageId>(source.language), source.offset()};
+  }
   if (mapping == nullptr) return {ImageTable::kUnmapped, address};
   if (!mapping->jit) return {mapping->image, mapping->offset_of(address)};
   return {user->jit_image, place_in(user->changed_code, address, user->jit_image).offset};

@@ -210,7 +210,7 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
     case NameProblem::Unmapped:
       return {"unmapped", "the addresses are in no code that the recording knows of",
               "other users' processes need root, and a guest's code needs a recording in the guest"};
-    case NameProblem::None:
+    default:
       break;
   }
   return {"no_symbol", "no symbol covers the addresses",

@@ -87,7 +87,7 @@ class KernelAddresses {
 };
 
 std::vector<u64> unwind_waiting_thread(Unwinder& unwinder, Architecture architecture, const ThreadWait& wait,
-                                       const TaskState& task) {
+                                       const PresentThread& thread, const Tracker::View& model) {
   // In both architectures' sample_regs_user, pc follows sp.
   const CallingConvention& convention = convention_of(architecture);
   const auto sp_bit = std::ranges::find(convention.sampled, convention.sp) - convention.sampled.begin();
@@ -95,12 +95,16 @@ std::vector<u64> unwind_waiting_thread(Unwinder& unwinder, Architecture architec
   Attr attr{.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER};
   attr.sample_regs_user = u64{3} << sp_bit;
   Sample sample;
+  sample.pid = thread.pid;
+  sample.tid = thread.tid;
   sample.misc = PERF_RECORD_MISC_KERNEL;
   sample.user_registers = {PERF_SAMPLE_REGS_ABI_64, Words(registers)};
   sample.user_stack = wait.user_stack;
   sample.user_stack_room = kLargeStackCopy;
   std::vector<u64> chain;
-  unwinder.unwind(attr, sample, task, chain);
+  std::vector<RuntimeProcess*> runtimes;
+  model.runtimes().find(thread.pid, thread.seen_ns, runtimes);
+  unwinder.unwind(attr, sample, model->at(thread.pid, thread.tid, thread.seen_ns), chain, runtimes);
   return chain;
 }
 
@@ -161,8 +165,7 @@ void WallWatch::read_stacks(std::vector<PresentThread>& threads) {
     thread.blocked = wait->blocked;
     if (wait->user_pc != 0 && architecture && unwinder) {
       const Tracker::View model(tracker_);
-      thread.chain =
-          unwind_waiting_thread(*unwinder, *architecture, *wait, model->at(thread.pid, thread.tid, thread.seen_ns));
+      thread.chain = unwind_waiting_thread(*unwinder, *architecture, *wait, thread, model);
       note_places(thread);
     }
     kernel_stacks.push_back(std::move(wait->kernel_stack));
@@ -185,7 +188,7 @@ void WallWatch::read_stacks(std::vector<PresentThread>& threads) {
 
 void WallWatch::note_places(const PresentThread& thread) {
   std::vector<ChainFrame> frames;
-  read_unwound_chain(thread.chain, frames);
+  read_unwound_chain(thread.chain, frames, RuntimesOwnFrames::Shown);
   const Tracker::View model(tracker_);
   const TaskState task = model->at(thread.pid, thread.tid, thread.seen_ns);
   for (const ChainFrame& frame : frames) {

@@ -63,10 +63,16 @@ class RuntimeFile {
   virtual bool is_damaged() const = 0;
 };
 
+class LiveRuntime;
+struct RuntimeContext;
+
+// A compiled language describes itself in its files. One that is interpreted or compiled as it runs is read live.
 class Runtime {
  public:
   // Null unless this runtime has tables in `file`, which must outlive the result and stay where it is.
   virtual std::unique_ptr<RuntimeFile> open_file(const ElfFile& /*file*/) const { return nullptr; }
+  // Once for each recording; see live_runtime.h. `context` outlives the result.
+  virtual std::unique_ptr<LiveRuntime> start(const RuntimeContext& context) const;
 
  protected:
   ~Runtime() = default;
@@ -76,5 +82,7 @@ std::span<const Runtime* const> runtimes();
 
 // From the first runtime that knows the file.
 std::unique_ptr<RuntimeFile> open_runtime_file(const ElfFile& file);
+
+std::vector<std::unique_ptr<LiveRuntime>> start_live_runtimes(const RuntimeContext& context);
 
 }  // namespace prof

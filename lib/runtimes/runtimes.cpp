@@ -1,4 +1,5 @@
 #include "runtimes/go/go_runtime.h"
+#include "runtimes/live_runtime.h"
 #include "runtimes/runtime.h"
 
 namespace prof {
@@ -13,6 +14,16 @@ std::unique_ptr<RuntimeFile> open_runtime_file(const ElfFile& file) {
     if (auto opened = runtime->open_file(file)) return opened;
   }
   return nullptr;
+}
+
+std::unique_ptr<LiveRuntime> Runtime::start(const RuntimeContext& /*context*/) const { return nullptr; }
+
+std::vector<std::unique_ptr<LiveRuntime>> start_live_runtimes(const RuntimeContext& context) {
+  std::vector<std::unique_ptr<LiveRuntime>> started;
+  for (const Runtime* runtime : runtimes()) {
+    if (auto live = runtime->start(context)) started.push_back(std::move(live));
+  }
+  return started;
 }
 
 }  // namespace prof

@@ -5,6 +5,7 @@
 
 #include "host/cpus.h"
 #include "perfdata/recording.h"
+#include "process/chain.h"
 #include "pt/itrace_options.h"
 #include "symbols/symbolizer.h"
 
@@ -17,7 +18,8 @@ struct LoadOptions {
   bool keep_cpu = false;
   bool keep_callers = true;
   bool keep_addresses = false;  // of a trace, whose instructions are otherwise merged where they have the same frames
-  u16 slices = 1;               // of time, to tell entries apart by
+  RuntimesOwnFrames own_frames = RuntimesOwnFrames::Hidden;
+  u16 slices = 1;  // of time, to tell entries apart by
   SymbolOptions symbols;
   std::optional<ItraceOptions> itrace;  // what to make of an Intel PT trace, if not exact counts
 };

@@ -128,7 +128,7 @@ std::span<const LocationId> SampleReader::locate(std::span<const ChainFrame> fra
 
 SampleReader::Stack SampleReader::locate_stack() {
   complete_chain();
-  const StackEnd end = read_chain(attr(), sample_, frames_);
+  const StackEnd end = read_chain(attr(), sample_, frames_, source_.own_frames);
   return {frames_, locate(frames_, task().state), known_end_.value_or(end)};
 }
 

@@ -12,7 +12,7 @@
 
 namespace prof {
 
-// What it takes to make sense of samples. Only a stored recording has the last three.
+// What it takes to make sense of samples. Only a stored recording has the three pointers.
 struct SampleSource {
   const Metadata& metadata;
   const EventTable& events;
@@ -20,6 +20,7 @@ struct SampleSource {
   const DeferredChains* deferred_chains = nullptr;
   const CounterHistory* counter_history = nullptr;
   UnwindTables* unwind_tables = nullptr;
+  RuntimesOwnFrames own_frames = RuntimesOwnFrames::Hidden;
 };
 
 // One for each thread. What it gives is valid until the next read().

@@ -5,8 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "elf/dynamic_segment.h"
 #include "symbols/code_extent.h"
-#include "symbols/dynamic_segment.h"
 #include "symbols/unwind_ranges.h"
 
 namespace prof {

@@ -3,6 +3,7 @@
 #include "symbols/elf_names.h"
 #include "symbols/image_file.h"
 #include "symbols/kernel_names.h"
+#include "symbols/source_names.h"
 
 namespace prof {
 
@@ -97,6 +98,8 @@ ImageNames Symbolizer::name(const Image& image, std::span<const u64> offsets) co
       return to_image_names(offsets, offsets, Symbols(offsets.size(), Symbol{image.path, 0, offsets.back() + 1}));
     case Image::Kind::Anonymous:
       return without_names(offsets.size(), NameProblem::NoJitMap, {});
+    case Image::Kind::Source:
+      return name_source_frames(image, offsets, state_->options.source_functions, state_->options.lines);
     case Image::Kind::Unmapped:
       break;
   }

@@ -14,6 +14,7 @@ namespace prof {
 class Debuginfod;
 class KernelListing;
 class RootDirectory;
+class SourceFunctions;
 struct NamedElf;
 
 struct SymbolOptions {
@@ -29,6 +30,7 @@ struct SymbolOptions {
   std::vector<std::string> build_id_caches;      // directories in perf's layout
   // The recorder's held files. When it is set, no binary is looked for anywhere else, and nothing is downloaded.
   std::function<std::optional<NamedElf>(const Image&)> held;
+  const SourceFunctions* source_functions = nullptr;  // the recorder's
   // Is told, on any thread, where a binary that lacks names was sought: one line for each place, with what was there.
   std::function<void(const Image&, std::span<const std::string> places)> tell_search;
 };

@@ -66,6 +66,12 @@ Unwound walk_precise_stack(WalkTools& tools, const WalkInput& input, std::vector
     if (!replaced && (!is_cut(unwound.end) || chain.size() > first + 1)) return cut(unwound.bytes_needed);
     const auto innermost = chain.begin() + static_cast<i64>(first);
     chain.insert(chain.erase(innermost, innermost + static_cast<i64>(replaced.value_or(1))), sampled);
+    if (std::vector<FramePointers>& pointers = tools.pointers; pointers.size() >= first + replaced.value_or(1)) {
+      const auto at = pointers.begin() + static_cast<i64>(first);
+      // The sampled address keeps the outermost of the frames that it stands for.
+      replaced == 0U ? pointers.insert(at, FramePointers())
+                     : pointers.erase(at, at + static_cast<i64>(replaced.value_or(1)) - 1);
+    }
     return unwound;
   }
 

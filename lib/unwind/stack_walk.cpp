@@ -45,6 +45,7 @@ class StackWalk {
   u64 fp() const { return registers_.values[convention_.fp]; }
 
   StackEnd walk();
+  void add_frame();
   Ending step(const UnwindRule& rule);
   Ending step_by_layout(const FrameLayout& layout, bool has_frame_record);
   Ending step_out_of_realigned(FrameLayout layout);
@@ -124,8 +125,15 @@ Unwound StackWalk::run() {
   return judge_stopped_walk(tools_, input_, stopped, unwound);
 }
 
-StackEnd StackWalk::walk() {
+void StackWalk::add_frame() {
   chain_.push_back(registers_.pc);
+  if (tools_.runtimes.empty()) return;
+  tools_.pointers.resize(chain_.size());
+  tools_.pointers.back() = {registers_.has(convention_.sp) ? sp() : 0, registers_.has(convention_.fp) ? fp() : 0};
+}
+
+StackEnd StackWalk::walk() {
+  add_frame();
   const UnwindRule* rule = &tools_.cache.find(registers_.pc, false);
   while (true) {
     if_no_return_ = StackEnd::NoCode;
@@ -147,7 +155,7 @@ StackEnd StackWalk::walk() {
       if (run_.end == chain_.size() + 1) ++run_.end;
       chain_.push_back(static_cast<u64>(PERF_CONTEXT_USER));
     }
-    chain_.push_back(registers_.pc);
+    add_frame();
   }
 }
 

@@ -7,6 +7,12 @@
 
 namespace prof {
 
+// 0 where unknown.
+struct FramePointers {
+  u64 sp = 0;
+  u64 fp = 0;
+};
+
 // What a thread keeps from one walk to the next.
 struct WalkTools {
   WalkTools(RuleStore& rules, KnownOuterFrames& known, SeenFrames& seen)
@@ -17,6 +23,9 @@ struct WalkTools {
   LibunwindStep libunwind;
   StackJoiner joiner;
   SeenFrames& seen_frames;
+
+  std::span<RuntimeProcess* const> runtimes;  // of the process being walked
+  std::vector<FramePointers> pointers;        // for them, by the index in the chain; it may end sooner
 };
 
 struct WalkInput {

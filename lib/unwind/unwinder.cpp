@@ -2,6 +2,7 @@
 
 #include "unwind/i386_walk.h"
 #include "unwind/precise_walk.h"
+#include "unwind/runtime_frames.h"
 
 namespace prof {
 namespace {
@@ -99,6 +100,7 @@ void UnwindTables::forget_if(const std::function<bool(ImageId)>& unwanted) {
 struct Unwinder::State : WalkTools {
   using WalkTools::WalkTools;
   I386Tables* i386_tables = nullptr;
+  RuntimeFrames runtime_frames;
 };
 
 Unwinder::Unwinder(UnwindTables& tables)
@@ -108,12 +110,28 @@ Unwinder::Unwinder(UnwindTables& tables)
 
 Unwinder::~Unwinder() = default;
 
-Unwound Unwinder::unwind(const Attr& attr, const Sample& sample, const TaskState& task, std::vector<u64>& chain) {
+Unwound Unwinder::unwind(const Attr& attr, const Sample& sample, const TaskState& task, std::vector<u64>& chain,
+                         std::span<RuntimeProcess* const> runtimes) {
   chain.clear();
+  state_->runtimes = runtimes;
+  state_->pointers.clear();
   const Words kernel_walk = split_at_user_frames(sample.chain, chain);
-  const Unwound unwound = unwind_user_frames(*state_, *state_->i386_tables, attr, sample, task, kernel_walk, chain);
+  Unwound unwound = unwind_user_frames(*state_, *state_->i386_tables, attr, sample, task, kernel_walk, chain);
+  if (!runtimes.empty()) {
+    const auto registers =
+        read_registers(state_->store.convention(), attr.sample_regs_user, sample.user_registers.values);
+    unwound = state_->runtime_frames.add(runtimes, {sample, registers ? &*registers : nullptr}, state_->pointers,
+                                         unwound, chain);
+  }
   chain.insert(chain.end(), static_cast<size_t>(unwound.end), kUserMarker);
   return unwound;
+}
+
+void Unwinder::add_to_kernel_walk(const Sample& sample, std::span<RuntimeProcess* const> runtimes,
+                                  std::vector<u64>& chain) {
+  chain.clear();
+  for (size_t index = 0; index < sample.chain.size(); ++index) chain.push_back(sample.chain[index]);
+  state_->runtime_frames.add(runtimes, {sample}, {}, {StackEnd::Unchecked}, chain);
 }
 
 }  // namespace prof

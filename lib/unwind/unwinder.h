@@ -6,11 +6,12 @@
 
 #include "process/process_model.h"
 #include "process/stack_end.h"
+#include "process/thread_copy.h"
 #include "symbols/debug_file.h"
 
 namespace prof {
 
-enum class Architecture { X86_64, Aarch64 };
+class RuntimeProcess;
 
 // From uname's name for it. Empty for one that prof cannot unwind.
 std::optional<Architecture> find_architecture(std::string_view name);
@@ -64,7 +65,11 @@ class Unwinder {
   // user frames, and the StackEnd's markers. Another PERF_CONTEXT_USER goes before each address that was interrupted
   // by a signal, and so is not a return address. If `sample.chain` has the kernel's walk of the user frame pointers,
   // that is followed beyond the copy for as long as it is known to be right. A kernel thread's stack is whole.
-  Unwound unwind(const Attr& attr, const Sample& sample, const TaskState& task, std::vector<u64>& chain);
+  // `runtimes` are those of the sample's process, and add their frames.
+  Unwound unwind(const Attr& attr, const Sample& sample, const TaskState& task, std::vector<u64>& chain,
+                 std::span<RuntimeProcess* const> runtimes = {});
+  // For a sample without a copy: replaces `chain` with the kernel's own, and the frames of the runtimes.
+  void add_to_kernel_walk(const Sample& sample, std::span<RuntimeProcess* const> runtimes, std::vector<u64>& chain);
 
  private:
   struct State;

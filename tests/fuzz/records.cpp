@@ -35,7 +35,7 @@ void check_sample(const Attr& attr, Record record) {
   require(!(attr.sample_type & PERF_SAMPLE_READ) || parse_counts(attr.read_format, sample.counts, counts),
           "a sample's counts are whole");
   std::vector<ChainFrame> frames;
-  read_chain(attr, sample, frames);
+  read_chain(attr, sample, frames, RuntimesOwnFrames::Shown);
 
   if (encoded_size(attr, sample) > kLargestRecord) return;
   Buffer encoded;

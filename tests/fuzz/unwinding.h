@@ -15,7 +15,8 @@ inline void check_unwinding(Unwinder& unwinder, Attr attr, Sample sample, const 
   attr.sample_stack_user = 8;
   sample.chain = Words(chain);
   std::vector<ChainFrame> frames;
-  require(read_chain(attr, sample, frames) == unwound.end, "a reader learns how the stack ended");
+  require(read_chain(attr, sample, frames, RuntimesOwnFrames::Shown) == unwound.end,
+          "a reader learns how the stack ended");
 }
 
 }  // namespace prof

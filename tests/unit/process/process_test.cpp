@@ -135,7 +135,7 @@ TEST(Chain, StartsAtTheSampleAndMarksReturnAddresses) {
     sample.ip = ip;
     sample.chain = Words(chain);
     std::vector<ChainFrame> frames;
-    read_chain({}, sample, frames);
+    read_chain({}, sample, frames, RuntimesOwnFrames::Shown);
     std::string text;
     for (const ChainFrame& frame : frames) {
       text += fmt::format("{}{}{} ", frame.space == ChainFrame::Space::Kernel ? "k" : "u", frame.address,

@@ -96,7 +96,7 @@ class UnwoundProcess {
     const Unwound unwound = unwinder_.unwind(attr_, sample, task(), chain_);
     sample.chain = Words(chain_);
     std::vector<ChainFrame> frames;
-    EXPECT_EQ(read_chain(attr_, sample, frames), unwound.end);
+    EXPECT_EQ(read_chain(attr_, sample, frames, RuntimesOwnFrames::Shown), unwound.end);
     UnwoundStack result{{}, unwound.end, unwound.bytes_needed};
     for (const ChainFrame& frame : frames) result.addresses.push_back(frame.address);
     return result;

@@ -1,4 +1,4 @@
-#include "symbols/dynamic_segment.h"
+#include "elf/dynamic_segment.h"
 
 #include <map>
 
