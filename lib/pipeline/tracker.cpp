@@ -10,6 +10,7 @@
 #include "host/processes.h"
 #include "process/replay.h"
 #include "runtimes/runtime.h"
+#include "runtimes/sample_probe.h"
 #include "symbols/recorded_machine.h"
 #include "symbols/stored_names.h"
 #include "unwind/found_files.h"
@@ -148,12 +149,13 @@ Tracker::Tracker(const Metadata& metadata, const Roots& roots)
       event_id_(metadata.events.back().ids.empty() ? 0 : metadata.events.back().ids[0]),
       roots_(roots),
       machine_(recorded_machine(metadata, clock_ns(CLOCK_REALTIME))),
+      probes_(std::make_unique<SampleProbes>()),
       keeper_(roots),
       jit_(keeper_, roots, attr_.use_clockid ? attr_.clockid : CLOCK_MONOTONIC),
       moved_(std::make_unique<MovedText>(keeper_, roots)),
       model_(empty_model(metadata)),
       symbolizer_(held_files_only(), machine_),
-      runtime_context_{.roots = roots, .functions = source_functions_} {
+      runtime_context_{.roots = roots, .functions = source_functions_, .probes = probes_.get()} {
   if (const auto architecture = find_architecture(metadata.architecture)) {
     runtime_context_.architecture = *architecture;
     tables_.emplace(*architecture, model_.images(), files_found_by(symbolizer_));
@@ -168,7 +170,10 @@ Tracker::Tracker(const Metadata& metadata, const Roots& roots)
                     [this](const Image& image) { return keeper_.open(image); });
 }
 
-Tracker::~Tracker() { stop(); }
+Tracker::~Tracker() {
+  stop();
+  probes_->remove_sources();
+}
 
 std::unique_ptr<RecordConsumer> Tracker::make_stage(std::unique_ptr<RecordConsumer> next) {
   return std::make_unique<Stage>(*this, std::move(next));
@@ -204,6 +209,7 @@ void Tracker::finish_round(u64 needed_since_ns) {
   model_.keep_only_since(before_ns);
   forget_exited(before_ns, now_ns);
   runtimes_->forget(sampled_before_ns);
+  probes_->forget(sampled_before_ns);
   forgotten_before_ns_ = before_ns;
   ++rounds_;
   rounds_.notify_one();

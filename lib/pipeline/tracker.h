@@ -24,6 +24,8 @@ class Tracker {
   ~Tracker();
 
   const Roots& roots() const { return roots_; }
+  // To add sources to, before anything is tracked.
+  SampleProbes& probes() { return *probes_; }
 
   // The side-band lane's stage, whose records take effect at once. It completes each mapping record with the identity
   // of its file, for `next`.
@@ -105,6 +107,7 @@ class Tracker {
   const Roots roots_;
   const RecordedMachine machine_;
   SourceFunctions source_functions_;
+  const std::unique_ptr<SampleProbes> probes_;
 
   std::mutex mutex_;  // for the members from here to `model_mutex_`; taken first
   BinaryKeeper keeper_;

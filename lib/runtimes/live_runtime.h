@@ -14,11 +14,14 @@
 
 namespace prof {
 
+class SampleProbes;
+
 // What a recording lends to its runtimes.
 struct RuntimeContext {
   Roots roots;
   Architecture architecture = Architecture::X86_64;
   SourceFunctions& functions;
+  SampleProbes* probes = nullptr;  // see sample_probe.h; null only in tests
 };
 
 // One frame of a user stack.

@@ -1,0 +1,97 @@
+// Writes BPF programs, so that neither building prof nor running it takes a BPF compiler.
+//
+// R0 to R5 are lost in a call, and R6 to R9 are kept. Fp points just past 512 bytes of stack. Arithmetic and
+// comparisons are of 64 bits without a sign, and a constant operand is sign-extended from 32.
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <vector>
+
+#include "base/fd.h"
+#include "base/result.h"
+
+namespace prof::bpf {
+
+enum class Reg : u8 { R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, Fp };
+using enum Reg;
+
+enum class Size : u8 { U8 = BPF_B, U16 = BPF_H, U32 = BPF_W, U64 = BPF_DW };
+using enum Size;
+
+enum class If : u8 {
+  Equal = BPF_JEQ,
+  NotEqual = BPF_JNE,
+  Above = BPF_JGT,
+  AtLeast = BPF_JGE,
+  Below = BPF_JLT,
+  AtMost = BPF_JLE,
+  AnyBit = BPF_JSET,
+  SignedAbove = BPF_JSGT,
+  SignedBelow = BPF_JSLT,
+};
+
+struct Operand {
+  Operand(Reg from) : source(BPF_X), reg(from) {}            // NOLINT(google-explicit-constructor)
+  Operand(i32 constant) : source(BPF_K), value(constant) {}  // NOLINT(google-explicit-constructor)
+  u8 source;
+  Reg reg = R0;
+  i32 value = 0;
+};
+
+// A place in the program's own memory: its stack, its context or a map's value.
+struct At {
+  Reg base;
+  i32 offset = 0;
+};
+
+struct Label {
+  size_t index;
+};
+
+class Assembler {
+ public:
+  Label label();
+  void bind(Label label) { labels_[label.index] = code_.size(); }
+
+  void move(Reg to, Operand from) { compute(BPF_MOV, to, from); }
+  void add(Reg to, Operand from) { compute(BPF_ADD, to, from); }
+  void subtract(Reg to, Operand from) { compute(BPF_SUB, to, from); }
+  void multiply(Reg to, Operand from) { compute(BPF_MUL, to, from); }
+  void bit_and(Reg to, Operand from) { compute(BPF_AND, to, from); }
+  void bit_or(Reg to, Operand from) { compute(BPF_OR, to, from); }
+  void bit_xor(Reg to, Operand from) { compute(BPF_XOR, to, from); }
+  void shift_left(Reg to, Operand by) { compute(BPF_LSH, to, by); }
+  void shift_right(Reg to, Operand by) { compute(BPF_RSH, to, by); }
+  void move_wide(Reg to, u64 constant) { wide(to, 0, constant); }
+  void move_map(Reg to, const Fd& map) { wide(to, BPF_PSEUDO_MAP_FD, static_cast<u32>(map.get())); }
+  void move_address(Reg to, At place);
+
+  void load(Size size, Reg to, At from);
+  void store(Size size, At to, Operand from);
+
+  void jump(Label to) { jump_by(BPF_JA, R0, 0, to); }
+  void jump_if(Reg left, If test, Operand right, Label to) { jump_by(static_cast<u8>(test), left, right, to); }
+  void call(bpf_func_id helper) { emit(BPF_JMP | BPF_CALL, R0, R0, 0, helper); }
+  // R0 = the address of the key's value, or else it jumps.
+  void look_up(const Fd& map, At key, Label missing);
+  void exit_with(Operand result);
+
+  // Every label that is used must be bound. The kernel refuses code that cannot be reached, and loops that it cannot
+  // see the end of; the error's remedy has the last words of its verifier. Needs CAP_BPF and CAP_PERFMON.
+  Result<Fd> load_program(bpf_prog_type type, const char* name) const;
+
+ private:
+  void emit(int code, Reg to, Reg from, i32 offset, i32 value);
+  void compute(int operation, Reg to, Operand from);
+  void wide(Reg to, u8 kind, u64 constant);
+  void jump_by(int test, Reg left, Operand right, Label to);
+
+  std::vector<bpf_insn> code_;
+  std::vector<size_t> labels_;
+  std::vector<std::pair<size_t, Label>> jumps_;
+};
+
+Result<Fd> make_map(bpf_map_type type, const char* name, size_t key_size, size_t value_size, size_t capacity);
+
+}  // namespace prof::bpf
