@@ -136,7 +136,8 @@ def test_binaries_of_one_name_are_told_apart(build):
         os.mkdir(folder)
         run("strip", "-o", f"{folder}/app", build("split.c", flag))
     prof("record", *RATE, "sh", "-c", "one/app 0.2; two/app 0.1")
-    assert [one["binary"] for one in shortfalls("unnamed_samples")][:2] == [f"{Path.cwd()}/{f}/app" for f in ("one", "two")]
+    named = [one["binary"] for one in shortfalls("unnamed_samples")]
+    assert named[:2] == [f"{Path.cwd()}/one/app", f"{Path.cwd()}/two/app"]
 
 
 def test_each_event_is_judged_alone_and_diff_tells_of_a_fault_on_both_sides(build):
