@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "pipeline/former_ids.h"
+#include "probes/prompt_source.h"
 #include "target/already_running.h"
 
 namespace prof {
@@ -41,6 +42,8 @@ Supervisor::Supervisor(Session& session, const Roots& roots, Past past, Recordin
       tracker_(session.metadata, roots),
       stacks_(session.opened, tracker_, copy_size_, {stores_copies(session.metadata), past == Past::Kept}) {
   if (TargetFilter::is_needed(session)) filter_.emplace(session, roots);
+  SampleProbes& probes = tracker_.probes();
+  probes.add_source(make_prompt_source(probes, session.events, kSampleRings, session.opened, session.kernel, roots));
   for (const Notice& notice : session.metadata.notices) listener.notice(notice);
 }
 

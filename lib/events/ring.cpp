@@ -22,6 +22,16 @@ void Ring::consume(size_t size) {
   __atomic_store_n(&control_->data_tail, control_->data_tail + size, __ATOMIC_RELEASE);
 }
 
+Bytes Ring::record_at(u64 position, Buffer& spare) const {
+  const Bytes rest = data_.subspan(position & (data_.size() - 1));
+  if (rest.size() < kRecordHeaderSize) return {};
+  const size_t size = std::min(Record::claimed_size(rest), data_.size());
+  if (size <= rest.size()) return rest.first(size);
+  spare.assign(rest.begin(), rest.end());
+  spare.insert(spare.end(), data_.data(), data_.data() + (size - rest.size()));
+  return spare;
+}
+
 bool Ring::drain_into(Buffer& out) {
   const auto [first, second] = peek();
   const size_t held = first.size() + second.size();

@@ -21,6 +21,12 @@ class Ring {
   // True when the ring has been emptied of what it held on entry.
   bool drain_into(Buffer& out);
 
+  // For a second reader, which consumes nothing and so must make sure itself that the kernel has not come round again.
+  // Positions count bytes from the ring's beginning.
+  u64 head() const { return __atomic_load_n(&control_->data_head, __ATOMIC_ACQUIRE); }
+  // The bytes that the record there claims. They are copied to `spare` if they wrap.
+  Bytes record_at(u64 position, Buffer& spare) const;
+
   size_t size() const { return data_.size(); }
   const perf_event_mmap_page& control() const { return *control_; }
 
