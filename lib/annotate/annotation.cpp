@@ -4,9 +4,11 @@
 #include <map>
 
 #include "annotate/branch_targets.h"
+#include "annotate/source_listing.h"
 #include "annotate/source_text.h"
 #include "base/units.h"
 #include "perfdata/recording.h"
+#include "profile/function_names.h"
 #include "symbols/demangle.h"
 #include "symbols/recorded_machine.h"
 
@@ -191,10 +193,9 @@ Annotation Annotator::annotate(const Profile& profile, u32 event, FunctionId fun
                                const AnnotateOptions& options) const {
   const Profile::Function& chosen = profile.functions[function];
   const Profile::Binary& binary = profile.images[chosen.image];
+  if (chosen.source) return list_source_function(profile, event, function, {state_->options, state_->machine, options});
   const SampledOffsets sampled = find_sampled_offsets(profile, event, function);
-  Annotation annotation{.name = chosen.symbol.empty() ? fmt::format("{:#x}", chosen.start) : demangle(chosen.symbol),
-                        .binary = binary.name,
-                        .start = chosen.start};
+  Annotation annotation{.name = full_name_of(chosen), .binary = binary.name, .start = chosen.start};
   for (const auto& [offset, at] : sampled) annotation.weight += at.weight;
   if (const Status added = state_->add_code(annotation, chosen, binary, sampled, options); !added) {
     annotation.notices = {

@@ -51,6 +51,8 @@ struct Annotation {
   Weight weight;       // of the samples that fell in it; the sum of the instructions', if they have any
   // If not, `notices` says why, and `instructions` holds only the sampled offsets, with any lines that the Profile has.
   bool has_code = false;
+  // It is a function of Python, Java or JavaScript. Each of `instructions` is then one of `lines`, in their order.
+  bool lines_only = false;
   std::vector<Instruction> instructions;  // by address
   std::vector<SourceLine> lines;
   std::vector<Notice> notices;  // to be shown with it

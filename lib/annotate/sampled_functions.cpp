@@ -12,6 +12,7 @@ namespace {
 
 std::vector<std::string> spellings_with_origin(const Profile& profile, const FunctionNames& names, FunctionId id) {
   std::vector<std::string> spellings = names.spellings(id);
+  if (profile.functions[id].source) return spellings;
   const std::string& symbol = profile.functions[id].symbol;
   size_t end = std::string::npos;
   for (const char* suffix : {".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".__uniq."}) {

@@ -86,7 +86,8 @@ class CodeView : public BrowserView {
     const auto is_sampled = [](const Annotation::Instruction& one) { return one.weight.samples != 0; };
     if (std::ranges::none_of(code_.instructions, is_sampled)) return "";
     const Annotation::Instruction& instruction = code_.instructions[items_[cursor_.at].instruction];
-    text += fmt::format("; {} at {:#x}", count_of(instruction.weight.samples, "sample"), instruction.address);
+    text += "; " + count_of(instruction.weight.samples, "sample");
+    if (!code_.lines_only) text += fmt::format(" at {:#x}", instruction.address);
     if (instruction.inexact) text += ", some after its first byte";
     if (!instruction.source) return text;
     const Annotation::SourceLine& source = code_.lines[*instruction.source];
@@ -95,7 +96,10 @@ class CodeView : public BrowserView {
     return text;
   }
 
-  std::string hints() const override { return "Tab next hottest,Enter follow jump,s source,/ search,Esc back"; }
+  std::string hints() const override {
+    return code_.lines_only ? "Tab next hottest,/ search,Esc back"
+                            : "Tab next hottest,Enter follow jump,s source,/ search,Esc back";
+  }
 
  private:
   struct Item {
@@ -147,7 +151,7 @@ class CodeView : public BrowserView {
     cursor_.at = 0;
     for (size_t index = 0; index < code_.instructions.size(); ++index) {
       const Annotation::Instruction& instruction = code_.instructions[index];
-      const bool has_heading = with_source_ && instruction.source &&
+      const bool has_heading = with_source_ && !code_.lines_only && instruction.source &&
                                (index == 0 || instruction.source != code_.instructions[index - 1].source);
       if (instruction.address == address) cursor_.at = items_.size() + (has_heading && !chosen.is_source ? 1 : 0);
       if (has_heading) items_.push_back({index, true});
@@ -203,6 +207,12 @@ class CodeView : public BrowserView {
 
   std::string text_of(const Item& item) const {
     const Annotation::Instruction& instruction = code_.instructions[item.instruction];
+    if (code_.lines_only) {
+      const Annotation::SourceLine& line = code_.lines[*instruction.source];
+      std::string text = line.text.value_or(line.line == 0 ? "(no source line)" : "");
+      std::ranges::replace(text, '\t', ' ');
+      return (line.doubtful ? "? " : "") + text;
+    }
     if (!item.is_source) {
       if (instruction.mnemonic.empty()) return to_hex(instruction.bytes);
       const std::string target = instruction.target_name.empty() ? "" : " <" + instruction.target_name + ">";
@@ -218,6 +228,7 @@ class CodeView : public BrowserView {
   }
 
   std::string address_text(u64 address) const {
+    if (code_.lines_only) return std::to_string(code_.lines[address].line);
     return with_addresses_ || address < code_.start ? fmt::format("{:x}", address)
                                                     : fmt::format("+{:x}", address - code_.start);
   }

@@ -120,6 +120,9 @@ class BiasFinder {
     }
   }
 
+  // Even a gap that both sides have leaves the language's functions with less than their cost.
+  void check_language_frames() { repeat_shortfall("missing_frames", "missing_frames"); }
+
   void check_debug_data() {
     for (const DiffRun& run : runs_) {
       for (const Notice& notice : run.quality.warnings) {
@@ -204,6 +207,7 @@ std::vector<DiffWarning> find_biases(std::span<const DiffRun> runs, CommonGround
   finder.check_waits();
   finder.check_stacks(common);
   finder.check_names(matched);
+  finder.check_language_frames();
   finder.check_debug_data();
   if (per_run) finder.check_durations();
   finder.check_machines();

@@ -11,6 +11,7 @@
 #include "diff/stable_names.h"
 #include "profile/function_names.h"
 #include "profile/profile_tables.h"
+#include "profile/source_labels.h"
 #include "profile/stack_roots.h"
 #include "symbols/demangle.h"
 
@@ -30,7 +31,7 @@ std::span<const LocationId> compared_part(const DiffRun& run, const Profile::Ent
   return common.callers ? stack : stack.first(1);
 }
 
-std::vector<RunFunction> find_sampled(const DiffRun& run, CommonGround common) {
+std::vector<RunFunction> find_sampled(const DiffRun& run, CommonGround common, std::span<const std::string> labels) {
   const Profile& profile = run.profile;
   std::vector<RunFunction> functions(profile.functions.size());
   std::vector<bool> seen(profile.locations.size());
@@ -48,6 +49,10 @@ std::vector<RunFunction> find_sampled(const DiffRun& run, CommonGround common) {
   parallel_for(functions.size(), [&](size_t id) {
     const Profile::Function& source = profile.functions[id];
     if (!functions[id].sampled() || source.labelled) return;
+    if (source.source) {
+      functions[id].name = functions[id].symbol = labels[id];
+      return;
+    }
     const bool jit = profile.images[source.image].image.is_jit();
     functions[id].symbol = jit ? stable_jit_name(source.symbol) : without_compiler_suffixes(source.symbol);
     functions[id].name = demangle(functions[id].symbol);
@@ -61,6 +66,7 @@ struct Candidate {
   std::string name;
   std::string symbol;
   bool named = false;
+  std::shared_ptr<const SourceName> source;
   std::array<Presence, 2> presence{};
   u32 successor = kUnmatched;  // which stands for this one too
   u32 predecessor = kUnmatched;
@@ -72,7 +78,10 @@ struct Candidate {
 class RunMatcher {
  public:
   RunMatcher(std::span<const DiffRun> runs, CommonGround common) : runs_(runs), common_(common) {
-    for (const DiffRun& run : runs) sampled_.push_back(find_sampled(run, common));
+    std::vector<const Profile*> profiles;
+    for (const DiffRun& run : runs) profiles.push_back(&run.profile);
+    const std::vector<std::vector<std::string>> labels = label_source_functions(profiles);
+    for (size_t run = 0; run < runs.size(); ++run) sampled_.push_back(find_sampled(runs[run], common, labels[run]));
     binaries_ = group_binaries(runs, sampled_);
   }
 
@@ -98,7 +107,7 @@ class RunMatcher {
   enum class Copies : u8 { Hidden, Shown, TakeSamples };
 
   const BinaryGroup& group_of(const Candidate& candidate) const { return binaries_.groups[candidate.group]; }
-  bool in_kernel(const Candidate& candidate) const { return group_of(candidate).kind >= Image::Kind::Kernel; }
+  bool in_kernel(const Candidate& candidate) const { return Image{group_of(candidate).kind}.in_kernel(); }
 
   std::string_view loose_name(const Candidate& candidate) const {
     const bool jit = group_of(candidate).kind == Image::Kind::Anonymous;
@@ -112,7 +121,7 @@ class RunMatcher {
       const RunFunction& function = sampled_[run][id];
       const Profile::Function& source = profile.functions[id];
       if (!function.sampled()) continue;
-      Candidate made{binaries_.of_image[run][source.image], function.name, function.symbol, true};
+      Candidate made{binaries_.of_image[run][source.image], function.name, function.symbol, true, source.source};
       const BinaryGroup& group = group_of(made);
       if (made.name.empty() || group.named_on_one_side) {
         // Where a function without a symbol starts means something only within one build.
@@ -120,6 +129,7 @@ class RunMatcher {
         made.symbol = by_start ? source.symbol : kUnnamedCode;
         made.name = by_start ? fmt::format("+{:#x}", source.start) : kUnnamedCode;
         made.named = false;
+        made.source = nullptr;
       }
       const auto [found, added] = by_name_.try_emplace({made.group, made.name}, candidates_.size());
       if (added) candidates_.push_back(std::move(made));
@@ -154,7 +164,7 @@ class RunMatcher {
     absl::flat_hash_map<std::pair<u32, std::string_view>, std::array<std::vector<u32>, 2>> leftovers;
     for (u32 id = 0; id < candidates_.size(); ++id) {
       const Candidate& one = candidates_[id];
-      if (!one.named || one.successor != kUnmatched || one.predecessor != kUnmatched) continue;
+      if (!one.named || one.source || one.successor != kUnmatched || one.predecessor != kUnmatched) continue;
       if (one.only_on(0) || one.only_on(1)) leftovers[key_of(one)][one.only_on(1) ? 1 : 0].push_back(id);
     }
     for (const auto& [key, sides] : leftovers) {
@@ -198,7 +208,8 @@ class RunMatcher {
     matched_.profile.functions.push_back({.symbol = after.symbol,
                                           .image = image_for(before.group, after.group),
                                           .in_kernel = in_kernel(after),
-                                          .labelled = !after.named});
+                                          .labelled = !after.named,
+                                          .source = after.source});
     matched_.functions.push_back({after.presence, before.name == after.name ? "" : before.name});
 
     // Copies that only one side's debug data shows would look like new cost, unless the other side has the function.

@@ -89,7 +89,7 @@ class FunctionTimeline::State {
 
   // It names what is outside the chosen times too, as calls from there may still be open within them.
   Status gather_trace() {
-    SampleReader reader(context_.source(), &scan_.tables());
+    SampleReader reader(context_.source(options_.own_frames), &scan_.tables());
     const auto gather_item = [&](const TraceItem& item) {
       SampleReader::Task& task = reader.task_of(item);
       const LocationId from = reader.location(traced_frame(item.from), task.state);
@@ -111,7 +111,7 @@ class FunctionTimeline::State {
   }
 
   Status write_trace(SliceTracks& tracks, const Sink& out) {
-    SampleReader reader(context_.source(), &scan_.tables());
+    SampleReader reader(context_.source(options_.own_frames), &scan_.tables());
     PROF_TRY(decode_trace(context_, kEveryBranch, [&](const TraceItem& item) {
       SampleReader::Task& task = reader.task_of(item);
       const bool within = is_within(options_, id_of(item));

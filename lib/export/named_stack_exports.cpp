@@ -113,7 +113,19 @@ Status write_speedscope(Sink& out, const StackExport& source) {
   json.begin_object().field("$schema", "https://www.speedscope.app/file-format-schema.json");
   json.field("exporter", "prof@" PROF_VERSION).field("name", printable(source.title));
   json.key("shared").begin_object().key("frames").begin_array();
-  for (const std::string& name : stacks.labels) json.begin_object().field("name", name).end_object();
+  std::map<std::string, const SourceName*> sources;
+  for (const Profile::Frame& frame : source.profile.frames) {
+    const Profile::Function& function = source.profile.functions[frame.function];
+    if (function.source && !function.source->file.empty()) sources[printable(function.symbol)] = function.source.get();
+  }
+  for (const std::string& name : stacks.labels) {
+    json.begin_object().field("name", name);
+    if (const auto found = sources.find(name); found != sources.end()) {
+      json.field("file", printable(found->second->file));
+      if (found->second->first_line != 0) json.field("line", found->second->first_line);
+    }
+    json.end_object();
+  }
   json.end_array().end_object().key("profiles").begin_array();
   for (const ExportedEvent& event : source.events) {
     const std::vector<StackRows::Row> rows = stacks.rows.weighed(event.members);

@@ -41,7 +41,7 @@ namespace line {
 constexpr u32 kFunction = 1, kNumber = 2;
 }
 namespace function {
-constexpr u32 kName = 2, kSystemName = 3, kFile = 4;
+constexpr u32 kName = 2, kSystemName = 3, kFile = 4, kFirstLine = 5;
 }
 }  // namespace pprof
 
@@ -224,7 +224,7 @@ class PprofWriter {
     });
   }
 
-  u32 function_id(std::string_view name, std::string_view symbol, std::string_view file) {
+  u32 function_id(std::string_view name, std::string_view symbol, std::string_view file, u32 first_line = 0) {
     const std::array<u64, 3> texts{text(name), text(symbol), text(file)};
     const auto [found, added] = function_ids_.try_emplace(texts, function_ids_.size() + 1);
     const u32 id = found->second;
@@ -234,6 +234,7 @@ class PprofWriter {
       function.add_uint64(pprof::function::kName, texts[0]);
       function.add_uint64(pprof::function::kSystemName, texts[1]);
       function.add_uint64(pprof::function::kFile, texts[2]);
+      if (first_line != 0) function.add_uint32(pprof::function::kFirstLine, first_line);
     });
     return id;
   }
@@ -251,7 +252,12 @@ class PprofWriter {
       const std::string& symbol = profile_.functions[frame.function].symbol;
       if (symbol.empty()) continue;
       u32& id = ids_by_frame_[{frame.function, frame.line == 0 ? ~u32{0} : frame.file}];
-      if (id == 0) {
+      if (const SourceName* source = profile_.functions[frame.function].source.get(); id == 0 && source != nullptr) {
+        // pprof takes the brackets out of a name that equals its symbol, as if it were C++.
+        const std::string& file = frame.line == 0 ? source->file : profile_.source_files[frame.file];
+        id = function_id(names_.of(frame.function).shown, fmt::format("{}:{}", file, source->name), file,
+                         source->first_line);
+      } else if (id == 0) {
         id = function_id(names_.of(frame.function).shown, symbol,
                          frame.line == 0 ? std::string_view() : profile_.source_files[frame.file]);
       }

@@ -47,7 +47,9 @@ class LiveProfiler::WindowSink : public RecordingSink {
         most_waiting_(window_slices_ + intervals_in(kMostDelayNs, options) + 1),
         grid_{0, options.quick_start ? LiveOptions::kShortestIntervalNs : options.interval_ns, options.interval_ns},
         symbols_(with_held_files(options.symbols, supervisor.tracker(), roots)),
-        counter_(metadata_, supervisor.tracker(), most_waiting_, options.keep_cpu),
+        counter_(
+            metadata_, supervisor.tracker(), most_waiting_,
+            {.keep_cpu = options.keep_cpu, .keep_callers = options.keep_callers, .own_frames = options.own_frames}),
         names_(supervisor.tracker(), machine_, symbols_) {}
 
   std::unique_ptr<RecordConsumer> make_stage(RingFamily family) override { return counter_.make_stage(family); }
@@ -116,7 +118,7 @@ class LiveProfiler::WindowSink : public RecordingSink {
   LiveProfile profile_of(std::span<const LaneSlice> slices, TimeRange window, const Losses& unreported = {}) {
     std::vector<Profile::Event> events;
     for (const RecordedEvent& event : std::span(metadata_.events).first(metadata_.events.size() - 1))
-      events.push_back({event.name, event.cgroup, event.attr});
+      events.push_back({event.name, event.cgroup, attr_as_read(event.attr, counter_.options())});
     Profile profile = sum_slices(slices, std::move(events), names_);
     profile.hosts = {metadata_.hostname};
     profile.kernel_hidden = metadata_.kernel_hidden;

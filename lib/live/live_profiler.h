@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/supervisor.h"
+#include "process/chain.h"
 #include "profile/profile.h"
 #include "symbols/symbolizer.h"
 
@@ -18,6 +19,8 @@ struct LiveOptions {
   u64 window_ns = 10 * kNsPerSecond;  // rounded up to whole intervals, of which it has at least one
   bool quick_start = false;           // the first interval is the shortest
   bool keep_cpu = false;
+  bool keep_callers = true;
+  RuntimesOwnFrames own_frames = RuntimesOwnFrames::Hidden;
   SymbolOptions symbols;  // `held` is supplied
 };
 

@@ -95,7 +95,10 @@ class SliceCounter::Stage : public RecordConsumer {
       }
       slices.erase(slices.begin());
     }
-    const SampleSource source{counter_.metadata_, counter_.events_, model};
+    const SampleSource source{.metadata = counter_.metadata_,
+                              .events = counter_.events_,
+                              .model = model,
+                              .own_frames = counter_.options_.own_frames};
     return slices.try_emplace(index, source, counter_.options_).first->second;
   }
 
@@ -110,8 +113,8 @@ class SliceCounter::Stage : public RecordConsumer {
   const RingFamily family_;
 };
 
-SliceCounter::SliceCounter(const Metadata& metadata, const Tracker& tracker, u64 most_waiting, bool keep_cpu)
-    : metadata_(metadata), tracker_(tracker), most_waiting_(most_waiting), options_{.keep_cpu = keep_cpu} {}
+SliceCounter::SliceCounter(const Metadata& metadata, const Tracker& tracker, u64 most_waiting, LoadOptions options)
+    : metadata_(metadata), tracker_(tracker), most_waiting_(most_waiting), options_(std::move(options)) {}
 
 SliceCounter::~SliceCounter() = default;
 

@@ -32,7 +32,7 @@ class SliceCounter {
  public:
   // A slice that has not been taken is dropped once it is `most_waiting` behind the newest. The references must
   // outlive the stages.
-  SliceCounter(const Metadata& metadata, const Tracker& tracker, u64 most_waiting, bool keep_cpu);
+  SliceCounter(const Metadata& metadata, const Tracker& tracker, u64 most_waiting, LoadOptions options);
   ~SliceCounter();
 
   // Call it for every lane before the rest is used. The counter must outlive the stage.
@@ -42,6 +42,7 @@ class SliceCounter {
   void restart(const SliceGrid& grid, u64 since_ns);
   // Those before `end`.
   std::vector<LaneSlice> take(u64 end);
+  const LoadOptions& options() const { return options_; }
   // The slices before this one may have been dropped.
   u64 first_whole() const { return first_whole_; }
 

@@ -11,6 +11,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "profile/short_names.h"
+#include "profile/source_labels.h"
 #include "symbols/demangle.h"
 #include "symbols/language_names.h"
 
@@ -21,6 +22,7 @@ namespace {
 NameSyntax syntax_of(const Profile& profile, const Profile::Function& function) {
   constexpr size_t kRustHashDigits = 16;
   const std::string_view symbol = function.symbol;
+  if (function.source) return NameSyntax::Other;
   if (symbol.starts_with("_R")) return NameSyntax::Rust;
   if (symbol.starts_with("_Z")) {
     const size_t hash = symbol.rfind("17h");
@@ -38,7 +40,9 @@ NameSyntax syntax_of(const Profile& profile, const Profile::Function& function) 
 class ShortNameTable {
  public:
   explicit ShortNameTable(const Profile& profile) : full_(profile.functions.size()), slot_(full_.size()) {
-    parallel_for(full_.size(), [&](size_t id) { full_[id] = demangle(profile.functions[id].symbol); });
+    parallel_for(full_.size(), [&](size_t id) {
+      full_[id] = profile.functions[id].symbol.empty() ? "" : full_name_of(profile.functions[id]);
+    });
     std::vector<LongName> distinct;
     absl::flat_hash_map<std::string_view, u32> slots(full_.size());
     for (size_t id = 0; id < full_.size(); ++id) {
@@ -46,7 +50,8 @@ class ShortNameTable {
       const auto [slot, added] = slots.try_emplace(full_[id], distinct.size());
       if (added) distinct.push_back({full_[id]});
       slot_[id] = slot->second;
-      if (is_d_symbol(profile.functions[id].symbol)) distinct[slot->second].brief = without_d_arguments(full_[id]);
+      if (!profile.functions[id].source && is_d_symbol(profile.functions[id].symbol))
+        distinct[slot->second].brief = without_d_arguments(full_[id]);
       NameSyntax& syntax = distinct[slot->second].syntax;
       syntax = std::max(syntax, syntax_of(profile, profile.functions[id]));
     }
@@ -82,6 +87,11 @@ FunctionNames::~FunctionNames() = default;
 std::vector<std::string> FunctionNames::spellings(FunctionId function) const {
   const Profile::Function& source = profile_.functions[function];
   const FunctionName& name = of(function);
+  if (source.source) {
+    std::vector<std::string> all = source_spellings(*source.source);
+    all.insert(all.end(), {name.full, name.shown});
+    return all;
+  }
   // Merging may have said which build a label is of: "app+0x1a40 [build 3f2a9c01d4e7]".
   if (source.labelled) return {name.full, name.shown, source.symbol.substr(0, source.symbol.find(" ["))};
   return {source.symbol, name.full, name.shown, std::string(bare_name(name.full)),
@@ -105,7 +115,7 @@ const FunctionName& FunctionNames::make(FunctionId function) const {
     name.full = store_->table->full(function);
     name.shown = printable(store_->table->shortened(function));
   } else {
-    name.full = source.symbol.empty() ? fmt::format("{:#x}", source.start) : demangle(source.symbol);
+    name.full = full_name_of(source);
     name.shown = printable(name.full);
   }
 
@@ -118,6 +128,11 @@ const FunctionName& FunctionNames::make(FunctionId function) const {
   }
   made_[function].store(found->second, std::memory_order_release);
   return *found->second;
+}
+
+std::string full_name_of(const Profile::Function& function) {
+  if (function.symbol.empty()) return fmt::format("{:#x}", function.start);
+  return function.source ? function.symbol : demangle(function.symbol);
 }
 
 std::string_view bare_name(std::string_view demangled) {

@@ -55,6 +55,9 @@ class FunctionNames {
   std::unique_ptr<Store> store_;
 };
 
+// Demangled, where its language has mangling.
+std::string full_name_of(const Profile::Function& function);
+
 // "ns::f<int>" for "void ns::f<int>(int) const": the name without parameters, qualifiers or return type.
 std::string_view bare_name(std::string_view demangled);
 

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "profile/profile_tables.h"
+#include "profile/source_labels.h"
 
 namespace prof {
 namespace {
@@ -78,6 +79,7 @@ class ProfileMerger::Tables {
   Profile finish() {
     sum_event_totals(merged_);
     label_ambiguous_addresses();
+    settle_source_functions(merged_);
     return std::move(merged_);
   }
 

@@ -3,13 +3,34 @@
 #include <numeric>
 
 #include "base/parallel.h"
+#include "profile/source_labels.h"
 #include "profile/stack_roots.h"
+#include "symbols/source_names.h"
 
 namespace prof {
 namespace {
 
 // Those of one image, by offset.
 using LocationRun = std::span<const LocationId>;
+
+// Each function gets a file of its own number, and each frame the line that its offset says.
+void unpack_source_functions(const Profile& profile, LocationRun run, ImageNames& names,
+                             std::span<Profile::Function> functions) {
+  names.files.clear();
+  for (Profile::Function& function : functions) {
+    const SourceFunction source = unpack_source_name(function.symbol);
+    function.symbol = source.name;
+    function.source = std::make_shared<SourceName>(SourceName{source.name, source.file, source.first_line});
+    names.files.push_back(source.file);
+  }
+  for (size_t index = 0; index < run.size(); ++index) {
+    const u32 line = SourceAddress::from_offset(profile.locations[run[index]].offset).line;
+    for (u32 at = names.first_frame[index]; at < names.first_frame[index + 1]; ++at) {
+      const u32 function = names.frames[at].function;
+      names.frames[at] = {function, function, names.files[function].empty() ? 0 : line};
+    }
+  }
+}
 
 void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames names) {
   const auto image_id = static_cast<ImageId>(profile.images.size());
@@ -20,9 +41,11 @@ void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames
     profile.functions.push_back(
         {std::move(function.name), image_id, function.start, image.in_kernel(), function.labelled});
   }
+  names.first_frame.resize(run.size() + 1, static_cast<u32>(names.frames.size()));
+  if (image.kind == Image::Kind::Source)
+    unpack_source_functions(profile, run, names, std::span(profile.functions).subspan(first_function));
   for (std::string& file : names.files) profile.source_files.push_back(std::move(file));
 
-  names.first_frame.resize(run.size() + 1, static_cast<u32>(names.frames.size()));
   for (size_t index = 0; index < run.size(); ++index) {
     Profile::Location& location = profile.locations[run[index]];
     location.image = image_id;
@@ -62,6 +85,7 @@ void name_locations(Profile& profile, const std::function<const Image&(ImageId)>
   for (size_t index = 0; index < runs.size(); ++index) {
     add_image(profile, image_of(runs[index]), runs[index], std::move(names[index]));
   }
+  settle_source_functions(profile);
   judge_walked_stacks(profile);
 }
 

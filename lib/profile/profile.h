@@ -4,6 +4,7 @@
 // by id. Every name is raw bytes that a profiled program chose.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -36,7 +37,14 @@ struct Weight {
 
 // What a thread was doing. Only a recording of wall time has samples in any state but the first.
 // Blocked is a wait whose cause was not recorded. In Unknown time the thread may have been in any of the others.
-enum class ThreadState : u8 { Running, Runnable, Lock, Disk, Network, Sleep, Other, Blocked, Unknown };
+enum class ThreadState : u8 { Running, Runnable, Lock, Gil, Disk, Network, Sleep, Other, Blocked, Unknown };
+
+// A function of Python, Java or JavaScript, as its runtime gave it.
+struct SourceName {
+  std::string name;
+  std::string file;  // may be empty
+  u32 first_line = 0;
+};
 
 struct Profile {
   struct Event {
@@ -62,6 +70,8 @@ struct Profile {
     u64 start = 0;
     bool in_kernel = false;
     bool labelled = false;  // `symbol` only says where it starts: "libfoo.so+0x1a40"
+    // Only in an image of the Source kind. `symbol` is then a label to show as it is; see source_labels.h.
+    std::shared_ptr<const SourceName> source;
   };
   struct Frame {
     FunctionId function = 0;

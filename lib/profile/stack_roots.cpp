@@ -72,8 +72,8 @@ std::vector<LocationTraits> traits_of_locations(const Profile& profile) {
   for (const Profile::Function& function : profile.functions) {
     LocationTraits& traits = by_function.emplace_back(by_image[function.image]);
     traits.unnamed = function.symbol.empty() || function.labelled;
-    traits.root =
-        function.in_kernel ? matches_any(function.symbol, kKernelRoots) : matches_any(function.symbol, kUserRoots);
+    traits.root = function.in_kernel ? matches_any(function.symbol, kKernelRoots)
+                                     : !function.source && matches_any(function.symbol, kUserRoots);
   }
   std::vector<LocationTraits> traits(profile.locations.size());
   for (LocationId id = 0; id < traits.size(); ++id) traits[id] = by_function[profile.function_at(id)];

@@ -16,6 +16,7 @@ constexpr StateWords kStateWords[kThreadStateCount] = {
     {"running", "[running, not sampled]"},
     {"runnable", "[waiting for a CPU]"},
     {"lock", "[lock]"},
+    {"gil", "[gil]"},
     {"disk", "[disk]"},
     {"network", "[network or pipe]"},
     {"sleep", "[sleep]"},
@@ -68,6 +69,13 @@ const Profile::Function& real_function_at(const Profile& profile, LocationId loc
   return profile.functions[profile.function_at(location)];
 }
 
+bool waits_for_gil(const Profile& profile, StackId stack) {
+  return std::ranges::any_of(profile.locations_of(stack), [&](LocationId location) {
+    const Profile::Function& function = real_function_at(profile, location);
+    return function.source && function.source->name == "[waiting for the GIL]";
+  });
+}
+
 }  // namespace
 
 std::string_view state_name(ThreadState state) { return kStateWords[static_cast<size_t>(state)].name; }
@@ -90,6 +98,7 @@ bool is_state_mark(const Profile& profile, LocationId location) {
 bool has_wall_time(const Profile& profile) { return std::ranges::any_of(profile.events, &Profile::Event::wall); }
 
 std::optional<ThreadState> cause_of_wait(const Profile& profile, StackId stack) {
+  if (waits_for_gil(profile, stack)) return ThreadState::Gil;
   bool named = false;
   for (const LocationId location : profile.locations_of(stack)) {
     const Profile::Function& function = real_function_at(profile, location);
@@ -110,7 +119,7 @@ bool waits_for_held_lock(const Profile& profile, StackId stack) {
   for (const LocationId location : profile.locations_of(stack)) {
     const Profile::Function& function = real_function_at(profile, location);
     const auto has = [&](std::string_view part) { return function.symbol.find(part) != std::string::npos; };
-    if (std::ranges::any_of(kLockers, has)) return true;
+    if (!function.source && std::ranges::any_of(kLockers, has)) return true;
     on_futex |= function.in_kernel && has("futex");
   }
   return !on_futex;

@@ -23,6 +23,7 @@ void QualityMerger::add(const std::string& file, const Profile& profile, const Q
   for (const auto flag : {&Quality::wall, &Quality::plain_walk, &Quality::has_user, &Quality::has_kernel,
                           &Quality::kernel_hidden, &Quality::clock_fallback, &Quality::broken_trace})
     sum_.*flag |= quality.*flag;
+  for (const auto& [gap, samples] : quality.gaps) sum_.gaps[gap] += samples;
   sum_.counts_instructions &= quality.counts_instructions;
   for (const Shortfall& shortfall : quality.shortfalls) {
     if (shortfall.kind != "too_few_samples") add_fault(file, shortfall);

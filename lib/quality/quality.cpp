@@ -165,6 +165,7 @@ class Assessor {
                  .kernel_hidden = profile.kernel_hidden} {}
 
   Quality run() {
+    find_gap_locations();
     group_events();
     for (const Chains chains : {Chains::None, Chains::PlainWalk, Chains::Checked}) count_all(chains);
     for (Notice& notice : explain_losses(profile_.lost, quality_.kept))
@@ -203,6 +204,7 @@ class Assessor {
     std::optional<ImageId> unnamed;
     std::optional<ImageId> cut;
     std::optional<ImageId> unnamed_caller;
+    std::optional<Quality::Gap> gap;
   };
 
   // Of the events that have one name.
@@ -212,7 +214,24 @@ class Assessor {
     FaultTally cut{"cut_stacks", "of stacks are cut"};
     FaultTally unnamed{"unnamed_samples", "of samples have no name"};
     FaultTally callers{"unnamed_callers", "of stacks have a caller with no name"};
+    std::map<Quality::Gap, Portion> gaps;
   };
+
+  void find_gap_locations() {
+    for (ImageId image = 0; image < profile_.images.size(); ++image) {
+      if (language_of(profile_.images[image].image) != Language::Gap) continue;
+      is_gap_.resize(profile_.locations.size());
+      for (LocationId id = 0; id < is_gap_.size(); ++id) is_gap_[id] = is_gap_[id] || image_of(id) == image;
+    }
+  }
+
+  std::optional<Quality::Gap> gap_in(std::span<const LocationId> stack) const {
+    if (is_gap_.empty()) return std::nullopt;
+    const auto found = std::ranges::find_if(stack, [&](LocationId id) { return is_gap_[id]; });
+    if (found == stack.end()) return std::nullopt;
+    const SourceAddress gap = SourceAddress::from_offset(profile_.locations[*found].offset);
+    return Quality::Gap(static_cast<Language>(gap.function - 1), static_cast<GapCause>(gap.line));
+  }
 
   // One event's many good samples must not hide another's bad ones.
   void group_events() {
@@ -253,6 +272,10 @@ class Assessor {
       if (chains != Chains::None) faults.with_stacks += portion;
       if (verdict.unnamed) faults.unnamed.add(*verdict.unnamed, 0, portion);
       if (verdict.unnamed_caller) faults.callers.add(*verdict.unnamed_caller, 0, portion);
+      if (verdict.gap) {
+        faults.gaps[*verdict.gap] += portion;
+        quality_.gaps[*verdict.gap] += portion.samples;
+      }
       if (!verdict.cut) continue;
       const auto end = static_cast<u32>(profile_.stacks[entry.stack].end);
       faults.cut.add(*verdict.cut, end | (chains == Chains::PlainWalk ? kPlainWalk : 0), portion);
@@ -279,13 +302,14 @@ class Assessor {
     std::span<const LocationId> stack = profile_.locations_of(id);
     if (is_state_mark(profile_, stack[0])) stack = stack.subspan(1);
     if (stack.empty()) return {.stackless = chains != Chains::None};
-    Verdict verdict;
+    Verdict verdict{.gap = gap_in(stack)};
     if (traits_[stack[0]].unnamed) verdict.unnamed = image_of(stack[0]);
     if (chains == Chains::None) return verdict;
 
     const bool plain_walk = chains == Chains::PlainWalk;
     const StackEnd end = profile_.stacks[id].end;
     stack = credible_part(stack, traits_);
+    if (verdict.gap && stack.size() > 1 && is_gap_[stack.back()]) stack = stack.first(stack.size() - 1);
     quality_.plain_walk |= plain_walk;
     verdict.whole = end == StackEnd::Root;
     if (is_cut(end)) verdict.cut = image_of(stack.back());
@@ -297,6 +321,26 @@ class Assessor {
         std::find_if(stack.begin() + 1, stack.end(), [&](LocationId at) { return traits_[at].unnamed; });
     if (caller != stack.end()) verdict.unnamed_caller = image_of(*caller);
     return verdict;
+  }
+
+  // A cause that holds for a whole process is told however small its share of the recording.
+  static void explain_gaps(const Faults& faults, std::vector<Shortfall>& found) {
+    u64 weight = 0;
+    for (const auto& [gap, portion] : faults.gaps) weight += portion.weight;
+    const bool too_much = weight * 100 > faults.all.weight * kToleratedPercent;
+    for (const auto& [gap, portion] : faults.gaps) {
+      const auto [language, cause] = gap;
+      const bool by_chance = cause == GapCause::FailedCheck || cause == GapCause::ReadTooLate;
+      if ((portion.samples < kLeastFaultySamples && !portion.measured) || (by_chance && !too_much)) continue;
+      const Diagnosis why = diagnose_gap(language, cause);
+      found.push_back({"missing_frames",
+                       {fmt::format("{} of samples lack {} frames: {}", percent_of(portion.weight, faults.all.weight),
+                                    name_of(language), why.reason),
+                        why.remedy},
+                       why.cause,
+                       image_of_language(static_cast<Language>(static_cast<size_t>(language) % kLanguageSlots)).path,
+                       portion.samples});
+    }
   }
 
   void judge_stacks_and_names(std::string_view event_name, const Faults& faults) {
@@ -325,6 +369,7 @@ class Assessor {
       };
       if (std::ranges::none_of(found, says_it)) found.push_back(std::move(one));
     }
+    explain_gaps(faults, found);
     // script and the timeline count the samples of a recording whose report weighs its waits.
     std::string basis = faults.all.measured ? "by wall time, " : "";
     if (!event_name.empty()) basis = fmt::format("for {}, ", event_name);
@@ -373,6 +418,7 @@ class Assessor {
 
   const Profile& profile_;
   const std::vector<LocationTraits> traits_;
+  std::vector<bool> is_gap_;  // by location; empty if none is
   Quality quality_;
   std::map<std::string_view, Faults> faults_;
   std::vector<Faults*> faults_of_event_;
@@ -468,6 +514,11 @@ std::string summarize(const Quality& quality) {
   if (const double all = quality.sum(&EventQuality::all); all > 0) {
     parts.push_back(summarize_stacks(quality));
     parts.push_back(percent_of(quality.sum(&EventQuality::named), all) + " named");
+  }
+  for (const auto& [gap, samples] : quality.gaps) {
+    std::string cause(diagnose_gap(gap.first, gap.second).cause);
+    std::ranges::replace(cause, '_', ' ');
+    parts.push_back(fmt::format("{} without {} frames ({})", count_of(samples, "sample"), name_of(gap.first), cause));
   }
   if (!quality.kernel_hidden)
     parts.emplace_back(!quality.has_kernel ? "user only" : quality.has_user ? "user and kernel" : "kernel only");

@@ -1,16 +1,18 @@
 // What a reader must know before trusting a Profile's figures: a plain value, for every view to show.
 #pragma once
 
+#include <map>
+
 #include "profile/profile.h"
 
 namespace prof {
 
 struct Shortfall {
-  // For scripts: "loss", "cut_stacks", "unnamed_samples", "unnamed_callers", "kernel_hidden", "trace_error" or
-  // "too_few_samples".
+  // For scripts: "loss", "cut_stacks", "unnamed_samples", "unnamed_callers", "missing_frames", "kernel_hidden",
+  // "trace_error" or "too_few_samples".
   std::string_view kind;
   Notice notice;
-  // These are for cut stacks and missing names.
+  // These are for cut stacks, missing names and missing frames.
   std::string_view cause;  // such as "copy_too_short" or "stripped"
   std::string binary;      // the one with the most of its samples; raw bytes
   u64 samples = 0;
@@ -44,6 +46,10 @@ struct Quality {
   u64 with_stacks = 0;
   u64 cut = 0;
   u64 named = 0;
+
+  // The samples that lack a language's frames.
+  using Gap = std::pair<Language, GapCause>;
+  std::map<Gap, u64> gaps;
 
   bool wall = false;
   bool plain_walk = false;  // some stacks are the kernel's, which pass over the caller of a function without a frame

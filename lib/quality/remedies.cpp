@@ -28,6 +28,8 @@ class StackAdvice {
   }
 
   std::string for_short_copy() const {
+    if (binary_.image.kind == Image::Kind::Source)
+      return larger_copy().empty() ? "nothing recovers the outer callers; the inner ones are right" : larger_copy();
     std::string beyond = add_frame_pointers();
     if (beyond.empty()) beyond = "raise kernel.perf_event_max_stack, which limits the walk of its frame pointers,";
     beyond += attr_.exclude_callchain_user ? " and record with prof's default, --call-graph auto" : " and record again";
@@ -55,7 +57,8 @@ class StackAdvice {
   }
 
   std::string for_depth() const {
-    if (attr_.exclude_callchain_user) return "nothing recovers the outer callers; the inner ones are right";
+    if (attr_.exclude_callchain_user || (binary_.image.kind == Image::Kind::Source && !plain_walk_))
+      return "nothing recovers the outer callers; the inner ones are right";
     if (attr_.sample_max_stack != 0 && attr_.sample_max_stack < PERF_MAX_STACK_DEPTH)
       return fmt::format("record again without the limit of {} frames", attr_.sample_max_stack);
     return any_of({larger_copy(), "raise kernel.perf_event_max_stack"});
@@ -89,6 +92,14 @@ class StackAdvice {
 Diagnosis diagnose_cut_in_any_language(StackEnd end, bool plain_walk, const Attr& attr, const Profile::Binary& binary) {
   const bool generated = binary.image.kind == Image::Kind::Anonymous;
   const StackAdvice advice(plain_walk, attr, binary);
+  if (binary.image.kind == Image::Kind::Source && (end == StackEnd::NoRule || end == StackEnd::NoCode)) {
+    if (plain_walk) {
+      return {"no_frame_pointer", "the chain of frame pointers breaks in the runtime's own code",
+              "record with prof's default, --call-graph auto"};
+    }
+    return {"runtime_callers", "the runtime's own code could not be unwound beyond this function",
+            "the frames that are shown are right; --runtime-frames shows the code in which the stack ends"};
+  }
   const char* const keep_frames = "have the runtime keep frame pointers, as java does with -XX:+PreserveFramePointer";
   if (plain_walk && !generated && (end == StackEnd::NoRule || end == StackEnd::NoCode))
     return {"no_frame_pointer", "the chain of frame pointers breaks there", advice.for_broken_walk()};
@@ -169,6 +180,10 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Attr& attr, const Pr
 
 Diagnosis diagnose_names(const Profile::Binary& binary) {
   const Image& image = binary.image;
+  if (image.kind == Image::Kind::Source) {
+    return {"names_not_stored", "the recording ended before prof had stored the names of these functions",
+            "stop prof with Ctrl-C or SIGTERM, which lets it finish the file"};
+  }
   const char* const find_copy = way_to_copy(image);
   const char* const find_symbols = way_to_symbols(binary);
   const bool is_root = ::geteuid() == 0;
@@ -215,6 +230,28 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
   }
   return {"no_symbol", "no symbol covers the addresses",
           image.kind == Image::Kind::Anonymous ? "have the runtime write its map from the start" : find_symbols};
+}
+
+Diagnosis diagnose_gap(Language language, GapCause cause) {
+  const std::string_view name = name_of(language);
+  switch (cause) {
+    case GapCause::UnknownVersion:
+      return {"unknown_version", fmt::format("prof does not know this version of {}", name),
+              "use a newer prof, or a version that its manual lists; 'prof doctor -p PID' names the one that runs"};
+    case GapCause::UnsupportedBuild:
+      return {"unsupported_build", fmt::format("prof cannot read this kind of {} build", name),
+              "run the program on a standard build; 'prof doctor -p PID' says which one it has"};
+    case GapCause::NoPermission:
+      return {"no_permission", "prof was not allowed to read the process's memory",
+              "record as root or with CAP_SYS_PTRACE, or launch the program from prof"};
+    case GapCause::FailedCheck:
+      return {"failed_check", "what prof read from the process did not fit together",
+              "a few are normal while a runtime starts or ends; if it is most, run the program on a standard build"};
+    case GapCause::ReadTooLate:
+      return {"read_too_late", "the thread had run on or ended before its frames were read",
+              "record as root, so that they are read with the sample, or at a lower rate (-F)"};
+  }
+  return {"unknown", "this prof does not know the recorder's reason", "read the file with the prof that recorded it"};
 }
 
 std::optional<Notice> diagnose_debug_data(const Profile::Binary& binary) {

@@ -15,6 +15,8 @@ struct Diagnosis {
 // pointers alone.
 Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Attr& attr, const Profile::Binary& binary);
 Diagnosis diagnose_names(const Profile::Binary& binary);
+// The reason stands alone.
+Diagnosis diagnose_gap(Language language, GapCause cause);
 
 // This cause comes without its remedy, as finding the process's runtime takes a pass over the Profile.
 inline constexpr std::string_view kNoJitMapCause = "no_jit_map";

@@ -24,6 +24,13 @@ struct LoadOptions {
   std::optional<ItraceOptions> itrace;  // what to make of an Intel PT trace, if not exact counts
 };
 
+// Without the fields that the options drop.
+inline Attr attr_as_read(Attr attr, const LoadOptions& options) {
+  if (!options.keep_callers)
+    attr.sample_type &= ~u64{PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_BRANCH_STACK};
+  return attr;
+}
+
 inline bool is_within(const LoadOptions& options, const SampleId& sample) {
   const auto holds_sample = [&](const TimeRange& range) { return range.contains(sample.time_ns); };
   return (options.times.empty() || std::any_of(options.times.begin(), options.times.end(), holds_sample)) &&

@@ -20,8 +20,9 @@ class ReadingContext {
   const ProcessModel& model() const { return model_; }
   const Symbolizer& symbolizer() const { return symbolizer_; }
   // Valid until JIT names are found.
-  SampleSource source() const {
-    return {recording_.metadata(), recording_.events(), model_, &deferred_, &counter_history_, unwind_tables_.get()};
+  SampleSource source(RuntimesOwnFrames own_frames) const {
+    return {recording_.metadata(), recording_.events(),  model_,    &deferred_,
+            &counter_history_,     unwind_tables_.get(), own_frames};
   }
 
   // For a recording that stores none, only its samples say which of a JIT's entries matter. True when those replaced

@@ -69,8 +69,26 @@ void SampleReader::join_deferred_chain() {
   sample_.chain = Words(joined_);
 }
 
+std::span<const ChainFrame> SampleReader::frames_with_source() {
+  size_t index = 0;
+  while (index < sample_.chain.size() && !SourceAddress::is_one(sample_.chain[index])) ++index;
+  if (index == sample_.chain.size()) return {};
+  read_chain(attr(), sample_, frames_, source_.own_frames);
+  return frames_;
+}
+
 void SampleReader::drop_chain() {
+  const std::span<const ChainFrame> shown = frames_with_source();
   sample_.chain = {};
+  if (!shown.empty()) {
+    sample_.ip = shown[0].address - shown[0].is_return;
+    chain_.assign({sample_.ip, PERF_CONTEXT_USER});
+    for (const ChainFrame& frame : shown.subspan(1)) {
+      if (SourceAddress::is_one(frame.address) && SourceAddress::from_word(frame.address).language == Language::Gap)
+        chain_.push_back(frame.address);
+    }
+    sample_.chain = Words(chain_);
+  }
   known_end_ = StackEnd::Unchecked;
   chain_complete_ = true;
 }

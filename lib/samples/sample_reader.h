@@ -65,7 +65,9 @@ class SampleReader {
   // Call it whenever the model may have changed.
   void forget_tasks();
 
-  // Leaves the sample without callers.
+  // Its frames as they are to be shown, if a runtime has put any into its chain; otherwise none.
+  std::span<const ChainFrame> frames_with_source();
+  // Leaves the sample without callers. Its address becomes the first that is shown, and a gap's frame stays.
   void drop_chain();
   // Makes `sample().chain` the whole chain, which may take unwinding.
   void complete_chain();

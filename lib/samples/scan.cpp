@@ -51,12 +51,8 @@ Status Scan::start() {
              .kernel_hidden = recording.metadata().kernel_hidden,
              .notices = recording.metadata().notices,
              .damage = recording.survey().damage};
-  for (const RecordedEvent& event : recording.events().all()) {
-    Attr attr = event.attr;
-    if (!options_.keep_callers)
-      attr.sample_type &= ~u64{PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_BRANCH_STACK};
-    profile.events.push_back({event.name, event.cgroup, attr});
-  }
+  for (const RecordedEvent& event : recording.events().all())
+    profile.events.push_back({event.name, event.cgroup, attr_as_read(event.attr, options_)});
   if (const std::optional<TimeRange> sliced = PROF_TRY(time_to_slice(recording, options_))) {
     profile.times = *sliced;
     profile.slices = options_.slices;

@@ -37,7 +37,7 @@ class Scan {
 
   // These two are valid from the last call to `count` on.
   ProfileTables& tables() { return *tables_; }
-  Pass pass() { return {context_.source(), options_, tables()}; }
+  Pass pass() { return {context_.source(options_.own_frames), options_, tables()}; }
 
   const ReadingContext& context() const { return context_; }
   const Recording& recording() const { return context_.recording(); }

@@ -29,7 +29,8 @@ PlaceText::PlaceText(const SampleIndex& index, const ImageTable& images, const S
   parallel_for(profile_.functions.size(), [&](size_t id) {
     const Profile::Function& function = profile_.functions[id];
     if (function.labelled) return;
-    functions_[id] = printable(options.demangle ? demangle(function.symbol, Parameters::Omit) : function.symbol);
+    functions_[id] =
+        printable(options.demangle && !function.source ? demangle(function.symbol, Parameters::Omit) : function.symbol);
     starts_[id] = function.start;
   });
   for (ImageId id = 0; id < images.size(); ++id) binaries_.push_back(printable(binary_label(images[id])));
@@ -50,6 +51,12 @@ Place PlaceText::settle(Place place, const TaskState& task) const {
                                                                          : place;
 }
 
+// A function of a language has lines in place of instructions.
+u64 PlaceText::offset_in(FunctionId function, Place place) const {
+  const bool by_line = images_[place.image].kind == Image::Kind::Source;
+  return by_line ? SourceAddress::from_offset(place.offset).line : place.offset - starts_[function];
+}
+
 void PlaceText::append_function(FunctionId function, std::optional<u64> offset, std::string& out) const {
   if (functions_[function].empty()) {
     out += "[unknown]";
@@ -61,7 +68,7 @@ void PlaceText::append_function(FunctionId function, std::optional<u64> offset, 
 
 void PlaceText::append_symbol(Place place, bool with_offset, std::string& out) const {
   const FunctionId function = frames_at(place).back().function;
-  append_function(function, with_offset ? std::optional(place.offset - starts_[function]) : std::nullopt, out);
+  append_function(function, with_offset ? std::optional(offset_in(function, place)) : std::nullopt, out);
 }
 
 void PlaceText::append_binary(Place place, std::string& out) const { ((out += '(') += binaries_[place.image]) += ')'; }
@@ -87,7 +94,7 @@ std::string PlaceText::stack_lines(const ChainFrame& frame, Place place, const E
   const u64 address = (in_file ? place.offset : frame.address - frame.is_return) + past_call;
   const std::span<const Profile::Frame> frames = frames_at(place);
   std::optional<u64> offset;
-  if (layout.fields.has(ScriptField::Symoff)) offset = place.offset + past_call - starts_[frames.back().function];
+  if (layout.fields.has(ScriptField::Symoff)) offset = offset_in(frames.back().function, place) + past_call;
   const bool with_lines = layout.fields.has(ScriptField::Srcline);
 
   std::string out;

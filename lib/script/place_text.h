@@ -30,6 +30,7 @@ class PlaceText {
  private:
   // Never empty.
   std::span<const Profile::Frame> frames_at(Place place) const;
+  u64 offset_in(FunctionId function, Place place) const;
   void append_function(FunctionId function, std::optional<u64> offset, std::string& out) const;
   void append_source_line(const Profile::Frame& frame, Place place, u64 address, std::string& out) const;
 

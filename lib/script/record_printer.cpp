@@ -97,9 +97,14 @@ void RecordPrinter::append_event(size_t event, u64 period, const TraceItem& trac
 void RecordPrinter::append_samples(Record record, u64 position, std::string& out) {
   if (!reader_.read(record, position) || !is_within(options_.load, sample_)) return;
   SampleReader::Task& task = reader_.task();
-  if (!is_chosen(task, sampled_frame(sample_))) return;
+  const std::span<const ChainFrame> shown = reader_.frames_with_source();
+  const ChainFrame sampled = shown.empty() ? sampled_frame(sample_) : shown[0];
+  if (!is_chosen(task, sampled)) return;
   const std::string unnamed = task.state.comm == nullptr ? comm_of(task.state, task.tid) : std::string();
-  const auto visit_stack = [&](auto visit) { visit_recorded_chain(sample_, options_.max_stack, visit); };
+  const auto visit_stack = [&](auto visit) {
+    if (shown.empty()) visit_recorded_chain(sample_, options_.max_stack, visit);
+    for (const ChainFrame& frame : shown.first(std::min<size_t>(shown.size(), options_.max_stack))) visit(frame);
+  };
   for (const GroupCounts::Gain& gain : reader_.gains()) {
     const EventLayout& layout = context_.layouts[gain.event];
     if (layout.fields.empty()) continue;
@@ -107,8 +112,7 @@ void RecordPrinter::append_samples(Record record, u64 position, std::string& out
     append_start(record, layout, task.state.comm == nullptr ? unnamed : *task.state.comm, sample_, out);
     append_event(gain.event, gain.count, {}, out);
     append_data(gain.event, task.state, out);
-    if (layout.fields.has(ScriptField::Ip))
-      append_code(gain.event, sampled_frame(sample_), visit_stack, task.state, out);
+    if (layout.fields.has(ScriptField::Ip)) append_code(gain.event, sampled, visit_stack, task.state, out);
     append_machine_state(layout.fields, task.state, out);
     out += '\n';
   }

@@ -57,7 +57,7 @@ class RecordPrinter {
   const ScriptOptions& options_ = context_.options;
   const Recording& recording_ = context_.reading.recording();
   std::optional<TracepointText> tracepoints_;
-  SampleReader reader_{context_.reading.source()};
+  SampleReader reader_{context_.reading.source(options_.load.own_frames)};
   const Sample& sample_ = reader_.sample();
 
   std::vector<std::string> event_labels_;

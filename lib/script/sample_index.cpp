@@ -81,7 +81,7 @@ class SampleIndex::Gatherer : public SampleCounter {
   }
 
   void see_new_chain(std::span<const ChainFrame> frames) override {
-    if (is_as_recorded(sample_, frames)) return;
+    if (is_as_recorded(sample_, frames) || !reader_.frames_with_source().empty()) return;
     visit_recorded_chain(sample_, options_.max_stack, [this](const ChainFrame& frame) { locate(frame); });
   }
 

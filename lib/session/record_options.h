@@ -18,6 +18,7 @@ struct SamplingOptions {
   std::optional<u64> period;
   CallGraph call_graph = CallGraph::Auto;
   bool call_graph_asked = false;  // IBS takes none otherwise
+  bool callers_unseen = false;  // chains only say what an interpreter is running, which is not worth losing samples for
   std::optional<u32> stack_copy_bytes;
   bool keep_stacks = false;
   u16 max_stack = 0;                 // 0: the kernel's limit

@@ -86,7 +86,7 @@ void set_common(EventSpec& spec, const SamplingOptions& options, RingFamily fami
 
 void set_call_graph(Attr& attr, const SamplingOptions& options) {
   const bool is_wake_up = options.wall && attr.type == PERF_TYPE_TRACEPOINT;
-  if (options.call_graph == CallGraph::None || is_wake_up) return;
+  if (options.call_graph == CallGraph::None || is_wake_up || (options.callers_unseen && comes_in_bursts(attr))) return;
   attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   attr.sample_max_stack = options.max_stack;
   const std::optional<Architecture> architecture = find_architecture(kOwnArchitecture);

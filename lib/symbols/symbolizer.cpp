@@ -99,7 +99,7 @@ ImageNames Symbolizer::name(const Image& image, std::span<const u64> offsets) co
     case Image::Kind::Anonymous:
       return without_names(offsets.size(), NameProblem::NoJitMap, {});
     case Image::Kind::Source:
-      return name_source_frames(image, offsets, state_->options.source_functions, state_->options.lines);
+      return name_source_frames(image, offsets, state_->options.source_functions);
     case Image::Kind::Unmapped:
       break;
   }

@@ -33,13 +33,15 @@ void write_annotated_instruction(JsonWriter& json, const Annotation::Instruction
 void write_annotated_function(JsonWriter& json, const Annotation& function) {
   json.begin_object().field("sym", function.name).field("dso", function.binary).field("has_code", function.has_code);
   if (function.has_code) json.field("path", function.path);
-  json.field("start", address_text(function.start));
+  if (!function.lines_only) json.field("start", address_text(function.start));
   json.field("samples", function.weight.samples).field("period", function.weight.period);
   write_notices(json, "warnings", function.notices);
   json.key("lines").begin_array();
   for (const Annotation::SourceLine& line : function.lines) write_source_line(json, line);
   json.end_array().key("instructions").begin_array();
-  for (const Annotation::Instruction& each : function.instructions) write_annotated_instruction(json, each);
+  for (const Annotation::Instruction& each : function.instructions) {
+    if (!function.lines_only) write_annotated_instruction(json, each);
+  }
   json.end_array().end_object();
 }
 

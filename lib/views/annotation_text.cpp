@@ -32,7 +32,11 @@ class ListingWriter {
   void write() {
     write_heading();
     if (style_.line_summary) write_line_summary();
-    if (!style_.quiet) out_.print("{}  {}\n", figures_.headings(), function_.has_code ? " Address" : " Offset");
+    if (!style_.quiet)
+      out_.print("{}  {}\n", figures_.headings(),
+                 function_.lines_only ? "   Line"
+                 : function_.has_code ? " Address"
+                                      : " Offset");
     const std::vector<Annotation::Instruction>& all = function_.instructions;
     for (size_t first = 0, end = 0; first < all.size() && !out_.failed(); first = end + 1) {
       for (end = first; end < all.size() && all[end].weight.samples == 0;) ++end;
@@ -73,9 +77,15 @@ class ListingWriter {
 
   void write_heading() {
     const std::string share = share_text(amount(function_.weight), amount(event_.unfiltered), style_.colour);
-    out_.print("\n{} in {} at {:#x}: {} of {}, {}\n", paint("1", printable(function_.name)),
-               printable(style_.full_paths && function_.has_code ? function_.path : function_.binary), function_.start,
-               share, printable(event_.event.name), count_of(function_.weight.samples, "sample"));
+    const std::string place =
+        function_.lines_only
+            ? std::string(function_.path.empty() ? function_.binary
+                          : style_.full_paths    ? function_.path
+                                                 : base_name(function_.path))
+            : fmt::format("{} at {:#x}", style_.full_paths && function_.has_code ? function_.path : function_.binary,
+                          function_.start);
+    out_.print("\n{} in {}: {} of {}, {}\n", paint("1", printable(function_.name)), printable(place), share,
+               printable(event_.event.name), count_of(function_.weight.samples, "sample"));
     for (const Notice& notice : function_.notices) write_warning(out_, notice, "");
   }
 
@@ -122,14 +132,28 @@ class ListingWriter {
     const size_t tail = before_hot ? kContext : 0;
     if (style_.fold && cold.size() >= head + kShortestFold + tail) {
       for (const Annotation::Instruction& instruction : cold.first(head)) write_instruction(instruction);
-      out_.print("{}   ... {} without samples\n", columns(), count_of(cold.size() - head - tail, "instruction"));
+      out_.print("{}   ... {} without samples\n", columns(),
+                 count_of(cold.size() - head - tail, function_.lines_only ? "line" : "instruction"));
       source_.reset();
       cold = cold.last(tail);
     }
     for (const Annotation::Instruction& instruction : cold) write_instruction(instruction);
   }
 
+  void write_line(const Annotation::SourceLine& line) {
+    if (line.line != 0 && line.file != file_)
+      out_.print("{}  {}\n", columns(), paint("36", printable(file_ = line.file)));
+    std::string text = line.line == 0 ? "(no source line)" : line.text.value_or("");
+    std::ranges::replace(text, '\t', ' ');
+    out_.print("{}  {:>7}{}{}\n", columns(line.weight), line.line == 0 ? "" : std::to_string(line.line),
+               line.doubtful  ? "? "
+               : text.empty() ? ""
+                              : "  ",
+               printable(text));
+  }
+
   void write_instruction(const Annotation::Instruction& instruction) {
+    if (function_.lines_only) return write_line(function_.lines[*instruction.source]);
     std::string text = fmt::format("{}{} {}{:>{}x}:", columns(instruction.weight), instruction.inexact ? '!' : ' ',
                                    instruction.is_target ? '>' : ' ', instruction.address, address_width_);
     if (!function_.has_code) {
@@ -161,7 +185,8 @@ class ListingWriter {
   TextTable<Weight> figures_{{}, {.heading_margin = "", .margin = ""}};
   size_t address_width_ = 6;
   size_t bytes_width_ = 0;
-  std::optional<u32> source_;  // of the instruction above
+  std::string file_ = function_.path;  // of the line above
+  std::optional<u32> source_;          // of the instruction above
 };
 
 }  // namespace
@@ -179,7 +204,8 @@ void write_annotation_text(Sink& out, std::span<const AnnotatedEvent> events, co
                 each.event.cgroup.empty() ? "" : " in " + printable(each.event.cgroup),
                 count_of(each.event.total.samples, "sample"),
                 each.event.total == each.unfiltered ? "" : " chosen of " + format_count(each.unfiltered.samples));
-      if (!each.functions.empty() && !each.event.traced && each.event.attr.precise_ip == 0) {
+      if (!std::ranges::all_of(each.functions, &Annotation::lines_only) && !each.event.traced &&
+          each.event.attr.precise_ip == 0) {
         out.write("# The event is not precise: a slow instruction's samples often fall just after it.\n");
       }
     }

@@ -1,4 +1,5 @@
 #include "base/json.h"
+#include "quality/remedies.h"
 #include "views/report.h"
 #include "views/wall_view.h"
 
@@ -40,6 +41,13 @@ void write_quality(JsonWriter& json, const Quality& quality) {
   write_share("unnamed_callers", &EventQuality::unnamed_callers, &EventQuality::with_stacks);
   json.field("kernel_hidden", quality.kernel_hidden).field("cpu_clock_fallback", quality.clock_fallback);
   json.field("too_few_samples", quality.too_few_samples).field("margin_points", quality.margin);
+  json.key("missing_frames").begin_array();
+  for (const auto& [gap, samples] : quality.gaps) {
+    const Diagnosis why = diagnose_gap(gap.first, gap.second);
+    json.begin_object().field("language", name_of(gap.first)).field("cause", why.cause).field("samples", samples);
+    json.field("message", why.reason).field("remedy", why.remedy).end_object();
+  }
+  json.end_array();
   json.key("shortfalls").begin_array();
   for (const Shortfall& shortfall : quality.shortfalls) {
     json.begin_object().field("kind", shortfall.kind);

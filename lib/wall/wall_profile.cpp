@@ -98,7 +98,7 @@ class WallReader : public SampleVisitor {
                 .cgroup = reader_.cgroup(thread.cgroup),
                 .state = thread.blocked ? ThreadState::Blocked : ThreadState::Runnable};
     std::vector<ChainFrame> frames;
-    const StackEnd end = read_unwound_chain(thread.chain, frames, RuntimesOwnFrames::Hidden);
+    const StackEnd end = read_unwound_chain(thread.chain, frames, pass_.options.own_frames);
     const TaskState& task = reader_.task_at(thread.pid, thread.tid, thread.seen_ns).state;
     if (!frames.empty()) found.stack = reader_.stack(frames, is_cut(end) ? StackEnd::Asleep : end, task);
     lives_.add_present(found, thread.seen_ns);

@@ -29,9 +29,9 @@ FlameModel make_flame_model(const Profile& profile, const FunctionNames& names) 
     const FunctionName& name = frame.name(names);
     if (!frame.function) return flame_mark(name.full);
     const Profile::Binary& binary = profile.images[profile.functions[*frame.function].image];
-    const auto kind = name.in_kernel          ? FlameFrame::Kind::Kernel
-                      : binary.image.is_jit() ? FlameFrame::Kind::Jit
-                                              : FlameFrame::Kind::User;
+    const auto kind = name.in_kernel                                                      ? FlameFrame::Kind::Kernel
+                      : binary.image.is_jit() || binary.image.kind == Image::Kind::Source ? FlameFrame::Kind::Jit
+                                                                                          : FlameFrame::Kind::User;
     return {printable(name.full), name.shown, printable(binary.name), kind, frame.inlined};
   };
   std::vector<u32> events(profile.events.size());

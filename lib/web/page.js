@@ -9,7 +9,7 @@ import {TimeStrip} from './strip.js';
 import {Tables, markInlined} from './tables.js';
 
 const MOST_OPTIONS = 1000;
-const KIND_NAMES = ['user', 'kernel', 'JIT'];
+const KIND_NAMES = ['user', 'kernel', 'JIT or interpreted'];
 
 /** @typedef {import('./flame.js').Box} Box */
 

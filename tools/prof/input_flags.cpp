@@ -103,6 +103,12 @@ void declare_naming_flags(CommandLine& line, ProfileInput& input) {
                 input.load.symbols.build_id_caches = {std::string(text)};
                 return {};
               });
+  declare_runtime_frames_flag(line, input.load.own_frames);
+}
+
+void declare_runtime_frames_flag(CommandLine& line, RuntimesOwnFrames& own_frames) {
+  line.flag("--runtime-frames", "show an interpreter's own frames among those of its language",
+            [&own_frames] { own_frames = RuntimesOwnFrames::Shown; });
 }
 
 void declare_input_flags(CommandLine& line, ProfileInput& input) {
@@ -139,7 +145,7 @@ void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_vi
 void declare_wall_flags(CommandLine& line, Filter& filter) {
   line.section("Wall time");
   line.option("--state", "STATES",
-              "only time that was running, runnable, lock, disk, network, sleep,\nother, blocked or unknown",
+              "only time that was running, runnable, lock, gil, disk, network,\nsleep, other, blocked or unknown",
               [&filter](std::string_view text) -> Status {
                 for (const std::string_view name : split(text, ','))
                   filter.states.push_back(PROF_TRY(parse_thread_state(trim(name))));

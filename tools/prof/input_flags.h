@@ -13,6 +13,7 @@ void declare_recording_flags(CommandLine& line, ProfileInput& input);
 void declare_choice_flags(CommandLine& line, ProfileInput& input, std::string_view dsos_flag);
 // The part of the first half that says where names come from.
 void declare_naming_flags(CommandLine& line, ProfileInput& input);
+void declare_runtime_frames_flag(CommandLine& line, RuntimesOwnFrames& own_frames);
 // Parts of the second half, for a command that has other uses for some letters.
 struct NameFilterFlags {
   std::string_view comms = "-c,--comms";

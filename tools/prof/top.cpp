@@ -95,7 +95,7 @@ class TopCommand : public Command {
   void declare_top_sampling(CommandLine& line) {
     SamplingOptions& sampling = live_.record.sampling;
     declare_rate_flags(line, sampling);
-    line.flag("-g", "take call chains, as the browser always does, and print them", sampling.call_graph_asked);
+    line.flag("-g", "print call chains", sampling.call_graph_asked);
     line.option("--call-graph", "MODE[,HOW]",
                 "the same, by auto, dwarf[,SIZE], fp[,DEPTH] or none; HOW is as for report -g",
                 [this](std::string_view text) { return parse_mode_and_look(text); });
@@ -118,6 +118,7 @@ class TopCommand : public Command {
     line.flag("--hybrid-merge", "show a hybrid CPU's events for each type of core as one", choice_.merge_hybrid);
     line.flag("--inline", "show inlined functions, which takes reading debug data", live_.symbols.inlines);
     line.flag("--no-inline", "show only real functions (the default)", live_.symbols.inlines, false);
+    declare_runtime_frames_flag(line, live_.own_frames);
 
     line.section("Output");
     line.flag("--tui", "open the browser (the default on a terminal)", [this] { interface_ = Interface::Browser; });
@@ -151,7 +152,10 @@ class TopCommand : public Command {
     sampling.all_cgroups |= (browsing && !of_tasks) || has_sort_key(table_.grouping.keys, "cgroup");
     if (sampling.call_graph_asked) return;
     table_.call_graph.style = CallGraphOptions::Style::None;
-    if (!browsing && !table_.grouping.children) sampling.call_graph = CallGraph::None;
+    // Only a sample's chain says which function an interpreter was running.
+    live_.keep_callers = browsing || table_.grouping.children;
+    sampling.callers_unseen = !live_.keep_callers;
+    if (sampling.callers_unseen && live_.own_frames == RuntimesOwnFrames::Shown) sampling.call_graph = CallGraph::None;
   }
 
   Result<int> print_tables(Kernel& kernel) {
