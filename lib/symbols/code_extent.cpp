@@ -15,17 +15,41 @@ bool mnemonic_is(const cs_insn& instruction, std::initializer_list<std::string_v
   return std::ranges::count(names, text.substr(text.rfind(' ') + 1)) != 0;  // after a prefix
 }
 
-// 0 for any other instruction. An unconditional jump may be a call of the next function.
-u64 conditional_target(const cs_insn& instruction) {
+bool is_conditional(const cs_insn& instruction) {
   const std::string_view name = instruction.mnemonic;
-  const bool conditional = (name.starts_with('j') && name != "jmp") || name.starts_with("b.") ||
-                           mnemonic_is(instruction, {"cbz", "cbnz", "tbz", "tbnz"});
+  return (name.starts_with('j') && name != "jmp") || name.starts_with("b.") ||
+         mnemonic_is(instruction, {"cbz", "cbnz", "tbz", "tbnz"});
+}
+
+// Of a jump or a branch. 0 if it is not written in the instruction.
+u64 branch_target(const cs_insn& instruction) {
   const std::string_view operands = instruction.op_str;
   std::string_view last = operands.substr(operands.find_last_of(" #") + 1);
   if (last.starts_with("0x")) last.remove_prefix(2);
   u64 target = 0;
-  if (conditional) std::from_chars(last.data(), last.data() + last.size(), target, 16);
+  std::from_chars(last.data(), last.data() + last.size(), target, 16);
   return target;
+}
+
+bool ends_flow(const cs_insn& instruction) {
+  return mnemonic_is(instruction, {"ret", "jmp", "ud2", "hlt", "int3", "b", "br", "brk"});
+}
+
+// A jump forwards may be a call of another function. It is not if it leads to the test at the bottom of a loop that
+// begins just after the jump.
+bool is_loop_test(csh decoder, Bytes code, u64 start, u64 after_jump) {
+  constexpr int kLongestTest = 64;
+  constexpr u64 kMostPadding = 64;
+  const u64 reach = std::min(start - std::min(start, after_jump), kMostPadding);
+  const u8* next = code.data() + start;
+  size_t left = code.size() - start;
+  uint64_t address = start;
+  cs_insn instruction{};
+  for (int count = 0; count < kLongestTest && cs_disasm_iter(decoder, &next, &left, &address, &instruction); ++count) {
+    if (ends_flow(instruction)) break;
+    if (is_conditional(instruction) && branch_target(instruction) - after_jump < reach) return true;
+  }
+  return false;
 }
 
 u64 sweep_to_end(csh decoder, cs_insn& instruction, Bytes code) {
@@ -37,8 +61,13 @@ u64 sweep_to_end(csh decoder, cs_insn& instruction, Bytes code) {
     // A call that never returns is followed by padding, or by the next function.
     const bool may_be_past = mnemonic_is(instruction, {"nop", "int3", "endbr64", "push", "stp", "bti"});
     if (after_call && may_be_past && furthest < instruction.address) return instruction.address;
-    if (const u64 target = conditional_target(instruction); target < code.size()) furthest = std::max(furthest, target);
-    if (furthest < end && mnemonic_is(instruction, {"ret", "jmp", "ud2", "hlt", "int3", "b", "br", "brk"})) return end;
+    const u64 target = branch_target(instruction);
+    if (target > furthest && target < code.size() &&
+        (is_conditional(instruction) ||
+         (mnemonic_is(instruction, {"jmp", "b"}) && is_loop_test(decoder, code, target, end)))) {
+      furthest = target;
+    }
+    if (furthest < end && ends_flow(instruction)) return end;
     after_call = mnemonic_is(instruction, {"call", "bl", "blr"});
   }
   return 0;

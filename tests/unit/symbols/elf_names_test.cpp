@@ -189,6 +189,21 @@ unseen: ret
                           sections("s").at(".text").address + 4));
   }
 }
+
+TEST_F(ElfNames, ASizelessSymbolCoversALoopThatIsEnteredAtItsTest) {
+  dir_.write("a.s", R"(.text
+.globl loops, calls
+loops: jmp 2f
+1: nop
+2: jnz 1b; ret
+calls: jmp 3f
+3: jnz 3b; ret
+)");
+  run("cc -shared -nostdlib a.s -o s && strip s -o stripped");
+  const u64 text = sections("s").at(".text").offset;
+  EXPECT_EQ(listed(name(image_of("stripped"), std::vector<u64>{text + 2, text + 5, text + 6, text + 8})),
+            "loops loops calls ?");
+}
 #endif
 
 TEST_F(ElfNames, UsesOnlyTheMatchingDebugFile) {
