@@ -117,6 +117,7 @@ def test_a_malformed_member_costs_only_its_own_names(record, library, place):
     offsets = write_zip({"first.so": library("first").read_bytes(), "second.so": damaged})
     record(False, "members", "app.apk", *offsets)
     assert 0.3 < share(";main;enter;first") < 0.7
+    assert re.search(r"no name in (app\.apk|second\.so)", prof("export", "--format", "folded").stderr)
 
 
 @needs_root

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import needs_perf, perf, prof, run
+from harness import needs_perf, needs_root, perf, prof, run
 from test_debug_data import SOURCE, check_frames, hot_rows, need, record
 
 MISSING = "inlined functions are missing in"
@@ -80,3 +80,15 @@ def test_a_debug_file_alone_under_symfs(build, recorder, flag):
     for tree in places:
         rows = hot_rows("-i", "p.data", "--symfs", tree, "--sort", "sym,srcfile", "--no-inline")
         assert [(row["sym"], row["srcfile"]) for row in rows] == [("burn", str(SOURCE))]
+
+
+@needs_root
+def test_a_dwo_inside_a_container_that_has_gone():
+    compile_split()
+    Path("image").mkdir()
+    Path("inside").mkdir()
+    for name in ("app", "inlined.dwo"):
+        shutil.move(name, "image")
+    prof("record", "-F", "2000", "unshare", "-m", "sh", "-c", "mount --bind image inside && exec inside/app 0.15")
+    shutil.rmtree("image")
+    assert "work::mix" in prof("export", "--format", "folded").stdout
