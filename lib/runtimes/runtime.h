@@ -18,6 +18,8 @@ struct RuntimeStep {
     Switch,      // sp may be on another stack than the frame is, so only the frame pointer leads on
     BareSwitch,  // likewise, but it has no frame: the frame pointer is its caller's. See RuntimeFile::hidden_caller.
     Callback,    // a Switch from foreign code, whose sizes lead to where the runtime's own stack was left
+    Growth,      // it grows the stack of a function that has yet to make its frame
+    Handover,    // as Sized, but a Growth further out leads nowhere, since that stack may be running elsewhere
     Root,
     Stop,  // the caller cannot be known
   };

@@ -58,9 +58,16 @@ UnwindRule FileRules::make_rule(u64 offset, bool is_return) {
 
 UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follows_call) {
   const auto eh_frame_rule = [&](u64 address) { return eh_frame_ ? eh_frame_->rule_at(address) : std::nullopt; };
-  if (instructions_.is_signal_return(code)) return {.kind = Kind::Signal, .is_trampoline = true};
+  // A handler returns only to the trampoline's first instruction.
+  if (instructions_.is_signal_return(spot.is_return ? CodeAround{{}, code.after} : code)) {
+    return {.kind = Kind::Signal, .is_trampoline = true};
+  }
   if (const auto step = runtime_ ? runtime_->step_at(spot.address, spot.is_return) : std::nullopt) {
     return rule_of_step(*step, convention_);
+  }
+  if (is_go_without_table()) {
+    const FunctionStarts::Function* function = function_at(spot.instruction());
+    if (const auto rule = go_mark_at(function ? function->name : "", code, convention_.architecture)) return *rule;
   }
   if (instructions_.is_context_exit(code)) return {.kind = Kind::Root, .is_trampoline = true};
   if (spot.is_return && !follows_call) {
@@ -86,7 +93,13 @@ UnwindRule FileRules::choose_rule(const Spot& spot, CodeAround code, bool follow
   return rule_from_code(spot, code);
 }
 
+// The table is malformed, or in a format that prof does not know.
+bool FileRules::is_go_without_table() const {
+  return (!runtime_ || runtime_->is_damaged()) && binary_.file.section_named(".go.buildinfo") != nullptr;
+}
+
 std::optional<UnwindRule> FileRules::analysed_rule(const Spot& spot) {
+  if (is_go_without_table()) return std::nullopt;
   if (!functions_) functions_.emplace(binary_.file);
   if (!analysis_) analysis_.emplace(binary_.file, *functions_, convention_);
   return analysis_->rule_at(spot.address, spot.is_return);
@@ -127,6 +140,7 @@ UnwindRule FileRules::rule_from_code(const Spot& spot, CodeAround code) {
     return frameless_rule(convention_, *pushed);
   }
   UnwindRule rule{.kind = Kind::NoTable};
+  if (is_go_without_table()) rule.evidence = UnwindRule::Evidence::Habit;
   const FunctionStarts::Function* function = function_at(spot.instruction());
   const u64 distance = function != nullptr ? spot.address - function->start : kLongestFramelessFunction;
   if (function == nullptr && spot.is_return) return rule;

@@ -50,6 +50,7 @@ class FileRules {
   std::optional<UnwindRule> analysed_rule(const Spot& spot);
   UnwindRule rule_from_code(const Spot& spot, CodeAround code);
   bool keeps_frame_record(const Spot& spot, const FrameLayout& layout);
+  bool is_go_without_table() const;
   bool is_in_plt(u64 address) const;
   bool is_in_start_routine(const Spot& spot) const;
   const FunctionStarts::Function* function_at(u64 address);

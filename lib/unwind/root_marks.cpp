@@ -72,6 +72,33 @@ bool RootMarks::is_unnamed_starter(const ElfFile& file, CfiTable& table, u64 off
   return false;
 }
 
+std::optional<UnwindRule> go_mark_at(std::string_view function, CodeAround code, Architecture architecture) {
+  constexpr std::string_view kRoots[] = {"runtime.goexit", "runtime.mstart",    "runtime.rt0_go", "runtime.clone",
+                                         "runtime.mcall",  "runtime.morestack", "runtime.gogo",   "gogo"};
+  constexpr std::string_view kSwitches[] = {"runtime.systemstack",
+                                            "runtime.asmcgocall",
+                                            "runtime.cgocallback",
+                                            "runtime.nanotime1",
+                                            "runtime.walltime",
+                                            "runtime.walltime1",
+                                            "time.now"};
+  // A goroutine's first function returns into nop; call goexit1; nop
+  const Bytes after = as_bytes(code.after);
+  constexpr u32 kArmNop = 0xaa0003e0;  // mov x0, x0
+  const bool is_exit = architecture == Architecture::Aarch64
+                           ? code.before.size() >= 4 && after.size() >= 4 &&
+                                 load<u32>(as_bytes(code.before).last(4).data()) == kArmNop &&
+                                 load<u32>(after.data()) >> 26 == 0x25
+                           : code.before.ends_with('\x90') && after.size() > 5 && after[0] == 0xe8 && after[5] == 0x90;
+  function = function.substr(0, function.rfind(".abi0"));
+  if (is_exit && (function.empty() || function == "runtime.goexit")) {
+    return UnwindRule{.kind = UnwindRule::Kind::Root, .is_trampoline = true};
+  }
+  if (std::ranges::count(kRoots, function) != 0) return UnwindRule{UnwindRule::Kind::Root};
+  if (std::ranges::count(kSwitches, function) != 0) return UnwindRule{UnwindRule::Kind::Stop};
+  return std::nullopt;
+}
+
 Landing landing_of(std::string_view code, Architecture architecture) {
   using namespace std::string_view_literals;
   if (architecture == Architecture::Aarch64) {

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "unwind/cfi_table.h"
+#include "unwind/machine_code.h"
 
 namespace prof {
 
@@ -30,6 +31,9 @@ class RootMarks {
   std::optional<u64> setjmp_;  // only of a shared glibc
   absl::flat_hash_map<u64, bool> answers_;
 };
+
+// Where stacks begin or change, in a Go program whose own table cannot be read. `function` is the symbol, or empty.
+std::optional<UnwindRule> go_mark_at(std::string_view function, CodeAround code, Architecture architecture);
 
 // What the code that a function would return to does first.
 enum class Landing : u8 { Other, Trap, FiberExit };

@@ -34,6 +34,8 @@ struct UnwindRule {
     Switch,
     BareSwitch,
     Callback,
+    Growth,
+    Handover,
   };
   // What comes before a return address.
   enum class Call : u8 { None, Direct, Indirect, Unseen };

@@ -16,6 +16,10 @@ UnwindRule::Kind kind_of_step(RuntimeStep::Kind kind) {
       return UnwindRule::Kind::BareSwitch;
     case RuntimeStep::Kind::Callback:
       return UnwindRule::Kind::Callback;
+    case RuntimeStep::Kind::Growth:
+      return UnwindRule::Kind::Growth;
+    case RuntimeStep::Kind::Handover:
+      return UnwindRule::Kind::Handover;
     case RuntimeStep::Kind::Root:
       return UnwindRule::Kind::Root;
     case RuntimeStep::Kind::Stop:

@@ -60,6 +60,7 @@ class StackWalk {
   Ending step_over_hidden_caller();
   Ending add_hidden_caller(u64 address, std::optional<u64> to_callee);
   Ending step_out_of_callback(const UnwindRule& rule);
+  Ending step_out_of_growth();
   void restore_fp_saved_below_sp();
   void remember_frame();
   bool is_in_remembered_frame();
@@ -85,8 +86,10 @@ class StackWalk {
   Registers registers_;
   StackCopy stack_;
   bool is_return_ = false;
+  bool was_interrupted_ = false;              // the latest step led to code that a signal interrupted
   bool expects_planted_ = false;              // the latest step led to where a runtime left its own stack
   bool on_other_stack_ = false;               // than the one that was copied
+  bool is_handed_over_ = false;               // the walk has passed a Handover
   bool lost_to_copy_ = false;                 // only the kernel's walk is left
   StackEnd if_no_return_ = StackEnd::NoCode;  // should the latest step have led to no return address
 
@@ -137,11 +140,11 @@ StackEnd StackWalk::walk() {
   const UnwindRule* rule = &tools_.cache.find(registers_.pc, false);
   while (true) {
     if_no_return_ = StackEnd::NoCode;
-    const bool was_signal = rule->kind == Kind::Signal || rule->kind == Kind::Injected;
+    was_interrupted_ = false;
     if (const Ending ending = step(*rule)) return *ending;
     if (chain_.size() >= kMostChainEntries) return StackEnd::TooDeep;
 
-    const bool is_return = !was_signal && !expects_planted_;
+    const bool is_return = !was_interrupted_ && !expects_planted_;
     rule = &tools_.cache.find(registers_.pc, is_return);
     if (is_return ? !rule->can_be_returned_to() : rule->kind == Kind::NotCode) return if_no_return_;
     if (is_context_marker(registers_.pc)) return StackEnd::NoCode;
@@ -181,6 +184,11 @@ StackWalk::Ending StackWalk::step(const UnwindRule& rule) {
       return step_over_bare_switch();
     case Kind::Callback:
       return step_out_of_callback(rule);
+    case Kind::Growth:
+      return step_out_of_growth();
+    case Kind::Handover:
+      is_handed_over_ = true;
+      return step_by_layout(rule.layout, rule.has_frame_record);
     case Kind::Root:
       return StackEnd::Root;
     case Kind::Stop:
@@ -241,6 +249,7 @@ void StackWalk::restore_fp_saved_below_sp() {
 
 // Where there is a link register, the handler has made room on the stack for the interrupted code's.
 StackWalk::Ending StackWalk::step_out_of_injected_call(const UnwindRule& rule) {
+  was_interrupted_ = true;
   if (const Ending ending = step_by_layout(rule.layout, rule.has_frame_record)) return ending;
   if (!convention_.has_link_register || lost_to_copy_) return std::nullopt;
   if (u64 link = 0; stack_.read(sp(), link)) registers_.set(convention_.return_column, link);
@@ -308,6 +317,33 @@ StackWalk::Ending StackWalk::step_out_of_callback(const UnwindRule& rule) {
   return ending;
 }
 
+// The frame pointer is that of the growing function's caller, so the kernel's walk lacks both. The frame just left has
+// the caller's sp and address side by side, and they are known by giving that frame pointer. Where the function cannot
+// be named so, the runtime's work stands alone.
+StackWalk::Ending StackWalk::step_out_of_growth() {
+  constexpr u64 kReach = 1024;
+  if (!is_return_ || is_handed_over_) return StackEnd::Root;
+  if (lost_to_copy_ && beyond_copy() == StackEnd::CopyTooShort) return StackEnd::CopyTooShort;
+  if (lost_to_copy_ || !kernel_is_at_frame()) return StackEnd::Root;
+  for (u64 depth = 16; depth <= kReach && stack_.holds(sp() - depth); depth += 8) {
+    u64 caller_sp = 0;
+    u64 address = 0;
+    if (!stack_.read(sp() - depth, caller_sp) || !stack_.read(sp() - depth + 8, address)) break;
+    if (fp() - caller_sp > kLargestFrame) continue;
+    const UnwindRule& caller = tools_.cache.find(address, true);
+    if (caller.call != UnwindRule::Call::Direct || !caller.has_frame_record ||
+        caller_sp + caller.layout.cfa_offset + caller.layout.fp_offset != fp()) {
+      continue;
+    }
+    chain_.push_back(address + caller.call_displacement + 1);
+    registers_.pc = address;
+    registers_.set(convention_.sp, caller_sp);
+    on_other_stack_ = true;
+    return std::nullopt;
+  }
+  return StackEnd::Root;
+}
+
 StackWalk::Ending StackWalk::step_by_libunwind() {
   if (lost_to_copy_) return beyond_copy();
   needs_all_registers_ = !all_registers_ && is_return_;
@@ -321,12 +357,18 @@ StackWalk::Ending StackWalk::step_by_libunwind() {
 
 StackWalk::Ending StackWalk::step_out_of_signal() {
   if (lost_to_copy_ || !registers_.has(convention_.sp)) return missing_register();
+  // The address after the trampoline's system call may be the next function's first. A context starts with flags.
+  if (u64 word = 0;
+      !is_return_ && !convention_.has_link_register && stack_.read(sp(), word) && could_be_return_address(word)) {
+    return step_by_layout(frameless_layout(convention_), false);
+  }
   // On aarch64 the kernel adds a frame record of its own, which holds the interrupted x29 and x30.
   const bool has_own_record = convention_.has_link_register && kernel_is_at_frame();
   const auto interrupted = read_signal_context(convention_, sp(), stack_);
   if (!interrupted) return beyond_copy();
   on_other_stack_ = interrupted->values[convention_.sp] - sp() > kLargestRecord;
   registers_ = *interrupted;
+  was_interrupted_ = true;
   if (has_own_record) {
     kernel_fp_ = fp();
     ++kernel_index_;

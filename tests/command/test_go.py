@@ -29,7 +29,7 @@ CASES = {
     "clock": ("time.now;", MAIN + "main.(clock|cpuSeconds);time.Now;(time.runtimeNow;)?time.now;"),
     "collector": ("runtime.gcBgMarkWorker.func2", "runtime.goexit;(runtime.gcBgMarkStartWorkers.gowrap1;)?"
                   "runtime.gcBgMarkWorker;runtime.systemstack;runtime.gcBgMarkWorker.func2"),
-    "growth": ("runtime.newstack", "runtime.morestack;runtime.newstack"),
+    "growth": ("runtime.newstack", "(runtime.goexit;.*;)?runtime.morestack;runtime.newstack"),
     "faults": ("main.faults.func1;main.leaf", MAIN + "main.faults;main.fault;runtime.sigpanic;runtime.panicmem;"
                r"runtime.gopanic;(runtime\.\w+;)*main.faults.func1;" + LEAF),
 }
@@ -82,6 +82,29 @@ def test_stacks_of_a_stripped_program_are_whole_and_right(go_build):
 
 
 @needs_x86_64
+def test_a_stack_grows_under_the_function_that_needs_it(go_build):
+    if " go1.19" not in run(GO, "version").stdout:
+        pytest.skip("needs Go 1.19, as recent versions clear the frame pointer in morestack")
+    stacks = record(go_build(*STRIPPED), "growth", "preempted")
+    whole = r"runtime.goexit;main.growth.func1;(main.descend;)+runtime.morestack;runtime.newstack"
+    check(stacks, "main.descend;runtime.morestack", whole)
+    copying = Counter({stack: count for stack, count in stacks.items() if "newstack;runtime.copystack" in stack})
+    assert sum(count for stack, count in copying.items() if re.match(whole, stack)) > 0.7 * copying.total()
+    assert not any("main.growth.func1;runtime.morestack" in stack for stack in stacks)
+    # By then the goroutine may be running on another thread.
+    assert all(re.match(r"runtime.morestack|\[", stack) for stack in stacks if "newstack;runtime.gopreempt" in stack)
+
+
+def test_a_function_that_a_signal_preempts_keeps_its_callers(go_build):
+    prof("record", "-e", "cpu-clock:u", "-c", 20000, "--", go_build(*STRIPPED), 0.5, "preempted")
+    stacks = [line.split(";", 1)[1] for line in prof("export", "--format", "folded").stdout.splitlines()]
+    preempted = [stack for stack in stacks if re.search(r"main\.waitFor;.*asyncPreempt", stack) and stack[0] != "["]
+    assert preempted
+    for stack in preempted:
+        assert re.match(MAIN + r"main.preempted;main.waitFor;(\S*Load\w*;)?runtime.asyncPreempt", stack)
+
+
+@needs_x86_64
 def test_cgo_is_followed_in_both_directions(go_build):
     stacks = record(go_build(CGO_ENABLED="1", CGO_CFLAGS="-O2 -g -fno-omit-frame-pointer"), "into_c", "out_of_c")
     check(stacks, "c_leaf", MAIN + "main.intoC;" + INTO_C + r"runtime.asmcgocall;_cgo_\w+;c_outer;c_leaf")
@@ -121,3 +144,7 @@ def test_a_malformed_table_costs_only_its_names(go_build):
     stacks = record(changed_copy(go_build(*STRIPPED), spoil_function_count), "inlined")
     assert stacks and not any("main." in stack for stack in stacks)
     assert "app is damaged" in str(report()["quality"]["shortfalls"])
+    assert sum(count for stack, count in stacks.items() if stack.startswith("[cut]")) < 0.2 * stacks.total()
+    # The same rules serve the versions of Go whose table prof does not read.
+    stacks = record(changed_copy(go_build(), spoil_function_count), "inlined")
+    check(stacks, "main.inlined;main.leaf", r"runtime.goexit(\.abi0)?;runtime.main;main.main;main.inlined;main.leaf")

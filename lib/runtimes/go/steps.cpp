@@ -94,6 +94,9 @@ RuntimeStep::Kind Steps::kind_of(const Function& function, u64 address, const Ru
   if (function.is_outermost && name != "runtime.sigtramp") return Kind::Root;
   if (is_among(name, {"runtime.asyncPreempt", "runtime.sigpanic", "runtime.sigpanic0"})) return Kind::Injected;
   if (address == function.start) return Kind::Sized;
+  if (name == "runtime.morestack" && keeps_fp_for_call(address)) return Kind::Growth;
+  // It also hands the goroutine over to the scheduler, when that has asked for it.
+  if (name == "runtime.newstack" && !follows_call_that_grows(address)) return Kind::Handover;
   // They leave the goroutine for good. It may be running on another thread by now, or have a new stack.
   if (is_among(name, {"runtime.mcall", "runtime.morestack", "gogo"})) return Kind::Root;
   if (name == "runtime.cgocallback") return frame.has_frame_record ? Kind::Callback : Kind::Sized;
@@ -112,6 +115,19 @@ RuntimeStep::Kind Steps::kind_of_switch(const Function& function, u64 address, c
   if (makes_frame) return Kind::Sized;  // this is its prologue or epilogue
   const bool keeps_fp = machine_ == EM_X86_64 && is_among(name, {"runtime.systemstack", "runtime.asmcgocall"});
   return keeps_fp ? Kind::BareSwitch : Kind::Stop;
+}
+
+// Later versions clear it between the two instructions.
+bool Steps::keeps_fp_for_call(u64 address) {
+  constexpr u64 kLoadSpAndCall = 0xe8'38638b48;  // mov 56(%rbx), %rsp; call
+  return machine_ == EM_X86_64 && code_.number(address - 9, 5) == kLoadSpAndCall;
+}
+
+bool Steps::follows_call_that_grows(u64 address) {
+  const auto target = machine_ == EM_X86_64 ? target_of_call_before(address) : std::nullopt;
+  const auto callee = target ? table_.function_at(*target) : std::nullopt;
+  return callee && is_among(callee->name, {"runtime.copystack", "runtime.findfunc", "runtime.funcMaxSPDelta",
+                                           "runtime.newstack"});  // the last from its wrapper of the same name
 }
 
 bool Steps::follows_system_call(u64 address) {

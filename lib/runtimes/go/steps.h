@@ -21,6 +21,8 @@ class Steps {
   RuntimeStep arm_frame(u64 address, bool is_return, i32 depth);
   RuntimeStep::Kind kind_of(const Function& function, u64 address, const RuntimeStep& frame);
   RuntimeStep::Kind kind_of_switch(const Function& function, u64 address, const RuntimeStep& frame);
+  bool keeps_fp_for_call(u64 address);
+  bool follows_call_that_grows(u64 address);
   bool follows_system_call(u64 address);
   bool has_loaded_arm_fp(const Function& function, u64 address);
 

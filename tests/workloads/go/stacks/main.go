@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -16,7 +17,7 @@ var (
 	kept    [1 << 12]*[8]*int
 	cases   = map[string]func(){
 		"inlined": inlined, "system_stack": systemStack, "clock": clock, "collector": collector,
-		"growth": growth, "signals": signals, "faults": faults,
+		"growth": growth, "signals": signals, "faults": faults, "preempted": preempted,
 	}
 )
 
@@ -67,6 +68,25 @@ func growth() {
 	done := make(chan int)
 	go func() { done <- descend(20) }()
 	sink += <-done
+}
+
+// The loop has no call, so only a signal can stop it for the scheduler.
+func preempted() {
+	var done int32
+	go func() {
+		for i := 0; i < 50; i++ {
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats) // stops the world
+		}
+		atomic.StoreInt32(&done, 1)
+	}()
+	waitFor(&done)
+}
+
+//go:noinline
+func waitFor(done *int32) {
+	for atomic.LoadInt32(done) == 0 {
+	}
 }
 
 func signals() {
