@@ -202,6 +202,7 @@ StackWalk::Ending StackWalk::step_by_layout(const FrameLayout& layout, bool has_
   u64 cfa = registers_.values[layout.cfa_register] + layout.cfa_offset;
   if (!registers_.has(layout.cfa_register) || lost_to_copy_) [[unlikely]] {
     if (has_frame_record && lost_to_copy_) return step_by_kernel_walk();
+    if (lost_to_copy_ && on_other_stack_ && layout.fp_offset == 0) return step_over_hidden_caller();
     if (!has_frame_record || !registers_.has(convention_.fp)) {
       needs_all_registers_ = layout.cfa_register != convention_.sp && layout.cfa_register != convention_.fp;
       return missing_register();
@@ -283,12 +284,15 @@ StackWalk::Ending StackWalk::step_over_bare_switch() {
   return add_hidden_caller(address, to_callee);
 }
 
-// For a function with no frame that a signal interrupted. Its return address is not on the handler's stack.
+// For a function that leaves the frame pointer alone, on a stack that was not copied: one that a signal interrupted, or
+// one of Go 1.19's write barriers.
 StackWalk::Ending StackWalk::step_over_hidden_caller() {
   const u64 address = registers_.pc;
   const StackEnd failure = missing_register();
-  if (!kernel_is_at_frame() || step_by_kernel_walk() || add_hidden_caller(address, std::nullopt)) return failure;
-  return std::nullopt;
+  if ((!lost_to_copy_ && !kernel_is_at_frame()) || step_by_kernel_walk()) return failure;
+  if (!add_hidden_caller(address, std::nullopt)) return std::nullopt;
+  registers_.pc = address;  // lest the stack be joined to the callers of another frame than its last
+  return failure;
 }
 
 // The frame pointer has led past the caller of the function at `address`, which only its runtime can name.

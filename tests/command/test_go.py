@@ -95,6 +95,14 @@ def test_a_stack_grows_under_the_function_that_needs_it(go_build):
     assert all(re.match(r"runtime.morestack|\[", stack) for stack in stacks if "newstack;runtime.gopreempt" in stack)
 
 
+@needs_x86_64
+def test_a_write_barrier_that_flushes_its_buffer_keeps_its_callers(go_build):
+    stacks = record(go_build(*STRIPPED), "barriers")
+    check(stacks, "runtime.wbBufFlush.func1", r"runtime.goexit;.+;runtime.(gcWriteBarrier|bulkBarrier|wbBufFlush)")
+    check(stacks, "main.shuffle", MAIN + "main.barriers;main.shuffle")
+    assert any(re.search("main.shuffle;runtime.gcWriteBarrier.*wbBufFlush.func1", stack) for stack in stacks)
+
+
 def test_a_function_that_a_signal_preempts_keeps_its_callers(go_build):
     prof("record", "-e", "cpu-clock:u", "-c", 20000, "--", go_build(*STRIPPED), 0.5, "preempted")
     stacks = [line.split(";", 1)[1] for line in prof("export", "--format", "folded").stdout.splitlines()]

@@ -55,9 +55,9 @@ def test_a_buffer_that_is_never_touched_cuts_only_the_first_stacks():
 
 def test_the_function_after_the_signal_trampoline_is_not_taken_for_it():
     Path("next.c").write_text(r"""
-        __asm__("trampoline: mov $15, %rax; syscall; follower: dec %rdi; jnz follower; ret");
-        void follower(long);
-        int main(void) { follower(300000000); return 0; }""")
+        __asm__("trampoline: mov $15, %rax; syscall; follower: loop follower; ret");
+        void follower(long, long, long, long count);
+        int main(void) { follower(0, 0, 0, 300000000); return 0; }""")
     run("musl-gcc", "-O2", "-static", "-o", "next", "next.c")
     record("./next")
     counts = stacks()

@@ -18,6 +18,7 @@ var (
 	cases   = map[string]func(){
 		"inlined": inlined, "system_stack": systemStack, "clock": clock, "collector": collector,
 		"growth": growth, "signals": signals, "faults": faults, "preempted": preempted,
+		"barriers": barriers,
 	}
 )
 
@@ -53,6 +54,30 @@ func collector() {
 		kept[i] = new([8]*int)
 	}
 	runtime.GC()
+}
+
+//go:noinline
+func shuffle() {
+	for i := range kept {
+		kept[i] = kept[(i*7+1)%len(kept)]
+	}
+}
+
+// Writes pointers while the collector marks.
+func barriers() {
+	var done int32
+	for i := range kept {
+		kept[i] = new([8]*int)
+	}
+	go func() {
+		ballast := make([]*int, 1<<21)
+		runtime.GC()
+		runtime.KeepAlive(ballast)
+		atomic.StoreInt32(&done, 1)
+	}()
+	for atomic.LoadInt32(&done) == 0 {
+		shuffle()
+	}
 }
 
 func descend(depth int) int {
