@@ -136,7 +136,11 @@ std::optional<UnwindRule> FrameAnalysis::rule_at(u64 address, bool is_return) {
     if (search.sp_varies() && (!layout || layout->cfa_register == convention_.sp)) return rule_of(std::nullopt, goal);
     if (layout && path.is_doubtful) return rule_of(layout_from_entry(goal).value_or(*layout), goal);
     if (layout) return rule_of(layout, goal);
-    is_indescribable = !path.has_called;
+    // While a frame is being realigned, another register holds the CFA, and what lies above sp only looks like a frame.
+    const FrameState::Value cfa = path.state.cfa(at_exit);
+    const bool is_realigning = cfa.base < Registers::kCount && cfa == FrameState::Value{cfa.base} &&
+                               cfa.base != convention_.sp && cfa.base != convention_.fp;
+    is_indescribable = !path.has_called || is_realigning;
     if (is_indescribable) break;
   }
 

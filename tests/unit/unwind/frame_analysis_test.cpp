@@ -67,6 +67,23 @@ TEST(FrameAnalysis, AgreesWithTheTablesOfTheCppLibrary) {
   EXPECT_EQ(agreement.wrong, std::vector<std::string>());
 }
 
+// The pushed copy of the return address is right, but the caller's frame is not just above it.
+TEST(FrameAnalysis, DoesNotTakeAFrameThatIsBeingRealignedForAnOrdinaryOne) {
+  const TempDir directory;
+  directory.write("a.s", R"(.text
+lea 8(%rsp), %r10; and $-64, %rsp; push -8(%r10); push %rbp
+mov %rsp, %rbp; push %r10; sub $56, %rsp; call leaf; mov -8(%rbp), %r10; leave; lea -8(%r10), %rsp; ret
+leaf: ret
+)");
+  output_of("cc -shared -nostdlib -s a.s -o a", directory);
+  const ElfFile file = std::move(open_elf(directory.path() + "/a", {}).value().file);
+  const FunctionStarts functions(file);
+  FrameAnalysis analysis(file, functions, convention_of(Architecture::X86_64));
+  constexpr u64 kSecondLine = 14;
+  const auto rule = analysis.rule_at(file.section_named(".text")->header.sh_addr + kSecondLine, false);
+  EXPECT_EQ(rule.value_or(UnwindRule()).kind, UnwindRule::Kind::Stop);
+}
+
 #endif
 
 TEST(InstructionStep, HasTheLengthOfEachKindOfEncoding) {
