@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "pipeline/former_ids.h"
+#include "probes/bpf_source.h"
 #include "probes/prompt_source.h"
 #include "target/already_running.h"
 
@@ -40,11 +41,17 @@ Supervisor::Supervisor(Session& session, const Roots& roots, Past past, Recordin
       listener_(listener),
       wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       tracker_(session.metadata, roots),
+      bpf_(BpfSource::open(session, roots, tracker_.probes(), [this] { pipeline_->catch_up_side_band(); })),
       stacks_(session.opened, tracker_, copy_size_, {stores_copies(session.metadata), past == Past::Kept}) {
   if (TargetFilter::is_needed(session)) filter_.emplace(session, roots);
   SampleProbes& probes = tracker_.probes();
+  if (bpf_) probes.add_source(bpf_);
   probes.add_source(make_prompt_source(probes, session.events, kSampleRings, session.opened, session.kernel, roots));
   for (const Notice& notice : session.metadata.notices) listener.notice(notice);
+}
+
+Supervisor::~Supervisor() {
+  if (bpf_) bpf_->stop();
 }
 
 Status Supervisor::start(std::unique_ptr<RecordingSink> sink) {
@@ -144,6 +151,7 @@ Status Supervisor::drain() {
       session_.run.command_finished() ? RunExtent::Ending::CommandExited : RunExtent::Ending::Other;
   session_.run.look_at_machine();
   session_.run.watch_machine({});
+  if (bpf_) bpf_->stop();
   const Status drained = pipeline_->finish();
   upkeep_ = {};
   tracker_.stop();

@@ -15,6 +15,8 @@
 
 namespace prof {
 
+class BpfSource;
+
 // Hears what a recording has to say as it goes, on the thread that starts or runs it.
 class RecordingListener {
  public:
@@ -34,6 +36,7 @@ class Supervisor : private Pipeline::Stages {
 
   // `session` and `listener` must outlive it. It tells the notices of the session's setting up.
   Supervisor(Session& session, const Roots& roots, Past past, RecordingListener& listener);
+  ~Supervisor() override;
 
   // Starts the lanes, then the run. The sink lives as long as the supervisor.
   Status start(std::unique_ptr<RecordingSink> sink);
@@ -82,6 +85,7 @@ class Supervisor : private Pipeline::Stages {
   u64 reckoned_loss_ = 0;
   std::optional<TaskEventCost> task_cost_;
   Tracker tracker_;
+  const std::shared_ptr<BpfSource> bpf_;  // null if BPF is not to be had
   StackStages stacks_;
   std::vector<KernelModule> modules_;
   std::deque<Notice> cpu_notices_;  // those that are in the metadata

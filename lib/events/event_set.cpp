@@ -123,6 +123,16 @@ void EventSet::switch_ring(const OpenRing& ring, unsigned long request) {
   for (const int fd : ring.descriptors) static_cast<void>(kernel_->control(fd, request, 0));
 }
 
+void EventSet::attach_program(const std::shared_ptr<const Fd>& program, bool (*chosen)(const EventSpec&)) {
+  const std::lock_guard lock(switches_->mutex);
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const OpenEvent& event = events_[index];
+    if (event.spec.gate || !chosen(event.spec) || !switches_->programs.emplace(index, program).second) continue;
+    for (const Counter& counter : event.counters)
+      static_cast<void>(kernel_->control(counter.fd.get(), PERF_EVENT_IOC_SET_BPF, program->get()));
+  }
+}
+
 void EventSet::stop() {
   // Tracking goes last, so that no sample lacks its mappings. Disabling fails only for an event whose PMU has gone.
   switches_->tracking = false;
@@ -161,6 +171,8 @@ Status EventSet::replace(std::span<const Replacement> group) {
     // Under the old number, which other threads may be polling. A ring's mapping keeps its first counter alive.
     if (::dup3(fresh.fd.get(), old->fd.get(), O_CLOEXEC) < 0) return fail_errno(errno, "cannot replace a counter");
     old->retired = false;
+    if (const auto program = switches_->programs.find(event); program != switches_->programs.end())
+      static_cast<void>(kernel_->control(old->fd.get(), PERF_EVENT_IOC_SET_BPF, program->second->get()));
     if (!events_[event].spec.ring) continue;
     former[fresh.id] = {old->id, old->carried};
     forget_oldest_id(former, old->id);

@@ -33,6 +33,8 @@ class Pipeline : private Lane::Owner {
   // Until this is called the side band is held back and no round is finished, so records may still be put ahead of
   // everything in the rings. It returns once the side band has caught up.
   void begin();
+  // From any thread, until finish() is called. Returns once the side band's stages have had all that is in its rings.
+  void catch_up_side_band() { lanes_[0]->catch_up(); }
   // Readable once a consumer has failed.
   int failure_descriptor() const { return failure_.get(); }
   // Call once the events are stopped. Gives the first failure.

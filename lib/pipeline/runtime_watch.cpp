@@ -1,11 +1,12 @@
 #include "pipeline/runtime_watch.h"
 
 #include "host/processes.h"
+#include "runtimes/sample_probe.h"
 
 namespace prof {
 
-RuntimeWatch::RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, OpenFile open)
-    : open_(std::move(open)), runtimes_(std::move(runtimes)) {}
+RuntimeWatch::RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, OpenFile open, SampleProbes& probes)
+    : open_(std::move(open)), probes_(probes), runtimes_(std::move(runtimes)) {}
 
 RuntimeWatch::~RuntimeWatch() = default;
 
@@ -59,6 +60,7 @@ void RuntimeWatch::end(u32 pid, u64 time_ns) {
   const auto found = processes_.find(pid);
   if (found == processes_.end()) return;
   for (Attached& attached : found->second) attached.until_ns = std::min(attached.until_ns, time_ns);
+  probes_.end_process(pid);
 }
 
 // A second copy of one runtime's file in a process is a copy of its code, such as V8 makes of its builtins.

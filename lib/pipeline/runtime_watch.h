@@ -11,7 +11,7 @@ namespace prof {
 class RuntimeWatch {
  public:
   using OpenFile = std::function<std::optional<NamedElf>(const Image&)>;
-  RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, OpenFile open);
+  RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, OpenFile open, SampleProbes& probes);
   ~RuntimeWatch();
 
   // Once the model has had the record.
@@ -43,6 +43,7 @@ class RuntimeWatch {
   void attach(u32 pid, const std::shared_ptr<RuntimeBinary>& binary, u64 bias, u64 time_ns);
 
   const OpenFile open_;
+  SampleProbes& probes_;
   const std::vector<std::unique_ptr<LiveRuntime>> runtimes_;
   std::unordered_map<ImageId, File> files_;
   std::unordered_map<u32, std::vector<Attached>> processes_;

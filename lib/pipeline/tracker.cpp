@@ -166,8 +166,9 @@ Tracker::Tracker(const Metadata& metadata, const Roots& roots)
                             return (attr.sample_type & PERF_SAMPLE_CALLCHAIN) && !attr.exclude_callchain_user &&
                                    !(attr.sample_type & PERF_SAMPLE_STACK_USER);
                           });
-  runtimes_.emplace(has_chains ? start_live_runtimes(runtime_context_) : std::vector<std::unique_ptr<LiveRuntime>>(),
-                    [this](const Image& image) { return keeper_.open(image); });
+  runtimes_.emplace(
+      has_chains ? start_live_runtimes(runtime_context_) : std::vector<std::unique_ptr<LiveRuntime>>(),
+      [this](const Image& image) { return keeper_.open(image); }, *probes_);
 }
 
 Tracker::~Tracker() {

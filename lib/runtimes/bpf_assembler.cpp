@@ -50,6 +50,12 @@ void Assembler::look_up(const Fd& map, At key, Label missing) {
   jump_if(R0, If::Equal, 0, missing);
 }
 
+void Assembler::tail_call(const Fd& programs, i32 index) {
+  move_map(R2, programs);
+  move(R3, index);
+  call(BPF_FUNC_tail_call);
+}
+
 void Assembler::exit_with(Operand result) {
   move(R0, result);
   emit(BPF_JMP | BPF_EXIT, R0, R0, 0, 0);

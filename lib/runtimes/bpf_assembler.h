@@ -75,6 +75,8 @@ class Assembler {
   void call(bpf_func_id helper) { emit(BPF_JMP | BPF_CALL, R0, R0, 0, helper); }
   // R0 = the address of the key's value, or else it jumps.
   void look_up(const Fd& map, At key, Label missing);
+  // With the context in R1, goes on to that program of the table for good, if there is one.
+  void tail_call(const Fd& programs, i32 index);
   void exit_with(Operand result);
 
   // Every label that is used must be bound. The kernel refuses code that cannot be reached, and loops that it cannot

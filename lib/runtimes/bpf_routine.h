@@ -1,8 +1,8 @@
 // What a SampleProbe writes its BPF routine with.
 //
-// The routine ends by running off its end. It must leave R6 alone, and has R7 to R9 and the stack to itself. A loop
-// needs a counter that starts at a constant. The verifier follows every round of it, up to a million instructions in
-// all, and keeps at most 8,192 branches pending.
+// The routine ends by running off its end. It must leave R6 alone, and has R7 to R9 and the stack from -496 up
+// to itself. A loop needs a counter that starts at a constant. The verifier follows every round of it, up to a million
+// instructions in all, and keeps at most 8,192 branches pending.
 #pragma once
 
 #include "runtimes/bpf_assembler.h"
@@ -14,6 +14,7 @@ namespace prof {
 struct BpfCapture {
   ProbeParameters parameters;
   u64 time_ns;
+  u64 sample_ns;
   u32 probe;
   u32 count;
   ProbedThread thread;

@@ -8,7 +8,7 @@ namespace {
 // Captures are kept for about a second. Past this many bytes only their absence is noted, and past twice as many,
 // nothing.
 constexpr size_t kMostCaptureBytes = size_t{64} << 20;
-// The kernel reads the clock for a sample microseconds after its probe has run, unless a hypervisor takes the CPU away.
+// An older kernel times a sample microseconds after its probe has run, unless a hypervisor takes the CPU away.
 constexpr u64 kLongestCaptureLeadNs = 50'000'000;
 
 }  // namespace
@@ -16,6 +16,7 @@ constexpr u64 kLongestCaptureLeadNs = 50'000'000;
 struct KeptCapture {
   std::vector<u64> words;
   std::optional<ProbeMiss> miss;
+  bool is_early = false;
   u64 pc = 0;
   u64 sample_ns = 0;  // of the sample that has claimed it
 
@@ -78,10 +79,11 @@ std::optional<ProbeMiss> ProbedProcess::words_of(const Sample& sample, std::vect
   const auto after = state_->captures.upper_bound({sample.tid, sample.time_ns});
   if (after == state_->captures.begin()) return ProbeMiss::NotTaken;
   auto& [key, capture] = *std::prev(after);
-  if (key.first != sample.tid || sample.time_ns - key.second > kLongestCaptureLeadNs) return ProbeMiss::NotTaken;
+  const u64 longest_lead_ns = capture.is_early ? kLongestCaptureLeadNs : 0;
+  if (key.first != sample.tid || sample.time_ns - key.second > longest_lead_ns) return ProbeMiss::NotTaken;
   if (capture.miss) return capture.miss;
-  const bool is_elsewhere = sample.cpu_mode() == PERF_RECORD_MISC_USER && key.second != sample.time_ns &&
-                            capture.pc != 0 && capture.pc != sample.ip;
+  const bool is_elsewhere =
+      sample.cpu_mode() == PERF_RECORD_MISC_USER && capture.is_early && capture.pc != 0 && capture.pc != sample.ip;
   if (is_elsewhere || (capture.sample_ns != 0 && capture.sample_ns != sample.time_ns)) return ProbeMiss::NotTaken;
   capture.sample_ns = sample.time_ns;
   words = capture.words;
@@ -126,12 +128,18 @@ std::vector<std::shared_ptr<ProbedProcess::State>> SampleProbes::states_of(u32 p
   return found;
 }
 
-void SampleProbes::deliver(const SampleProbe& probe, const ProbedThread& thread, u64 time_ns, std::vector<u64> words,
-                           std::optional<ProbeMiss> miss) {
+bool SampleProbes::is_watched(const SampleProbe& probe, u32 pid) const {
+  const std::shared_lock lock(mutex_);
+  const auto [first, last] = states_.equal_range(pid);
+  return std::any_of(first, last, [&](const auto& entry) { return &entry.second->probe == &probe; });
+}
+
+void SampleProbes::deliver(const SampleProbe& probe, const ProbedThread& thread, CaptureTime time,
+                           std::vector<u64> words, std::optional<ProbeMiss> miss) {
   const auto states = states_of(static_cast<u32>(thread.pid));
   const auto newest =
       std::find_if(states.rbegin(), states.rend(), [&](const auto& it) { return &it->probe == &probe; });
-  if (newest != states.rend()) keep(**newest, thread, time_ns, std::move(words), miss);
+  if (newest != states.rend()) keep(**newest, thread, time, std::move(words), miss);
 }
 
 void SampleProbes::read_now(const ProbeSource& source, const ProbedThread& thread, u64 time_ns,
@@ -146,14 +154,14 @@ void SampleProbes::read_now(const ProbeSource& source, const ProbedThread& threa
   }
   if (read.empty()) return;
   const auto miss = stood_still() ? std::nullopt : std::optional(ProbeMiss::TooLate);
-  for (auto& [state, words] : read) keep(*state, thread, time_ns, std::move(words), miss);
+  for (auto& [state, words] : read) keep(*state, thread, {time_ns}, std::move(words), miss);
 }
 
-void SampleProbes::keep(State& state, const ProbedThread& thread, u64 time_ns, std::vector<u64> words,
+void SampleProbes::keep(State& state, const ProbedThread& thread, CaptureTime time, std::vector<u64> words,
                         std::optional<ProbeMiss> miss) {
   if (kept_bytes_ > 2 * kMostCaptureBytes) return;
   if (kept_bytes_ > kMostCaptureBytes) miss = ProbeMiss::Overflow;
-  KeptCapture capture{.miss = miss, .pc = thread.pc};
+  KeptCapture capture{.miss = miss, .is_early = time.is_early, .pc = thread.pc};
   if (!miss) {
     const std::lock_guard lock(state.listener_mutex);
     if (state.listener) state.listener(thread, words);
@@ -161,7 +169,7 @@ void SampleProbes::keep(State& state, const ProbedThread& thread, u64 time_ns, s
   }
   const size_t bytes = capture.bytes();
   const std::lock_guard lock(state.captures_mutex);
-  if (!state.closed && state.captures.try_emplace({thread.tid, time_ns}, std::move(capture)).second)
+  if (!state.closed && state.captures.try_emplace({thread.tid, time.ns}, std::move(capture)).second)
     kept_bytes_ += bytes;
 }
 

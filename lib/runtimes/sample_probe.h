@@ -78,6 +78,12 @@ class ProbedProcess {
   const std::shared_ptr<State> state_;
 };
 
+// On the samples' clock.
+struct CaptureTime {
+  u64 ns = 0;
+  bool is_early = false;  // it is not the sample's own time, but a moment before
+};
+
 // Any thread may call it.
 class ProbeSource {
  public:
@@ -101,11 +107,12 @@ class SampleProbes {
   // Before the runtimes go, once nothing else calls this object.
   void remove_sources();
 
-  // For sources. `time_ns` is on the samples' clock: the sample's own time, or a moment before it.
-  void deliver(const SampleProbe& probe, const ProbedThread& thread, u64 time_ns, std::vector<u64> words,
+  // For sources.
+  bool is_watched(const SampleProbe& probe, u32 pid) const;
+  void deliver(const SampleProbe& probe, const ProbedThread& thread, CaptureTime time, std::vector<u64> words,
                std::optional<ProbeMiss> miss = {});
   // Runs the C++ routines that `source` has turned on for the thread's process, and delivers their words. They count
-  // only if `stood_still`, which is asked afterwards.
+  // only if `stood_still`, which is asked afterwards. `time_ns` is the sample's.
   void read_now(const ProbeSource& source, const ProbedThread& thread, u64 time_ns, const TargetMemory& memory,
                 const std::function<bool()>& stood_still);
 
@@ -118,7 +125,7 @@ class SampleProbes {
   friend ProbedProcess;
   using State = ProbedProcess::State;
   std::vector<std::shared_ptr<State>> states_of(u32 pid) const;
-  void keep(State& state, const ProbedThread& thread, u64 time_ns, std::vector<u64> words,
+  void keep(State& state, const ProbedThread& thread, CaptureTime time, std::vector<u64> words,
             std::optional<ProbeMiss> miss);
 
   std::vector<std::shared_ptr<ProbeSource>> sources_;

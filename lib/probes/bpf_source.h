@@ -1,0 +1,84 @@
+// Runs the runtimes' probes as BPF programs on the sampling events, inside the interrupt that takes the sample.
+//
+// An event holds one program: the gate, or else one that does nothing more than the gate's last step, which is to go on
+// to the first of a table of programs. The table is empty, and nothing else is made, until a probe is turned on.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <thread>
+
+#include "probes/probe_program.h"
+#include "session/session.h"
+
+struct ring_buffer;
+
+namespace prof {
+
+class BpfSource final : public ProbeSource {
+ public:
+  // Before the events start. Null if this user cannot load BPF, or no event suits. `learn_of_forks` returns once the
+  // side band has caught up.
+  static std::shared_ptr<BpfSource> open(Session& session, const Roots& roots, SampleProbes& probes,
+                                         std::function<void()> learn_of_forks);
+  BpfSource(Session& session, const Roots& roots, SampleProbes& probes, std::function<void()> learn_of_forks,
+            std::shared_ptr<const Fd> programs);
+  ~BpfSource() override;
+
+  bool turn_on(const SampleProbe& probe, u32 pid, const ProbeParameters& parameters) override;
+  void turn_off(const SampleProbe& probe, u32 pid) override;
+  void catch_up(const Sample& sample) override;
+
+  // Ends its thread, after which `learn_of_forks` is not called. catch_up still delivers.
+  void stop();
+
+ private:
+  struct Loaded {
+    const SampleProbe* probe = nullptr;
+    Fd processes;
+    absl::flat_hash_map<u32, u64> since_ns;  // by pid
+  };
+  struct Capture {
+    const SampleProbe* probe = nullptr;
+    SentCapture sent;
+    std::vector<u64> words;
+  };
+
+  Status attach(bool (*chosen)(const EventSpec&));
+  Status prepare();
+  Result<Fd> load(const SampleProbe& probe, u32 index);
+  void listen();
+  bool drain();
+  void receive(Bytes record);
+  bool deliver(Capture& capture);
+
+  Session& session_;
+  const Roots roots_;
+  SampleProbes& probes_;
+  const std::function<void()> learn_of_forks_;
+  const std::shared_ptr<const Fd> programs_;
+  const clockid_t clock_;
+
+  std::mutex drain_mutex_;  // for the next three and the reader; taken first
+  u64 clock_offset_ns_ = 0;
+  std::deque<Capture> early_;  // of children whose forks the side band has yet to show
+  bool has_new_early_ = false;
+  std::atomic<u64> delivered_to_ns_ = 0;
+
+  std::mutex mutex_;  // for the rest
+  std::shared_ptr<const Fd> entry_;
+  std::optional<bool> is_prepared_;
+  TaskLayout tasks_;
+  Fd scratch_;
+  Fd ring_;
+  size_t ring_size_ = 0;
+  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> reader_;
+  std::vector<Loaded> loaded_;  // in the table's order
+  std::vector<const SampleProbe*> refused_;
+  Fd stop_;
+  bool is_stopped_ = false;
+  std::thread listener_;
+};
+
+}  // namespace prof
