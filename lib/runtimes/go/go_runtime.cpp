@@ -1,5 +1,6 @@
 #include "runtimes/go/go_runtime.h"
 
+#include "runtimes/go/cgo_stacks.h"
 #include "runtimes/go/steps.h"
 
 namespace prof::go {
@@ -31,6 +32,9 @@ class GoRuntime final : public Runtime {
   std::unique_ptr<RuntimeFile> open_file(const ElfFile& file) const override {
     const std::optional<Module> module = find_module(file);
     return module ? std::make_unique<GoFile>(file, *module) : nullptr;
+  }
+  std::unique_ptr<LiveRuntime> start(const RuntimeContext& context) const override {
+    return context.probes != nullptr ? start_cgo_stacks(*context.probes) : nullptr;
   }
 };
 

@@ -1,0 +1,201 @@
+#include "runtimes/go/cgo_stacks.h"
+
+#include <algorithm>
+
+#include "runtimes/bpf_routine.h"
+#include "runtimes/go/cgo_layout.h"
+
+namespace prof::go {
+namespace {
+
+// Where Go's assembly and its C code expect them, in every release.
+constexpr i32 kStackLowInG = 0;
+constexpr i32 kStackHighInG = 8;
+constexpr i32 kThreadInG = 48;
+constexpr i32 kSavedSpInG = 56;
+constexpr i32 kSystemGInThread = 0;
+
+constexpr i32 kMostGoroutineFrames = 256;
+
+enum CgoParameter : size_t {
+  kGOffset,
+  kGOffsetSlot,
+  kGoroutineOffset,
+  kFramelessDepth,
+  kCallbackStart,
+  kCallbackSize,
+  kCallbackDepth,
+};
+
+// Gives the goroutine's return addresses, the innermost first, if the thread is on its system stack.
+class GoroutineProbe final : public SampleProbe {
+ public:
+  void write_bpf(BpfRoutine& code) const override {
+    const bpf::Label end = code.label();
+    find_goroutine(code, end);
+    walk(code, end);
+    code.bind(end);
+  }
+
+ private:
+  // R7 = the sp that it has left off at, and R8 = the end of its stack.
+  static void find_goroutine(BpfRoutine& code, bpf::Label end) {
+    using namespace bpf;
+    const Label has_offset = code.label();
+    code.load(U64, R7, BpfRoutine::parameter(kGOffset));
+    code.load(U64, R1, BpfRoutine::parameter(kGOffsetSlot));
+    code.jump_if(R1, If::Equal, 0, has_offset);
+    code.read(U64, R7, R1, 0, end);
+    code.bind(has_offset);
+    code.load(U64, R1, BpfRoutine::thread(&ProbedThread::thread_pointer));
+    code.read(U64, R7, R1, R7, end);
+    code.read(U64, R8, R7, kThreadInG, end);
+    code.read(U64, R0, R8, kSystemGInThread, end);
+    code.jump_if(R0, If::NotEqual, R7, end);
+    code.read_field(U64, R9, R8, kGoroutineOffset, end);
+    code.read(U64, R0, R9, kThreadInG, end);
+    code.jump_if(R0, If::NotEqual, R8, end);
+    code.read(U64, R7, R9, kSavedSpInG, end);
+    code.read(U64, R8, R9, kStackHighInG, end);
+    code.read(U64, R0, R9, kStackLowInG, end);
+    code.jump_if(R7, If::Below, R0, end);
+  }
+
+  // Turns such an sp in R7 into a frame pointer.
+  static void leave_asmcgocall(BpfRoutine& code, bpf::Label end) {
+    using namespace bpf;
+    const Label has_record = code.label();
+    code.load(U64, R0, BpfRoutine::parameter(kFramelessDepth));
+    code.jump_if(R0, If::Equal, 0, has_record);
+    code.read(U64, R0, R7, 0, end);
+    code.push(R0, end);
+    code.load(U64, R0, BpfRoutine::parameter(kFramelessDepth));
+    code.add(R7, R0);
+    code.bind(has_record);
+  }
+
+  static void walk(BpfRoutine& code, bpf::Label end) {
+    using namespace bpf;
+    constexpr At kSavedFp{Fp, -16};
+    constexpr At kReturn{Fp, -8};
+    const Label frame = code.label();
+    const Label callback = code.label();
+    const Label next = code.label();
+    leave_asmcgocall(code, end);
+    code.move(R9, 0);
+
+    code.bind(frame);
+    code.jump_if(R7, If::AtLeast, R8, end);
+    code.read_bytes(kSavedFp, 16, R7, 0, end);
+    code.load(U64, R0, kReturn);
+    code.push(R0, end);
+    code.load(U64, R1, BpfRoutine::parameter(kCallbackStart));
+    code.load(U64, R2, BpfRoutine::parameter(kCallbackSize));
+    code.subtract(R0, R1);
+    code.jump_if(R0, If::Below, R2, callback);
+    code.load(U64, R0, kSavedFp);
+    code.jump_if(R0, If::AtMost, R7, end);
+    code.move(R7, R0);
+    code.jump(next);
+
+    // Here the frame pointer leads into C. cgocallback has put its frame and a return address just below the sp at
+    // which the goroutine left off for that C.
+    code.bind(callback);
+    code.load(U64, R0, BpfRoutine::parameter(kCallbackDepth));
+    code.add(R7, R0);
+    code.add(R7, 24);
+    code.read(U64, R0, R7, -8, end);
+    code.push(R0, end);
+    leave_asmcgocall(code, end);
+
+    code.bind(next);
+    code.add(R9, 1);
+    code.jump_if(R9, If::Below, kMostGoroutineFrames, frame);
+  }
+};
+
+class CgoProcess final : public RuntimeProcess {
+ public:
+  CgoProcess(const CgoLayout& layout, u64 bias, std::unique_ptr<ProbedProcess> probed)
+      : layout_(layout), bias_(bias), probed_(std::move(probed)) {}
+
+  void add_frames(const RuntimeSample& sample, WalkedStack& stack) override {
+    if (!is_cut(stack.end) || sample.is_from_procfs()) return;
+    std::vector<WalkedFrame>& frames = stack.frames;
+    const auto call = std::ranges::find_if(
+        frames, [&](const WalkedFrame& frame) { return is_in(layout_.asmcgocall, frame.address); });
+    std::vector<u64> callers;
+    if (call == frames.end() || probed_->words_of(sample.sample, callers)) return;
+    // Otherwise the goroutine has left off for something else, such as systemstack.
+    if (callers.empty() || !is_in(layout_.cgocall, callers[0])) return;
+    const size_t kept = static_cast<size_t>(call - frames.begin()) + 1;
+    const auto [count, end] = check(callers);
+    if (end != StackEnd::Root && kept + count <= frames.size()) return;
+    frames.resize(kept);
+    for (size_t index = 0; index < count; ++index) frames.push_back({.address = callers[index], .is_return = true});
+    stack.end = end;
+  }
+
+ private:
+  bool is_in(Extent extent, u64 address) const { return address - bias_ - extent.start < extent.size; }
+
+  // How many of them can be trusted, and how the stack ends there.
+  std::pair<size_t, StackEnd> check(std::span<const u64> callers) const {
+    for (size_t index = 0; index < callers.size(); ++index) {
+      const u64 address = callers[index];
+      const bool follows_callback = index >= 2 && is_in(layout_.cgocallback, callers[index - 2]);
+      if (!is_in(follows_callback ? layout_.cgocall : layout_.code, address)) return {index, StackEnd::NoCode};
+      if (is_in(layout_.goexit, address)) return {index + 1, StackEnd::Root};
+      // The function that faulted may have no frame, and the chain would then pass over its caller.
+      if (is_in(layout_.sigpanic, address)) return {index + 1, StackEnd::NoRule};
+    }
+    return {callers.size(), callers.size() >= kMostGoroutineFrames ? StackEnd::TooDeep : StackEnd::NoCode};
+  }
+
+  const CgoLayout& layout_;
+  const u64 bias_;
+  const std::unique_ptr<ProbedProcess> probed_;
+};
+
+class CgoBinary final : public RuntimeBinary {
+ public:
+  CgoBinary(const CgoLayout& layout, SampleProbes& probes, const SampleProbe& probe)
+      : layout_(layout), probes_(probes), probe_(probe) {}
+
+  std::unique_ptr<RuntimeProcess> attach(u32 pid, u64 bias) override {
+    ProbeParameters parameters{};
+    parameters[kGOffset] = static_cast<u64>(layout_.g_offset);
+    parameters[kGOffsetSlot] = layout_.g_offset_slot != 0 ? layout_.g_offset_slot + bias : 0;
+    parameters[kGoroutineOffset] = layout_.goroutine_offset;
+    parameters[kFramelessDepth] = layout_.frameless_depth;
+    parameters[kCallbackStart] = layout_.cgocallback.start + bias;
+    parameters[kCallbackSize] = layout_.cgocallback.size;
+    parameters[kCallbackDepth] = layout_.callback_depth;
+    return std::make_unique<CgoProcess>(layout_, bias, probes_.watch(probe_, pid, parameters));
+  }
+
+ private:
+  const CgoLayout layout_;
+  SampleProbes& probes_;
+  const SampleProbe& probe_;
+};
+
+class CgoStacks final : public LiveRuntime {
+ public:
+  explicit CgoStacks(SampleProbes& probes) : probes_(probes) {}
+
+  std::unique_ptr<RuntimeBinary> examine(const ElfFile& file, const ExportedSymbols& /*symbols*/) override {
+    const std::optional<CgoLayout> layout = find_cgo_layout(file);
+    return layout ? std::make_unique<CgoBinary>(*layout, probes_, probe_) : nullptr;
+  }
+
+ private:
+  SampleProbes& probes_;
+  const GoroutineProbe probe_{};
+};
+
+}  // namespace
+
+std::unique_ptr<LiveRuntime> start_cgo_stacks(SampleProbes& probes) { return std::make_unique<CgoStacks>(probes); }
+
+}  // namespace prof::go
