@@ -62,8 +62,9 @@ def record(program, *cases):
 
 def check(stacks, subject, expected):
     """No stack through `subject` is wrong, and nearly all are whole."""
-    # A signal may arrive anywhere, and what its handler does is no part of the case.
-    about = {stack: count for stack, count in stacks.items() if subject in stack and "runtime.sigtramp" not in stack}
+    # Neither a signal's handler nor the runtime's start-up is part of the case.
+    about = {stack: count for stack, count in stacks.items()
+             if subject in stack and not re.search("runtime.(sigtramp|schedinit)", stack)}
     right = sum(count for stack, count in about.items() if re.match(expected, stack))
     assert [stack for stack in about if not re.match(expected, stack) and not stack.startswith("[")] == []
     assert right > 0.8 * sum(about.values()) > 0, about
@@ -100,7 +101,7 @@ def test_a_write_barrier_that_flushes_its_buffer_keeps_its_callers(go_build):
     stacks = record(go_build(*STRIPPED), "barriers")
     check(stacks, "runtime.wbBufFlush.func1", r"runtime.goexit;.+;runtime.(gcWriteBarrier|bulkBarrier|wbBufFlush)")
     check(stacks, "main.shuffle", MAIN + "main.barriers;main.shuffle")
-    assert any(re.search("main.shuffle;runtime.gcWriteBarrier.*wbBufFlush.func1", stack) for stack in stacks)
+    assert any(re.search("main.shuffle;(runtime.)?gcWriteBarrier.*wbBufFlush.func1", stack) for stack in stacks)
 
 
 def test_a_function_that_a_signal_preempts_keeps_its_callers(go_build):
