@@ -10,7 +10,7 @@ namespace {
 
 // The runtime comes first, with fewer than 3,000 functions.
 constexpr u32 kMostRuntimeFunctions = 8'000;
-constexpr u64 kLongestSearch = 256;
+constexpr u64 kOpcodeReach = 256;
 
 // Go's own linker exports cgo's entry points. Any other brings C's unwind tables, which Go has none of.
 bool may_have_c_code(const ElfFile& file) {
@@ -21,7 +21,7 @@ bool may_have_c_code(const ElfFile& file) {
 
 // The address after the first such bytes near the function's start.
 std::optional<u64> find_opcode(PagedFile& code, const Function& function, u64 opcode, unsigned size) {
-  for (u64 at = function.start; at < std::min(function.end, function.start + kLongestSearch); ++at) {
+  for (u64 at = function.start; at < std::min(function.end, function.start + kOpcodeReach); ++at) {
     if (code.number(at, size) == opcode) return at + size;
   }
   return std::nullopt;
