@@ -49,6 +49,14 @@ struct RuntimeSample {
   bool is_from_procfs() const { return sample.time_ns == 0; }
 };
 
+// A frame that the native walk has come to, in code that no file describes.
+struct GeneratedFrame {
+  Registers& registers;
+  StackCopy& stack;
+  bool is_return = false;  // pc is an address to return to
+  u64 callee = 0;          // then an address in the function that it called
+};
+
 // Several threads may use one at once.
 class RuntimeProcess {
  public:
@@ -56,11 +64,23 @@ class RuntimeProcess {
   // Puts the language's frames among the native ones, or else a gap_address(). It is called for every sample of the
   // process that has user frames, up to a round after the sample was taken.
   virtual void add_frames(const RuntimeSample& sample, WalkedStack& stack) = 0;
+  // If the code is the runtime's, turns the registers into its caller's and forgets those that it cannot restore.
+  // Otherwise it leaves them alone and gives false.
+  virtual bool step_over_generated(const GeneratedFrame& /*frame*/) { return false; }
+};
+
+// What can be told from a runtime's file alone.
+struct RuntimeDescription {
+  Language language = Language::Python;
+  std::string version;               // such as "3.12"; empty if it cannot be told
+  std::optional<GapCause> obstacle;  // why none of its frames can be had
 };
 
 class RuntimeBinary {
  public:
   virtual ~RuntimeBinary() = default;
+  // Empty for a runtime whose frames are native ones.
+  virtual std::optional<RuntimeDescription> describe() const { return std::nullopt; }
   // For each process that maps the file or inherits it, which may not have started the runtime yet. `bias` turns the
   // file's addresses into the process's. It holds up the side band, so it must be quick.
   virtual std::unique_ptr<RuntimeProcess> attach(u32 pid, u64 bias) = 0;

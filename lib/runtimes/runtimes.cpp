@@ -1,11 +1,12 @@
 #include "runtimes/go/go_runtime.h"
 #include "runtimes/live_runtime.h"
+#include "runtimes/python/python_runtime.h"
 #include "runtimes/runtime.h"
 
 namespace prof {
 
 std::span<const Runtime* const> runtimes() {
-  static const Runtime* const kAll[] = {&go::runtime()};
+  static const Runtime* const kAll[] = {&go::runtime(), &python::runtime()};
   return kAll;
 }
 

@@ -21,7 +21,7 @@ namespace prof {
 class BpfRoutine;
 class SampleProbes;
 
-inline constexpr size_t kMostProbeWords = 2048;
+inline constexpr size_t kMostProbeWords = 3200;
 using ProbeParameters = std::array<u64, 32>;
 
 // The thread's state in user space, also for a sample that was taken in the kernel. What cannot be had is 0.
