@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 
 #include "base/units.h"
 #include "host/processes.h"
+#include "session/gate.h"
 
 namespace prof {
 namespace {
@@ -68,18 +70,16 @@ u64 offset_from_monotonic(clockid_t clock) {
 
 }  // namespace
 
-std::shared_ptr<BpfSource> BpfSource::open(Session& session, const Roots& roots, SampleProbes& probes,
-                                           std::function<void()> learn_of_forks) {
-  const std::vector<OpenEvent>& events = session.events.events();
+std::shared_ptr<BpfSource> BpfSource::open(Setup setup) {
+  const std::vector<OpenEvent>& events = setup.events.events();
   if (!events.back().spec.attr.use_clockid || std::ranges::none_of(events, can_carry_probes, &OpenEvent::spec))
     return nullptr;
-  std::shared_ptr<const Fd> programs = session.by_cpu.gate ? session.by_cpu.gate->successors() : nullptr;
-  if (!programs) {
+  if (!setup.programs) {
     Result<Fd> made = make_successor_table();
     if (!made) return nullptr;
-    programs = std::make_shared<const Fd>(std::move(*made));
+    setup.programs = std::make_shared<const Fd>(std::move(*made));
   }
-  auto source = std::make_shared<BpfSource>(session, roots, probes, std::move(learn_of_forks), std::move(programs));
+  auto source = std::make_shared<BpfSource>(std::move(setup));
   // A task's copy of an event gets a program only as it is inherited, so these cannot wait until a probe is needed,
   // unless they would lose samples by it.
   if (std::ranges::any_of(events, is_inherited_carrier, &OpenEvent::spec) &&
@@ -89,14 +89,9 @@ std::shared_ptr<BpfSource> BpfSource::open(Session& session, const Roots& roots,
   return source;
 }
 
-BpfSource::BpfSource(Session& session, const Roots& roots, SampleProbes& probes, std::function<void()> learn_of_forks,
-                     std::shared_ptr<const Fd> programs)
-    : session_(session),
-      roots_(roots),
-      probes_(probes),
-      learn_of_forks_(std::move(learn_of_forks)),
-      programs_(std::move(programs)),
-      clock_(session.events.events().back().spec.attr.clockid),
+BpfSource::BpfSource(Setup setup)
+    : setup_(std::move(setup)),
+      clock_(setup_.events.events().back().spec.attr.clockid),
       reader_(nullptr, ::ring_buffer__free) {}
 
 BpfSource::~BpfSource() { stop(); }
@@ -113,11 +108,11 @@ void BpfSource::stop() {
 Status BpfSource::attach(bool (*chosen)(const EventSpec&)) {
   if (!entry_) {
     bpf::Assembler code;
-    code.tail_call(*programs_, 0);
+    code.tail_call(*setup_.programs, 0);
     code.exit_with(1);
     entry_ = std::make_shared<const Fd>(PROF_TRY(code.load_program(BPF_PROG_TYPE_PERF_EVENT, "prof_entry")));
   }
-  session_.events.attach_program(entry_, chosen);
+  setup_.events.attach_program(entry_, chosen);
   return {};
 }
 
@@ -126,7 +121,7 @@ Status BpfSource::prepare() try {
   ::libbpf_set_print(nullptr);
   tasks_ = PROF_TRY(read_task_layout());
   scratch_ = PROF_TRY(bpf::make_map(BPF_MAP_TYPE_PERCPU_ARRAY, "prof_scratch", sizeof(u32), sizeof(BpfCapture), 1));
-  const size_t cpus = std::max<size_t>(session_.target.cpus.size(), 4);
+  const size_t cpus = std::max<size_t>(setup_.target.cpus.size(), 4);
   ring_size_ = std::min(std::bit_ceil(cpus * kCaptureRingPerCpu), kLargestCaptureRing);
   ring_ = PROF_TRY(bpf::make_map(BPF_MAP_TYPE_RINGBUF, "prof_captures", 0, 0, ring_size_));
   const auto on_record = [](void* source, void* data, size_t size) {
@@ -151,22 +146,22 @@ Status BpfSource::prepare() try {
 Result<Fd> BpfSource::load(const SampleProbe& probe, u32 index) {
   Fd processes =
       PROF_TRY(bpf::make_map(BPF_MAP_TYPE_HASH, "prof_probed", sizeof(u32), sizeof(ProbeSwitch), kMostProbedProcesses));
-  const Target& target = session_.target;
+  const Target& target = setup_.target;
   ProbeProgramPlan plan{.tasks = tasks_,
                         .follows_forks = target.kind == Target::Kind::CpuWide || target.inherit,
                         .processes = processes,
                         .scratch = scratch_,
                         .ring = ring_,
                         .ring_size = ring_size_,
-                        .programs = *programs_,
+                        .programs = *setup_.programs,
                         .index = index};
   struct stat status {};
-  if (in_nested_pid_namespace(roots_) && ::stat((roots_.proc + "/self/ns/pid").c_str(), &status) == 0)
+  if (in_nested_pid_namespace(setup_.roots) && ::stat((setup_.roots.proc + "/self/ns/pid").c_str(), &status) == 0)
     plan.pid_namespace = static_cast<u32>(status.st_ino);
   const Fd program = PROF_TRY(load_probe_program(probe, plan));
   const int descriptor = program.get();
   PROF_TRY(attach(can_carry_probes));
-  if (const int error = ::bpf_map_update_elem(programs_->get(), &index, &descriptor, BPF_ANY))
+  if (const int error = ::bpf_map_update_elem(setup_.programs->get(), &index, &descriptor, BPF_ANY))
     return fail_errno(-error, "cannot attach a BPF program");
   return processes;
 }
@@ -209,7 +204,7 @@ void BpfSource::listen() {
     ::poll(polled.data(), 2, -1);
     ::poll(polled.data(), 1, kGatherMs);
     if (!drain()) continue;
-    learn_of_forks_();
+    setup_.learn_of_forks();
     drain();
   }
 }
@@ -249,11 +244,11 @@ void BpfSource::receive(Bytes record) {
 // False, with the capture untouched, if nobody watches its process.
 bool BpfSource::deliver(Capture& capture) {
   const SentCapture& sent = capture.sent;
-  if (!probes_.is_watched(*capture.probe, static_cast<u32>(sent.thread.pid))) return false;
+  if (!setup_.probes.is_watched(*capture.probe, static_cast<u32>(sent.thread.pid))) return false;
   const CaptureTime time =
       sent.sample_ns != 0 ? CaptureTime{sent.sample_ns} : CaptureTime{sent.time_ns + clock_offset_ns_, true};
-  probes_.deliver(*capture.probe, sent.thread, time, std::move(capture.words),
-                  sent.count == SentCapture::kNoRoom ? std::optional(ProbeMiss::Overflow) : std::nullopt);
+  setup_.probes.deliver(*capture.probe, sent.thread, time, std::move(capture.words),
+                        sent.count == SentCapture::kNoRoom ? std::optional(ProbeMiss::Overflow) : std::nullopt);
   return true;
 }
 

@@ -9,8 +9,8 @@
 #include <deque>
 #include <thread>
 
+#include "events/event_set.h"
 #include "probes/probe_program.h"
-#include "session/session.h"
 
 struct ring_buffer;
 
@@ -18,12 +18,19 @@ namespace prof {
 
 class BpfSource final : public ProbeSource {
  public:
-  // Before the events start. Null if this user cannot load BPF, or no event suits. `learn_of_forks` returns once the
-  // side band has caught up.
-  static std::shared_ptr<BpfSource> open(Session& session, const Roots& roots, SampleProbes& probes,
-                                         std::function<void()> learn_of_forks);
-  BpfSource(Session& session, const Roots& roots, SampleProbes& probes, std::function<void()> learn_of_forks,
-            std::shared_ptr<const Fd> programs);
+  // The references must outlive the source.
+  struct Setup {
+    EventSet& events;
+    const Target& target;
+    SampleProbes& probes;
+    Roots roots;
+    std::shared_ptr<const Fd> programs;    // the gate's successors, if there is a gate
+    std::function<void()> learn_of_forks;  // returns once the side band has caught up
+  };
+
+  // Before the events start. Null if this user cannot load BPF, or no event suits.
+  static std::shared_ptr<BpfSource> open(Setup setup);
+  explicit BpfSource(Setup setup);
   ~BpfSource() override;
 
   bool turn_on(const SampleProbe& probe, u32 pid, const ProbeParameters& parameters) override;
@@ -53,11 +60,7 @@ class BpfSource final : public ProbeSource {
   void receive(Bytes record);
   bool deliver(Capture& capture);
 
-  Session& session_;
-  const Roots roots_;
-  SampleProbes& probes_;
-  const std::function<void()> learn_of_forks_;
-  const std::shared_ptr<const Fd> programs_;
+  const Setup setup_;
   const clockid_t clock_;
 
   std::mutex drain_mutex_;  // for the next three and the reader; taken first

@@ -173,7 +173,7 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Attr& attr, const Pr
     diagnosis.remedy =
         attr.exclude_callchain_user
             ? "record with prof's default, --call-graph auto"
-            : "if the stacks are in C code, build it and its libraries with frame pointers, as in CGO_CFLAGS";
+            : "if the stacks are in C code, record as root, or build it with frame pointers, as in CGO_CFLAGS";
   }
   return diagnosis;
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import prof, report, run
+from harness import PROF, needs_root, prof, report, run
 
 GO = os.environ.get("PROF_TEST_GO", "go")
 pytestmark = pytest.mark.skipif(not shutil.which(GO), reason="needs Go")
@@ -52,10 +52,15 @@ def go_build():
 
 
 STRIPPED = ("-ldflags", "-s -w")
+NO_FRAME_POINTERS = "-O2 -fomit-frame-pointer -DSPOIL_RBP"
 
 
 def record(program, *cases):
     prof("record", "-e", "cpu-clock:u", "-F", 4000, "--", program, 0.15, *cases)
+    return folded()
+
+
+def folded():
     lines = prof("export", "--format", "folded").stdout.splitlines()
     return Counter({stack.split(";", 1)[1]: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)})
 
@@ -125,9 +130,29 @@ def test_cgo_is_followed_in_both_directions(go_build):
 
 
 def test_a_callback_from_c_without_frame_pointers_continues_on_its_goroutine(go_build):
-    program = go_build(*STRIPPED, CGO_ENABLED="1", CGO_CFLAGS="-O2 -fomit-frame-pointer")
+    program = go_build(*STRIPPED, CGO_ENABLED="1", CGO_CFLAGS=NO_FRAME_POINTERS)
     check(record(program, "out_of_c"), "main.leaf", MAIN + "main.outOfC;" + INTO_C
           + "runtime.systemstack_switch;runtime.cgocallback;.*main.calledBack;" + LEAF)
+
+
+IN_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--mount-proc")
+
+
+@needs_root
+@needs_x86_64
+@pytest.mark.parametrize("around, flags", [((), ()), ((), ("--per-task", "-k", "realtime")), (IN_PID_NAMESPACE, ())])
+def test_c_without_frame_pointers_is_under_its_goroutine(go_build, around, flags):
+    program = go_build(*STRIPPED, CGO_ENABLED="1", CGO_CFLAGS=NO_FRAME_POINTERS)
+    # The first case lasts until the probe is loaded. The shell makes the program a task that has inherited the events.
+    run(*around, PROF, "record", "-e", "cpu-clock:u", *flags, "--",
+        "sh", "-c", '"$0" 0.15 inlined inlined inlined into_c nested_c; true', program)
+    in_c = {stack: count for stack, count in folded().items()
+            if "runtime.asmcgocall;" in stack and ("_Cfunc_" in stack or stack.startswith("["))}
+    direct = "main.intoC;" + INTO_C + "runtime.asmcgocall;"
+    nested = "main.nestedC;" + INTO_C + "runtime.systemstack_switch;runtime.cgocallback;.*main.calledBack;" + direct
+    check(in_c, "", MAIN + f"({direct}|{nested}|main.nestedC;{INTO_C}runtime.asmcgocall;)")
+    for expected in direct, nested:
+        assert any(re.match(MAIN + expected, stack) for stack in in_c)
 
 
 def changed_copy(program, change):

@@ -132,7 +132,11 @@ class CgoProcess final : public RuntimeProcess {
     const auto [count, end] = check(callers);
     if (end != StackEnd::Root && kept + count <= frames.size()) return;
     frames.resize(kept);
-    for (size_t index = 0; index < count; ++index) frames.push_back({.address = callers[index], .is_return = true});
+    for (size_t index = 0; index < count; ++index) {
+      // What stands in for a callback's C callers may be the very start of a function.
+      const bool is_planted = index != 0 && is_in(layout_.cgocallback, callers[index - 1]);
+      frames.push_back({.address = callers[index], .is_return = !is_planted});
+    }
     stack.end = end;
   }
 

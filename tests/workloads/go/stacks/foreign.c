@@ -3,6 +3,10 @@
 static volatile long c_sink;
 
 __attribute__((noinline)) void c_leaf(long count) {
+#if defined(__x86_64__) && defined(SPOIL_RBP)
+  // As any large function does that is built without frame pointers.
+  __asm__ volatile("xor %%ebp, %%ebp" ::: "rbp");
+#endif
   for (long index = 0; index < count; ++index) c_sink += index;
 }
 

@@ -7,6 +7,7 @@ import "C"
 func init() {
 	cases["into_c"] = intoC
 	cases["out_of_c"] = outOfC
+	cases["nested_c"] = nestedC
 }
 
 func intoC() { sink += int(C.c_outer(100000)) }
@@ -14,4 +15,18 @@ func intoC() { sink += int(C.c_outer(100000)) }
 func outOfC() { C.c_calls_back() }
 
 //export calledBack
-func calledBack() { sink += leaf(100000) }
+func calledBack() {
+	if nested {
+		intoC()
+	} else {
+		sink += leaf(100000)
+	}
+}
+
+var nested bool
+
+func nestedC() {
+	nested = true
+	C.c_calls_back()
+	nested = false
+}
