@@ -8,8 +8,8 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "pipeline/former_ids.h"
+#include "pipeline/own_switches.h"
 #include "probes/bpf_source.h"
-#include "probes/prompt_source.h"
 #include "target/already_running.h"
 
 namespace prof {
@@ -46,9 +46,9 @@ Supervisor::Supervisor(Session& session, const Roots& roots, Past past, Recordin
                             [this] { pipeline_->catch_up_side_band(); }})),
       stacks_(session.opened, tracker_, copy_size_, {stores_copies(session.metadata), past == Past::Kept}) {
   if (TargetFilter::is_needed(session)) filter_.emplace(session, roots);
-  SampleProbes& probes = tracker_.probes();
-  if (bpf_) probes.add_source(bpf_);
-  probes.add_source(make_prompt_source(probes, session.events, kSampleRings, session.opened, session.kernel, roots));
+  if (bpf_) tracker_.probes().add_source(bpf_);
+  prompt_ = make_prompt_source(tracker_.probes(), session.events, kSampleRings, session.opened, session.kernel, roots);
+  tracker_.probes().add_source(prompt_);
   for (const Notice& notice : session.metadata.notices) listener.notice(notice);
 }
 
@@ -223,6 +223,7 @@ std::unique_ptr<RecordConsumer> Supervisor::make_stages(RingFamily family) {
   std::unique_ptr<RecordConsumer> stages = tally_.make_stage(family, sink_->make_stage(family));
   stages = family == kSideBandRings ? tracker_.make_stage(std::move(stages))
                                     : stacks_.make_stage(hit_budget_.make_stage(std::move(stages)));
+  if (family == kSampleRings) stages = make_own_switches_stage(*prompt_, session_.opened, std::move(stages));
   if (filter_) stages = filter_->make_stage(family, std::move(stages));
   return make_former_ids_stage(session_.events, session_.opened, std::move(stages));
 }

@@ -16,6 +16,7 @@
 namespace prof {
 
 class BpfSource;
+class PromptSource;
 
 // Hears what a recording has to say as it goes, on the thread that starts or runs it.
 class RecordingListener {
@@ -86,6 +87,7 @@ class Supervisor : private Pipeline::Stages {
   std::optional<TaskEventCost> task_cost_;
   Tracker tracker_;
   const std::shared_ptr<BpfSource> bpf_;  // null if BPF is not to be had
+  std::shared_ptr<PromptSource> prompt_;
   StackStages stacks_;
   std::vector<KernelModule> modules_;
   std::deque<Notice> cpu_notices_;  // those that are in the metadata

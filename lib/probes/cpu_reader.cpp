@@ -39,19 +39,39 @@ u64 sampled_register(const Attr& attr, const Sample& sample, unsigned number) {
   return (attr.sample_regs_user >> number & 1) && index < values.size() ? values[index] : 0;
 }
 
-// It takes no descriptor, and is quicker than procfs. The pid is that of a thread which has just been sampled.
+// It takes no descriptor, and is quicker than procfs. The id is that of a thread which has just been sampled.
+bool read_thread_memory(u32 tid, u64 address, std::span<u8> into) {
+  const iovec local{into.data(), into.size()};
+  const iovec remote{std::bit_cast<void*>(address), into.size()};
+  return ::process_vm_readv(static_cast<pid_t>(tid), &local, 1, &remote, 1, 0) == std::ssize(into);
+}
+
+// For one reading of one thread. A system call costs more than copying a block, and frames lie close together.
 class StillMemory : public TargetMemory {
  public:
-  explicit StillMemory(u64 tid) : tid_(static_cast<pid_t>(tid)) {}
+  explicit StillMemory(u32 tid) : tid_(tid) { starts_.fill(kNoBlock); }
 
   bool read(u64 address, std::span<u8> into) const override {
-    const iovec local{into.data(), into.size()};
-    const iovec remote{std::bit_cast<void*>(address), into.size()};
-    return ::process_vm_readv(tid_, &local, 1, &remote, 1, 0) == std::ssize(into);
+    const u64 offset = address % kBlockSize;
+    if (offset + into.size() > kBlockSize) return read_thread_memory(tid_, address, into);
+    const size_t slot = address / kBlockSize % kBlocks;
+    if (starts_[slot] != address - offset) {
+      starts_[slot] = kNoBlock;
+      if (!read_thread_memory(tid_, address - offset, blocks_[slot])) return false;
+      starts_[slot] = address - offset;
+    }
+    std::copy_n(blocks_[slot].data() + offset, into.size(), into.data());
+    return true;
   }
 
  private:
-  const pid_t tid_;
+  static constexpr size_t kBlockSize = 1024;
+  static constexpr size_t kBlocks = 31;
+  static constexpr u64 kNoBlock = 1;
+
+  const u32 tid_;
+  mutable std::array<u64, kBlocks> starts_;
+  mutable std::array<std::array<u8, kBlockSize>, kBlocks> blocks_;
 };
 
 class UnreadMemory : public TargetMemory {
@@ -92,7 +112,7 @@ sigset_t block_sample_signal() {
 
 bool may_read_memory(u32 pid) {
   std::array<u8, 1> byte{};
-  return StillMemory(pid).read(0, byte) || errno == EFAULT || errno == ESRCH;
+  return read_thread_memory(pid, 0, byte) || errno == EFAULT || errno == ESRCH;
 }
 
 void signal_samples_to_caller(std::span<const int> descriptors) {
@@ -124,10 +144,11 @@ void ReaderContext::give_up(u32 pid, u32 tid, u64 time_ns) const {
   probes.read_now(source, {.pid = pid, .tid = tid}, time_ns, UnreadMemory(), [] { return false; });
 }
 
-CpuReader::CpuReader(ReaderContext& context, Ring& ring, u32 cpu, std::span<const int> descriptors)
+CpuReader::CpuReader(ReaderContext& context, Ring& ring, u32 cpu, std::span<const int> descriptors, ReaderTurns& turns)
     : context_(context),
       ring_(ring),
       cpu_(cpu),
+      turns_(turns),
       usual_exit_ns_(kAssumedExitNs),
       thread_(&CpuReader::run, this, descriptors) {}
 
@@ -165,6 +186,7 @@ void CpuReader::run(std::span<const int> descriptors) {
         taken.is_newest &= woken_ns - taken.time_ns < kLongestWakeNs;
         read(taken, scheduler, asleep);
       }
+      turns_.add(woken_ns, clock_ns(context_.clock));
     } catch (const std::bad_alloc&) {
       // These samples go without.
     }
@@ -194,7 +216,7 @@ void CpuReader::take(Record record) {
   Sample sample;
   if (!parse_sample(attr, record, sample)) return;
 
-  const bool is_of_switch = attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+  const bool is_of_switch = samples_switches(attr);
   for (size_t back = 1; back <= std::min<size_t>(taken_.size(), 2); ++back) {
     Taken& earlier = taken_[taken_.size() - back];
     earlier.is_newest &= is_of_switch && !earlier.is_of_switch && earlier.thread.tid == sample.tid;
@@ -242,7 +264,8 @@ void CpuReader::read(Taken& taken, SchedulerView& scheduler, const Turns& asleep
       case Stillness::IfStillQueuedHere:
         return is_still = scheduler.cpu_of_thread(pid, tid) == cpu_;
       case Stillness::IfStackIsUnchanged:
-        return is_still = memory.read(taken.thread.sp, top) && std::equal(top.begin(), top.end(), taken.stack.begin());
+        return is_still = read_thread_memory(tid, taken.thread.sp, top) &&
+                          std::equal(top.begin(), top.end(), taken.stack.begin());
       case Stillness::Yes:
         break;
     }

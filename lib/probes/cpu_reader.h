@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "events/event_set.h"
+#include "probes/reader_turns.h"
 #include "probes/stillness.h"
 #include "records/event_table.h"
 #include "runtimes/sample_probe.h"
@@ -44,7 +45,7 @@ struct ReaderContext {
 class CpuReader {
  public:
   // `descriptors` are those of the ring's counters that are to wake it. It throws if no thread can be started.
-  CpuReader(ReaderContext& context, Ring& ring, u32 cpu, std::span<const int> descriptors);
+  CpuReader(ReaderContext& context, Ring& ring, u32 cpu, std::span<const int> descriptors, ReaderTurns& turns);
   ~CpuReader();
 
   // Waits, for a short while at most, until it has dealt with the sample of that time.
@@ -68,6 +69,7 @@ class CpuReader {
   ReaderContext& context_;
   Ring& ring_;
   const u32 cpu_;
+  ReaderTurns& turns_;
   std::atomic<bool> stopping_ = false;
   std::atomic<u64> done_until_ns_ = ~u64{0};
 

@@ -19,17 +19,16 @@ constexpr u64 kReaderIdleNs = 2 * kNsPerSecond;
 bool is_worth_waking_for(const OpenEvent& event) {
   const Attr& attr = event.spec.attr;
   if (attr.sample_period == 0 || !(attr.sample_type & PERF_SAMPLE_CALLCHAIN) || event.counters.empty()) return false;
-  if (attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES)
-    return thread_of(event.counters.front().scope).has_value();
+  if (samples_switches(attr)) return thread_of(event.counters.front().scope).has_value();
   const bool counts_hits =
       attr.type == PERF_TYPE_SOFTWARE || attr.type == PERF_TYPE_TRACEPOINT || attr.type == PERF_TYPE_BREAKPOINT;
   return attr.freq || is_clock(attr) || !counts_hits;
 }
 
-class PromptSource : public ProbeSource {
+class ReaderPosts : public PromptSource {
  public:
-  PromptSource(SampleProbes& probes, EventSet& events, size_t family, const EventTable& opened, Kernel& kernel,
-               const Roots& roots)
+  ReaderPosts(SampleProbes& probes, EventSet& events, size_t family, const EventTable& opened, Kernel& kernel,
+              const Roots& roots)
       : context_{probes, *this, events, opened, roots, clock_of(opened), {kernel, clock_of(opened)}} {
     std::vector<cpu_set_t> allowed(kCpuLimit / CPU_SETSIZE);
     const size_t size = allowed.size() * sizeof(cpu_set_t);
@@ -50,10 +49,12 @@ class PromptSource : public ProbeSource {
         context_.wakes[*index] = true;
       }
     }
-    std::erase_if(posts_, [](const auto& post) { return post.second.descriptors.empty(); });
+    // Beside a trace, samples are on a clock that cannot be read here.
+    const bool has_clock = opened.all().back().attr.use_clockid;
+    std::erase_if(posts_, [&](const auto& post) { return !has_clock || post.second.descriptors.empty(); });
   }
 
-  ~PromptSource() override {
+  ~ReaderPosts() override {
     if (!keeper_.joinable()) return;
     stopping_ = true;
     ::pthread_kill(keeper_.native_handle(), kSampleSignal);
@@ -65,10 +66,11 @@ class PromptSource : public ProbeSource {
     const std::lock_guard lock(context_.mutex);
     const bool is_first = context_.probed.empty();
     try {
-      if (!keeper_.joinable()) keeper_ = std::thread(&PromptSource::keep_posts, this);
+      if (!keeper_.joinable()) keeper_ = std::thread(&ReaderPosts::keep_posts, this);
     } catch (const std::system_error&) {
       return false;
     }
+    has_started_ = true;
     context_.probed.emplace(pid, &probe);
     if (is_first) ::pthread_kill(keeper_.native_handle(), kSampleSignal);
     return true;
@@ -90,6 +92,13 @@ class PromptSource : public ProbeSource {
     context_.give_up(sample.pid, sample.tid, sample.time_ns);
   }
 
+  bool has_started() const override { return has_started_; }
+
+  bool was_readers_time(u32 cpu, u64 from_ns, u64 until_ns) const override {
+    const auto post = posts_.find(cpu);
+    return post != posts_.end() && post->second.turns.fill(from_ns, until_ns);
+  }
+
  private:
   // A CPU. Only the keeper changes it.
   struct Post {
@@ -98,6 +107,7 @@ class PromptSource : public ProbeSource {
     bool is_signalling = false;  // to its reader, or else to the keeper
     u64 head = 0;                // of the ring, when it was last seen to move
     u64 moved_ns = 0;
+    ReaderTurns turns;
     std::shared_mutex mutex;
     std::unique_ptr<CpuReader> reader;
   };
@@ -141,7 +151,7 @@ class PromptSource : public ProbeSource {
     if (post.reader && !is_eager && now_ns - post.moved_ns > kReaderIdleNs) vacate(post);
     if (!post.reader && (has_moved || (is_eager && !post.is_signalling))) {
       try {
-        auto reader = std::make_unique<CpuReader>(context_, *post.ring, cpu, post.descriptors);
+        auto reader = std::make_unique<CpuReader>(context_, *post.ring, cpu, post.descriptors, post.turns);
         const std::lock_guard lock(post.mutex);
         post.reader = std::move(reader);
       } catch (const std::exception&) {
@@ -164,15 +174,16 @@ class PromptSource : public ProbeSource {
 
   ReaderContext context_;
   std::map<u32, Post> posts_;  // by CPU
+  std::atomic<bool> has_started_ = false;
   std::atomic<bool> stopping_ = false;
   std::thread keeper_;
 };
 
 }  // namespace
 
-std::shared_ptr<ProbeSource> make_prompt_source(SampleProbes& probes, EventSet& events, size_t family,
-                                                const EventTable& opened, Kernel& kernel, const Roots& roots) {
-  return std::make_shared<PromptSource>(probes, events, family, opened, kernel, roots);
+std::shared_ptr<PromptSource> make_prompt_source(SampleProbes& probes, EventSet& events, size_t family,
+                                                 const EventTable& opened, Kernel& kernel, const Roots& roots) {
+  return std::make_shared<ReaderPosts>(probes, events, family, opened, kernel, roots);
 }
 
 }  // namespace prof

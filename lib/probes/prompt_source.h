@@ -9,9 +9,17 @@
 
 namespace prof {
 
+class PromptSource : public ProbeSource {
+ public:
+  // Whether a probe has ever been on.
+  virtual bool has_started() const = 0;
+  // Whether it was a reader that had the CPU for all that time, not long ago.
+  virtual bool was_readers_time(u32 cpu, u64 from_ns, u64 until_ns) const = 0;
+};
+
 // For the samples in the rings of `family`. It keeps to the CPUs that the calling thread may use. The references must
 // outlive it.
-std::shared_ptr<ProbeSource> make_prompt_source(SampleProbes& probes, EventSet& events, size_t family,
-                                                const EventTable& opened, Kernel& kernel, const Roots& roots);
+std::shared_ptr<PromptSource> make_prompt_source(SampleProbes& probes, EventSet& events, size_t family,
+                                                 const EventTable& opened, Kernel& kernel, const Roots& roots);
 
 }  // namespace prof
