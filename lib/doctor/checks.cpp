@@ -1,15 +1,19 @@
 #include "doctor/checks.h"
 
+#include <bpf/libbpf.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "doctor/interpreters.h"
 #include "events/opener.h"
 #include "flight/triggers.h"
 #include "host/cgroups.h"
 #include "host/kernel_layout.h"
 #include "host/processes.h"
+#include "probes/kernel_tasks.h"
+#include "session/gate.h"
 #include "session/sampling_plan.h"
 #include "session/session.h"
 
@@ -24,6 +28,46 @@ struct Answer {
 
 TargetRequest own_process() { return {.pids = {::getpid()}}; }
 TargetRequest every_cpu() { return {.all_cpus = true}; }
+
+// It has a remedy only if some of the interpreter's frames cannot be had.
+Notice judge_interpreter(const Interpreter& interpreter) {
+  const auto& [language, version, obstacle] = interpreter.description;
+  const std::vector<int>& pids = interpreter.pids;
+  const std::string what =
+      fmt::format("{}{}{} in {} ({})", name_of(language), version.empty() ? "" : " ", version, interpreter.path,
+                  pids.empty()       ? "on PATH"
+                  : pids.size() == 1 ? fmt::format("process {}", pids[0])
+                                     : fmt::format("{} processes", pids.size()));
+  if (obstacle == GapCause::UnknownVersion)
+    return {what + " is a version that prof does not know", "use a newer prof, or a version that its manual lists"};
+  if (obstacle) return {what + " is a special build that prof cannot read", "run the program on a standard build"};
+  if (interpreter.closed_pids.empty()) return {what};
+  return {fmt::format("{}: this user may not read the memory of process {}", what, interpreter.closed_pids[0]),
+          "record as root or with CAP_SYS_PTRACE, or launch the program from prof"};
+}
+
+CheckResult check_interpreters(const Roots& roots, const InterpreterChoice& choice) {
+  using Verdict = CheckResult::Verdict;
+  CheckResult result{"interpreters", "Interpreters", Verdict::Missing};
+  const Result<std::vector<Interpreter>> found =
+      choice.pid ? find_interpreters_in(roots, *choice.pid) : find_interpreters(roots, choice.search_path);
+  if (!found) {
+    result.findings = {{found.error().message, is_reaped(static_cast<u32>(*choice.pid))
+                                                   ? "give the id of a running process"
+                                                   : "run as root, or as the process's user"}};
+    return result;
+  }
+  for (const Interpreter& interpreter : *found) result.findings.push_back(judge_interpreter(interpreter));
+  const auto sound = std::ranges::count(result.findings, "", &Notice::remedy);
+  result.verdict = sound == std::ssize(*found) ? Verdict::Works : sound != 0 ? Verdict::Limited : Verdict::Missing;
+  if (found->empty()) {
+    result.findings = {
+        {choice.pid
+             ? fmt::format("process {} has no interpreter that prof knows, so its frames are native", *choice.pid)
+             : "none that prof knows is running or on PATH"}};
+  }
+  return result;
+}
 
 class Doctor {
  public:
@@ -95,6 +139,23 @@ class Doctor {
                   shrunk ? events.notices() : std::vector<Notice>()};
   }
 
+  Result<Answer> language_frames() {
+    PROF_TRY(own_programs());
+    ::libbpf_set_print(nullptr);
+    Answer answer{"read by BPF, at the moment of each sample"};
+    if (!Gate::load(Gate::Key::Process) || !read_task_layout())
+      answer.works = "read just after each sample, as BPF is not open to this user on this kernel";
+    // Yama's 1 keeps a user to their own descendants, 2 to those with CAP_SYS_PTRACE, and 3 allows nobody.
+    const u64 scope = parse_u64(read_line(roots_.proc + "/sys/kernel/yama/ptrace_scope").value_or("")).value_or(0);
+    const std::string setting = fmt::format("kernel.yama.ptrace_scope is {}", scope);
+    if (scope >= 3) return fail(setting + ", so nobody may read a process's memory", "boot with a lower setting");
+    if (scope == 0 || open_target_memory(roots_, 1)) return answer;
+    if (scope == 2) return fail(setting + ", so this user may read no process's memory", "record as root");
+    answer.limits.push_back(
+        {setting + ", so this user may read only programs that prof launches", "to attach with -p, record as root"});
+    return answer;
+  }
+
   Result<Answer> container() {
     if (in_nested_pid_namespace(roots_)) {
       return Answer{"",
@@ -151,11 +212,13 @@ constexpr Check kChecks[] = {
     {"pmu", "Hardware counters", &Doctor::pmu},
     {"intel_pt", "Intel PT", &Doctor::intel_pt},
     {"ibs", "AMD IBS", &Doctor::ibs},
+    {"language_frames", "Language frames", &Doctor::language_frames},
 };
 
 }  // namespace
 
-std::vector<CheckResult> diagnose(Kernel& kernel, const Roots& roots, bool decodes_traces) {
+std::vector<CheckResult> diagnose(Kernel& kernel, const Roots& roots, bool decodes_traces,
+                                  const InterpreterChoice& interpreters) {
   using Verdict = CheckResult::Verdict;
   Doctor doctor(kernel, roots, decodes_traces);
   std::vector<CheckResult> results;
@@ -169,6 +232,7 @@ std::vector<CheckResult> diagnose(Kernel& kernel, const Roots& roots, bool decod
       results.push_back({check.name, check.title, Verdict::Works, {{std::move(answer->works)}}});
     }
   }
+  results.push_back(check_interpreters(roots, interpreters));
   return results;
 }
 

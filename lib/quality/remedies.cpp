@@ -249,7 +249,7 @@ Diagnosis diagnose_gap(Language language, GapCause cause) {
               "a few are normal while a runtime starts or ends; if it is most, run the program on a standard build"};
     case GapCause::ReadTooLate:
       return {"read_too_late", "the thread had run on or ended before its frames were read",
-              "record as root, so that they are read with the sample, or at a lower rate (-F)"};
+              "record as root if you did not, so that BPF reads them with the sample; or lower the rate (-F)"};
   }
   return {"unknown", "this prof does not know the recorder's reason", "read the file with the prof that recorded it"};
 }
