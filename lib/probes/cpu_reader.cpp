@@ -16,9 +16,6 @@ namespace {
 
 // From Linux 6.12, a task that asks for a shorter slice than the running one's preempts it on waking.
 constexpr u64 kReaderSliceNs = 300'000;
-// From a sample to the switch that it causes: a few microseconds on bare metal, and ten or more in a virtual machine.
-constexpr u64 kAssumedExitNs = 10'000;
-constexpr u64 kLongestExitNs = 100'000;
 // A sample that is older than this when the reader wakes was not what woke it.
 constexpr u64 kLongestWakeNs = 500'000;
 constexpr u64 kLongestCatchUpNs = 20 * kNsPerMs;
@@ -44,6 +41,11 @@ bool read_thread_memory(u32 tid, u64 address, std::span<u8> into) {
   const iovec local{into.data(), into.size()};
   const iovec remote{std::bit_cast<void*>(address), into.size()};
   return ::process_vm_readv(static_cast<pid_t>(tid), &local, 1, &remote, 1, 0) == std::ssize(into);
+}
+
+bool memory_holds(u32 tid, u64 address, Bytes expected) {
+  Buffer found(expected.size());
+  return read_thread_memory(tid, address, found) && std::ranges::equal(found, expected);
 }
 
 // For one reading of one thread. A system call costs more than copying a block, and frames lie close together.
@@ -145,12 +147,7 @@ void ReaderContext::give_up(u32 pid, u32 tid, u64 time_ns) const {
 }
 
 CpuReader::CpuReader(ReaderContext& context, Ring& ring, u32 cpu, std::span<const int> descriptors, ReaderTurns& turns)
-    : context_(context),
-      ring_(ring),
-      cpu_(cpu),
-      turns_(turns),
-      usual_exit_ns_(kAssumedExitNs),
-      thread_(&CpuReader::run, this, descriptors) {}
+    : context_(context), ring_(ring), cpu_(cpu), turns_(turns), thread_(&CpuReader::run, this, descriptors) {}
 
 // The thread has the signal blocked from birth, as its maker has.
 CpuReader::~CpuReader() {
@@ -245,42 +242,29 @@ void CpuReader::read(Taken& taken, SchedulerView& scheduler, const Turns& asleep
     StillnessEvidence evidence{.sample_ns = taken.time_ns,
                                .is_of_switch = taken.is_of_switch,
                                .has_held_cpu = has_held_cpu,
-                               .longest_exit_ns = std::min(3 * usual_exit_ns_, kLongestExitNs)};
+                               .longest_exit_ns = exit_times_.longest_ns()};
     evidence.has_log = log && log->newest_ns() >= taken.time_ns;
     if (evidence.has_log) evidence.last_run = log->last_run();
     return evidence;
   };
 
-  const StillMemory memory(tid);
+  StillnessEvidence evidence = gather(taken.is_newest);
   bool is_still = false;
   const auto stood_still = [&] {
-    std::array<u8, sizeof taken.stack> stack;
-    const std::span<u8> top = std::span(stack).first(taken.stack_size);
-    const bool has_held_cpu = taken.is_newest && scheduler.own_turns().is_one_prompt_turn_after(asleep);
-    const StillnessEvidence evidence = gather(has_held_cpu);
-    switch (judge_stillness(evidence)) {
-      case Stillness::No:
-        return false;
-      case Stillness::IfStillQueuedHere:
-        return is_still = scheduler.cpu_of_thread(pid, tid) == cpu_;
-      case Stillness::IfStackIsUnchanged:
-        return is_still = read_thread_memory(tid, taken.thread.sp, top) &&
-                          std::equal(top.begin(), top.end(), taken.stack.begin());
-      case Stillness::Yes:
-        break;
-    }
-    if (!taken.is_of_switch && evidence.last_run)
-      usual_exit_ns_ =
-          (15 * usual_exit_ns_ + std::min(evidence.last_run->until_ns - taken.time_ns, kLongestExitNs)) / 16;
-    return is_still = true;
+    evidence = gather(taken.is_newest && scheduler.own_turns().is_one_prompt_turn_after(asleep));
+    const Stillness judged = judge_stillness(evidence);
+    return is_still = judged == Stillness::Yes ||
+                      (judged == Stillness::IfStillQueuedHere && scheduler.cpu_of_thread(pid, tid) == cpu_) ||
+                      (judged == Stillness::IfStackIsUnchanged &&
+                       memory_holds(tid, taken.thread.sp, Bytes(taken.stack).first(taken.stack_size)));
   };
-  const StillnessEvidence at_best = gather(taken.is_newest);
-  if (judge_stillness(at_best) != Stillness::No) {
+  if (judge_stillness(evidence) != Stillness::No) {
     taken.thread.own_tid = scheduler.own_tid(pid, tid, taken.time_ns);
-    context_.probes.read_now(context_.source, taken.thread, taken.time_ns, memory, stood_still);
+    context_.probes.read_now(context_.source, taken.thread, taken.time_ns, StillMemory(tid), stood_still);
   }
+  if (!taken.is_of_switch) exit_times_.learn(evidence);
   // A log that has missed this switch is of an earlier thread with the same id.
-  if (log && !at_best.has_log && log->newest_ns() != 0) context_.logs.stop(tid);
+  if (log && !evidence.has_log && log->newest_ns() != 0) context_.logs.stop(tid);
   if (!log && (!is_still || taken.is_of_switch)) context_.logs.start(tid, taken.time_ns);
 }
 

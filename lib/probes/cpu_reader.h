@@ -75,7 +75,7 @@ class CpuReader {
 
   // The thread's.
   u64 position_ = 0;  // in the ring, which it reads without consuming
-  u64 usual_exit_ns_;
+  ExitTimes exit_times_;
   Buffer unwrapped_;
   std::vector<Taken> taken_;
 

@@ -11,6 +11,7 @@ namespace {
 
 // Counted from the bracket that ends the thread's name.
 constexpr size_t kStatProcessorField = 37;
+constexpr u64 kLongestExitNs = 150'000;
 // Thread ids are used again.
 constexpr u64 kOwnTidLifeNs = 2 * kNsPerSecond;
 
@@ -42,6 +43,17 @@ Stillness judge_stillness(const StillnessEvidence& evidence) {
   if (evidence.has_held_cpu || evidence.is_of_switch) return Stillness::Yes;
   const bool left_at_once = run->preempted && run->until_ns - evidence.sample_ns <= evidence.longest_exit_ns;
   return left_at_once ? Stillness::IfStackIsUnchanged : Stillness::No;
+}
+
+u64 ExitTimes::plausible_ns() const { return std::min(4 * usual_ns_, kLongestExitNs); }
+
+void ExitTimes::learn(const StillnessEvidence& evidence) {
+  const std::optional<LastRun>& run = evidence.last_run;
+  const bool is_sampled_run = run && run->from_ns <= evidence.sample_ns;
+  const u64 exit_ns = is_sampled_run ? run->until_ns - evidence.sample_ns : ~u64{0};
+  const bool ran_on = !evidence.has_held_cpu && exit_ns > plausible_ns();
+  run_on_share_ += ((ran_on ? 1 : 0) - run_on_share_) / 64;
+  if (evidence.has_held_cpu && is_sampled_run) usual_ns_ = (15 * usual_ns_ + std::min(exit_ns, kLongestExitNs)) / 16;
 }
 
 SchedulerView::SchedulerView(const Roots& roots)

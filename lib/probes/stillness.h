@@ -40,6 +40,23 @@ enum class Stillness {
 };
 Stillness judge_stillness(const StillnessEvidence& evidence);
 
+// Learns how long a thread takes from a sample to the switch that the sample causes. A switch that soon may also be
+// chance, which is negligible only while nearly every sample causes one.
+class ExitTimes {
+ public:
+  // 0 while too many threads run on.
+  u64 longest_ns() const { return run_on_share_ < kMostRunOnShare ? plausible_ns() : 0; }
+  // After each sample that is not of a switch.
+  void learn(const StillnessEvidence& evidence);
+
+ private:
+  static constexpr double kMostRunOnShare = 0.2;
+  u64 plausible_ns() const;
+
+  u64 usual_ns_ = 20'000;  // as in a virtual machine; bare metal takes a few microseconds
+  double run_on_share_ = 0;
+};
+
 // The files of procfs that a reader consults for each sample. It keeps two descriptors. One thread makes and uses it.
 class SchedulerView {
  public:

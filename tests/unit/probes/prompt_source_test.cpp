@@ -42,6 +42,18 @@ TEST(Stillness, ALogMustEndWithTheSampledRun) {
   EXPECT_EQ(judge(LastRun{103, 105, true}, true), Stillness::No);
 }
 
+TEST(Stillness, AnEarlySwitchProvesNothingWhereThreadsOftenRunOn) {
+  const auto after = [](u64 exit_ns, bool has_held_cpu) {
+    ExitTimes times;
+    for (int sample = 0; sample < 200; ++sample)
+      times.learn({100, false, has_held_cpu, true, LastRun{50, 100 + exit_ns, true}});
+    return times.longest_ns();
+  };
+  EXPECT_NEAR(static_cast<double>(after(3000, true)), 12'000, 100);
+  EXPECT_GT(after(3000, false), 3000U);
+  EXPECT_EQ(after(900'000, false), 0U);
+}
+
 // Reads the word at its parameter.
 struct CounterProbe : SampleProbe {
   void write_bpf(BpfRoutine& /*routine*/) const override {}
