@@ -39,6 +39,11 @@ class QualifiedNames::Search {
 
   u64 word(u64 address) const { return owner_.memory_.read<u64>(address).value_or(0); }
   u64 type_of(u64 object) const { return word(object + 8); }
+  // Its metaclass's type is `type`, which alone is its own.
+  bool is_type(u64 object) const {
+    const u64 top = type_of(type_of(object));
+    return top != 0 && type_of(top) == top;
+  }
   std::string text_at(u64 string) const {
     return read_string(owner_.layout_, owner_.memory_, string, kLongestQualifiedName).value_or("");
   }
@@ -72,7 +77,7 @@ class QualifiedNames::Search {
     const u64 type = type_of(object);
     if (type == owner_.function_type_) return visit_function(object, depth);
     const auto [known, is_first] = type_flags_.try_emplace(type);
-    if (is_first) known->second = word(type + kTypeFlags);
+    if (is_first && is_type(type)) known->second = word(type + kTypeFlags);
     const u64 flags = known->second;
     if (flags & kIsType) {
       if (!(word(object + kTypeFlags) & kIsHeapType)) return;
