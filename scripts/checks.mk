@@ -1,7 +1,7 @@
 # Tests, benchmarks, fuzzers and linters. The Makefile includes this.
 
 .PHONY: bench bench-flight bench-top build-threads cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests sanitize \
-  sanitize-parsers sanitize-threads test test-vm test-vm-arm64 tidy
+  sanitize-parsers sanitize-threads test test-pythons test-vm test-vm-arm64 tidy
 
 PACKAGED ?= $(if $(shell command -v dpkg-deb),static deb)
 test:
@@ -18,6 +18,20 @@ PYTEST = PROF=$(abspath $(BUILD)/prof) $(PYTHON) -B -m pytest -q -rfEs -p no:cac
 COMMAND_TESTS ?= tests/command
 run-command-tests: $(BUILD)/prof
 	$(PYTEST) -n 2 --dist loadfile --junitxml=$(BUILD)/command-tests.xml $(COMMAND_TESTS) $(PYTEST_FLAGS)
+
+# `make test` has Debian's Python. The others come from conda-forge, through micromamba.
+PYTHONS ?= 3.9 3.10 3.11 3.12 3.13 3.14 3.14t
+PYTHON_TESTS ?= whole or its_line or trampolines or wait
+test-pythons: $(BUILD)/prof $(PYTHONS:%=$(BUILD)/pythons/%/bin/python3)
+	@set -e; for version in $(PYTHONS); do \
+	  echo "Python $$version"; \
+	  PROF_TEST_PYTHON=$(abspath $(BUILD))/pythons/$$version/bin/python3 \
+	    $(PYTEST) tests/command/test_python.py -k '$(PYTHON_TESTS)' $(PYTEST_FLAGS); \
+	done
+
+$(BUILD)/pythons/%/bin/python3:
+	micromamba create --quiet --yes --override-channels -c conda-forge -p $(abspath $(BUILD))/pythons/$* \
+	  $(if $(filter %t,$*),python-freethreading=$(*:t=),python=$* 'python_abi=*=*_cp$(subst .,,$*)')
 
 GUEST_TESTS = PROF_VM_DIR=$(abspath $(BUILD)/vm) $(PYTEST) --junitxml=$(BUILD)/guest-tests.xml
 test-vm:

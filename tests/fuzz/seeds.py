@@ -16,6 +16,7 @@ import zipfile
 from pathlib import Path
 
 from go_seeds import go_programs
+from python_seeds import python_memories
 
 WORKLOADS = Path(__file__).resolve().parent.parent / "workloads"
 SAMPLE, MAPPINGS, OWN_RECORD, FIRST_TOOL_RECORD = 9, (1, 10), 65, 64
@@ -167,6 +168,8 @@ class Seeds:
         self.make_jit()
         for program in go_programs():
             self.add("go", program)
+        for memory in python_memories():
+            self.add("python", memory)
         self.make_archive(programs[0])
 
 

@@ -1,0 +1,143 @@
+"""Python programs have their own frames, with no flag. PROF_TEST_PYTHON names another interpreter than Debian's."""
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+from harness import (WORKLOADS, needs_perf, needs_root, perf_samples_by, prof, prof_as_user, run, samples_by,
+                     wait_until)
+
+PYTHON = os.environ.get("PROF_TEST_PYTHON", "/usr/bin/python3")
+HAS_GIL = "t" not in run(PYTHON, "-c", "import sys; print(sys.abiflags)").stdout
+PROGRAM = WORKLOADS / "python" / "cases.py"
+GAP = "[Python frames missing]"
+GIL = "[waiting for the GIL]"
+
+MAIN = r"_start;(\w+;)*<module>;"
+THREAD = r"(\w+;)+Thread._bootstrap;Thread._bootstrap_inner;Thread.run;"
+NATIVE = "([^;]+;)*"
+# For each case: the samples that it is about, and the only stacks that they may have.
+CASES = {
+    "names": [("𠀀;burn", MAIN + "names;repeat;open_shop;Shop.__init__;logged.<locals>.wrapper;Shop.rows;Shop.größe;"
+               "Shop.数据;Shop.数据.<locals>.𠀀;burn")],
+    "generator": [("numbers;burn", MAIN + "generator;repeat;add_up;numbers;burn")],
+    "coroutine": [("fetch;repeat;burn", MAIN + f"coroutine;run;{NATIVE}Handle._run;{NATIVE}handle;fetch;repeat;burn")],
+    "callback": [("compare;burn", MAIN + f"callback;repeat;sort;{NATIVE}\\w*qsort\\w*;{NATIVE}compare;burn")],
+    "deep": [("descend;repeat;burn", f"({MAIN}|<module>;)deep;(descend;){{300}}repeat;burn")],
+    "threads": [("in_first;repeat;burn", THREAD + "in_first;repeat;burn"),
+                ("clear;.*memset", THREAD + f"in_second;repeat;clear;{NATIVE}ffi_call;")],
+    "forked": [("in_child;repeat;burn", MAIN + "forked;in_child;repeat;burn")],
+    "successors": [("made_even;burn", ".*;make_even;run_made;made_even;burn"),
+                   ("made_odd_;burn", ".*;make_odd_;run_made;made_odd_;burn")],
+    "subinterpreter": [("in_subinterpreter", f"_start;{NATIVE}<module>;in_subinterpreter")],
+}
+
+
+def read_stacks(*flags):
+    """Without the thread's name, and with functions by their names alone."""
+    stacks = Counter()
+    for line in prof("export", "--format", "folded", *flags).stdout.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        stacks[re.sub(r" \[[^;]*\](?=;|$)", "", stack.partition(";")[2])] += int(count)
+    return stacks
+
+
+def count(stacks, pattern):
+    return sum(samples for stack, samples in stacks.items() if re.search(pattern, stack))
+
+
+def record(*cases, seconds=0.15, flags=(), python_flags=()):
+    prof("record", "-e", "cpu-clock:u", "-F", 2000, *flags, "--", PYTHON, *python_flags, PROGRAM, seconds, *cases)
+    return read_stacks()
+
+
+def check_cases(stacks, cases):
+    for case in cases:
+        for about, whole in CASES[case]:
+            found = {stack: samples for stack, samples in stacks.items() if re.search(about, stack)}
+            wrong = {stack: samples for stack, samples in found.items() if not re.match(whole, stack)}
+            assert sum(found.values()) >= 20, (case, stacks.most_common(20))
+            assert sum(wrong.values()) <= sum(found.values()) // 50, (case, wrong)
+
+
+def check_callers(stacks):
+    first, second = count(stacks, "often;leaf_a"), count(stacks, "seldom;leaf_b")
+    assert first + second > 300, stacks.most_common(10)
+    assert 0.55 < first / (first + second) < 0.9
+    assert count(stacks, "often;leaf_b|seldom;leaf_a") == 0
+
+
+@needs_root
+def test_stacks_are_whole_and_in_order():
+    stacks = record(*CASES, "calls", "calls", "calls", "calls", seconds=0.08)
+    check_cases(stacks, CASES)
+    check_callers(stacks)
+    assert count(stacks, "<module>;.*_PyEval_EvalFrameDefault") == 0
+    assert count(stacks, "make_even;.*made_odd_|make_odd_;.*made_even") == 0
+
+
+@needs_root
+def test_time_in_the_interpreter_goes_to_its_line():
+    record("generator")
+    line = PROGRAM.read_text().splitlines().index("def burn():") + 2
+    lines = samples_by("srcline")
+    assert lines.most_common(1)[0][0].endswith(f"cases.py:{line}")
+
+
+def test_an_ordinary_user_gets_frames():
+    shutil.copy(PROGRAM, "cases.py")
+    prof_as_user("record", "-F", 1000, "--", "/usr/bin/python3", "cases.py", 0.8, "calls")
+    check_callers(read_stacks())
+
+
+@needs_root
+def test_the_kernels_walk_gets_frames():
+    stacks = record("calls", "names", seconds=0.3, flags=("--call-graph", "fp"))
+    check_callers(stacks)
+    assert count(stacks, "<module>;names;repeat;open_shop;Shop.__init__;.*;burn") > 100
+
+
+@needs_root
+def test_trampolines_add_no_rows():
+    """An interpreter from before 3.12 has none, and passes over the option."""
+    cases = ("names", "generator", "callback")
+    stacks = record(*cases, seconds=0.05, python_flags=("-X", "perf"))
+    check_cases(stacks, cases)
+    assert count(stacks, "py::.*burn") == 0
+
+
+@needs_root
+def test_a_looping_chain_costs_only_its_own_stacks():
+    stacks = record("looping", "generator")
+    check_cases(stacks, ["generator"])
+    assert count(stacks, "looping;looping") == 0
+    assert count(stacks, f"^_start;.*{re.escape(GAP)};_PyEval_EvalFrameDefault") > 100
+
+
+@needs_root
+def test_threads_that_wait_have_frames(spawn):
+    service = spawn(PYTHON, PROGRAM, 0, "service", stdout=subprocess.PIPE)
+    service.stdout.readline()
+    waits = [task / "wchan" for task in Path(f"/proc/{service.pid}/task").iterdir()]
+    wait_until(lambda: sum(bool(re.search("nanosleep|select|poll", wait.read_text())) for wait in waits) == 2)
+    prof("record", "--wall", "-p", service.pid, "--duration", 0.4)
+    stacks = read_stacks()
+    assert count(stacks, "<module>;service;nap;")
+    assert count(stacks, "Thread.run;nap;")
+    assert bool(count(stacks, f"Thread.run;contend;(burn;)?{re.escape(GIL)};")) == HAS_GIL
+    assert not count(stacks, f"service;nap;{re.escape(GIL)}")
+
+
+@needs_root
+def test_a_short_script_is_named_after_it_has_gone():
+    prof("record", "-F", 2000, "--", PYTHON, "-S", "-c", "def brief():\n for _ in range(3000000): pass\nbrief()")
+    assert count(read_stacks(), "<module>;brief") >= 10
+
+
+@needs_root
+@needs_perf
+def test_stock_perf_reads_the_same_samples():
+    record("calls")
+    assert perf_samples_by("comm", "-i", "perf.data") == samples_by("comm")
