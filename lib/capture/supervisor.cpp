@@ -64,6 +64,8 @@ Status Supervisor::start(std::unique_ptr<RecordingSink> sink) {
                           [](const OpenEvent& event) { return event.spec.twin_of.has_value(); }))
     options.sample_patience_ns = kTwinReactionNs;
   pipeline_ = PROF_TRY(Pipeline::start(session_.events.rings(), session_.opened, *this, options));
+  if (const auto pid = session_.run.workload_pid(); pid && bpf_)
+    tracker_.expect_program(session_.run.workload_path(), *pid);
   PROF_TRY(session_.events.start_tracking());
   const Residents residents = filter_ ? filter_->begin() : residents_of(session_.target, roots_);
   const AlreadyRunning running = describe_already_running(session_.opened.all().back(), residents, roots_);

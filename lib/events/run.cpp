@@ -226,6 +226,8 @@ std::optional<int> Run::workload_pid() const {
   return state_->workload->pid();
 }
 
+std::string Run::workload_path() const { return state_->workload ? state_->workload->path() : std::string(); }
+
 bool Run::command_finished() {
   state_->take_signals();
   if (!state_->workload || state_->interruption) return false;

@@ -45,6 +45,7 @@ class Run {
   ~Run();
 
   std::optional<int> workload_pid() const;
+  std::string workload_path() const;
   // Whether the command has run to its own end: prof was not interrupted, and no signal killed it.
   bool command_finished();
 

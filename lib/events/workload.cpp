@@ -86,7 +86,7 @@ Result<Workload> Workload::hold(const std::vector<std::string>& command, bool st
     ours.reset();
     wait_and_exec(theirs.get(), path.c_str(), argv.data(), stdout_to_stderr, entry);
   }
-  return Workload(command.front(), pid, std::move(ours));
+  return Workload(command.front(), path, pid, std::move(ours));
 }
 
 Workload::~Workload() {

@@ -24,6 +24,7 @@ class Workload {
   ~Workload();
 
   const std::string& name() const { return name_; }
+  const std::string& path() const { return path_; }
   int pid() const { return pid_; }
   bool is_held() const { return static_cast<bool>(gate_); }
 
@@ -35,10 +36,12 @@ class Workload {
   bool send(int signal_number) const;
 
  private:
-  Workload(std::string name, int pid, Fd gate) : name_(std::move(name)), pid_(pid), gate_(std::move(gate)) {}
+  Workload(std::string name, std::string path, int pid, Fd gate)
+      : name_(std::move(name)), path_(std::move(path)), pid_(pid), gate_(std::move(gate)) {}
   void reap(int options);
 
   std::string name_;
+  std::string path_;
   int pid_;
   Fd gate_;  // a byte sent releases it; it answers with an errno, or the exec closes its end
   std::optional<Exit> exit_;

@@ -10,6 +10,13 @@ RuntimeWatch::RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, O
 
 RuntimeWatch::~RuntimeWatch() = default;
 
+void RuntimeWatch::load_probes_for(const ElfFile& program, u32 pid) {
+  const ExportedSymbols symbols(program);
+  for (const std::unique_ptr<LiveRuntime>& runtime : runtimes_) {
+    if (const auto binary = runtime->examine(program, symbols)) binary->attach(pid, 0);
+  }
+}
+
 void RuntimeWatch::observe(const Sideband& record, u64 time_ns, const ProcessModel& model) {
   if (runtimes_.empty()) return;
   if (const auto* mapped = std::get_if<MapRecord>(&record)) {

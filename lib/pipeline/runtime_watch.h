@@ -14,6 +14,9 @@ class RuntimeWatch {
   RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, OpenFile open, SampleProbes& probes);
   ~RuntimeWatch();
 
+  // For a process that is about to run `program`. Loading a probe takes tens of milliseconds, which would otherwise be
+  // the program's first.
+  void load_probes_for(const ElfFile& program, u32 pid);
   // Once the model has had the record.
   void observe(const Sideband& record, u64 time_ns, const ProcessModel& model);
   // No sample from before then is still to come. Lets go of the programs that had ended by then.

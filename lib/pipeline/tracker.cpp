@@ -3,6 +3,7 @@
 #include <ctime>
 #include <mutex>
 
+#include "base/file.h"
 #include "base/parallel.h"
 #include "base/units.h"
 #include "binaries/early_names.h"
@@ -184,6 +185,12 @@ Buffer Tracker::add_already_running(Bytes records) {
   Buffer completed = take(records, true);
   tender_ = std::jthread([this](const std::stop_token& stop) { tend_files(stop); });
   return completed;
+}
+
+void Tracker::expect_program(const std::string& path, u32 pid) {
+  Result<Fd> opened = open_file(path, O_RDONLY | O_NONBLOCK);
+  if (!opened) return;
+  if (const Result<ElfFile> file = ElfFile::from_descriptor(std::move(*opened))) runtimes_->load_probes_for(*file, pid);
 }
 
 void Tracker::add_modules(Bytes records) {

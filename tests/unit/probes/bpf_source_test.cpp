@@ -44,7 +44,8 @@ class BpfSourceTest : public testing::Test {
     counter_ = reinterpret_cast<u64>(&counter);
     child_ = ::fork();
     if (child_ != 0) return;
-    for (;; counter = counter + 1) {
+    for (;;) {
+      counter = counter + 1;
       ::prctl(PR_SET_PDEATHSIG, SIGKILL);
       if (shared().exchange(0) == 1 && ::fork() != 0) ::pause();
     }
