@@ -257,7 +257,7 @@ TEST(JsonReport, HasEveryRow) {
             R"("summary":"2 samples, none lost; no stacks recorded; 100% named; user and kernel","samples":2,"lost":0,)"
             R"("chosen_samples":2,"whole_stacks":null,"cut_stacks":null,"frame_pointers_only":false,)"
             R"("named_samples":1.0,"unnamed_callers":null,"kernel_hidden":false,"cpu_clock_fallback":false,)"
-            R"("too_few_samples":false,"margin_points":null,"shortfalls":[]},"warnings":[],)"
+            R"("too_few_samples":false,"margin_points":null,"missing_frames":[],"shortfalls":[]},"warnings":[],)"
             R"("damage":[{"message":"cut short","remedy":""}],"events":[{"name":"cpu-clock","samples":2,"period":20,)"
             R"("unfiltered_samples":2,"unfiltered_period":20,"rows":[)"
             R"({"pid":7,"sym":"\"q","kernel":false,"samples":0,"period":0,"children_samples":2,"children_period":20},)"
