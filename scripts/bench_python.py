@@ -6,7 +6,6 @@ machine. PYTHON needs flask and numpy.
 """
 import math
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -28,7 +27,7 @@ def index():
     return render_rows(rows)
 client = app.test_client()
 def work():
-    for _ in range(100): client.get("/")
+    for _ in range(25): client.get("/")
 """,
     "numpy": """
 import numpy
@@ -37,20 +36,20 @@ def sort_rows(): numpy.sort(rows)
 def transform_rows(): numpy.fft.fft(rows)
 def add_rows(): sum(float(value) for row in rows[:30] for value in row)
 def work():
-    for _ in range(30): sort_rows(), transform_rows(), add_rows()
+    for _ in range(8): sort_rows(), transform_rows(), add_rows()
 """,
 }
-# For each line that it reads, it works for a second or so and prints the CPU time of the median round.
+# For each number that it reads, it does the work that many times and prints the least CPU time, which has least noise.
 DRIVER = """
-import statistics, sys, time
+import sys, time
 def timed():
     start = time.thread_time()
     work()
     return time.thread_time() - start
-for line in sys.stdin: print(statistics.median([timed() for _ in range(int(line))]), flush=True)
+for line in sys.stdin: print(min(timed() for _ in range(int(line))), flush=True)
 """
 SHARE_SECONDS = "4"
-PIECES = 9
+PIECES = 20
 
 
 class Job:
@@ -113,11 +112,10 @@ def main() -> None:
         job = Job(python, source)
         try:
             with tempfile.TemporaryDirectory() as path:
-                rises = sorted(time_while_sampled(prof, job, Path(path), []) /
-                               time_while_sampled(prof, job, Path(path), ["--call-graph", "none"]) - 1
-                               for _ in range(rounds))
-                print(f"{name}: stacks, native and Python together, add {statistics.median(rises):.1%} of CPU time "
-                      f"({rises[0]:.1%} to {rises[-1]:.1%} in {rounds} rounds)")
+                pairs = [(time_while_sampled(prof, job, Path(path), []),
+                          time_while_sampled(prof, job, Path(path), ["--call-graph", "none"])) for _ in range(rounds)]
+                rise = min(pair[0] for pair in pairs) / min(pair[1] for pair in pairs) - 1
+                print(f"{name}: stacks, native and Python together, add {rise:.1%} to the least CPU time")
                 compare_shares(prof, py_spy, job, Path(path))
         finally:
             job.process.kill()
