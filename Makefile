@@ -42,14 +42,14 @@ UNIT_SOURCES := $(sort $(wildcard tests/unit/*/*.cpp))
 # Most of the compiler's time goes into the standard library's templates, once for each file that uses them. So each
 # directory is compiled as one file, and so is each of these groups. For editing, `make UNITY=` goes file by file.
 UNITY ?= 1
-GROUPS := lib/base+records+host+events+counting \
+GROUPS := lib/base+records+host+events+counting lib/runtimes+probes lib/pt+ibs+annotate \
   lib/binaries+perfdata+session+pipeline+target+capture+recorder+flight+doctor \
   lib/elf+dwarf+symbols+jit+unwind+process \
   lib/export+views+web+script+browser \
   lib/profile+quality+samples+wall+trace+load+memory+live
 GROUPS += tests/unit/base+binaries+counting+events+host+support \
   tests/unit/flight+perfdata+pipeline+process+records+session+target \
-  tests/unit/ibs+jit+script+symbols+unwind \
+  tests/unit/ibs+jit+probes+runtimes+script+symbols+unwind \
   tests/unit/annotate+browser+diff+export+live+profile+quality+views+wall
 # A group takes the compiler up to 2 GB. With less than that for each CPU, or with `make GROUPED=`, there are none.
 GROUPED ?= $(shell awk -v cpus=$$(nproc) '/^MemTotal/ && $$2 / cpus > 1900000 { print 1 }' /proc/meminfo)

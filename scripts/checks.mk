@@ -65,13 +65,13 @@ sanitize:
 	  PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
 
 # The unit tests, and the command tests that give prof the most foreign input. The rest would add five minutes to CI.
-PARSER_TESTS := annotate damage debug_data export foreign ibs jit merge pt_hardware pt_report reading script_records \
+PARSER_TESTS := annotate damage debug_data export foreign go ibs jit merge pt_hardware pt_report reading script_records \
   stacks text_inputs wall
 sanitize-parsers:
 	@$(MAKE) sanitize COMMAND_TESTS='$(PARSER_TESTS:%=tests/command/test_%.py)'
 
 # The tests that keep prof's threads busiest: lanes, the target filter, the tracker, the flight recorder and top.
-THREADED_TESTS := by_cpu copy_size flight top
+THREADED_TESTS := by_cpu copy_size flight top python python_unprivileged
 THREADED_BUILD = BUILD=$(BUILD)/threads CXX=clang++ CXXFLAGS='-O0 -fsanitize=thread' HOT_FLAGS=-O1
 build-threads:
 	@scripts/dependencies install build test sanitize

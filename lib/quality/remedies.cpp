@@ -210,7 +210,9 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
       return {"unreadable", fmt::format("{} is damaged, or cannot be read", image.path),
               unidentified ? kKeepFile : find_copy};
     case NameProblem::NotElf:
-      return {"unreadable", fmt::format("{} is not an ELF file", image.path), kUnpack};
+      return {"unreadable",
+              fmt::format("{} is not an ELF file, nor an archive with a sound one at that offset", image.path),
+              kUnpack};
     case NameProblem::Stripped:
       return {"stripped", "it is stripped", find_symbols};
     case NameProblem::KernelRestricted:

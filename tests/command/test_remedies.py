@@ -76,7 +76,7 @@ def test_an_archive_that_is_there_is_not_called_missing():
     run("gcc", "-D_GNU_SOURCE", "-xc", "-", "-o", "app", input=FROM_ARCHIVE)
     prof("record", *RATE, "./app")
     found = largest("unnamed_samples")
-    assert found["message"].endswith("app.zip is not an ELF file") and "unpack" in found["remedy"]
+    assert "app.zip is not an ELF file" in found["message"] and "unpack" in found["remedy"]
 
 
 @needs_root
