@@ -85,7 +85,7 @@ def compare_shares(prof: str, py_spy: str, job: Job, directory: Path) -> None:
                    check=True)
     ours = count_functions(subprocess.check_output([prof, "export", "--format", "folded", "-i", data], text=True))
     subprocess.run([py_spy, "record", "-r", "250", "-d", SHARE_SECONDS, "-f", "raw", "-o", folded, "-p", job.pid],
-                   check=True, stdout=subprocess.DEVNULL)
+                   check=True, stdout=subprocess.DEVNULL, timeout=60)
     theirs = count_functions(folded.read_text())
     for name in sorted(set(ours) - {"all"}):
         first, second = ours[name] / ours["all"], theirs[name] / theirs["all"]
