@@ -40,9 +40,12 @@ def noting_map(*command):
 
 
 def jit_samples(key="sym"):
-    """Sample counts in generated code. Those without a name are under None."""
+    """Sample counts in generated code. Those without a name are under None.
+
+    Java's and JavaScript's own frames would hide that code.
+    """
     counts = {}
-    for row in report("--sort", f"dso,{key}")["events"][0]["rows"]:
+    for row in report("--runtime-frames", "--sort", f"dso,{key}")["events"][0]["rows"]:
         if row["dso"].startswith("[JIT]"):
             name = None if row[key].startswith("0x") else row[key]
             counts[name] = counts.get(name, 0) + row["samples"]
@@ -247,8 +250,9 @@ def test_node_gives_the_same_names_as_in_stock_perf():
 
 
 @needs_node
-def test_a_runtime_without_a_map_is_told_its_flag():
-    prof(*RECORD, "node", WORKLOADS / "spin.js")
+@needs_perf
+def test_a_runtime_that_was_not_read_and_has_no_map_is_told_its_flag():
+    perf(*RECORD, "-o", "perf.data", "node", WORKLOADS / "spin.js")
     assert set(jit_samples()) == {None}
     assert "--perf-basic-prof" in warnings()
 
