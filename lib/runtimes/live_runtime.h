@@ -55,6 +55,9 @@ struct GeneratedFrame {
   StackCopy& stack;
   bool is_return = false;  // pc is an address to return to
   u64 callee = 0;          // then an address in the function that it called
+  u64 time_ns = 0;         // the sample's
+  // A runtime sets it for code of its own that it cannot step over, if the frame pointer may mislead there.
+  mutable bool is_dead_end = false;
 };
 
 // Several threads may use one at once.

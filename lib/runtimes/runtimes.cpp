@@ -1,4 +1,5 @@
 #include "runtimes/go/go_runtime.h"
+#include "runtimes/hotspot/hotspot_runtime.h"
 #include "runtimes/live_runtime.h"
 #include "runtimes/python/python_runtime.h"
 #include "runtimes/runtime.h"
@@ -6,7 +7,7 @@
 namespace prof {
 
 std::span<const Runtime* const> runtimes() {
-  static const Runtime* const kAll[] = {&go::runtime(), &python::runtime()};
+  static const Runtime* const kAll[] = {&go::runtime(), &python::runtime(), &hotspot::runtime()};
   return kAll;
 }
 

@@ -57,7 +57,7 @@ Unwound walk_precise_stack(WalkTools& tools, const WalkInput& input, std::vector
     return Unwound{StackEnd::NoRule, bytes_needed};
   };
   Registers registers = input.registers;
-  WalkInput later{registers, input.stack, input.stack_room, input.kernel_walk, input.task};
+  WalkInput later{registers, input.stack, input.stack_room, input.kernel_walk, input.task, input.time_ns};
 
   if (!input.kernel_walk.empty()) {
     registers.pc = input.kernel_walk[0];

@@ -52,7 +52,7 @@ class StackWalk {
   Ending step_out_of_realigned(FrameLayout layout);
   Ending step_by_libunwind();
   Ending step_out_of_signal();
-  bool step_by_runtime(const UnwindRule& rule);
+  std::optional<Ending> step_by_runtime(const UnwindRule& rule);
   Ending step_without_table(UnwindRule rule);
   std::optional<Ending> step_out_of_leaf(const UnwindRule& rule, StackEnd failure);
   Ending step_by_kernel_walk();
@@ -175,7 +175,8 @@ StackWalk::Ending StackWalk::step(const UnwindRule& rule) {
     case Kind::General:
       return step_by_libunwind();
     case Kind::NoTable:
-      return step_by_runtime(rule) ? std::nullopt : step_without_table(rule);
+      if (const auto ending = step_by_runtime(rule)) return *ending;
+      return step_without_table(rule);
     case Kind::Signal:
       return step_out_of_signal();
     case Kind::Injected:
@@ -400,19 +401,22 @@ bool StackWalk::is_unseen_signal_return() {
   return true;
 }
 
-bool StackWalk::step_by_runtime(const UnwindRule& rule) {
+// Empty if no runtime knows the code.
+std::optional<StackWalk::Ending> StackWalk::step_by_runtime(const UnwindRule& rule) {
   if (tools_.runtimes.empty() || lost_to_copy_ || rule.call != UnwindRule::Call::Unseen || rule.lacks_file)
-    return false;
+    return std::nullopt;
   const bool kernel_is_here = kernel_is_at_frame();
   const u64 used_before = stack_.used();
-  const GeneratedFrame frame{registers_, stack_, is_return_, is_return_ ? chain_[chain_.size() - 2] : 0};
+  const GeneratedFrame frame{registers_, stack_, is_return_, is_return_ ? chain_[chain_.size() - 2] : 0,
+                             input_.time_ns};
   for (RuntimeProcess* runtime : tools_.runtimes) {
     if (!runtime->step_over_generated(frame)) continue;
     registers_.pc &= convention_.address_mask;
     if (kernel_is_here && fp() != kernel_fp_) pass_frame_record(used_before);
-    return true;
+    return std::make_optional<Ending>();
   }
-  return false;
+  if (frame.is_dead_end) return missing_register();
+  return std::nullopt;
 }
 
 // The danger is a function that leaves the frame pointer alone: the record there is then some caller's, and looks

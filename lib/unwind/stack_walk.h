@@ -34,6 +34,7 @@ struct WalkInput {
   u64 stack_room = 0;
   Words kernel_walk;  // the user part of the kernel's chain, from the sampled address on; may be empty
   const TaskState& task;
+  u64 time_ns = 0;
 };
 
 // As Unwound::bytes_needed, for a stack that a larger copy would have taken further.

@@ -54,7 +54,7 @@ Unwound unwind_user_frames(WalkTools& tools, I386Tables& i386_tables, const Attr
   // Inside execve the registers are still the old program's, and its stack is gone.
   if (!in_user && task.user->space.find(registers->pc) == nullptr) return cut_at(registers->pc, StackEnd::NoStack);
   const size_t first = chain.size();
-  const WalkInput input{*registers, sample.user_stack, sample.user_stack_room, kernel_walk, task};
+  const WalkInput input{*registers, sample.user_stack, sample.user_stack_room, kernel_walk, task, sample.time_ns};
   if (is_32_bit) return walk_i386_stack(i386_tables, input, chain);
   if (in_user && has_later_registers(tools.store.convention(), attr, sample, registers->pc, kernel_walk)) {
     return walk_precise_stack(tools, input, chain);

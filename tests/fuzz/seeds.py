@@ -170,6 +170,8 @@ class Seeds:
             self.add("go", program)
         for memory in python_memories():
             self.add("python", memory)
+        for version in range(3):
+            self.add("hotspot", bytes([version] + [0] * 10))
         self.make_archive(programs[0])
 
 

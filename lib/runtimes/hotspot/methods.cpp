@@ -1,0 +1,156 @@
+#include "runtimes/hotspot/methods.h"
+
+#include "base/units.h"
+
+namespace prof::hotspot {
+namespace {
+
+constexpr size_t kMostMethodBytes = 16 << 20;
+constexpr u16 kHasLineTable = 1;
+
+u32 read_signed(Cursor& in, const Layout& layout) {
+  const u32 folded = read_compressed(in, layout);
+  return (folded >> 1) ^ (0 - (folded & 1));
+}
+
+// Class files hold a character beyond U+FFFF as two surrogates of three bytes each.
+void join_surrogates(std::string& text) {
+  for (size_t at = 0; (at = text.find('\xed', at)) != std::string::npos && at + 6 <= text.size(); ++at) {
+    const auto byte = [&](size_t index) -> u32 { return static_cast<u8>(text[at + index]); };
+    if (byte(1) >> 4 != 0xa || byte(3) != 0xed || byte(4) >> 4 != 0xb) continue;
+    const u32 code = 0x10000 + ((byte(1) & 15) << 16 | (byte(2) & 63) << 10 | (byte(4) & 15) << 6 | (byte(5) & 63));
+    const auto tail = [&](int shift) { return static_cast<char>(0x80 | (code >> shift & 63)); };
+    text.replace(at, 6, {static_cast<char>(0xf0 | code >> 18), tail(12), tail(6), tail(0)});
+  }
+}
+
+}  // namespace
+
+u32 read_compressed(Cursor& in, const Layout& layout) {
+  u32 sum = 0;
+  for (int shift = 0; shift <= 24; shift += 6) {
+    const u32 byte = in.u8();
+    sum += (byte - layout.avoids_zero_bytes()) << shift;
+    if (byte < 192) break;
+  }
+  return sum;
+}
+
+std::string class_name_of(std::string_view internal) {
+  constexpr std::string_view kLambda = "$$Lambda";
+  std::string name(internal.substr(0, std::min(internal.find("+0x"), internal.find("/0x"))));
+  if (const size_t lambda = name.rfind(kLambda); lambda != std::string::npos) {
+    const size_t end = lambda + kLambda.size();
+    if (name.find_first_not_of("$/0123456789", end) == std::string::npos) name.resize(end);
+  }
+  std::ranges::replace(name, '/', '.');
+  return name;
+}
+
+SourceAddress Method::at(u64 index) const {
+  const auto after = std::ranges::upper_bound(lines, index, {}, [](const auto& line) -> u64 { return line.first; });
+  return function->at(after == lines.begin() ? 0 : std::prev(after)->second);
+}
+
+const Method* Methods::find(u64 address, u64 time_ns) {
+  if (bytes_ > kMostMethodBytes) {
+    entries_.clear();
+    bytes_ = 0;
+  }
+  count_collections(time_ns);
+  Entry& entry = entries_[address];
+  if (time_ns > entry.tenancy.until_ns) refresh(entry, address, time_ns);
+  if (entry.method.function && entry.tenancy.may_cover(time_ns)) {
+    entry.ran_ns = std::max(entry.ran_ns, time_ns);
+    return &entry.method;
+  }
+  return entry.previous.function && entry.previous_tenancy.covers(time_ns) ? &entry.previous : nullptr;
+}
+
+void Methods::count_collections(u64 time_ns) {
+  if (time_ns <= counted_ns_) return;
+  const u64 now_ns = monotonic_ns();
+  const auto count = memory_.read<u32>(memory_.read<u64>(layout_.collected_heap).value_or(0) + layout_.collections);
+  if (count != collections_ || counted_ns_ == 0) collected_ns_ = now_ns;
+  collections_ = count.value_or(0);
+  counted_ns_ = now_ns;
+}
+
+// A method that has run since the latest collection began cannot have been unloaded. An agent that redefines its class
+// frees it without one, so it is still read now and then.
+void Methods::refresh(Entry& entry, u64 address, u64 time_ns) {
+  if (entry.ran_ns > collected_ns_ && time_ns < entry.read_ns + kNsPerSecond) {
+    entry.tenancy.until_ns = counted_ns_;
+    return;
+  }
+  if (entry.read_ns == 0) bytes_ += sizeof entry;
+  const u64 now_ns = entry.read_ns = monotonic_ns();
+  Method method = read(address);
+  if (!method.function) return;
+  if (method.function != entry.method.function || method.bytecode != entry.method.bytecode) {
+    const bool has_replaced = entry.method.function && time_ns <= entry.tenancy.until_ns + kNsPerSecond;
+    if (has_replaced) turnover_.note_replaced(entry.tenancy, time_ns, now_ns);
+    const bool is_doubtful = has_replaced || (turnover_.is_rapid(now_ns) && time_ns < collected_ns_);
+    bytes_ += method.lines.size() * sizeof(u64) + method.function->name.size();
+    entry.previous = std::exchange(entry.method, std::move(method));
+    entry.previous_tenancy = std::exchange(entry.tenancy, {is_doubtful ? now_ns : 0});
+    entry.ran_ns = 0;
+  }
+  entry.tenancy.until_ns = now_ns;
+}
+
+Method Methods::read(u64 address) const {
+  Fields body, pool;
+  const u64 body_address = memory_.read<u64>(address + layout_.method_body).value_or(0);
+  if (address % 8 != 0 || !body.read(memory_, body_address, layout_.body_bytes)) return {};
+  const u64 pool_address = body.at<u64>(layout_.body_pool);
+  if (!pool.read(memory_, pool_address, layout_.pool_bytes)) return {};
+  const auto constant = [&](u16 index) {
+    const bool exists = index != 0 && index < pool.at<u32>(layout_.pool_length);
+    return exists ? read_symbol(pool_address + layout_.pool_bytes + u64{index} * 8) : std::string();
+  };
+  const u64 holder = pool.at<u64>(layout_.pool_class);
+  const std::string class_name = read_symbol(holder + layout_.class_name);
+  const std::string name = constant(body.at<u16>(layout_.body_name));
+  if (class_name.empty() || name.empty()) return {};
+
+  std::string file =
+      constant(layout_.pool_has_source_file ? pool.at<u16>(layout_.source_file)
+                                            : memory_.read<u16>(holder + layout_.source_file).value_or(0));
+  const std::string dotted = class_name_of(class_name);
+  if (!file.empty()) file.insert(0, class_name, 0, dotted.rfind('.') + 1);
+  Method method{.bytecode = body_address + layout_.body_bytes, .bytecode_size = body.at<u16>(layout_.body_code_size)};
+  if (body.at<u16>(layout_.body_flags) & kHasLineTable) read_lines(body, body_address, method);
+  const u32 first_line = method.lines.empty() ? 0 : method.lines[0].second;
+  method.function = functions_.add(Language::Java, dotted + "." + name, file, first_line);
+  return method;
+}
+
+std::string Methods::read_symbol(u64 pointer) const {
+  const u64 symbol = memory_.read<u64>(pointer).value_or(0);
+  const size_t length = memory_.read<u16>(symbol + layout_.symbol_length).value_or(0);
+  Buffer bytes(std::min(length, SourceFunctions::kLongestName));
+  if (!memory_.read(symbol + layout_.symbol_text, bytes)) return {};
+  std::string text(as_text(bytes));
+  if (text.find('\0') != std::string::npos) return {};  // no symbol has one
+  join_surrogates(text);
+  return text;
+}
+
+// The table follows the bytecode. It has differences, in one byte where they fit.
+void Methods::read_lines(const Fields& body, u64 address, Method& method) const {
+  const u64 start = method.bytecode + method.bytecode_size;
+  const u64 size = address + u64{body.at<u32>(layout_.body_size)} * 8 - start;
+  Buffer table(std::min<u64>(size, 64 << 10));
+  if (!memory_.read(start, table)) return;
+  Cursor in(table);
+  u32 index = 0, line = 0;
+  while (const u8 byte = in.u8()) {
+    index += byte == 0xff ? read_signed(in, layout_) : byte >> 3;
+    line += byte == 0xff ? read_signed(in, layout_) : byte & 7;
+    method.lines.emplace_back(index, line);
+  }
+  std::ranges::sort(method.lines);
+}
+
+}  // namespace prof::hotspot
