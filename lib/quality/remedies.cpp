@@ -168,7 +168,10 @@ Diagnosis diagnose_cut(StackEnd end, bool plain_walk, const Attr& attr, const Pr
     diagnosis.remedy =
         "Haskell's callers are on a stack that prof cannot walk; trust the self costs, or use ghc's -prof";
   }
-  if (binary.build.compiler == Compiler::Go && end == StackEnd::NoStack && !plain_walk) {
+  if (binary.build.compiler == Compiler::Go && !binary.build.frame_pointers) {
+    diagnosis.reason = "Go keeps no frame pointers in a 32-bit program";
+    diagnosis.remedy = "trust the self costs, or build it for a 64-bit GOARCH";
+  } else if (binary.build.compiler == Compiler::Go && end == StackEnd::NoStack && !plain_walk) {
     diagnosis.reason = "the callers are on another stack, and no chain of frame pointers led there";
     diagnosis.remedy =
         attr.exclude_callchain_user

@@ -54,7 +54,7 @@ bool sets_frame_pointer(u16 machine, Bytes code) {
 
 BuildTraits find_build_traits(const ElfFile& file, std::span<const ImageNames::Function> functions) {
   const BuildTraits::Compiler compiler = find_compiler(file, functions);
-  if (compiler == BuildTraits::Compiler::Go) return {compiler, true};
+  if (compiler == BuildTraits::Compiler::Go) return {compiler, file.is_wide()};
   size_t seen = 0;
   size_t with_frame = 0;
   for (const ImageNames::Function& function : functions) {
