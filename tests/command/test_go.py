@@ -26,7 +26,8 @@ CASES = {
     "system_stack": ("runtime.callers.func1",
                      MAIN + "main.systemStack;runtime.Callers;runtime.callers;"
                      "runtime.systemstack;runtime.callers.func1"),
-    "clock": ("time.now;", MAIN + "main.(clock|cpuSeconds);time.Now;(time.runtimeNow;)?time.now;"),
+    "clock": ("time.now;", MAIN + "main.(clock|cpuSeconds);time.Now;(time.runtimeNow;)?time.now;"
+              "|runtime.goexit;.*;runtime.gcMarkTermination;time.now;"),
     "collector": ("runtime.gcBgMarkWorker.func2", "runtime.goexit;(runtime.gcBgMarkStartWorkers.gowrap1;)?"
                   "runtime.gcBgMarkWorker;runtime.systemstack;runtime.gcBgMarkWorker.func2"),
     "growth": ("runtime.newstack", "(runtime.goexit;.*;)?runtime.morestack;runtime.newstack"),
@@ -55,8 +56,11 @@ STRIPPED = ("-ldflags", "-s -w")
 NO_FRAME_POINTERS = "-O2 -fomit-frame-pointer -DSPOIL_RBP"
 
 
-def record(program, *cases):
-    prof("record", "-e", "cpu-clock:u", "-F", 4000, "--", program, 0.15, *cases)
+WITHOUT_BPF = ("setpriv", "--bounding-set", "-bpf,-sys_admin") if os.geteuid() == 0 else ()
+
+
+def record(program, *cases, around=()):
+    run(*around, PROF, "record", "-e", "cpu-clock:u", "-F", 4000, "--", program, 0.15, *cases)
     return folded()
 
 
@@ -88,10 +92,10 @@ def test_stacks_of_a_stripped_program_are_whole_and_right(go_build):
 
 
 @needs_x86_64
-def test_a_stack_grows_under_the_function_that_needs_it(go_build):
+def test_a_stack_grows_under_the_function_that_needs_it_without_bpf(go_build):
     if " go1.19" not in run(GO, "version").stdout:
         pytest.skip("needs Go 1.19, as recent versions clear the frame pointer in morestack")
-    stacks = record(go_build(*STRIPPED), "growth", "preempted")
+    stacks = record(go_build(*STRIPPED), "growth", "preempted", around=WITHOUT_BPF)
     whole = r"runtime.goexit;main.growth.func1;(main.descend;)+runtime.morestack;runtime.newstack"
     check(stacks, "main.descend;runtime.morestack", whole)
     copying = Counter({stack: count for stack, count in stacks.items() if "newstack;runtime.copystack" in stack})
@@ -99,6 +103,27 @@ def test_a_stack_grows_under_the_function_that_needs_it(go_build):
     assert not any("main.growth.func1;runtime.morestack" in stack for stack in stacks)
     # By then the goroutine may be running on another thread.
     assert all(re.match(r"runtime.morestack|\[", stack) for stack in stacks if "newstack;runtime.gopreempt" in stack)
+
+
+@needs_root
+@needs_x86_64
+@pytest.mark.parametrize("cgo", [{}, {"CGO_ENABLED": "1", "CGO_CFLAGS": NO_FRAME_POINTERS}], ids=["pure", "cgo"])
+def test_a_stack_that_is_being_moved_keeps_its_own_callers(go_build, cgo):
+    stacks = record(go_build(*STRIPPED, **cgo), "rivals", "rivals", "preempted")
+    copying = Counter({stack: count for stack, count in stacks.items() if "newstack;runtime.copystack" in stack})
+    whole = r"runtime.goexit;main.rivals.(func1;(main.goLeft;)+|func2;(main.goRight;)+)runtime.morestack;"
+    assert sum(count for stack, count in copying.items() if re.match(whole, stack)) > 0.9 * copying.total()
+    assert [stack for stack in copying if re.search("main.go(Left|Right)", stack) and not re.match(whole, stack)] == []
+    # This is where the frame pointers lead partly into the old stack.
+    assert any(re.match(whole + ".*runtime.adjustframe", stack) for stack in copying)
+    assert not any(re.match("runtime.goexit;.*runtime.newstack;.*runtime.goschedImpl", stack) for stack in stacks)
+
+
+@needs_x86_64
+def test_a_32_bit_program_gets_no_advice_that_cannot_help(go_build):
+    record(go_build(*STRIPPED, GOARCH="386"), "inlined")
+    shortfalls = str(report()["quality"]["shortfalls"])
+    assert "64-bit GOARCH" in shortfalls and "--call-graph" not in shortfalls
 
 
 @needs_x86_64

@@ -18,7 +18,7 @@ var (
 	cases   = map[string]func(){
 		"inlined": inlined, "system_stack": systemStack, "clock": clock, "collector": collector,
 		"growth": growth, "signals": signals, "faults": faults, "preempted": preempted,
-		"barriers": barriers,
+		"barriers": barriers, "rivals": rivals,
 	}
 )
 
@@ -93,6 +93,37 @@ func growth() {
 	done := make(chan int)
 	go func() { done <- descend(20) }()
 	sink += <-done
+}
+
+var left, right func(int) int
+
+func goLeft(depth int) int {
+	var room [64]int
+	if room[sink&63] = depth; depth == 0 {
+		return 0
+	}
+	return left(depth-1) + room[depth&63]
+}
+
+func goRight(depth int) int {
+	var room [64]int
+	if room[sink&63] = depth; depth == 0 {
+		return 0
+	}
+	return right(depth-1) + room[depth&63]
+}
+
+// Two kinds of goroutine grow by indirect calls, and take over each other's freed stacks.
+func rivals() {
+	left, right = goLeft, goRight
+	done := make(chan int)
+	for i := 0; i < 4; i++ {
+		go func() { done <- left(40) }()
+		go func() { done <- right(40) }()
+	}
+	for i := 0; i < 8; i++ {
+		<-done
+	}
 }
 
 // The loop has no call, so only a signal can stop it for the scheduler.

@@ -1,4 +1,4 @@
-#include "runtimes/go/cgo_layout.h"
+#include "runtimes/go/goroutine_layout.h"
 
 #include <algorithm>
 
@@ -28,7 +28,7 @@ std::optional<u64> find_opcode(PagedFile& code, const Function& function, u64 op
 }
 
 // asmcgocall begins by loading g into rdi.
-bool find_g(PagedFile& code, const Function& asmcgocall, CgoLayout& layout) {
+bool find_g(PagedFile& code, const Function& asmcgocall, GoroutineLayout& layout) {
   const auto operand = [&](u64 address) { return i64{static_cast<i32>(code.word32(address))}; };
   if (const auto direct = find_opcode(code, asmcgocall, 0x253c8b4864, 5)) {  // mov %fs:N, %rdi
     layout.g_offset = operand(*direct);
@@ -47,9 +47,8 @@ Extent extent_of(const Function& function) { return {function.start, function.en
 
 }  // namespace
 
-std::optional<CgoLayout> find_cgo_layout(const ElfFile& file) {
-  const std::optional<Module> module =
-      file.header().e_machine == EM_X86_64 && may_have_c_code(file) ? find_module(file) : std::nullopt;
+std::optional<GoroutineLayout> find_goroutine_layout(const ElfFile& file) {
+  const std::optional<Module> module = file.header().e_machine == EM_X86_64 ? find_module(file) : std::nullopt;
   if (!module) return std::nullopt;
   FunctionTable table(file, *module);
   Function cgocall;
@@ -58,11 +57,23 @@ std::optional<CgoLayout> find_cgo_layout(const ElfFile& file) {
   Function cgocallback;
   Function systemstack;
   Function goexit;
+  Function morestack;
+  Function morestack_noctxt;
+  Function gosched;
+  Function preempt_park;
   // A wrapper for the other calling convention has its function's name, and comes later.
-  const std::pair<std::string_view, Function*> wanted[] = {
-      {"runtime.cgocall", &cgocall},         {"runtime.sigpanic", &sigpanic},       {"runtime.asmcgocall", &asmcgocall},
-      {"runtime.cgocallback", &cgocallback}, {"runtime.systemstack", &systemstack}, {"runtime.goexit", &goexit}};
-  size_t missing = std::size(wanted);
+  std::vector<std::pair<std::string_view, Function*>> wanted = {{"runtime.cgocall", &cgocall},
+                                                                {"runtime.sigpanic", &sigpanic},
+                                                                {"runtime.asmcgocall", &asmcgocall},
+                                                                {"runtime.systemstack", &systemstack},
+                                                                {"runtime.goexit", &goexit},
+                                                                {"runtime.morestack", &morestack},
+                                                                {"runtime.morestack_noctxt", &morestack_noctxt},
+                                                                {"runtime.goschedImpl", &gosched},
+                                                                {"runtime.preemptPark", &preempt_park}};
+  const bool may_call_c = may_have_c_code(file);
+  if (may_call_c) wanted.emplace_back("runtime.cgocallback", &cgocallback);
+  size_t missing = wanted.size();
   for (u32 index = 0; missing != 0 && index < kMostRuntimeFunctions; ++index) {
     const std::optional<Function> function = table.function_number(index);
     if (!function) return std::nullopt;
@@ -74,8 +85,17 @@ std::optional<CgoLayout> find_cgo_layout(const ElfFile& file) {
   }
   if (missing != 0) return std::nullopt;
 
-  CgoLayout layout{module->code,           extent_of(cgocall), extent_of(asmcgocall),
-                   extent_of(cgocallback), extent_of(goexit),  extent_of(sigpanic)};
+  GoroutineLayout layout{.code = module->code,
+                         .cgocall = extent_of(cgocall),
+                         .asmcgocall = extent_of(asmcgocall),
+                         .cgocallback = extent_of(cgocallback),
+                         .goexit = extent_of(goexit),
+                         .sigpanic = extent_of(sigpanic),
+                         .morestack = extent_of(morestack),
+                         .morestack_noctxt = extent_of(morestack_noctxt),
+                         .gosched = extent_of(gosched),
+                         .preempt_park = extent_of(preempt_park),
+                         .may_call_c = may_call_c};
   PagedFile& code = table.memory();
   const auto frame_size = [&](const Function& function) {
     i32 deepest = 0;
@@ -87,9 +107,12 @@ std::optional<CgoLayout> find_cgo_layout(const ElfFile& file) {
     return static_cast<u32>(deepest);
   };
   const auto compared = find_opcode(code, systemstack, 0x833b48, 3);  // cmp N(%rbx), %rax
-  if (!compared || !find_g(code, asmcgocall, layout)) return std::nullopt;
+  auto saved = find_opcode(code, morestack, 0x6f8948, 3);             // mov %rbp, N(%rdi)
+  if (!saved) saved = find_opcode(code, morestack, 0x6e8948, 3);      // mov %rbp, N(%rsi)
+  if (!compared || !saved || !find_g(code, asmcgocall, layout)) return std::nullopt;
   layout.goroutine_offset = code.word32(*compared);
-  layout.callback_depth = frame_size(cgocallback);
+  layout.saved_fp_offset = code.byte(*saved);
+  if (may_call_c) layout.callback_depth = frame_size(cgocallback);
   if (frame_size(asmcgocall) == 0) layout.frameless_depth = frame_size(cgocall);
   return table.is_damaged() ? std::nullopt : std::optional(layout);
 }

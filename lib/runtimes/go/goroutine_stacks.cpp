@@ -1,9 +1,9 @@
-#include "runtimes/go/cgo_stacks.h"
+#include "runtimes/go/goroutine_stacks.h"
 
 #include <algorithm>
 
 #include "runtimes/bpf_routine.h"
-#include "runtimes/go/cgo_layout.h"
+#include "runtimes/go/goroutine_layout.h"
 
 namespace prof::go {
 namespace {
@@ -13,32 +13,47 @@ constexpr i32 kStackLowInG = 0;
 constexpr i32 kStackHighInG = 8;
 constexpr i32 kThreadInG = 48;
 constexpr i32 kSavedSpInG = 56;
+constexpr i32 kSavedPcInG = 64;
 constexpr i32 kSystemGInThread = 0;
 
 constexpr i32 kMostGoroutineFrames = 256;
 
-enum CgoParameter : size_t {
+enum GoroutineParameter : size_t {
   kGOffset,
   kGOffsetSlot,
   kGoroutineOffset,
+  kSavedFpOffset,
+  kMorestack,
+  kMorestackNoctxt,
+  kMayCallC,
   kFramelessDepth,
   kCallbackStart,
   kCallbackSize,
   kCallbackDepth,
 };
 
-// Gives the goroutine's return addresses, the innermost first, if the thread is on its system stack.
+// Why the goroutine has left off.
+enum Errand : i32 { kOtherErrand, kGrowth };
+
+// Gives an Errand and then the goroutine's return addresses, the innermost first, if the thread is on its system stack.
 class GoroutineProbe final : public SampleProbe {
  public:
   void write_bpf(BpfRoutine& code) const override {
     const bpf::Label end = code.label();
+    const bpf::Label other = code.label();
+    const bpf::Label has_fp = code.label();
     find_goroutine(code, end);
+    leave_morestack(code, other, end);
+    code.jump(has_fp);
+    code.bind(other);
+    leave_c(code, end);
+    code.bind(has_fp);
     walk(code, end);
     code.bind(end);
   }
 
  private:
-  // R7 = the sp that it has left off at, and R8 = the end of its stack.
+  // R9 = its g, and R7 = the sp that it has left off at.
   static void find_goroutine(BpfRoutine& code, bpf::Label end) {
     using namespace bpf;
     const Label has_offset = code.label();
@@ -56,12 +71,44 @@ class GoroutineProbe final : public SampleProbe {
     code.read(U64, R0, R9, kThreadInG, end);
     code.jump_if(R0, If::NotEqual, R8, end);
     code.read(U64, R7, R9, kSavedSpInG, end);
+  }
+
+  // R7 = the frame pointer, if the goroutine has left off in a call of morestack. The function that made the call has
+  // no frame yet, so its own return address is at sp.
+  static void leave_morestack(BpfRoutine& code, bpf::Label other, bpf::Label end) {
+    using namespace bpf;
+    const Label grows = code.label();
+    code.read(U64, R8, R9, kSavedPcInG, other);
+    code.read(U32, R0, R8, -4, other);
+    code.add(R0, R8);
+    code.shift_left(R0, 32);  // the call's operand gives the lower half of its target
+    for (const size_t entry : {kMorestack, kMorestackNoctxt}) {
+      code.load(U64, R1, BpfRoutine::parameter(entry));
+      code.shift_left(R1, 32);
+      code.jump_if(R0, If::Equal, R1, grows);
+    }
+    code.jump(other);
+    code.bind(grows);
+    code.push(kGrowth, end);
+    code.push(R8, end);
+    code.read(U64, R0, R7, 0, end);
+    code.push(R0, end);
+    code.read_field(U64, R7, R9, kSavedFpOffset, end);
+  }
+
+  // R7 = the frame pointer, and R8 = the end of the stack, which neither changes nor moves while the goroutine is in C.
+  static void leave_c(BpfRoutine& code, bpf::Label end) {
+    using namespace bpf;
+    code.load(U64, R0, BpfRoutine::parameter(kMayCallC));
+    code.jump_if(R0, If::Equal, 0, end);
     code.read(U64, R8, R9, kStackHighInG, end);
     code.read(U64, R0, R9, kStackLowInG, end);
     code.jump_if(R7, If::Below, R0, end);
+    code.push(kOtherErrand, end);
+    leave_asmcgocall(code, end);
   }
 
-  // Turns such an sp in R7 into a frame pointer.
+  // Turns the sp in R7, at which the goroutine has left off for C, into a frame pointer.
   static void leave_asmcgocall(BpfRoutine& code, bpf::Label end) {
     using namespace bpf;
     const Label has_record = code.label();
@@ -81,11 +128,10 @@ class GoroutineProbe final : public SampleProbe {
     const Label frame = code.label();
     const Label callback = code.label();
     const Label next = code.label();
-    leave_asmcgocall(code, end);
+    const Label follow = code.label();
     code.move(R9, 0);
 
     code.bind(frame);
-    code.jump_if(R7, If::AtLeast, R8, end);
     code.read_bytes(kSavedFp, 16, R7, 0, end);
     code.load(U64, R0, kReturn);
     code.push(R0, end);
@@ -94,7 +140,13 @@ class GoroutineProbe final : public SampleProbe {
     code.subtract(R0, R1);
     code.jump_if(R0, If::Below, R2, callback);
     code.load(U64, R0, kSavedFp);
+    // A stack that grows is copied whole before any pointer to it is changed, and the old one is freed only after the
+    // last. So the chain may lead from the new stack into the old, and has the same callers in either.
+    code.load(U64, R1, BpfRoutine::word(0));
+    code.jump_if(R1, If::Equal, kGrowth, follow);
     code.jump_if(R0, If::AtMost, R7, end);
+    code.jump_if(R0, If::AtLeast, R8, end);
+    code.bind(follow);
     code.move(R7, R0);
     code.jump(next);
 
@@ -114,20 +166,28 @@ class GoroutineProbe final : public SampleProbe {
   }
 };
 
-class CgoProcess final : public RuntimeProcess {
+class GoProcess final : public RuntimeProcess {
  public:
-  CgoProcess(const CgoLayout& layout, u64 bias, std::unique_ptr<ProbedProcess> probed)
+  GoProcess(const GoroutineLayout& layout, u64 bias, std::unique_ptr<ProbedProcess> probed)
       : layout_(layout), bias_(bias), probed_(std::move(probed)) {}
 
   void add_frames(const RuntimeSample& sample, WalkedStack& stack) override {
-    if (!is_cut(stack.end) || sample.is_from_procfs()) return;
+    if (stack.end == StackEnd::Unchecked || sample.is_from_procfs()) return;
     std::vector<WalkedFrame>& frames = stack.frames;
-    const auto call = std::ranges::find_if(
-        frames, [&](const WalkedFrame& frame) { return is_in(layout_.asmcgocall, frame.address); });
-    std::vector<u64> callers;
-    if (call == frames.end() || probed_->words_of(sample.sample, callers)) return;
+    const auto first_in = [&](Extent function) {
+      return std::ranges::find_if(frames, [&](const WalkedFrame& frame) { return is_in(function, frame.address); });
+    };
+    auto call = first_in(layout_.morestack);
+    const bool grows = call != frames.end();
+    if (!grows) call = first_in(layout_.asmcgocall);
+    if (call == frames.end()) return;
+    // After a handover the thread's goroutine may be another, which has left off in morestack too.
+    if (first_in(layout_.gosched) < call || first_in(layout_.preempt_park) < call) return;
+    std::vector<u64> words;
+    if ((!grows && !is_cut(stack.end)) || probed_->words_of(sample.sample, words) || words.size() < 2) return;
+    const std::span<const u64> callers = std::span(words).subspan(1);
     // Otherwise the goroutine has left off for something else, such as systemstack.
-    if (callers.empty() || !is_in(layout_.cgocall, callers[0])) return;
+    if (grows ? words[0] != kGrowth : !is_in(layout_.cgocall, callers[0])) return;
     const size_t kept = static_cast<size_t>(call - frames.begin()) + 1;
     const auto [count, end] = check(callers);
     if (end != StackEnd::Root && kept + count <= frames.size()) return;
@@ -156,14 +216,14 @@ class CgoProcess final : public RuntimeProcess {
     return {callers.size(), callers.size() >= kMostGoroutineFrames ? StackEnd::TooDeep : StackEnd::NoCode};
   }
 
-  const CgoLayout& layout_;
+  const GoroutineLayout& layout_;
   const u64 bias_;
   const std::unique_ptr<ProbedProcess> probed_;
 };
 
-class CgoBinary final : public RuntimeBinary {
+class GoBinary final : public RuntimeBinary {
  public:
-  CgoBinary(const CgoLayout& layout, SampleProbes& probes, const SampleProbe& probe)
+  GoBinary(const GoroutineLayout& layout, SampleProbes& probes, const SampleProbe& probe)
       : layout_(layout), probes_(probes), probe_(probe) {}
 
   std::unique_ptr<RuntimeProcess> attach(u32 pid, u64 bias) override {
@@ -171,26 +231,30 @@ class CgoBinary final : public RuntimeBinary {
     parameters[kGOffset] = static_cast<u64>(layout_.g_offset);
     parameters[kGOffsetSlot] = layout_.g_offset_slot != 0 ? layout_.g_offset_slot + bias : 0;
     parameters[kGoroutineOffset] = layout_.goroutine_offset;
+    parameters[kSavedFpOffset] = layout_.saved_fp_offset;
+    parameters[kMorestack] = layout_.morestack.start + bias;
+    parameters[kMorestackNoctxt] = layout_.morestack_noctxt.start + bias;
+    parameters[kMayCallC] = layout_.may_call_c;
     parameters[kFramelessDepth] = layout_.frameless_depth;
     parameters[kCallbackStart] = layout_.cgocallback.start + bias;
     parameters[kCallbackSize] = layout_.cgocallback.size;
     parameters[kCallbackDepth] = layout_.callback_depth;
-    return std::make_unique<CgoProcess>(layout_, bias, probes_.watch(probe_, pid, parameters));
+    return std::make_unique<GoProcess>(layout_, bias, probes_.watch(probe_, pid, parameters));
   }
 
  private:
-  const CgoLayout layout_;
+  const GoroutineLayout layout_;
   SampleProbes& probes_;
   const SampleProbe& probe_;
 };
 
-class CgoStacks final : public LiveRuntime {
+class GoroutineStacks final : public LiveRuntime {
  public:
-  explicit CgoStacks(SampleProbes& probes) : probes_(probes) {}
+  explicit GoroutineStacks(SampleProbes& probes) : probes_(probes) {}
 
   std::unique_ptr<RuntimeBinary> examine(const ElfFile& file, const ExportedSymbols& /*symbols*/) override {
-    const std::optional<CgoLayout> layout = find_cgo_layout(file);
-    return layout ? std::make_unique<CgoBinary>(*layout, probes_, probe_) : nullptr;
+    const std::optional<GoroutineLayout> layout = find_goroutine_layout(file);
+    return layout ? std::make_unique<GoBinary>(*layout, probes_, probe_) : nullptr;
   }
 
  private:
@@ -200,6 +264,8 @@ class CgoStacks final : public LiveRuntime {
 
 }  // namespace
 
-std::unique_ptr<LiveRuntime> start_cgo_stacks(SampleProbes& probes) { return std::make_unique<CgoStacks>(probes); }
+std::unique_ptr<LiveRuntime> start_goroutine_stacks(SampleProbes& probes) {
+  return std::make_unique<GoroutineStacks>(probes);
+}
 
 }  // namespace prof::go
