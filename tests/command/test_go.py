@@ -120,8 +120,17 @@ def test_a_stack_that_is_being_moved_keeps_its_own_callers(go_build, cgo):
 
 
 @needs_x86_64
-def test_a_32_bit_program_gets_no_advice_that_cannot_help(go_build):
-    record(go_build(*STRIPPED, GOARCH="386"), "inlined")
+def test_a_32_bit_program_gets_no_advice_that_cannot_help():
+    # It stands in for a real one, since compiling Go's runtime for another architecture takes many seconds.
+    Path("app.s").write_text("""
+        .section .go.buildinfo, "aw"; .long 0
+        .text; .globl _start; .type spin, @function
+        _start: call spin; mov $1, %eax; xor %ebx, %ebx; int $0x80
+        spin: push $1; mov $1, %ebp; mov $200000000, %ecx; 1: dec %ecx; jnz 1b; pop %eax; ret
+        .size spin, . - spin
+    """)
+    run("gcc", "-m32", "-nostdlib", "-static", "-o", "app", "app.s")
+    record("./app")
     shortfalls = str(report()["quality"]["shortfalls"])
     assert "64-bit GOARCH" in shortfalls and "--call-graph" not in shortfalls
 
