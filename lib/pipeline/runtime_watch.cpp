@@ -74,7 +74,7 @@ void RuntimeWatch::end(u32 pid, u64 time_ns) {
 void RuntimeWatch::attach(u32 pid, const std::shared_ptr<RuntimeBinary>& binary, u64 bias, u64 time_ns) {
   std::vector<Attached>& all = processes_[pid];
   const auto is_same = [&](const Attached& other) { return other.binary == binary && other.until_ns > time_ns; };
-  if (std::ranges::any_of(all, is_same)) return;
+  if (const auto first = std::ranges::find_if(all, is_same); first != all.end()) return first->process->add_copy(bias);
   if (auto process = binary->attach(pid, bias)) all.push_back({binary, std::move(process), bias, time_ns});
 }
 

@@ -70,6 +70,10 @@ class RuntimeProcess {
   // If the code is the runtime's, turns the registers into its caller's and forgets those that it cannot restore.
   // Otherwise it leaves them alone and gives false.
   virtual bool step_over_generated(const GeneratedFrame& /*frame*/) { return false; }
+  // Whether this code, which is in a file but has no unwind table, is to be stepped over like generated code.
+  virtual bool steps_over(u64 /*address*/) { return false; }
+  // The process has mapped some of the file's code again, elsewhere.
+  virtual void add_copy(u64 /*bias*/) {}
 };
 
 // What can be told from a runtime's file alone.

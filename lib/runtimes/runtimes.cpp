@@ -3,11 +3,12 @@
 #include "runtimes/live_runtime.h"
 #include "runtimes/python/python_runtime.h"
 #include "runtimes/runtime.h"
+#include "runtimes/v8/v8_runtime.h"
 
 namespace prof {
 
 std::span<const Runtime* const> runtimes() {
-  static const Runtime* const kAll[] = {&go::runtime(), &python::runtime(), &hotspot::runtime()};
+  static const Runtime* const kAll[] = {&go::runtime(), &python::runtime(), &hotspot::runtime(), &v8::runtime()};
   return kAll;
 }
 

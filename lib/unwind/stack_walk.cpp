@@ -403,13 +403,13 @@ bool StackWalk::is_unseen_signal_return() {
 
 // Empty if no runtime knows the code.
 std::optional<StackWalk::Ending> StackWalk::step_by_runtime(const UnwindRule& rule) {
-  if (tools_.runtimes.empty() || lost_to_copy_ || rule.call != UnwindRule::Call::Unseen || rule.lacks_file)
-    return std::nullopt;
+  if (tools_.runtimes.empty() || lost_to_copy_ || rule.lacks_file) return std::nullopt;
   const bool kernel_is_here = kernel_is_at_frame();
   const u64 used_before = stack_.used();
   const GeneratedFrame frame{registers_, stack_, is_return_, is_return_ ? chain_[chain_.size() - 2] : 0,
                              input_.time_ns};
   for (RuntimeProcess* runtime : tools_.runtimes) {
+    if (rule.call != UnwindRule::Call::Unseen && !runtime->steps_over(registers_.pc)) continue;
     if (!runtime->step_over_generated(frame)) continue;
     registers_.pc &= convention_.address_mask;
     if (kernel_is_here && fp() != kernel_fp_) pass_frame_record(used_before);
