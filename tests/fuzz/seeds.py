@@ -17,6 +17,7 @@ from pathlib import Path
 
 from go_seeds import go_programs
 from python_seeds import python_memories
+from v8_seeds import v8_memories
 
 WORKLOADS = Path(__file__).resolve().parent.parent / "workloads"
 SAMPLE, MAPPINGS, OWN_RECORD, FIRST_TOOL_RECORD = 9, (1, 10), 65, 64
@@ -172,6 +173,8 @@ class Seeds:
             self.add("python", memory)
         for version in range(3):
             self.add("hotspot", bytes([version] + [0] * 10))
+        for memory in v8_memories():
+            self.add("v8", memory)
         self.make_archive(programs[0])
 
 

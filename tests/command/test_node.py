@@ -1,0 +1,108 @@
+"""Node programs have their own frames, with no flag. PROF_TEST_NODE names another node than the one on PATH."""
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import WORKLOADS, needs_root, prof, prof_as_user, samples_by, wait_until
+
+NODE = os.environ.get("PROF_TEST_NODE") or shutil.which("node")
+pytestmark = pytest.mark.skipif(not NODE or os.uname().machine != "x86_64", reason="needs node on x86-64")
+PROGRAM = WORKLOADS / "node" / "cases.js"
+GAP = "[JavaScript frames missing]"
+
+MAIN = "_start;.*;"
+# For each case: the samples that it is about, and the only stacks that they may have.
+CASES = {
+    "names": ("数据;burn", MAIN + "names;repeat;visit;Legacy.open;Shop;Shop.rows;Shop.größe;Till.数据;burn"),
+    "callback": ("compare;burn", MAIN + "callback;repeat;order;compare;burn"),
+    "deep": ("dig;burn", MAIN + "deep;(descend;){300}bottom;repeat;dig;burn"),
+    "awaited": ("fetchRows;burn", MAIN + "fetchRows;burn"),
+    "successors": ("made(Even|Odd);burn", MAIN + "successors;repeat;churn;(runEven;madeEven|runOdd;madeOdd);burn"),
+    "worker": ("inWorker;burn", r"\w*clone\w*;.*;repeat;inWorker;burn"),
+}
+
+
+def read_stacks(*flags):
+    """Without the thread's name, and with functions by their names alone."""
+    stacks = Counter()
+    for line in prof("export", "--format", "folded", *flags).stdout.splitlines():
+        stack, samples = line.rsplit(" ", 1)
+        stacks[re.sub(r" \[[^;]*\](?=;|$)", "", stack.partition(";")[2])] += int(samples)
+    return stacks
+
+
+def count(stacks, pattern):
+    return sum(samples for stack, samples in stacks.items() if re.search(pattern, stack))
+
+
+def record(*cases, seconds=0.15, flags=(), node_flags=()):
+    prof("record", "-e", "cpu-clock:u", "-F", 1000, *flags, "--", NODE, "--expose-gc", *node_flags, PROGRAM, seconds,
+         *cases)
+    return read_stacks()
+
+
+def check_cases(stacks, cases):
+    for case in cases:
+        about, whole = CASES[case]
+        found = {stack: samples for stack, samples in stacks.items() if re.search(about, stack)}
+        wrong = {stack: samples for stack, samples in found.items() if GAP not in stack and not re.match(whole, stack)}
+        assert sum(samples for stack, samples in found.items() if GAP not in stack) >= 10, (case, stacks.most_common(9))
+        assert sum(wrong.values()) <= 1 + sum(found.values()) // 20, (case, wrong)
+
+
+def check_callers(stacks):
+    first, second = count(stacks, "serve;often;leafA"), count(stacks, "serve;seldom;leafB")
+    assert first + second > 100, stacks.most_common(10)
+    assert 0.55 < first / (first + second) < 0.9
+    assert count(stacks, "often;leafB|seldom;leafA|serve;serve|often;often") == 0
+
+
+@needs_root
+def test_stacks_are_whole_and_in_order():
+    stacks = record("calls", "calls", "calls", *CASES)
+    check_cases(stacks, CASES)
+    check_callers(stacks)
+    assert count(stacks, "runEven;madeOdd|runOdd;madeEven|Builtins_") == 0
+
+
+@needs_root
+@pytest.mark.parametrize("tier", [["--no-opt", "--no-sparkplug"], ["--always-sparkplug", "--no-opt"]],
+                         ids=["interpreted", "baseline"])
+def test_each_tier_has_the_same_names(tier):
+    check_cases(record("names", "callback", node_flags=tier), ["names", "callback"])
+
+
+@needs_root
+def test_time_goes_to_its_line():
+    record("callback", seconds=0.4)
+    line = PROGRAM.read_text().splitlines().index("function burn(rounds) {") + 3
+    assert samples_by("srcline").most_common(1)[0][0].endswith(f"cases.js:{line}")
+
+
+def test_an_ordinary_user_gets_frames():
+    shutil.copy(PROGRAM, "cases.js")
+    prof_as_user("record", "-F", 1000, "--", "/usr/bin/node", "cases.js", 0.5, "calls", "successors", "calls")
+    stacks = read_stacks()
+    check_callers(stacks)
+    assert count(stacks, "runEven;madeOdd|runOdd;madeEven") == 0
+
+
+@needs_root
+def test_a_thread_that_waits_has_frames(spawn):
+    service = spawn(NODE, PROGRAM, 0, "service", stdout=subprocess.PIPE)
+    service.stdout.readline()
+    wait_until(lambda: "futex" in Path(f"/proc/{service.pid}/wchan").read_text())
+    prof("record", "--wall", "-p", service.pid, "--duration", 0.3)
+    assert count(read_stacks(), "main;service;nap;")
+
+
+@needs_root
+def test_a_container_has_frames():
+    prof("record", "-e", "cpu-clock:u", "-F", 1000, "--", "unshare", "--pid", "--mount-proc", "--fork", NODE, PROGRAM,
+         0.4, "calls")
+    check_callers(read_stacks())
