@@ -69,8 +69,8 @@ class EventSet {
   // Stop and restart the counters that write to one ring. Neither overrides disable(), and any thread may call them.
   void pause(const OpenRing& ring) { switch_ring(ring, PERF_EVENT_IOC_DISABLE); }
   void resume(const OpenRing& ring) { switch_ring(ring, PERF_EVENT_IOC_ENABLE); }
-  // Gives a BPF program to those of the chosen events that have none, for good. Copies that tasks have already inherited
-  // do not get it. Any thread may call it.
+  // Gives a BPF program to those of the chosen events that have none, for good. Copies that tasks have already
+  // inherited do not get it. Any thread may call it.
   void attach_program(const std::shared_ptr<const Fd>& program, bool (*chosen)(const EventSpec&));
   // Disables everything. Afterwards the rings get nothing more.
   void stop();
@@ -115,7 +115,7 @@ class EventSet {
     bool tracking = false;
     bool paused = false;
     std::shared_ptr<const FormerCounters> former;
-    std::vector<bool> resting;  // by event: it or its twin is out of use
+    std::vector<bool> resting;                             // by event: it or its twin is out of use
     std::map<size_t, std::shared_ptr<const Fd>> programs;  // by event, from attach_program
   };
 
