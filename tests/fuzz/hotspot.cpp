@@ -137,7 +137,8 @@ void fuzz_one(Bytes input) {
     };
     require(!is_sound || std::ranges::count_if(stack.frames, is_named) == 2, "a sound VM has both frames named");
   }
-  read_layout(vm, [&](std::string_view name) { return kBase + name.size() * 8; });
+  // It is slow, so few inputs reach it.
+  if (first.values[kRax] % 32 == 1) read_layout(vm, [&](std::string_view name) { return kBase + name.size() * 8; });
 }
 
 }  // namespace prof

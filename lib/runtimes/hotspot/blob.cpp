@@ -57,6 +57,9 @@ Blob::Kind kind_named(std::string_view name) {
   if (name == "nmethod" || name == "native nmethod") return Blob::Kind::Compiled;
   if (name == "Interpreter") return Blob::Kind::Interpreter;
   if (name == "I2C/C2I adapters") return Blob::Kind::Adapter;
+  if (name == "vtable chunks" || name == "InlineCacheBuffer") return Blob::Kind::Dispatch;
+  if (name == "flush_icache_stub") return Blob::Kind::Helper;
+  if (name.find("unwind_exception") != std::string_view::npos) return Blob::Kind::Unwinder;
   return name.starts_with("upcall_stub") || name == "UpcallStub" ? Blob::Kind::Upcall : Blob::Kind::Stub;
 }
 

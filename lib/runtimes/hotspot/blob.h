@@ -6,7 +6,16 @@
 namespace prof::hotspot {
 
 struct Blob {
-  enum class Kind : u8 { Compiled, Interpreter, Adapter, Upcall, Stub };
+  enum class Kind : u8 {
+    Compiled,
+    Interpreter,
+    Adapter,
+    Dispatch,  // it jumps on to a method, and has no frame
+    Upcall,    // native code calls Java through it
+    Helper,    // the VM calls it, and it has no frame
+    Unwinder,  // it is jumped to with an exception, in place of a return
+    Stub,
+  };
   // An address that the compiler has described: a call's return, or a safepoint.
   struct Place {
     u32 offset = 0;  // from `code`

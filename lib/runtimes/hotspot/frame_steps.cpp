@@ -123,16 +123,24 @@ FrameSteps::Step FrameSteps::out_of_stub(const Blob& blob, const Frame& frame, c
   if (blob.kind == Blob::Kind::Upcall) {
     return frame.is_return && is_fp_near ? Step(returning_by_record(frame.fp)) : std::nullopt;
   }
+  if (blob.kind == Blob::Kind::Helper) return returning_by(frame.sp, frame.fp);
+  if (blob.kind == Blob::Kind::Dispatch) return if_java_caller(returning_by(frame.sp, frame.fp));
+  if (blob.kind == Blob::Kind::Unwinder) {
+    const Step step = if_java_caller(returning_by(frame.sp, frame.fp));
+    return step ? step : if_java_caller(returning_by(frame.sp + 8, frame.fp));  // it aligns sp for its own call
+  }
   if (blob.frame_bytes >= 16 && (frame.is_return || frame.pc >= blob.frame_complete)) {
     if (const Step step = if_stub_caller(returning_by_record(frame.sp + blob.frame_bytes - 16))) return step;
   }
-  if (is_fp_near && stack_.holds(frame.fp + 8) && follows_call_to(word(frame.fp + 8), blob)) {
+  // An interpreted frame further out may have been called through the same adapter.
+  const bool is_adapter = blob.kind == Blob::Kind::Adapter;
+  if (is_fp_near && !is_adapter && stack_.holds(frame.fp + 8) && follows_call_to(word(frame.fp + 8), blob)) {
     return if_stub_caller(returning_by_record(frame.fp));
   }
   if (!frame.is_return) {
     // An adapter moves the return address through rax to make room for arguments, once r13 has the caller's sp.
     const u64 r13 = registers.values[kR13];
-    const bool has_moved_sp = blob.kind == Blob::Kind::Adapter && r13 - frame.sp < kLargestStubFrame;
+    const bool has_moved_sp = is_adapter && r13 - frame.sp < kLargestStubFrame;
     if (Step step = if_stub_caller(returning_by(frame.sp, frame.fp))) {
       if (has_moved_sp && r13 > step->sp && word(r13 - 8) == step->pc) step->sp = r13;
       return step;

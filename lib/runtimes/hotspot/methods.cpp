@@ -6,7 +6,9 @@ namespace prof::hotspot {
 namespace {
 
 constexpr size_t kMostMethodBytes = 16 << 20;
+constexpr size_t kMostClasses = 2048;
 constexpr u16 kHasLineTable = 1;
+static_assert(SourceFunctions::kLongestName <= kLargestOffset, "a symbol is read as Fields");
 
 u32 read_signed(Cursor& in, const Layout& layout) {
   const u32 folded = read_compressed(in, layout);
@@ -72,6 +74,10 @@ void Methods::count_collections(u64 time_ns) {
   const u64 now_ns = monotonic_ns();
   const auto count = memory_.read<u32>(memory_.read<u64>(layout_.collected_heap).value_or(0) + layout_.collections);
   if (count != collections_ || counted_ns_ == 0) collected_ns_ = now_ns;
+  if (collected_ns_ == now_ns || now_ns > classes_since_ns_ + kNsPerSecond) {
+    classes_.clear();
+    classes_since_ns_ = now_ns;
+  }
   collections_ = count.value_or(0);
   counted_ns_ = now_ns;
 }
@@ -85,7 +91,7 @@ void Methods::refresh(Entry& entry, u64 address, u64 time_ns) {
   }
   if (entry.read_ns == 0) bytes_ += sizeof entry;
   const u64 now_ns = entry.read_ns = monotonic_ns();
-  Method method = read(address);
+  Method method = read(address, time_ns);
   if (!method.function) return;
   if (method.function != entry.method.function || method.bytecode != entry.method.bytecode) {
     const bool has_replaced = entry.method.function && time_ns <= entry.tenancy.until_ns + kNsPerSecond;
@@ -99,39 +105,51 @@ void Methods::refresh(Entry& entry, u64 address, u64 time_ns) {
   entry.tenancy.until_ns = now_ns;
 }
 
-Method Methods::read(u64 address) const {
-  Fields body, pool;
+Method Methods::read(u64 address, u64 time_ns) {
+  Fields body;
   const u64 body_address = memory_.read<u64>(address + layout_.method_body).value_or(0);
   if (address % 8 != 0 || !body.read(memory_, body_address, layout_.body_bytes)) return {};
-  const u64 pool_address = body.at<u64>(layout_.body_pool);
-  if (!pool.read(memory_, pool_address, layout_.pool_bytes)) return {};
-  const auto constant = [&](u16 index) {
-    const bool exists = index != 0 && index < pool.at<u32>(layout_.pool_length);
-    return exists ? read_symbol(pool_address + layout_.pool_bytes + u64{index} * 8) : std::string();
-  };
-  const u64 holder = pool.at<u64>(layout_.pool_class);
-  const std::string class_name = read_symbol(holder + layout_.class_name);
-  const std::string name = constant(body.at<u16>(layout_.body_name));
-  if (class_name.empty() || name.empty()) return {};
+  const u64 pool = body.at<u64>(layout_.body_pool);
+  const auto known = classes_.find(pool);
+  const Class holder = known != classes_.end() ? known->second : read_class(pool);
+  const std::string name = read_constant(pool, holder.constants, body.at<u16>(layout_.body_name));
+  if (holder.name.empty() || name.empty()) return {};
+  if (time_ns > collected_ns_ && classes_.size() < kMostClasses) classes_.try_emplace(pool, holder);
 
-  std::string file =
-      constant(layout_.pool_has_source_file ? pool.at<u16>(layout_.source_file)
-                                            : memory_.read<u16>(holder + layout_.source_file).value_or(0));
-  const std::string dotted = class_name_of(class_name);
-  if (!file.empty()) file.insert(0, class_name, 0, dotted.rfind('.') + 1);
   Method method{.bytecode = body_address + layout_.body_bytes, .bytecode_size = body.at<u16>(layout_.body_code_size)};
   if (body.at<u16>(layout_.body_flags) & kHasLineTable) read_lines(body, body_address, method);
   const u32 first_line = method.lines.empty() ? 0 : method.lines[0].second;
-  method.function = functions_.add(Language::Java, dotted + "." + name, file, first_line);
+  method.function = functions_.add(Language::Java, holder.name + "." + name, holder.file, first_line);
   return method;
 }
 
+Methods::Class Methods::read_class(u64 pool_address) const {
+  Fields pool;
+  if (!pool.read(memory_, pool_address, layout_.pool_bytes)) return {};
+  const u64 address = pool.at<u64>(layout_.pool_class);
+  const std::string internal = read_symbol(address + layout_.class_name);
+  const u32 constants = pool.at<u32>(layout_.pool_length);
+  const u16 file = layout_.pool_has_source_file ? pool.at<u16>(layout_.source_file)
+                                                : memory_.read<u16>(address + layout_.source_file).value_or(0);
+  Class result{class_name_of(internal), read_constant(pool_address, constants, file), constants};
+  if (!result.file.empty()) result.file.insert(0, internal, 0, result.name.rfind('.') + 1);
+  return result;
+}
+
+std::string Methods::read_constant(u64 pool_address, u32 constants, u16 index) const {
+  return index != 0 && index < constants ? read_symbol(pool_address + layout_.pool_bytes + u64{index} * 8) : "";
+}
+
+// Most take one read.
 std::string Methods::read_symbol(u64 pointer) const {
+  constexpr size_t kUsualLength = 96;
   const u64 symbol = memory_.read<u64>(pointer).value_or(0);
-  const size_t length = memory_.read<u16>(symbol + layout_.symbol_length).value_or(0);
-  Buffer bytes(std::min(length, SourceFunctions::kLongestName));
-  if (!memory_.read(symbol + layout_.symbol_text, bytes)) return {};
-  std::string text(as_text(bytes));
+  Fields fields;
+  const bool has_text = fields.read(memory_, symbol, layout_.symbol_text + kUsualLength);
+  if (!has_text && !fields.read(memory_, symbol, layout_.symbol_text)) return {};
+  const size_t length = std::min<size_t>(fields.at<u16>(layout_.symbol_length), SourceFunctions::kLongestName);
+  if ((!has_text || length > kUsualLength) && !fields.read(memory_, symbol, layout_.symbol_text + length)) return {};
+  std::string text(as_text(Bytes(fields.bytes).subspan(layout_.symbol_text, length)));
   if (text.find('\0') != std::string::npos) return {};  // no symbol has one
   join_surrogates(text);
   return text;

@@ -43,9 +43,16 @@ class Methods {
     u64 ran_ns = 0;  // the time of its latest sample
   };
 
+  struct Class {
+    std::string name, file;
+    u32 constants = 0;
+  };
+
   void count_collections(u64 time_ns);
   void refresh(Entry& entry, u64 address, u64 time_ns);
-  Method read(u64 address) const;
+  Method read(u64 address, u64 time_ns);
+  Class read_class(u64 pool_address) const;
+  std::string read_constant(u64 pool_address, u32 constants, u16 index) const;
   std::string read_symbol(u64 pointer) const;
   void read_lines(const Fields& body, u64 address, Method& method) const;
 
@@ -53,6 +60,8 @@ class Methods {
   const TargetMemory& memory_;
   SourceFunctions& functions_;
   absl::flat_hash_map<u64, Entry> entries_;
+  absl::flat_hash_map<u64, Class> classes_;  // by their pools; some that have run since the latest collection began
+  u64 classes_since_ns_ = 0;
   size_t bytes_ = 0;
   Turnover turnover_;
   u32 collections_ = 0;
