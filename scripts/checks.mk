@@ -20,7 +20,7 @@ run-command-tests: $(BUILD)/prof
 	$(PYTEST) -n 2 --dist loadfile --junitxml=$(BUILD)/command-tests.xml $(COMMAND_TESTS) $(PYTEST_FLAGS)
 
 # `make test` has Debian's Python. The others come from conda-forge, through micromamba.
-PYTHONS ?= 3.9 3.10 3.11 3.12 3.13 3.14 3.14t
+PYTHONS ?= 3.9 3.10 3.11 3.12 3.13 3.14 3.14t 3.15
 PYTHON_TESTS ?= whole or its_line or trampolines or wait
 test-pythons: $(BUILD)/prof $(PYTHONS:%=$(BUILD)/pythons/%/bin/python3)
 	@set -e; for version in $(PYTHONS); do \

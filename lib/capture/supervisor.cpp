@@ -64,8 +64,8 @@ Status Supervisor::start(std::unique_ptr<RecordingSink> sink) {
                           [](const OpenEvent& event) { return event.spec.twin_of.has_value(); }))
     options.sample_patience_ns = kTwinReactionNs;
   pipeline_ = PROF_TRY(Pipeline::start(session_.events.rings(), session_.opened, *this, options));
-  if (const auto pid = session_.run.workload_pid(); pid && bpf_)
-    tracker_.expect_program(session_.run.workload_path(), *pid);
+  if (const auto pid = session_.run.workload_pid())
+    tracker_.expect_program(session_.run.workload_path(), session_.metadata.command_line, *pid);
   PROF_TRY(session_.events.start_tracking());
   const Residents residents = filter_ ? filter_->begin() : residents_of(session_.target, roots_);
   const AlreadyRunning running = describe_already_running(session_.opened.all().back(), residents, roots_);
@@ -136,6 +136,7 @@ void Supervisor::wake() const { ::eventfd_write(wake_.get(), 1); }
 Status Supervisor::watch() {
   for (;;) {
     warn(tracker_.take_notices());
+    if (bpf_ && prompt_->has_started()) warn(bpf_->take_notices());
     Wait wait{.polled = {{pipeline_->failure_descriptor(), POLLIN}, {wake_.get(), POLLIN}}};
     PROF_TRY(sink_->before_wait(wait));
     const Run::Wake wake = PROF_TRY(session_.run.wait(wait.deadline_ns, wait.polled));
@@ -175,6 +176,7 @@ void Supervisor::close_accounts(Closing& closing) {
     warn(std::array{make_notice(NoticeKind::ProcessMayBeMissing, {session_.metadata.rings_shrunk})});
   }
   warn(tracker_.take_notices());
+  if (bpf_ && prompt_->has_started()) warn(bpf_->take_notices());
   warn(shortfalls());
   closed_ = true;
 }

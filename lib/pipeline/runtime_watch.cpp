@@ -1,19 +1,46 @@
 #include "pipeline/runtime_watch.h"
 
+#include <filesystem>
+
+#include "base/file.h"
 #include "host/processes.h"
 #include "runtimes/sample_probe.h"
 
 namespace prof {
+namespace {
+
+// Empty for a file that is not text.
+std::string beginning_of_script(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) return {};
+  const Result<Fd> file = open_file(path, O_RDONLY | O_NONBLOCK);
+  Buffer bytes(4096);
+  bytes.resize(file ? read_at(file->get(), 0, bytes).value_or(0) : 0);
+  return std::ranges::count(bytes, 0) == 0 ? std::string(as_text(bytes)) : std::string();
+}
+
+}  // namespace
 
 RuntimeWatch::RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, OpenFile open, SampleProbes& probes)
     : open_(std::move(open)), probes_(probes), runtimes_(std::move(runtimes)) {}
 
 RuntimeWatch::~RuntimeWatch() = default;
 
-void RuntimeWatch::load_probes_for(const ElfFile& program, u32 pid) {
-  const ExportedSymbols symbols(program);
+void RuntimeWatch::load_probes_for(const std::string& path, std::span<const std::string> words, u32 pid) {
+  if (runtimes_.empty()) return;
+  std::string clues = path + ' ' + beginning_of_script(path);
+  for (const std::string& word : words) clues += ' ' + (word.ends_with(".sh") ? beginning_of_script(word) : word);
+
+  Result<Fd> opened = open_file(path, O_RDONLY | O_NONBLOCK);
+  if (const auto program = opened ? ElfFile::from_descriptor(std::move(*opened)) : fail(opened.error())) {
+    clues += as_text(find_dynamic_symbols(*program).names);
+    const ExportedSymbols symbols(*program);
+    for (const std::unique_ptr<LiveRuntime>& runtime : runtimes_) {
+      if (const auto binary = runtime->examine(*program, symbols)) binary->attach(pid, 0);
+    }
+  }
   for (const std::unique_ptr<LiveRuntime>& runtime : runtimes_) {
-    if (const auto binary = runtime->examine(program, symbols)) binary->attach(pid, 0);
+    if (const SampleProbe* const probe = runtime->probe_for_command(clues)) probes_.watch(*probe, pid, {});
   }
 }
 
@@ -30,7 +57,8 @@ void RuntimeWatch::observe(const Sideband& record, u64 time_ns, const ProcessMod
     const auto parent = processes_.find(task->parent_pid);
     if (parent == processes_.end()) return;
     for (const Attached& inherited : parent->second) {
-      if (inherited.until_ns > time_ns) attach(task->pid, inherited.binary, inherited.bias, time_ns);
+      if (inherited.until_ns > time_ns)
+        attach(task->pid, inherited.binary, inherited.bias, time_ns, inherited.process.get());
     }
   }
 }
@@ -71,11 +99,13 @@ void RuntimeWatch::end(u32 pid, u64 time_ns) {
 }
 
 // A second copy of one runtime's file in a process is a copy of its code, such as V8 makes of its builtins.
-void RuntimeWatch::attach(u32 pid, const std::shared_ptr<RuntimeBinary>& binary, u64 bias, u64 time_ns) {
+void RuntimeWatch::attach(u32 pid, const std::shared_ptr<RuntimeBinary>& binary, u64 bias, u64 time_ns,
+                          const RuntimeProcess* parent) {
   std::vector<Attached>& all = processes_[pid];
   const auto is_same = [&](const Attached& other) { return other.binary == binary && other.until_ns > time_ns; };
   if (const auto first = std::ranges::find_if(all, is_same); first != all.end()) return first->process->add_copy(bias);
-  if (auto process = binary->attach(pid, bias)) all.push_back({binary, std::move(process), bias, time_ns});
+  auto process = parent != nullptr ? binary->attach_child(pid, bias, *parent) : binary->attach(pid, bias);
+  if (process) all.push_back({binary, std::move(process), bias, time_ns});
 }
 
 // The records do not say which thread's exit was the last. A reaped process gets two more rounds for its samples.

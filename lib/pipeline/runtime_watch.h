@@ -14,9 +14,9 @@ class RuntimeWatch {
   RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, OpenFile open, SampleProbes& probes);
   ~RuntimeWatch();
 
-  // For a process that is about to run `program`. Loading a probe takes tens of milliseconds, which would otherwise be
-  // the program's first.
-  void load_probes_for(const ElfFile& program, u32 pid);
+  // For a process that is about to run the file at `path`. Loading a probe takes tens of milliseconds, which would
+  // otherwise be the program's first.
+  void load_probes_for(const std::string& path, std::span<const std::string> words, u32 pid);
   // Once the model has had the record.
   void observe(const Sideband& record, u64 time_ns, const ProcessModel& model);
   // No sample from before then is still to come. Lets go of the programs that had ended by then.
@@ -43,7 +43,8 @@ class RuntimeWatch {
   const File& file_of(ImageId id, const Image& image);
   void map(const MapRecord& record, u64 time_ns, const ProcessModel& model);
   void end(u32 pid, u64 time_ns);
-  void attach(u32 pid, const std::shared_ptr<RuntimeBinary>& binary, u64 bias, u64 time_ns);
+  void attach(u32 pid, const std::shared_ptr<RuntimeBinary>& binary, u64 bias, u64 time_ns,
+              const RuntimeProcess* parent = nullptr);
 
   const OpenFile open_;
   SampleProbes& probes_;

@@ -187,10 +187,8 @@ Buffer Tracker::add_already_running(Bytes records) {
   return completed;
 }
 
-void Tracker::expect_program(const std::string& path, u32 pid) {
-  Result<Fd> opened = open_file(path, O_RDONLY | O_NONBLOCK);
-  if (!opened) return;
-  if (const Result<ElfFile> file = ElfFile::from_descriptor(std::move(*opened))) runtimes_->load_probes_for(*file, pid);
+void Tracker::expect_program(const std::string& path, std::span<const std::string> words, u32 pid) {
+  runtimes_->load_probes_for(path, words, pid);
 }
 
 void Tracker::add_modules(Bytes records) {

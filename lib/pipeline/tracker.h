@@ -33,7 +33,7 @@ class Tracker {
   // The same for what was running before. Call it once, before that stage gets any record.
   Buffer add_already_running(Bytes records);
   // For a command that is waiting to be released, before anything is tracked.
-  void expect_program(const std::string& path, u32 pid);
+  void expect_program(const std::string& path, std::span<const std::string> words, u32 pid);
   // Mappings of modules, which take effect at once.
   void add_modules(Bytes records);
 

@@ -166,15 +166,30 @@ Result<Fd> BpfSource::load(const SampleProbe& probe, u32 index) {
   return processes;
 }
 
+void BpfSource::note_refusal(const Error& error) {
+  notices_.push_back({"frames are read without BPF, which slows the program more and misses some: " + error.message,
+                      "lower the rate (-F), or record on a kernel that has BTF and accepts the program"});
+}
+
+std::vector<Notice> BpfSource::take_notices() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(notices_, {});
+}
+
 bool BpfSource::turn_on(const SampleProbe& probe, u32 pid, const ProbeParameters& parameters) {
   const std::lock_guard lock(mutex_);
-  if (!is_prepared_) is_prepared_ = static_cast<bool>(prepare());
+  if (!is_prepared_) {
+    const Status prepared = prepare();
+    is_prepared_ = static_cast<bool>(prepared);
+    if (!prepared) note_refusal(prepared.error());
+  }
   if (!*is_prepared_ || std::ranges::count(refused_, &probe) != 0) return false;
   auto loaded = std::ranges::find(loaded_, &probe, &Loaded::probe);
   if (loaded == loaded_.end()) {
     Result<Fd> processes = load(probe, static_cast<u32>(loaded_.size()));
     if (!processes) {
       refused_.push_back(&probe);
+      note_refusal(processes.error());
       return false;
     }
     loaded = loaded_.insert(loaded, {&probe, std::move(*processes)});

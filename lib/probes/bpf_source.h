@@ -37,6 +37,9 @@ class BpfSource final : public ProbeSource {
   void turn_off(const SampleProbe& probe, u32 pid) override;
   void catch_up(const Sample& sample) override;
 
+  // Why probes could not be loaded, each once. They are for when another source has stood in.
+  std::vector<Notice> take_notices();
+
   // Ends its thread, after which `learn_of_forks` is not called. catch_up still delivers.
   void stop();
 
@@ -54,6 +57,7 @@ class BpfSource final : public ProbeSource {
 
   Status attach(bool (*chosen)(const EventSpec&));
   Status prepare();
+  void note_refusal(const Error& error);
   Result<Fd> load(const SampleProbe& probe, u32 index);
   void listen();
   bool drain();
@@ -79,6 +83,7 @@ class BpfSource final : public ProbeSource {
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> reader_;
   std::vector<Loaded> loaded_;  // in the table's order
   std::vector<const SampleProbe*> refused_;
+  std::vector<Notice> notices_;
   Fd stop_;
   bool is_stopped_ = false;
   std::thread listener_;

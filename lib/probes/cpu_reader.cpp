@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <bit>
@@ -36,45 +35,10 @@ u64 sampled_register(const Attr& attr, const Sample& sample, unsigned number) {
   return (attr.sample_regs_user >> number & 1) && index < values.size() ? values[index] : 0;
 }
 
-// It takes no descriptor, and is quicker than procfs. The id is that of a thread which has just been sampled.
-bool read_thread_memory(u32 tid, u64 address, std::span<u8> into) {
-  const iovec local{into.data(), into.size()};
-  const iovec remote{std::bit_cast<void*>(address), into.size()};
-  return ::process_vm_readv(static_cast<pid_t>(tid), &local, 1, &remote, 1, 0) == std::ssize(into);
-}
-
 bool memory_holds(u32 tid, u64 address, Bytes expected) {
   Buffer found(expected.size());
   return read_thread_memory(tid, address, found) && std::ranges::equal(found, expected);
 }
-
-// For one reading of one thread. A system call costs more than copying a block, and frames lie close together.
-class StillMemory : public TargetMemory {
- public:
-  explicit StillMemory(u32 tid) : tid_(tid) { starts_.fill(kNoBlock); }
-
-  bool read(u64 address, std::span<u8> into) const override {
-    const u64 offset = address % kBlockSize;
-    if (offset + into.size() > kBlockSize) return read_thread_memory(tid_, address, into);
-    const size_t slot = address / kBlockSize % kBlocks;
-    if (starts_[slot] != address - offset) {
-      starts_[slot] = kNoBlock;
-      if (!read_thread_memory(tid_, address - offset, blocks_[slot])) return false;
-      starts_[slot] = address - offset;
-    }
-    std::copy_n(blocks_[slot].data() + offset, into.size(), into.data());
-    return true;
-  }
-
- private:
-  static constexpr size_t kBlockSize = 1024;
-  static constexpr size_t kBlocks = 31;
-  static constexpr u64 kNoBlock = 1;
-
-  const u32 tid_;
-  mutable std::array<u64, kBlocks> starts_;
-  mutable std::array<std::array<u8, kBlockSize>, kBlocks> blocks_;
-};
 
 class UnreadMemory : public TargetMemory {
  public:
@@ -178,11 +142,12 @@ void CpuReader::run(std::span<const int> descriptors) {
     // A CPU that goes offline sends its threads elsewhere for good.
     if (::sched_getcpu() != static_cast<int>(cpu_)) move_to_cpu(cpu_);
     try {
-      collect();
+      collect(scheduler);
       for (Taken& taken : taken_) {
         taken.is_newest &= woken_ns - taken.time_ns < kLongestWakeNs;
         read(taken, scheduler, asleep);
       }
+      context_.probes.deliver_early();
       turns_.add(woken_ns, clock_ns(context_.clock));
     } catch (const std::bad_alloc&) {
       // These samples go without.
@@ -195,18 +160,30 @@ void CpuReader::run(std::span<const int> descriptors) {
 
 // Consumed records stay as they are until the kernel comes round to them again, and it writes to the ring only on this
 // CPU.
-void CpuReader::collect() {
+void CpuReader::collect(const SchedulerView& scheduler) {
   taken_.clear();
   const u64 head = ring_.head();
   for (u64 at = std::exchange(position_, head); at < head && ring_.head() - at <= ring_.size();) {
     const std::optional<Record> record = Record::first_of(ring_.record_at(at, unwrapped_));
     if (!record) break;
     at += record->size();
-    if (record->type() == PERF_RECORD_SAMPLE && record->body().size() >= sizeof(u64)) take(*record);
+    if (record->type() == PERF_RECORD_SAMPLE && record->body().size() >= sizeof(u64)) take(*record, scheduler);
   }
 }
 
-void CpuReader::take(Record record) {
+std::optional<u32> CpuReader::probed_parent(const Sample& sample, const SchedulerView& scheduler) {
+  // Process ids are used again.
+  if (sample.time_ns - strangers_since_ns_ > kNsPerSecond) {
+    strangers_.clear();
+    strangers_since_ns_ = sample.time_ns;
+  }
+  if (strangers_.contains(sample.pid)) return std::nullopt;
+  if (const auto parent = scheduler.parent_of_fork(sample.pid); parent && context_.is_probed(*parent)) return parent;
+  strangers_.insert(sample.pid);
+  return std::nullopt;
+}
+
+void CpuReader::take(Record record, const SchedulerView& scheduler) {
   const std::optional<size_t> event = context_.event_of(load<u64>(record.body().data()));
   if (!event || !context_.wakes[*event]) return;
   const Attr& attr = context_.opened[*event].attr;
@@ -218,7 +195,9 @@ void CpuReader::take(Record record) {
     Taken& earlier = taken_[taken_.size() - back];
     earlier.is_newest &= is_of_switch && !earlier.is_of_switch && earlier.thread.tid == sample.tid;
   }
-  if (!context_.is_probed(sample.pid)) return;
+  const bool is_probed = context_.is_probed(sample.pid);
+  const std::optional<u32> parent = is_probed ? std::nullopt : probed_parent(sample, scheduler);
+  if (!is_probed && !parent) return;
 
   Taken& taken = taken_.emplace_back();
   taken.thread = {.pid = sample.pid,
@@ -228,6 +207,7 @@ void CpuReader::take(Record record) {
                   .fp = sampled_register(attr, sample, kProbedRegisters.fp)};
   if (sample.cpu_mode() == PERF_RECORD_MISC_USER && taken.thread.pc == 0) taken.thread.pc = sample.ip;
   taken.time_ns = sample.time_ns;
+  taken.parent = parent;
   taken.is_of_switch = is_of_switch;
   taken.is_newest = true;
   taken.stack_size = std::min(sample.user_stack.size(), taken.stack.size());
@@ -260,7 +240,12 @@ void CpuReader::read(Taken& taken, SchedulerView& scheduler, const Turns& asleep
   };
   if (judge_stillness(evidence) != Stillness::No) {
     taken.thread.own_tid = scheduler.own_tid(pid, tid, taken.time_ns);
-    context_.probes.read_now(context_.source, taken.thread, taken.time_ns, StillMemory(tid), stood_still);
+    memory_.begin(tid);
+    if (taken.parent) {
+      context_.probes.read_child_now(context_.source, *taken.parent, taken.thread, taken.time_ns, memory_, stood_still);
+    } else {
+      context_.probes.read_now(context_.source, taken.thread, taken.time_ns, memory_, stood_still);
+    }
   }
   if (!taken.is_of_switch) exit_times_.learn(evidence);
   // A log that has missed this switch is of an earlier thread with the same id.

@@ -4,9 +4,11 @@
 #include <csignal>
 #include <set>
 #include <thread>
+#include <unordered_set>
 
 #include "events/event_set.h"
 #include "probes/reader_turns.h"
+#include "probes/still_memory.h"
 #include "probes/stillness.h"
 #include "records/event_table.h"
 #include "runtimes/sample_probe.h"
@@ -55,6 +57,7 @@ class CpuReader {
   struct Taken {
     ProbedThread thread;
     u64 time_ns = 0;
+    std::optional<u32> parent;  // of a process that is not yet probed itself
     bool is_of_switch = false;
     bool is_newest = false;  // nothing has been sampled since, except this thread's switch
     std::array<u8, 512> stack{};
@@ -62,8 +65,9 @@ class CpuReader {
   };
 
   void run(std::span<const int> descriptors);
-  void collect();
-  void take(Record record);
+  void collect(const SchedulerView& scheduler);
+  void take(Record record, const SchedulerView& scheduler);
+  std::optional<u32> probed_parent(const Sample& sample, const SchedulerView& scheduler);
   void read(Taken& taken, SchedulerView& scheduler, const Turns& asleep);
 
   ReaderContext& context_;
@@ -78,6 +82,9 @@ class CpuReader {
   ExitTimes exit_times_;
   Buffer unwrapped_;
   std::vector<Taken> taken_;
+  StillMemory memory_;
+  std::unordered_set<u32> strangers_;  // processes that have no probed parent
+  u64 strangers_since_ns_ = 0;
 
   std::thread thread_;
 };

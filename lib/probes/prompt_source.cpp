@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMostEagerReaders = 16;
 // A reader, or a thread's log, that has had nothing to do for this long is let go.
 constexpr u64 kReaderIdleNs = 2 * kNsPerSecond;
+// The readers outlast the last probe by this, so that they are there when a command or a script's next step starts.
+constexpr u64 kReadersLingerNs = 200 * kNsPerMs;
 
 // Events that count hits may come a million times a second, and each wake-up takes the target microseconds. Switches
 // are needed for waits, but those of a whole CPU include the reader's own, which would wake it for ever.
@@ -79,6 +81,7 @@ class ReaderPosts : public PromptSource {
   void turn_off(const SampleProbe& probe, u32 pid) override {
     const std::lock_guard lock(context_.mutex);
     context_.probed.erase({pid, &probe});
+    wanted_until_ns_ = clock_ns(context_.clock) + kReadersLingerNs;
   }
 
   void catch_up(const Sample& sample) override {
@@ -88,6 +91,7 @@ class ReaderPosts : public PromptSource {
       const std::shared_lock lock(post->second.mutex);
       if (post->second.reader) post->second.reader->catch_up(sample.time_ns);
     }
+    context_.probes.deliver_early();
     // Or it could be given the words of the sample before it.
     context_.give_up(sample.pid, sample.tid, sample.time_ns);
   }
@@ -125,8 +129,10 @@ class ReaderPosts : public PromptSource {
     const sigset_t signals = block_sample_signal();
     u64 checked_ns = 0;
     while (!stopping_) {
-      const bool is_wanted = has_probes();
       const u64 now_ns = clock_ns(context_.clock);
+      const bool is_probing = has_probes();
+      const bool lingers = !is_probing && now_ns < wanted_until_ns_;
+      const bool is_wanted = is_probing || lingers;
       const bool checks = now_ns - checked_ns > kReaderIdleNs / 2;
       for (auto& [cpu, post] : posts_) {
         // A counter that has been reopened, as when its CPU came back online, has forgotten to signal.
@@ -137,8 +143,8 @@ class ReaderPosts : public PromptSource {
         context_.logs.stop_unused(now_ns - std::min(now_ns, kReaderIdleNs));
         checked_ns = now_ns;
       }
-      const timespec second{1, 0};
-      ::sigtimedwait(&signals, nullptr, &second);
+      const timespec rest = lingers ? timespec{0, static_cast<long>(kReadersLingerNs)} : timespec{1, 0};
+      ::sigtimedwait(&signals, nullptr, &rest);
     }
     for (auto& [cpu, post] : posts_) vacate(post);
   }
@@ -175,6 +181,7 @@ class ReaderPosts : public PromptSource {
   ReaderContext context_;
   std::map<u32, Post> posts_;  // by CPU
   std::atomic<bool> has_started_ = false;
+  std::atomic<u64> wanted_until_ns_ = 0;
   std::atomic<bool> stopping_ = false;
   std::thread keeper_;
 };

@@ -10,7 +10,10 @@ namespace prof {
 namespace {
 
 // Counted from the bracket that ends the thread's name.
+constexpr size_t kStatParentField = 2;
+constexpr size_t kStatFlagsField = 7;
 constexpr size_t kStatProcessorField = 37;
+constexpr u64 kHasNotExecedFlag = 0x40;  // PF_FORKNOEXEC
 constexpr u64 kLongestExitNs = 150'000;
 // Thread ids are used again.
 constexpr u64 kOwnTidLifeNs = 2 * kNsPerSecond;
@@ -75,6 +78,14 @@ std::optional<u32> SchedulerView::cpu_of_thread(u32 pid, u32 tid) {
     return std::nullopt;
   }
   return number_after_spaces(text.substr(name_end), kStatProcessorField);
+}
+
+std::optional<u32> SchedulerView::parent_of_fork(u32 pid) const {
+  std::array<char, 1024> room;
+  std::string_view text = read_afresh(open_if_there(fmt::format("{0}/{1}/task/{1}/stat", proc_, pid)), room);
+  text.remove_prefix(std::min(text.rfind(')'), text.size()));
+  if (!(number_after_spaces(text, kStatFlagsField).value_or(0) & kHasNotExecedFlag)) return std::nullopt;
+  return number_after_spaces(text, kStatParentField);
 }
 
 u32 SchedulerView::own_tid(u32 pid, u32 tid, u64 now_ns) {

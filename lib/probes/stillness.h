@@ -68,6 +68,8 @@ class SchedulerView {
   std::optional<u32> cpu_of_thread(u32 pid, u32 tid);
   // In the thread's own PID namespace; 0 if it has gone.
   u32 own_tid(u32 pid, u32 tid, u64 now_ns);
+  // Of a process that has not run another program since it was forked.
+  std::optional<u32> parent_of_fork(u32 pid) const;
 
  private:
   const std::string proc_;

@@ -14,6 +14,7 @@
 
 namespace prof {
 
+class SampleProbe;
 class SampleProbes;
 
 // What a recording lends to its runtimes.
@@ -91,6 +92,10 @@ class RuntimeBinary {
   // For each process that maps the file or inherits it, which may not have started the runtime yet. `bias` turns the
   // file's addresses into the process's. It holds up the side band, so it must be quick.
   virtual std::unique_ptr<RuntimeProcess> attach(u32 pid, u64 bias) = 0;
+  // For the child of a fork. `parent` is one that this object has made.
+  virtual std::unique_ptr<RuntimeProcess> attach_child(u32 pid, u64 bias, const RuntimeProcess& /*parent*/) {
+    return attach(pid, bias);
+  }
 };
 
 class LiveRuntime {
@@ -98,6 +103,9 @@ class LiveRuntime {
   virtual ~LiveRuntime() = default;
   // Once for every file that the target maps. Null unless it holds this runtime. The file is closed afterwards.
   virtual std::unique_ptr<RuntimeBinary> examine(const ElfFile& file, const ExportedSymbols& symbols) = 0;
+  // Its probe, if a command is likely to start this runtime. `clues` has the command's words, the beginnings of its
+  // scripts and the names that its program links to.
+  virtual const SampleProbe* probe_for_command(std::string_view /*clues*/) const { return nullptr; }
 };
 
 }  // namespace prof

@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kMostCaptureBytes = size_t{64} << 20;
 // An older kernel times a sample microseconds after its probe has run, unless a hypervisor takes the CPU away.
 constexpr u64 kLongestCaptureLeadNs = 50'000'000;
+constexpr size_t kMostEarlyReadings = 1024;
 
 }  // namespace
 
@@ -142,19 +143,47 @@ void SampleProbes::deliver(const SampleProbe& probe, const ProbedThread& thread,
   if (newest != states.rend()) keep(**newest, thread, time, std::move(words), miss);
 }
 
-void SampleProbes::read_now(const ProbeSource& source, const ProbedThread& thread, u64 time_ns,
-                            const TargetMemory& memory, const std::function<bool()>& stood_still) {
-  std::vector<std::pair<std::shared_ptr<State>, std::vector<u64>>> read;
-  for (const auto& state : states_of(static_cast<u32>(thread.pid))) {
+SampleProbes::Readings SampleProbes::run_routines(const ProbeSource& source, u32 pid, const ProbedThread& thread,
+                                                  const TargetMemory& memory) const {
+  Readings read;
+  for (const auto& state : states_of(pid)) {
     if (state->source != &source || state->ended) continue;
     std::unique_lock lock(state->switch_mutex);
     const ProbeParameters parameters = state->parameters;
     lock.unlock();
     state->probe.read(thread, parameters, memory, read.emplace_back(state, std::vector<u64>()).second);
   }
+  return read;
+}
+
+void SampleProbes::read_now(const ProbeSource& source, const ProbedThread& thread, u64 time_ns,
+                            const TargetMemory& memory, const std::function<bool()>& stood_still) {
+  Readings read = run_routines(source, static_cast<u32>(thread.pid), thread, memory);
   if (read.empty()) return;
   const auto miss = stood_still() ? std::nullopt : std::optional(ProbeMiss::TooLate);
   for (auto& [state, words] : read) keep(*state, thread, {time_ns}, std::move(words), miss);
+}
+
+void SampleProbes::read_child_now(const ProbeSource& source, u32 parent, const ProbedThread& thread, u64 time_ns,
+                                  const TargetMemory& memory, const std::function<bool()>& stood_still) {
+  Readings read = run_routines(source, parent, thread, memory);
+  if (read.empty() || !stood_still()) return;
+  const std::lock_guard lock(early_mutex_);
+  for (auto& [state, words] : read) {
+    if (early_.size() < kMostEarlyReadings) early_.push_back({&state->probe, thread, time_ns, std::move(words)});
+  }
+  has_early_ = true;
+}
+
+void SampleProbes::deliver_early() {
+  if (!has_early_) return;
+  const std::lock_guard lock(early_mutex_);
+  for (Early& early : early_) {
+    if (!is_watched(*early.probe, static_cast<u32>(early.thread.pid))) continue;
+    deliver(*std::exchange(early.probe, nullptr), early.thread, {early.time_ns}, std::move(early.words));
+  }
+  std::erase_if(early_, [](const Early& early) { return early.probe == nullptr; });
+  has_early_ = !early_.empty();
 }
 
 void SampleProbes::keep(State& state, const ProbedThread& thread, CaptureTime time, std::vector<u64> words,
@@ -178,6 +207,10 @@ void SampleProbes::end_process(u32 pid) {
 }
 
 void SampleProbes::forget(u64 before_ns) {
+  {
+    const std::lock_guard lock(early_mutex_);
+    std::erase_if(early_, [&](const Early& early) { return early.time_ns < before_ns; });
+  }
   const std::shared_lock lock(mutex_);
   for (const auto& [pid, state] : states_) {
     const std::lock_guard captures_lock(state->captures_mutex);

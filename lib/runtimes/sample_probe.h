@@ -115,6 +115,11 @@ class SampleProbes {
   // only if `stood_still`, which is asked afterwards. `time_ns` is the sample's.
   void read_now(const ProbeSource& source, const ProbedThread& thread, u64 time_ns, const TargetMemory& memory,
                 const std::function<bool()>& stood_still);
+  // prof hears of a fork milliseconds late. Until then the child is read as its parent would be, and the words wait for
+  // a call of deliver_early() that finds it watched.
+  void read_child_now(const ProbeSource& source, u32 parent, const ProbedThread& thread, u64 time_ns,
+                      const TargetMemory& memory, const std::function<bool()>& stood_still);
+  void deliver_early();
 
   // The process runs another program from now on, or is another process. What has been captured stays.
   void end_process(u32 pid);
@@ -124,12 +129,25 @@ class SampleProbes {
  private:
   friend ProbedProcess;
   using State = ProbedProcess::State;
+  using Readings = std::vector<std::pair<std::shared_ptr<State>, std::vector<u64>>>;
+  struct Early {
+    const SampleProbe* probe = nullptr;
+    ProbedThread thread;
+    u64 time_ns = 0;
+    std::vector<u64> words;
+  };
+
   std::vector<std::shared_ptr<State>> states_of(u32 pid) const;
+  Readings run_routines(const ProbeSource& source, u32 pid, const ProbedThread& thread,
+                        const TargetMemory& memory) const;
   void keep(State& state, const ProbedThread& thread, CaptureTime time, std::vector<u64> words,
             std::optional<ProbeMiss> miss);
 
   std::vector<std::shared_ptr<ProbeSource>> sources_;
   std::atomic<size_t> kept_bytes_ = 0;
+  std::mutex early_mutex_;  // taken first
+  std::vector<Early> early_;
+  std::atomic<bool> has_early_ = false;
   mutable std::shared_mutex mutex_;
   std::multimap<u32, std::shared_ptr<State>> states_;  // by pid, the oldest first
 };

@@ -6,7 +6,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import (WORKLOADS, needs_perf, needs_root, perf_samples_by, prof, prof_as_user, run, samples_by,
+from harness import (PROF, WORKLOADS, needs_perf, needs_root, perf_samples_by, prof, prof_as_user, run, samples_by,
                      wait_until)
 
 PYTHON = os.environ.get("PROF_TEST_PYTHON", "/usr/bin/python3")
@@ -134,6 +134,26 @@ def test_threads_that_wait_have_frames(spawn):
 def test_a_short_script_is_named_after_it_has_gone():
     prof("record", "-F", 2000, "--", PYTHON, "-S", "-c", "def brief():\n for _ in range(3000000): pass\nbrief()")
     assert count(read_stacks(), "<module>;brief") >= 10
+
+
+@needs_root
+def test_the_probe_is_loaded_before_a_script_that_names_python_starts():
+    """The script looks among the descriptors of prof, its parent, for the probe's ring. It never runs Python."""
+    for name, loaded in ("python3", True), ("make", False):
+        Path("job.sh").write_text(f"#!/bin/sh\ncat /proc/$PPID/fdinfo/* 2>&1\nexit 0\nexec {name}\n")
+        Path("job.sh").chmod(0o755)
+        for command in ["./job.sh"], ["sh", "job.sh"]:
+            descriptors = prof("record", "--", *command).stdout
+            assert bool(re.search(r"^map_type:\s+27$", descriptors, re.M)) == loaded, (name, command)
+
+
+@needs_root
+def test_a_refusal_of_bpf_is_reported():
+    hide_types = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
+    result = run("unshare", "--mount", "sh", "-c", hide_types, "-", PROF, "record", "--", PYTHON, PROGRAM, 0.2, "calls")
+    assert result.stderr.count("frames are read without BPF") == 1
+    assert "cannot read the kernel's BTF" in result.stderr
+    assert count(read_stacks(), "often;leaf_a")
 
 
 @needs_root

@@ -56,6 +56,23 @@ def test_a_launched_program_has_no_wrong_callers(threads):
     check_stacks()
 
 
+def test_workers_that_are_gone_before_prof_hears_of_them_have_frames():
+    """Each works for 0.4 ms, and prof takes at least twice that to follow a fork."""
+    Path("forks.py").write_text("""
+import os, time
+def in_worker():
+    end = time.thread_time() + 0.0004
+    while time.thread_time() < end: sum(range(200))
+    os._exit(0)
+sum(range(5_000_000))
+for _ in range(400):
+    os.fork() or in_worker()
+    os.wait()
+""")
+    prof_as_user("record", "-F", 5000, "-o", "job.data", "--", PYTHON, "-S", "forks.py")
+    assert re.search(r"<module>[^;]*;in_worker", prof("export", "--format", "folded", "-i", "job.data").stdout)
+
+
 def test_the_users_own_process_can_be_attached_to(spawn):
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
     if scope.exists() and int(scope.read_text()) > 0:

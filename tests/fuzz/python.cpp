@@ -27,7 +27,8 @@ void fuzz_one(Bytes input) {
   using namespace python;
   Cursor in(input);
   const u32 minor = 9 + in.u8() % 5;
-  const std::optional<Layout> layout = minor <= 12 ? fixed_layout(minor) : described_layout(in.words(96));
+  const std::optional<Layout> layout =
+      minor <= 12 ? fixed_layout(minor) : described_layout(in.words(kDescriptionWords));
   if (!layout) return;
 
   WalkedStack stack{.end = static_cast<StackEnd>(in.u8() % 10)};

@@ -38,7 +38,10 @@ void CodeObjects::name(std::vector<u64>& words) {
   for (size_t at = plan::kChainWords; is_usable && at + plan::kFrameWords <= words.size(); at += plan::kFrameWords) {
     const ProbedFrame frame{words[at], words[at + 1], words[at + 2]};
     if (layout_.minor >= 12 && frame.kind() >= kFirstEntryOwner) {
-      end_call(frame.place);
+      // From 3.15 every chain ends with one that is part of the thread's state, and stands for no call.
+      const bool is_base = layout_.minor >= 15 && chain.end == static_cast<u64>(ChainEnd::Whole) &&
+                           at + plan::kFrameWords == words.size();
+      if (!is_base) end_call(frame.place);
       continue;
     }
     if (Code* const code = find(frame); code == nullptr) {
@@ -104,7 +107,11 @@ LineTable CodeObjects::read_lines(const ObjectHead& code, u32 first_line) const 
   if (!size || *size > kLongestLineTable) return {};
   Buffer encoded(*size);
   if (!memory_.read(table + layout_.bytes_data, encoded)) return {};
-  return {layout_.minor, encoded, first_line};
+  LineTable lines(layout_.minor, encoded, first_line);
+  // No version describes the table's format. Read rightly, it ends where the instructions do.
+  const u32 end = code.half(layout_.bytes_size) * 2;
+  if (layout_.minor >= 13 && (!lines.line_at(end - 1) || lines.line_at(end))) return {};
+  return lines;
 }
 
 u32 CodeObjects::line_of(const ProbedFrame& frame, Code& code) {

@@ -7,18 +7,49 @@ namespace {
 
 constexpr u32 kOldestMinor = 9;
 constexpr u32 kFirstDescribedMinor = 13;
-constexpr size_t kDescriptionWords = 96;
 
-// The word at which each part of _Py_DebugOffsets starts. The parts have no names or lengths, and a new minor version
-// puts fields in the middle, so their places cannot safely be guessed. Patch releases and builds leave them alone.
+// The words at which the parts of _Py_DebugOffsets start, and those of two fields.
 struct DescriptionOrder {
-  u32 minor;
-  size_t gil_holder, thread, frame, code, object, bytes, string;
+  size_t gil_holder, thread, thread_id, frame, code, object, bytes, string;
 };
-constexpr DescriptionOrder kDescriptionOrders[] = {
-    {13, 18, 19, 28, 34, 44, 64, 67},
-    {14, 19, 22, 31, 39, 50, 74, 77},
-};
+
+// The parts have no names or lengths, and a new minor version puts fields and whole parts in the middle. So each is
+// known by how its offsets relate to one another. If they no longer do, the version is unknown.
+std::optional<DescriptionOrder> find_order(Words at) {
+  constexpr size_t kLongestPart = 12;
+  size_t word = 11;
+  const auto next = [&](auto has_shape) {
+    while (word + kLongestPart < kDescriptionWords && !has_shape(++word)) continue;
+    return word;
+  };
+  DescriptionOrder order{};
+  // The GIL, whether it is enabled, whether it is locked, and its holder.
+  order.gil_holder = next([&](size_t i) { return at[i] + 8 == at[i - 1] && at[i] - at[i - 3] <= 16; });
+  // A thread starts with its two links and its interpreter.
+  order.thread = next([&](size_t i) { return at[i + 1] == 0 && at[i + 2] == 8 && at[i + 3] == 16; });
+  // Its two ids are side by side, well after its frames.
+  word += 4;
+  order.thread_id = next([&](size_t i) { return at[i] > at[i - 1] + 8 && at[i + 1] == at[i] + 8; });
+  // A frame starts with its code and its caller, and ends with its owner and its locals.
+  order.frame = next([&](size_t i) {
+    return at[i + 1] == 8 && at[i + 2] == 0 && at[i + 3] < at[i + 5] && at[i + 5] < at[i + 4] && at[i + 4] < at[i];
+  });
+  // The file, the two names and the lines are in a row, and the instructions come last.
+  order.code = next([&](size_t i) {
+    return at[i + 2] == at[i + 1] + 8 && at[i + 3] == at[i + 1] + 16 && at[i + 4] == at[i + 1] + 24 &&
+           at[i + 9] + 8 == at[i];
+  });
+  // Every object's header ends with its type.
+  word += 9;
+  order.object = next([&](size_t i) { return at[i] <= 64 && at[i + 1] + 8 == at[i]; });
+  // In bytes and in strings, the length and the hash follow that header.
+  order.bytes = next([&](size_t i) {
+    const u64 header = at[order.object];
+    return at[i + 1] == header && at[i + 2] == header + 16 && at[i + 4] == header + 16 && at[i + 5] == header;
+  });
+  order.string = order.bytes + 3;
+  return word + kLongestPart < kDescriptionWords ? std::optional(order) : std::nullopt;
+}
 
 // Py_Version is new in 3.11. Before, a symbol that the version introduced gives it away.
 u32 minor_version(const ElfFile& file, const ExportedSymbols& symbols) {
@@ -85,8 +116,8 @@ Layout fixed_layout(u32 minor) {
 std::optional<Layout> described_layout(Words description) {
   if (description.size() < kDescriptionWords || !as_text(description.bytes()).starts_with("xdebugpy")) return {};
   Layout layout{.minor = static_cast<u32>(description[1] >> 16 & 0xff), .is_free_threaded = description[2] != 0};
-  const auto* const order = std::ranges::find(kDescriptionOrders, layout.minor, &DescriptionOrder::minor);
-  if (order == std::end(kDescriptionOrders)) return {};
+  const std::optional<DescriptionOrder> order = find_order(description);
+  if (!order || layout.minor < kFirstDescribedMinor) return {};
 
   // Each part starts with the size of what it describes.
   bool fits = true;
@@ -102,7 +133,7 @@ std::optional<Layout> described_layout(Words description) {
   layout.interpreter_threads = field(kInterpreter, 3);
   layout.thread_next = field(order->thread, 2);
   layout.current_frame = field(order->thread, 4);
-  layout.thread_id = field(order->thread, 5);
+  layout.thread_id = field(order->thread, order->thread_id - order->thread);
   layout.frame_previous = field(order->frame, 1);
   layout.frame_code = field(order->frame, 2);
   layout.frame_instruction = field(order->frame, 3);

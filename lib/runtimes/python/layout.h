@@ -67,13 +67,15 @@ struct Build {
   u64 function_type = 0;
 };
 
+inline constexpr size_t kDescriptionWords = 192;
+
 // Empty unless the file holds CPython.
 std::optional<Build> recognise(const ElfFile& file, const ExportedSymbols& symbols);
 
 // From each version's headers, for 3.9 to 3.12.
 Layout fixed_layout(u32 minor);
-// From _Py_DebugOffsets, which every later version has at the start of _PyRuntime. Empty for a version in which prof
-// does not know the order of its fields, and for offsets that make no sense.
+// From _Py_DebugOffsets, which every later version has at the start of _PyRuntime. Empty if its parts cannot be told
+// apart, and for offsets that make no sense.
 std::optional<Layout> described_layout(Words description);
 
 }  // namespace prof::python

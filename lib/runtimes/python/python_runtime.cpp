@@ -2,6 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "host/processes.h"
 #include "runtimes/python/interpreter_code.h"
 #include "runtimes/python/merge.h"
 #include "runtimes/python/trampolines.h"
@@ -23,16 +24,35 @@ class UnreadableMemory final : public TargetMemory {
   bool read(u64 /*address*/, std::span<u8> /*into*/) const override { return false; }
 };
 
+// A forked worker may be gone before its frames are named. The code that it inherited is still in its parent, and the
+// fingerprints tell whether it is the same.
+class InheritedMemory final : public TargetMemory {
+ public:
+  // The process lives for as long as `sign_of_life` can be read.
+  InheritedMemory(const TargetMemory& own, std::shared_ptr<const TargetMemory> parents, u64 sign_of_life)
+      : own_(own), parents_(std::move(parents)), sign_of_life_(sign_of_life) {}
+
+  bool read(u64 address, std::span<u8> into) const override {
+    return own_.read(address, into) || (parents_ && !own_.read<u8>(sign_of_life_) && parents_->read(address, into));
+  }
+
+ private:
+  const TargetMemory& own_;
+  const std::shared_ptr<const TargetMemory> parents_;
+  const u64 sign_of_life_;
+};
+
 class PythonProcess final : public RuntimeProcess {
  public:
-  PythonProcess(const Interpreter& interpreter, u32 pid, u64 bias)
+  PythonProcess(const Interpreter& interpreter, u32 pid, u64 bias, const PythonProcess* parent = nullptr)
       : interpreter_(interpreter),
         bias_(bias),
         parameters_(probe_parameters(interpreter.build.layout, interpreter.build.runtime + bias)),
         obstacle_(interpreter.build.obstacle),
-        memory_(open_memory(pid)),
+        memory_(open_memory(pid, parent != nullptr && !parent->obstacle_)),
+        code_memory_(*memory_, parent != nullptr ? parent->memory_ : nullptr, interpreter.build.runtime + bias),
         trampolines_(interpreter.context.architecture, *memory_),
-        code_objects_(interpreter.build, bias, *memory_, interpreter.context.functions) {
+        code_objects_(interpreter.build, bias, code_memory_, interpreter.context.functions) {
     if (obstacle_ || interpreter.context.probes == nullptr) return;
     probed_ = interpreter.context.probes->watch(interpreter.probe, pid, parameters_,
                                                 [this](const ProbedThread&, std::vector<u64>& words) { name(words); });
@@ -58,11 +78,14 @@ class PythonProcess final : public RuntimeProcess {
  private:
   using Roles = absl::InlinedVector<NativeRole, 256>;
 
-  std::unique_ptr<TargetMemory> open_memory(u32 pid) {
+  std::unique_ptr<TargetMemory> open_memory(u32 pid, bool has_parent) {
     auto opened = open_target_memory(interpreter_.context.roots, pid);
     if (opened) return std::move(*opened);
-    const bool is_refused = opened.error().errno_value == EACCES || opened.error().errno_value == EPERM;
-    if (!obstacle_) obstacle_ = is_refused ? GapCause::NoPermission : GapCause::ReadTooLate;
+    // The memory of a process that has exited is closed to its own user too.
+    const auto status = read_task_status(interpreter_.context.roots, static_cast<int>(pid));
+    const bool is_refused =
+        (opened.error().errno_value == EACCES || opened.error().errno_value == EPERM) && status && status->state != 'Z';
+    if (!obstacle_ && !has_parent) obstacle_ = is_refused ? GapCause::NoPermission : GapCause::ReadTooLate;
     return std::make_unique<UnreadableMemory>();
   }
 
@@ -120,7 +143,8 @@ class PythonProcess final : public RuntimeProcess {
   const u64 bias_;
   const ProbeParameters parameters_;
   std::optional<GapCause> obstacle_;
-  const std::unique_ptr<TargetMemory> memory_;
+  const std::shared_ptr<const TargetMemory> memory_;
+  const InheritedMemory code_memory_;
   Trampolines trampolines_;
   std::mutex naming_;
   CodeObjects code_objects_;
@@ -137,6 +161,9 @@ class PythonBinary final : public RuntimeBinary {
   std::unique_ptr<RuntimeProcess> attach(u32 pid, u64 bias) override {
     return std::make_unique<PythonProcess>(interpreter_, pid, bias);
   }
+  std::unique_ptr<RuntimeProcess> attach_child(u32 pid, u64 bias, const RuntimeProcess& parent) override {
+    return std::make_unique<PythonProcess>(interpreter_, pid, bias, &static_cast<const PythonProcess&>(parent));
+  }
 
  private:
   const Interpreter interpreter_;
@@ -152,6 +179,10 @@ class LivePython final : public LiveRuntime {
     return std::make_unique<PythonBinary>(
         Interpreter{context_, probe_, *build, read_interpreter_code(file, build->evaluator),
                     context_.functions.add(Language::Python, "[waiting for the GIL]", "", 0)});
+  }
+
+  const SampleProbe* probe_for_command(std::string_view clues) const override {
+    return clues.find("python") != std::string_view::npos ? &probe_ : nullptr;
   }
 
  private:

@@ -1,4 +1,4 @@
-// CPython 3.9 to 3.14.
+// CPython 3.9 and later.
 #pragma once
 
 #include "runtimes/runtime.h"
