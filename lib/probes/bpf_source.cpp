@@ -24,6 +24,8 @@ constexpr size_t kLargestCaptureRing = size_t{32} << 20;
 // Only a capture that finds the ring empty wakes its reader, which costs the target an interrupt. So the reader lets
 // them gather for this long.
 constexpr int kGatherMs = 2;
+// But not at first, when a program that starts runs much code that is freed at once, such as the bodies of modules.
+constexpr u64 kUngatheredNs = 500 * kNsPerMs;
 // From the time of a sample until its capture is in the ring, even if a hypervisor takes the CPU away.
 constexpr u64 kLongestProbeRunNs = 50 * kNsPerMs;
 constexpr size_t kMostEarlyCaptures = 1024;
@@ -215,9 +217,11 @@ void BpfSource::listen() {
   ::pthread_setname_np(::pthread_self(), "prof-probes");
   ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), -10);
   std::array<pollfd, 2> polled{{{stop_.get(), POLLIN}, {ring_.get(), POLLIN}}};
+  ::poll(polled.data(), 2, -1);
+  const u64 gathers_from_ns = monotonic_ns() + kUngatheredNs;
   while (polled[0].revents == 0) {
     ::poll(polled.data(), 2, -1);
-    ::poll(polled.data(), 1, kGatherMs);
+    if (monotonic_ns() >= gathers_from_ns) ::poll(polled.data(), 1, kGatherMs);
     if (!drain()) continue;
     setup_.learn_of_forks();
     drain();

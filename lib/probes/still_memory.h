@@ -16,6 +16,7 @@ class StillMemory final : public TargetMemory {
   // Starts a reading. A stack changes little between samples, so one call fetches afresh all the blocks that the last
   // reading of the same thread used.
   void begin(u32 tid);
+  using TargetMemory::read;
   bool read(u64 address, std::span<u8> into) const override;
 
  private:
