@@ -126,6 +126,7 @@ def test_threads_that_wait_have_frames(spawn):
     stacks = read_stacks()
     assert count(stacks, "<module>;service;nap;")
     assert count(stacks, "Thread.run;nap;")
+    assert not count(stacks, r"\[cut\].*;nap;")
     assert bool(count(stacks, f"Thread.run;contend;(burn;)?{re.escape(GIL)};")) == HAS_GIL
     assert not count(stacks, f"service;nap;{re.escape(GIL)}")
 

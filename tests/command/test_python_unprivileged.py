@@ -57,7 +57,7 @@ def test_a_launched_program_has_no_wrong_callers(threads):
 
 
 def test_workers_that_are_gone_before_prof_hears_of_them_have_frames():
-    """Each works for 0.4 ms, and prof takes at least twice that to follow a fork."""
+    """Each works for 0.4 ms, which is usually less than prof takes to follow a fork."""
     Path("forks.py").write_text("""
 import os, time
 def in_worker():

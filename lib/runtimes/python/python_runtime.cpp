@@ -71,6 +71,8 @@ class PythonProcess final : public RuntimeProcess {
     if (!cause) cause = sample.is_from_procfs() ? read_waiting(sample, stack, words) : take_capture(sample, words);
     if (cause) return mark_gap(native, *cause);
     const bool wants_larger_copy = stack.end == StackEnd::CopyTooShort;
+    // Without its registers, a waiting thread's walk ends at the first function that keeps a frame pointer.
+    if (sample.is_from_procfs() && is_cut(stack.end) && stack.end != StackEnd::TooDeep) stack.end = StackEnd::Asleep;
     merge_frames(native, NamedChain::from(words));
     if (wants_larger_copy) stack.bytes_needed = ~u32{0};
   }
