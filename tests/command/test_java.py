@@ -48,9 +48,9 @@ def count(stacks, pattern):
     return sum(samples for stack, samples in stacks.items() if re.search(pattern, stack))
 
 
-def record(classes, flags, seconds, *cases, wrapper=()):
+def record(classes, flags, seconds, *cases, before=("--",)):
     # The pause keeps the VM there for its last samples to be read.
-    prof(*RECORD, "--", *wrapper, *JAVA, *flags, "-cp", classes, "shop.Cases", seconds, *cases, 300)
+    prof(*RECORD, *before, *JAVA, *flags, "-cp", classes, "shop.Cases", seconds, *cases, 300)
     return read_stacks()
 
 
@@ -81,8 +81,10 @@ def test_a_successor_takes_no_samples(classes, flag):
 
 
 @needs_root
-def test_a_container_is_read(classes):
-    check_cases(record(classes, [], 0.2, "calls", wrapper=["unshare", "--pid", "--mount-proc", "--fork"]), ["calls"])
+def test_a_container_is_read_by_its_cgroup(classes, cgroups):
+    name = cgroups.make("java")
+    container = cgroups.inside(name, "unshare", "--pid", "--mount-proc", "--fork")
+    check_cases(record(classes, [], 0.2, "calls", before=["-a", "-G", name, "--", *container]), ["calls"])
 
 
 @needs_root
