@@ -16,7 +16,7 @@ Code* CodeSpace::find(u64 address, u64 now_ns, u64 seen_since_ns) {
       codes_.erase(known);
     }
   }
-  std::optional<Code> code = search(address);
+  std::optional<Code> code = search(address, now_ns);
   if (!code) return nullptr;
   code->checked_ns = now_ns;
   bytes_ += sizeof(Code) + code->positions.bytes() + code->calls.size() * sizeof(Code::InlinedCall) +
@@ -34,15 +34,20 @@ bool CodeSpace::is_same_origin(const Code& code) const {
 }
 
 // Instructions follow their object's header, which begins with two pointers. The nearest header before them is theirs.
-std::optional<Code> CodeSpace::search(u64 address) {
+std::optional<Code> CodeSpace::search(u64 address, u64 now_ns) {
   const u64 page = address >> kPageBits << kPageBits;
+  if (now_ns >= bare_until_ns_ || bare_.size() == kMostBarePages) {
+    bare_.clear();
+    bare_until_ns_ = now_ns + kBareNs;
+  }
+  u64& bare = bare_.try_emplace(page, page).first->second;
   std::array<u64, 512 + 2> words{};
-  for (u64 end = address & ~u64{7}; end > page;) {
+  for (u64 end = address & ~u64{7}; end > bare;) {
     const u64 start = (end - 1) & ~u64{4095};
     const size_t count = (end - start) / 8;
     words[count] = words[0];
     words[count + 1] = words[1];
-    if (!heap_.memory.read(start, {reinterpret_cast<u8*>(words.data()), count * 8})) break;
+    if (!heap_.memory.read(start, {reinterpret_cast<u8*>(words.data()), count * 8})) return std::nullopt;
     for (size_t at = count; at-- > 0;) {
       if (!is_object(words[at]) || !is_object(words[at + 1])) continue;
       u64 object = 0;
@@ -54,6 +59,7 @@ std::optional<Code> CodeSpace::search(u64 address) {
     }
     end = start;
   }
+  bare = std::max(bare, address & ~u64{7});
   return std::nullopt;
 }
 

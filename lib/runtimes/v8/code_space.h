@@ -56,10 +56,11 @@ class CodeSpace {
   size_t bytes() const { return bytes_; }
 
  private:
-  static constexpr size_t kMostInlinedCalls = 1024;
+  static constexpr size_t kMostInlinedCalls = 1024, kMostBarePages = 4096;
+  static constexpr u64 kBareNs = 500'000'000;
 
   bool is_same_origin(const Code& code) const;
-  std::optional<Code> search(u64 address);
+  std::optional<Code> search(u64 address, u64 now_ns);
   std::optional<Code> read_code(u64 header_address, u64& object);
   bool read_origin(u64 object, Code& code);
   FunctionRef function_at(u64 shared);
@@ -67,6 +68,9 @@ class CodeSpace {
   Heap& heap_;
   Functions& functions_;
   std::map<u64, Code> codes_;  // by start
+  // By page, up to where it has lately had no header. WebAssembly's have none.
+  absl::flat_hash_map<u64, u64> bare_;
+  u64 bare_until_ns_ = 0;
   size_t bytes_ = 0;
 };
 
