@@ -167,6 +167,10 @@ StackEnd StackWalk::walk() {
 StackWalk::Ending StackWalk::step(const UnwindRule& rule) {
   switch (rule.kind) {
     case Kind::Layout:
+      // The rule may be a guess from the instructions, which V8's builtins defeat by moving their return address.
+      if (!is_return_ && rule.call != UnwindRule::Call::Unseen) {
+        if (const auto ending = step_by_runtime(rule)) return *ending;
+      }
       if (rule.after_clone && !registers_.has(0)) return StackEnd::NoRule;
       if (rule.after_clone && registers_.values[0] == 0) return StackEnd::Root;
       if (rule.layout.cfa_is_stored) [[unlikely]]

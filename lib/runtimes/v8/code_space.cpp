@@ -86,7 +86,8 @@ bool CodeSpace::read_origin(u64 object, Code& code) {
   const Layout& layout = heap_.layout;
   const u32 kind = heap_.field(object, layout.code_flags) & 15;
   if (kind == kRegularExpressionKind) code.kind = Code::Kind::RegularExpression;
-  if (kind < layout.baseline_kind) return kind == kRegularExpressionKind || kind == kBuiltinKind;
+  if (kind > kRegularExpressionKind) code.kind = Code::Kind::Wrapper;  // for calls to and from WebAssembly
+  if (kind < layout.baseline_kind) return kind >= kBuiltinKind;
 
   code.data = heap_.field(object, layout.code_data);
   const auto table = heap_.bytes_of(heap_.field(object, layout.code_positions), kLargestTable);

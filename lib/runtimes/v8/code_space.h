@@ -16,7 +16,7 @@ using SourceFrames = absl::InlinedVector<SourceAddress, 2>;
 inline constexpr int kPageBits = 18;
 
 struct Code {
-  enum class Kind : u8 { Builtin, RegularExpression, Baseline, Optimised };
+  enum class Kind : u8 { Builtin, Wrapper, RegularExpression, Baseline, Optimised };
 
   Kind kind = Kind::Builtin;
   u64 start = 0;

@@ -98,6 +98,7 @@ NamedFrame FrameNames::name_in_builtin(const RawFrame& frame) {
 NamedFrame FrameNames::name_in_code(const RawFrame& frame, Code& code) {
   using Kind = NamedFrame::Kind;
   if (code.kind == Code::Kind::Builtin) return name_in_builtin(frame);
+  if (code.kind == Code::Kind::Wrapper) return {Kind::Runtimes};
   if (code.kind == Code::Kind::RegularExpression) {
     // Its frame has no closure, though it may look as if it had.
     if (!regular_expression_ || functions_.find(key_of(frame))) return {Kind::OtherCode};

@@ -64,7 +64,8 @@ FunctionRef Functions::read_function(u64 shared) {
   const u32 script_type = heap_.type_of(script);
   const u64 scope = heap_.field(shared, layout.shared_scope);
   if (script_type == Heap::kNoType) return nullptr;
-  if (script_type != layout.script_type) return std::make_shared<Function>();
+  // What WebAssembly exports has a script, but a name in place of a scope.
+  if (script_type != layout.script_type || heap_.is_string(scope)) return std::make_shared<Function>();
   if (heap_.type_of(scope) != layout.scope_type) return nullptr;
   const std::optional<ScopeNames> names = read_scope(heap_, scope);
   Function function{nullptr, find_script(script)};

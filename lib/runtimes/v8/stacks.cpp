@@ -55,6 +55,8 @@ class Stacks::Merge {
       frames[index].hidden = is_builtin;
       return add_gap();
     }
+    // Of the builtins that call, only the interpreter runs a function, and its frame has bytecode and an offset.
+    if (is_builtin && frame.is_return && (!is_object(raw->bytecode) || raw->offset == 0)) return;
     raw->address = is_builtin ? 0 : address;
     const bool is_named = frame.is_return ? add_named(names_.name(*raw, now_ns_)) : add_interrupted(*raw, frame);
     frames[index].hidden = is_named || is_builtin;
@@ -80,7 +82,7 @@ class Stacks::Merge {
     if (is_object(slot(kFrameContext)) && is_object(slot(kFrameFunction))) {
       raw.closure = slot(kFrameFunction);
       raw.bytecode = slot(kFrameBytecode);
-      raw.offset = static_cast<u32>(slot(kFrameOffset) >> 32);
+      if (is_small_integer(slot(kFrameOffset))) raw.offset = small_integer(slot(kFrameOffset));
     }
     return is_whole ? std::optional(raw) : std::nullopt;
   }

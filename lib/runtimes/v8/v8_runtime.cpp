@@ -63,6 +63,7 @@ class NodeProcess final : public RuntimeProcess {
   // All of V8's code leaves the frame pointer at a frame record. Where that is the caller's, Stacks finds the caller.
   bool step_over_generated(const GeneratedFrame& frame) override {
     constexpr unsigned kFp = 6, kSp = 7;
+    constexpr u64 kLargestFrame = 1 << 20;
     Registers& registers = frame.registers;
     {
       const std::lock_guard lock(mutex_);
@@ -71,10 +72,10 @@ class NodeProcess final : public RuntimeProcess {
     const u64 record = registers.values[kFp];
     u64 saved_fp = 0;
     u64 return_address = 0;
-    if (!registers.has(kFp) || record % 8 != 0 || record < registers.values[kSp] || !frame.stack.holds(record + 8) ||
-        !frame.stack.read(record, saved_fp) || !frame.stack.read(record + 8, return_address)) {
-      return false;
-    }
+    if (!registers.has(kFp) || record % 8 != 0 || record - registers.values[kSp] > kLargestFrame) return false;
+    // The kernel's walk would go on from here, but would give no frame's function.
+    frame.is_dead_end = !frame.stack.read(record + 8, return_address) || !frame.stack.read(record, saved_fp);
+    if (frame.is_dead_end) return false;
     registers.known = 0;
     registers.pc = return_address;
     registers.set(kFp, saved_fp);
