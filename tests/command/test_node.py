@@ -8,11 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import WORKLOADS, needs_root, prof, prof_as_user, samples_by, wait_until
+from harness import WORKLOADS, needs_root, prof, prof_as_user, run, samples_by, wait_until
 
 NODE = os.environ.get("PROF_TEST_NODE") or shutil.which("node")
 pytestmark = pytest.mark.skipif(not NODE or os.uname().machine != "x86_64", reason="needs node on x86-64")
 PROGRAM = WORKLOADS / "node" / "cases.js"
+# Maglev, which Node 24 has, does not say where its inlined functions are.
+HAS_MAGLEV = NODE and run(NODE, "--no-maglev", "--version", status=None).returncode == 0
+COMMAND = [NODE, "--expose-gc", *(["--no-maglev"] if HAS_MAGLEV else [])]
 GAP = "[JavaScript frames missing]"
 
 MAIN = "_start;.*;"
@@ -41,8 +44,7 @@ def count(stacks, pattern):
 
 
 def record(*cases, seconds=0.15, flags=(), node_flags=()):
-    prof("record", "-e", "cpu-clock:u", "-F", 1000, *flags, "--", NODE, "--expose-gc", *node_flags, PROGRAM, seconds,
-         *cases)
+    prof("record", "-e", "cpu-clock:u", "-F", 1000, *flags, "--", *COMMAND, *node_flags, PROGRAM, seconds, *cases)
     return read_stacks()
 
 
@@ -103,6 +105,6 @@ def test_a_thread_that_waits_has_frames(spawn):
 
 @needs_root
 def test_a_container_has_frames():
-    prof("record", "-e", "cpu-clock:u", "-F", 1000, "--", "unshare", "--pid", "--mount-proc", "--fork", NODE, PROGRAM,
-         0.4, "calls")
+    prof("record", "-e", "cpu-clock:u", "-F", 1000, "--", "unshare", "--pid", "--mount-proc", "--fork", *COMMAND,
+         PROGRAM, 0.4, "calls")
     check_callers(read_stacks())
