@@ -65,7 +65,7 @@ sanitize:
 	  PYTEST_FLAGS="-m 'not unsanitized' $(PYTEST_FLAGS)"
 
 # The unit tests, and the command tests that give prof the most foreign input. The rest would add five minutes to CI.
-PARSER_TESTS := annotate damage debug_data export foreign go ibs jit merge pt_hardware pt_report reading script_records \
+PARSER_TESTS := annotate damage debug_data export foreign go ibs java jit merge node pt_hardware pt_report reading script_records \
   stacks text_inputs wall
 sanitize-parsers:
 	@$(MAKE) sanitize COMMAND_TESTS='$(PARSER_TESTS:%=tests/command/test_%.py)'
