@@ -1,8 +1,6 @@
 // Finds the machine code that V8 has generated at an address, and what it was compiled from.
 #pragma once
 
-#include <absl/container/inlined_vector.h>
-
 #include <map>
 
 #include "runtimes/v8/functions.h"
@@ -10,7 +8,7 @@
 namespace prof::v8 {
 
 // The innermost first.
-using SourceFrames = absl::InlinedVector<SourceAddress, 2>;
+using SourceFrames = std::vector<SourceAddress>;
 
 // V8 takes memory for code in aligned pages of this size.
 inline constexpr int kPageBits = 18;
