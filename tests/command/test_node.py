@@ -13,9 +13,7 @@ from harness import WORKLOADS, needs_root, prof, prof_as_user, run, samples_by, 
 NODE = os.environ.get("PROF_TEST_NODE") or shutil.which("node")
 pytestmark = pytest.mark.skipif(not NODE or os.uname().machine != "x86_64", reason="needs node on x86-64")
 PROGRAM = WORKLOADS / "node" / "cases.js"
-# Maglev, which Node 24 has, does not say where its inlined functions are.
-HAS_MAGLEV = NODE and run(NODE, "--no-maglev", "--version", status=None).returncode == 0
-COMMAND = [NODE, "--expose-gc", *(["--no-maglev"] if HAS_MAGLEV else [])]
+COMMAND = [NODE, "--expose-gc"]
 GAP = "[JavaScript frames missing]"
 
 MAIN = "_start;.*;"
@@ -77,6 +75,16 @@ def test_stacks_are_whole_and_in_order():
                          ids=["interpreted", "baseline"])
 def test_each_tier_has_the_same_names(tier):
     check_cases(record("names", "callback", node_flags=tier), ["names", "callback"])
+
+
+@needs_root
+def test_inlined_functions_are_found_without_the_top_tier():
+    """In Node 24 the hot code is then Maglev's, which has no positions. Earlier versions stay in baseline code."""
+    flag = "--no-turbofan" if run(NODE, "--no-turbofan", "--version", status=None).returncode == 0 else "--no-opt"
+    stacks = record("calls", "calls", "calls", "names", "callback", node_flags=[flag])
+    check_callers(stacks)
+    check_cases(stacks, ["names", "callback"])
+    assert count(stacks, "leaf[AB]") > 0.8 * count(stacks, "serve")
 
 
 @needs_root

@@ -1,5 +1,7 @@
 #include "runtimes/v8/code_space.h"
 
+#include "runtimes/v8/maglev.h"
+
 namespace prof::v8 {
 
 Code* CodeSpace::find(u64 address, u64 now_ns, u64 seen_since_ns) {
@@ -109,10 +111,12 @@ bool CodeSpace::read_origin(u64 object, Code& code) {
   for (size_t at = 0; at + kInlinedCallBytes <= calls->size() && code.calls.size() < kMostInlinedCalls;
        at += kInlinedCallBytes) {
     const auto literal = load<i32>(&(*calls)[at + 8]);
-    const u64 weak_bit = 2;
     code.calls.push_back({Position::unpack(load<u64>(&(*calls)[at])),
-                          literal < 0 ? code.function : function_at(heap_.element(literals, literal) & ~weak_bit)});
+                          literal < 0 ? code.function : function_at(heap_.element(literals, literal) & ~kWeakBit)});
   }
+  code.exits = static_cast<u32>(small_integer(heap_.element(code.data, layout.deopt_inlining + 1)));
+  if (kind == layout.baseline_kind + 1 && code.positions.empty())
+    code.is_placed = place_maglev_frames(heap_, functions_, code) || calls->empty();
   return heap_.field(object, layout.code_data) == code.data;
 }
 
@@ -123,7 +127,12 @@ FunctionRef CodeSpace::function_at(u64 shared) {
 }
 
 bool Code::add_frames(u64 address, SourceFrames& frames) const {
-  Position position = positions.at(static_cast<u32>(address - start));
+  if (!is_placed) return false;
+  const auto offset = static_cast<u32>(address - start);
+  // A frame whose code has been given up returns to an exit, and the position before that is some other call's.
+  const bool is_at_exit = exits != 0 && offset + 1 >= exits;
+  if (is_at_exit && !calls.empty()) return false;
+  Position position = is_at_exit ? Position() : positions.at(offset);
   for (size_t depth = 0; position.inlining >= 0; ++depth) {
     if (position.inlining >= std::ssize(calls) || depth == calls.size()) return false;
     const InlinedCall& call = calls[position.inlining];

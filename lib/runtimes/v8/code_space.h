@@ -31,6 +31,8 @@ struct Code {
   FunctionRef function;
   PositionTable positions;
   std::vector<InlinedCall> calls;
+  u32 exits = 0;               // the offset of the calls to the deoptimiser, which end the code
+  bool is_placed = true;       // false if there is no telling where the inlined calls are
   bool was_confirmed = false;  // a frame has agreed with it
 
   // What shows that it is still there.
@@ -39,7 +41,7 @@ struct Code {
   std::array<u64, 3> header{};
   u64 checked_ns = 0;
 
-  // For optimised code. False if a function cannot be named.
+  // For optimised code. False if an inlined function cannot be named or placed.
   bool add_frames(u64 address, SourceFrames& frames) const;
 };
 

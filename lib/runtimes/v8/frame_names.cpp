@@ -122,7 +122,8 @@ NamedFrame FrameNames::name_in_code(const RawFrame& frame, Code& code) {
   code.was_confirmed |= agrees;
   NamedFrame named{agrees ? Kind::Named : stands_alone ? Kind::Unconfirmed : Kind::OtherCode};
   if (code.add_frames(frame.address, named.frames)) return named;
-  return agrees ? NamedFrame{Kind::Failed, {function->at(-1)}} : NamedFrame{Kind::OtherCode};
+  if (!agrees) return {Kind::OtherCode};
+  return {Kind::Failed, {function->at(-1)}, code.is_placed ? GapCause::ReadTooLate : GapCause::FailedCheck};
 }
 
 }  // namespace prof::v8

@@ -31,6 +31,7 @@ struct NamedFrame {
   };
   Kind kind = Kind::Failed;
   SourceFrames frames;
+  GapCause cause = GapCause::ReadTooLate;  // of what is missing
 };
 
 // One thread at a time may use it.

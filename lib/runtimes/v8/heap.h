@@ -8,6 +8,8 @@
 
 namespace prof::v8 {
 
+inline constexpr u64 kWeakBit = 2;  // of a pointer that does not keep its object alive
+
 inline bool is_object(u64 word) { return (word & 7) == 1 && word >> 16 != 0 && word >> 56 == 0; }
 inline bool is_small_integer(u64 word) { return static_cast<u32>(word) == 0; }
 inline i32 small_integer(u64 word) { return static_cast<i32>(word >> 32); }

@@ -20,7 +20,7 @@ struct Layout {
   u32 bytecode_positions = 32, bytecode_data = 54;
   u32 code_data = 16, code_positions = 24, code_flags = 48, code_size = 56;
   u32 code_header = 0;  // where a Code object holds its own instructions, as before V8 11
-  u32 deopt_literals = 2, deopt_shared = 6, deopt_inlining = 7;
+  u32 deopt_literals = 2, deopt_shared = 6, deopt_inlining = 7;  // where the exits start comes next
 
   // Of each bytecode, at each of the three widths of operand. Empty if the table was not found.
   Buffer bytecode_sizes;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "base/cursor.h"
 
@@ -16,14 +17,18 @@ struct Position {
 
 class PositionTable {
  public:
+  using Entries = std::vector<std::pair<u32, Position>>;  // each holds from its offset on
+
   PositionTable() = default;
+  explicit PositionTable(Entries entries) : entries_(std::move(entries)) {}
   explicit PositionTable(Bytes encoded);
 
   Position at(u32 offset) const;
+  bool empty() const { return entries_.empty(); }
   size_t bytes() const { return entries_.size() * sizeof(entries_[0]); }
 
  private:
-  std::vector<std::pair<u32, Position>> entries_;
+  Entries entries_;
 };
 
 // For baseline code: where the instructions of each bytecode end, and where that bytecode is.

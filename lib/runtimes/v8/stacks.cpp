@@ -87,8 +87,8 @@ class Stacks::Merge {
     return is_whole ? std::optional(raw) : std::nullopt;
   }
 
-  void add_gap() {
-    const u64 gap = gap_address(Language::JavaScript, GapCause::ReadTooLate).word();
+  void add_gap(GapCause cause = GapCause::ReadTooLate) {
+    const u64 gap = gap_address(Language::JavaScript, cause).word();
     const auto last_shown = std::find_if(frames.rbegin(), frames.rend(), [](const auto& it) { return !it.hidden; });
     if (last_shown == frames.rend() || last_shown->address != gap) frames.push_back({gap});
   }
@@ -98,7 +98,7 @@ class Stacks::Merge {
 
   // False if the native frame should stay in view, for a perf map to name.
   bool add_named(const NamedFrame& named) {
-    if (named.kind == Kind::Failed || named.kind == Kind::OtherCode) add_gap();
+    if (named.kind == Kind::Failed || named.kind == Kind::OtherCode) add_gap(named.cause);
     if (named.kind == Kind::OtherCode) return false;
     add_sources(named.frames);
     return named.kind == Kind::Runtimes || !named.frames.empty();
