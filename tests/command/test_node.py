@@ -88,6 +88,28 @@ def test_inlined_functions_are_found_without_the_top_tier():
 
 
 @needs_root
+def test_a_call_from_code_that_was_given_up_keeps_its_callers():
+    Path("given_up.js").write_text("""
+        let sink = 1;
+        function spin(is_last) {
+          if (!is_last) return;
+          %DeoptimizeFunction(outer);
+          for (let i = 0; i < 2e7; i++) sink = (sink * 31 + i) | 0;
+        }
+        function before(is_last) { spin(is_last); }
+        function after() { spin(false); }
+        function outer(is_last) { before(is_last); after(); }
+        %NeverOptimizeFunction(spin);
+        for (const each of [outer, before, after]) %PrepareFunctionForOptimization(each);
+        for (let i = 0; i < 50; i++) outer(false);
+        %OptimizeFunctionOnNextCall(outer);
+        outer(true);""")
+    prof("record", "-e", "cpu-clock:u", "-F", 1000, "--", NODE, "--allow-natives-syntax", "given_up.js")
+    stacks = Counter({stack: samples for stack, samples in read_stacks().items() if GAP not in stack})
+    assert count(stacks, "outer;before;spin") > max(10, 0.9 * count(stacks, "spin")), stacks.most_common(3)
+
+
+@needs_root
 def test_time_goes_to_its_line():
     record("callback", seconds=0.4)
     line = PROGRAM.read_text().splitlines().index("function burn(rounds) {") + 3

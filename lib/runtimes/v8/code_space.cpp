@@ -22,7 +22,7 @@ Code* CodeSpace::find(u64 address, u64 now_ns, u64 seen_since_ns) {
   if (!code) return nullptr;
   code->checked_ns = now_ns;
   bytes_ += sizeof(Code) + code->positions.bytes() + code->calls.size() * sizeof(Code::InlinedCall) +
-            code->bytecode_ends.size() * sizeof(BytecodeEnds::value_type);
+            code->safepoints.size() * sizeof(Safepoint) + code->bytecode_ends.size() * sizeof(BytecodeEnds::value_type);
   auto first = codes_.lower_bound(code->start);
   if (first != codes_.begin() && code->start - std::prev(first)->first < std::prev(first)->second.size) --first;
   codes_.erase(first, codes_.lower_bound(code->start + code->size));
@@ -115,7 +115,9 @@ bool CodeSpace::read_origin(u64 object, Code& code) {
                           literal < 0 ? code.function : function_at(heap_.element(literals, literal) & ~kWeakBit)});
   }
   code.exits = static_cast<u32>(small_integer(heap_.element(code.data, layout.deopt_inlining + 1)));
-  if (kind == layout.baseline_kind + 1 && code.positions.empty())
+  const bool is_maglevs = kind == layout.baseline_kind + 1;
+  code.safepoints = read_safepoints(heap_, code.start + code.size, is_maglevs);
+  if (is_maglevs && code.positions.empty())
     code.is_placed = place_maglev_frames(heap_, functions_, code) || calls->empty();
   return heap_.field(object, layout.code_data) == code.data;
 }
@@ -128,11 +130,18 @@ FunctionRef CodeSpace::function_at(u64 shared) {
 
 bool Code::add_frames(u64 address, SourceFrames& frames) const {
   if (!is_placed) return false;
-  const auto offset = static_cast<u32>(address - start);
-  // A frame whose code has been given up returns to an exit, and the position before that is some other call's.
-  const bool is_at_exit = exits != 0 && offset + 1 >= exits;
-  if (is_at_exit && !calls.empty()) return false;
-  Position position = is_at_exit ? Position() : positions.at(offset);
+  auto offset = static_cast<u32>(address - start);
+  if (exits != 0 && offset + 1 >= exits) {
+    // When code is given up, V8 makes each call in progress return to an exit instead.
+    const auto call = std::ranges::find(safepoints, offset + 1, &Safepoint::exit);
+    if (call != safepoints.end()) {
+      offset = call->return_offset - 1;
+    } else if (offset >= exits) {
+      if (calls.empty()) frames.push_back(function->at(-1));
+      return calls.empty();
+    }
+  }
+  Position position = positions.at(offset);
   for (size_t depth = 0; position.inlining >= 0; ++depth) {
     if (position.inlining >= std::ssize(calls) || depth == calls.size()) return false;
     const InlinedCall& call = calls[position.inlining];

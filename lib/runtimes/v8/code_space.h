@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "runtimes/v8/deopt_points.h"
 #include "runtimes/v8/functions.h"
 
 namespace prof::v8 {
@@ -31,6 +32,7 @@ struct Code {
   FunctionRef function;
   PositionTable positions;
   std::vector<InlinedCall> calls;
+  std::vector<Safepoint> safepoints;
   u32 exits = 0;               // the offset of the calls to the deoptimiser, which end the code
   bool is_placed = true;       // false if there is no telling where the inlined calls are
   bool was_confirmed = false;  // a frame has agreed with it

@@ -1,5 +1,7 @@
 #include "runtimes/v8/deopt_points.h"
 
+#include "base/cursor.h"
+
 namespace prof::v8 {
 namespace {
 
@@ -18,21 +20,6 @@ i32 take_signed_operand(Cursor& in) {
   const auto bits = static_cast<u32>(in.varint());
   return static_cast<i32>(bits >> 1) * (bits & 1 ? -1 : 1);
 }
-
-struct SafepointFormat {
-  explicit SafepointFormat(Bytes header) {
-    Cursor in(header);
-    in.skip(4);
-    count = in.u32();
-    const u32 bits = in.u32();
-    if ((bits & 1) == 0) count = 0;  // none is a point
-    other_bytes = 1 + (bits >> 1 & 7);
-    offset_bytes = bits >> 4 & 7;
-    index_bytes = bits >> 7 & 7;
-  }
-
-  u32 count = 0, offset_bytes = 0, index_bytes = 0, other_bytes = 0;
-};
 
 u32 take_little_endian(Cursor& in, u32 size) {
   u64 value = 0;
@@ -90,23 +77,22 @@ std::optional<Translations> read_translations(Bytes encoded) {
   return translations;
 }
 
-u64 safepoint_table_bytes(Bytes header) {
-  const SafepointFormat format(header);
-  return kSafepointHeaderBytes +
-         u64{format.count} * (2 * format.offset_bytes + format.index_bytes + format.other_bytes);
-}
-
-std::vector<Safepoint> read_safepoints(Bytes table) {
-  const SafepointFormat format(table);
+std::vector<Safepoint> read_safepoints(const Heap& heap, u64 table, bool is_maglevs) {
+  constexpr u32 kMostSafepoints = 65'536;
+  if (heap.layout.major >= 13) table += 4;  // the size of the frame
+  const auto [count, format] = heap.memory.read<std::array<u32, 2>>(table).value_or(std::array<u32, 2>{});
+  const bool has_points = format & 1;
+  if (!has_points || count > kMostSafepoints) return {};
+  const u32 other_bytes = (format >> 1 & 7) + is_maglevs, offset_bytes = format >> 4 & 7, index_bytes = format >> 7 & 7;
+  Buffer entries(size_t{count} * (2 * offset_bytes + index_bytes + other_bytes));
+  if (!heap.memory.read(table + (is_maglevs ? 12 : 8), entries)) return {};
   std::vector<Safepoint> safepoints;
-  Cursor in(table);
-  in.skip(kSafepointHeaderBytes);
-  for (u32 left = format.count; left > 0 && in.remaining() > 0; --left) {
-    const u32 return_offset = take_little_endian(in, format.offset_bytes);
+  for (Cursor in(entries); in.remaining() > 0;) {
+    const u32 return_offset = take_little_endian(in, offset_bytes);
     // These two are one too high, so that 0 is none.
-    const u32 point = take_little_endian(in, format.index_bytes);
-    const u32 exit = take_little_endian(in, format.offset_bytes);
-    in.skip(format.other_bytes);
+    const u32 point = take_little_endian(in, index_bytes);
+    const u32 exit = take_little_endian(in, offset_bytes);
+    in.skip(other_bytes);
     if (point != 0) safepoints.push_back({return_offset, point - 1, exit - 1});
   }
   return safepoints;

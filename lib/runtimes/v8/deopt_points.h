@@ -1,12 +1,11 @@
-// The points at which Maglev's code can return to the interpreter, and the frames that V8 would rebuild there.
-// The formats are those of V8 13.6.
+// The points at which optimised code can return to the interpreter, and the frames that V8 would rebuild there.
 #pragma once
 
 #include <map>
 #include <optional>
 #include <vector>
 
-#include "base/cursor.h"
+#include "runtimes/v8/heap.h"
 
 namespace prof::v8 {
 
@@ -16,7 +15,7 @@ struct RebuiltFrame {
 };
 // By the offset at which each is described; the outermost frame first.
 using Translations = std::map<u32, std::vector<RebuiltFrame>>;
-// Empty if they are malformed or too long.
+// In the format of V8 13.6. Empty if they are malformed or too long.
 std::optional<Translations> read_translations(Bytes encoded);
 
 // A call during which the code may be given up.
@@ -25,9 +24,7 @@ struct Safepoint {
   u32 point = 0;  // an index
   u32 exit = 0;   // the offset of that point's exit
 };
-inline constexpr size_t kSafepointHeaderBytes = 16;
-// Of the whole table that begins so.
-u64 safepoint_table_bytes(Bytes header);
-std::vector<Safepoint> read_safepoints(Bytes table);
+// From the table that follows the instructions. Empty if it cannot be read.
+std::vector<Safepoint> read_safepoints(const Heap& heap, u64 table, bool is_maglevs);
 
 }  // namespace prof::v8

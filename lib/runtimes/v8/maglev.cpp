@@ -1,6 +1,6 @@
 #include "runtimes/v8/maglev.h"
 
-#include "runtimes/v8/deopt_points.h"
+#include "base/cursor.h"
 
 namespace prof::v8 {
 namespace {
@@ -37,9 +37,8 @@ class MaglevReader {
 
   bool read() {
     if (code_.size > kLargestMaglevCode || code_.exits > code_.size) return false;
-    instructions_.resize(code_.size + kSafepointHeaderBytes);
-    if (!heap_.memory.read(code_.start, instructions_) || !read_points() || !mark_calls()) return false;
     instructions_.resize(code_.size);
+    if (!heap_.memory.read(code_.start, instructions_) || !read_points() || !mark_calls()) return false;
     jumps_ = find_near_jumps(instructions_);
     mark_checks();
     find_slow_paths();
@@ -130,13 +129,8 @@ class MaglevReader {
     return position;
   }
 
-  // The table of safepoints follows the instructions.
   bool mark_calls() {
-    const u64 size = safepoint_table_bytes(Bytes(instructions_).subspan(code_.size));
-    if (size > kLargestTable) return false;
-    Buffer table(size);
-    if (!heap_.memory.read(code_.start + code_.size, table)) return false;
-    for (const Safepoint& call : read_safepoints(table)) {
+    for (const Safepoint& call : code_.safepoints) {
       if (call.point >= points_.size() || points_[call.point].exit != call.exit ||
           call.return_offset - 1 >= code_.exits)
         return false;
