@@ -105,10 +105,11 @@ Result<Tracefs> Tracefs::mount_in_own_namespace(const Roots& roots) {
   Fd directory;
   int cause = 0;
   // A mount namespace belongs to a thread and ends with it, while the descriptor keeps the mount alive. Making the
-  // copied mounts private first stops the new one from propagating back to the system's.
+  // copied mounts private first stops the new one from propagating back to the system's. EBUSY means that it is
+  // mounted there already.
   std::thread([&] {
     if (::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
-        ::mount("tracefs", place.c_str(), "tracefs", 0, nullptr) == 0) {
+        (::mount("tracefs", place.c_str(), "tracefs", 0, nullptr) == 0 || errno == EBUSY)) {
       directory = Fd(::open(place.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     }
     cause = errno;
