@@ -229,7 +229,7 @@ bool add_moves(const X86Fields& fields, InstructionStep& step) {
   } else if (opcode == 0xc9) {
     step.add(Kind::Set, kRsp, kRbp, 8);
     step.add(Kind::Load, kRbp, kRsp, -8);
-  } else if (!fields.is_wide()) {
+  } else if (!fields.is_wide()) {  // NOLINT(bugprone-branch-clone): it guards the rest
     return false;
   } else if (opcode == 0x8d) {
     step.add(Kind::Set, fields.reg, fields.base, fields.displacement);

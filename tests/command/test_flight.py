@@ -109,7 +109,7 @@ def test_a_process_whose_threads_came_and_went_keeps_its_names_after_death(spawn
     churner = spawn(sys.executable, "-c", script)
     churner.wait()
     time.sleep(0.9)  # two rounds of forgetting
-    binaries = samples_by("dso", "-i", recorder.capture(), "--pid", churner.pid)
+    binaries = samples_by("dso", "-i", recorder.capture(), "--pid", churner.pid, "--runtime-frames")
     assert binaries[Path(sys.executable).resolve().name] > 5 and binaries["[unknown]"] == 0
 
 

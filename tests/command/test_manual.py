@@ -60,7 +60,7 @@ def test_examples_run(page, recordings, build, spawn, cgroups):
     stand_ins = {r"\b(1234|812|4242)\b|\$\(pgrep -d, nginx\)": str(target.pid), r"(--duration|sleep) \d+": r"\1 0.1",
                  r"(?<=-G )\w\S*": lambda names: re.sub(r"[^,]+", f"{top}/any", names[0]), r"system\.slice": top,
                  r"\S+\.\d{8}T[\d.]+Z": "capture", r"\bparse_header\b": "burn", r"/var/lib/\S*/": "",
-                 r"~/src/app": ".", r"musl-gcc .*": "cp app work",
+                 r"~/src/app": ".", r"musl-gcc .*": "cp app work", "dotnet Server.dll": "./app",
                  r"\S+/service\.cpp": "-xc++ /dev/null"}
     for example in examples_in(page):
         for pattern, replacement in stand_ins.items():

@@ -149,7 +149,8 @@ def test_pressure_fires_its_own_cgroup_and_follows_one_that_is_made_again(record
 
 @needs_root
 def test_a_missing_source_is_named_and_the_rest_go_on(recorder):
-    hide = ["unshare", "-m", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing && '
+    hide = ["unshare", "-m", "sh", "-c",
+            'mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing && '
             'mount -t tmpfs none /sys/kernel/tracing/events/compaction && mount -t tmpfs none /proc/pressure && '
             'exec "$@"', "sh"]
     recorder("--trigger", "kmem_activity", "--trigger", "psi:io", prefix=hide)

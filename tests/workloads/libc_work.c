@@ -16,8 +16,10 @@ APART void prints(void) {
   char text[64];
   for (int index = 0; index < 300; ++index) {
     double number = 0;
+    // NOLINTBEGIN(bugprone-signal-handler): the signal comes only from the thread itself
     snprintf(text, sizeof text, "%f %d %s", index * .37, index, "text");
     sink += sscanf(text, "%lf", &number);
+    // NOLINTEND(bugprone-signal-handler)
   }
 }
 

@@ -71,7 +71,7 @@ static void move_text(const char* how) {
   } else if (!strcmp(how, "memfd")) {
     const int fd = memfd_create("text", 0);
     if (write(fd, text, size) < 0) exit(1);
-    mmap(text, size, kCode, MAP_SHARED | MAP_FIXED, fd, 0);
+    if (mmap(text, size, kCode, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) exit(1);
   } else {
     const struct Calls calls = {mmap, usleep, memcpy, mprotect};
     __typeof__(&replace) copied = (__typeof__(&replace))(copy + ((char*)replace - text));
@@ -86,7 +86,7 @@ static Function reuse(const char* path) {
   char* const old = dlsym(library, "enter");
   dlclose(library);
   char* const page = (char*)page_of((uintptr_t)old);
-  mmap(page, getpagesize(), kWritable | kCode, kPrivate | MAP_FIXED, -1, 0);
+  if (mmap(page, getpagesize(), kWritable | kCode, kPrivate | MAP_FIXED, -1, 0) == MAP_FAILED) exit(1);
 #ifdef __x86_64__
   const unsigned char loop[] = {0xb9, 0, 0, 0x10, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3};
 #else
@@ -106,8 +106,10 @@ static Function map_member(int fd, off_t first, off_t start) {
   for (const Elf64_Phdr* segment = segments; segment < segments + header->e_phnum; segment++) {
     if (segment->p_type != PT_LOAD) continue;
     const uintptr_t address = page_of(segment->p_vaddr);
-    mmap(base + address, segment->p_vaddr + segment->p_filesz - address, segment->p_flags & PF_X ? kCode : PROT_READ,
-         MAP_PRIVATE | MAP_FIXED, fd, start + page_of(segment->p_offset));
+    if (mmap(base + address, segment->p_vaddr + segment->p_filesz - address,
+             segment->p_flags & PF_X ? kCode : PROT_READ, MAP_PRIVATE | MAP_FIXED, fd,
+             start + page_of(segment->p_offset)) == MAP_FAILED)
+      exit(1);
   }
   return (Function)(base + header->e_entry);
 }

@@ -15,6 +15,7 @@ KEEP void leaf(void) {
   for (volatile int i = 0; i < 300000; ++i) continue;
 }
 
+// NOLINTNEXTLINE(bugprone-signal-handler): the signal comes only from raise()
 KEEP void work(void) { FOR_A_WHILE leaf(); }
 
 KEEP void big(void) {

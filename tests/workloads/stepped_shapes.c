@@ -16,7 +16,7 @@ APART void escape(void* pointer) { __asm__ volatile("" : : "r"(pointer) : "memor
 APART long leaf(long value) { return sink += value; }
 
 APART __attribute__((noreturn, cold)) void die(const char* why) {
-  fputs(why, stderr);
+  fputs(why, stderr);  // NOLINT(bugprone-signal-handler): it never runs
   abort();
 }
 

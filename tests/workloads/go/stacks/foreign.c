@@ -1,4 +1,4 @@
-#include "_cgo_export.h"
+void calledBack(void);  // in foreign.go
 
 static volatile long c_sink;
 
