@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,10 +45,12 @@ class BpfSourceTest : public testing::Test {
     counter_ = reinterpret_cast<u64>(&counter);
     child_ = ::fork();
     if (child_ != 0) return;
+    // It calls nothing that ASan instruments, since that can have frames larger than the copy.
+    auto* const told = reinterpret_cast<u32*>(page_.bytes().data());
     for (;;) {
       counter = counter + 1;
-      ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-      if (shared().exchange(0) == 1 && ::fork() != 0) ::pause();
+      ::syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+      if (__atomic_exchange_n(told, 0, __ATOMIC_SEQ_CST) == 1 && ::fork() != 0) ::pause();
     }
   }
 
