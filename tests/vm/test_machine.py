@@ -154,9 +154,9 @@ LOAD = "insmod /lib/modules/$(uname -r)/kernel/brd.ko"
 
 def check_module(path):
     assert samples_by("dso", "-i", path)["[brd]"] > 0
-    in_module = samples_by("sym", "-i", path, "--dsos", "[brd]")
-    assert all("brd" in name for name in in_module), in_module
-    # Only dd's samples: insmod runs a late module's code before prof can know of it.
+    # Only dd's samples: insmod runs code before prof can know of it, and the kernel then drops that code's symbols.
+    in_module = samples_by("sym", "-i", path, "--comms", "dd", "--dsos", "[brd]")
+    assert in_module and all("brd" in name for name in in_module), in_module
     as_kernel = samples_by("sym", "-i", path, "--comms", "dd", "--dsos", "[kernel.kallsyms]")
     assert as_kernel and not [name for name in as_kernel if "brd" in name]
 
