@@ -132,6 +132,7 @@ def test_threads_that_wait_have_frames(spawn):
 
 
 @needs_root
+@pytest.mark.unsanitized  # a sanitized prof is still starting when the script ends
 def test_a_short_script_is_named_after_it_has_gone():
     prof("record", "-F", 2000, "--", PYTHON, "-S", "-c", "def brief():\n for _ in range(3000000): pass\nbrief()")
     assert count(read_stacks(), "<module>;brief") >= 10
