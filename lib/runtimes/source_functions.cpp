@@ -17,7 +17,7 @@ SourceFunctionRef SourceFunctions::add(Language language, std::string_view name,
   do {
     last_number_ = (last_number_ + 1) % (1U << SourceAddress::kFunctionBits);
   } while (last_number_ == 0 || by_number_.contains(last_number_));
-  const auto function = std::make_shared<const SourceFunction>(
+  auto function = std::make_shared<const SourceFunction>(
       SourceFunction{language, std::string(name), std::string(file), first_line, last_number_});
   numbers_.emplace(Key{language, function->name, function->file, first_line}, last_number_);
   by_number_[last_number_] = {function};

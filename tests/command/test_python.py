@@ -6,6 +6,8 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from harness import (PROF, WORKLOADS, needs_perf, needs_root, perf_samples_by, prof, prof_as_user, run, samples_by,
                      wait_until)
 
@@ -15,8 +17,9 @@ PROGRAM = WORKLOADS / "python" / "cases.py"
 GAP = "[Python frames missing]"
 GIL = "[waiting for the GIL]"
 
-MAIN = r"_start;(\w+;)*<module>;"
-THREAD = r"(\w+;)+Thread._bootstrap;Thread._bootstrap_inner;Thread.run;"
+# The outermost C frames are left out while the copy of the stack is small, which lasts a moment after it has shrunk.
+MAIN = r"(\w+;)*<module>;"
+THREAD = r"(\w+;)*Thread._bootstrap;Thread._bootstrap_inner;Thread.run;"
 NATIVE = "([^;]+;)*"
 # For each case: the samples that it is about, and the only stacks that they may have.
 CASES = {
@@ -25,13 +28,13 @@ CASES = {
     "generator": [("numbers;burn", MAIN + "generator;repeat;add_up;numbers;burn")],
     "coroutine": [("fetch;repeat;burn", MAIN + f"coroutine;run;{NATIVE}Handle._run;{NATIVE}handle;fetch;repeat;burn")],
     "callback": [("compare;burn", MAIN + f"callback;repeat;sort;{NATIVE}\\w*qsort\\w*;{NATIVE}compare;burn")],
-    "deep": [("descend;repeat;burn", f"({MAIN}|<module>;)deep;(descend;){{300}}repeat;burn")],
+    "deep": [("descend;repeat;burn", f"{MAIN}deep;(descend;){{300}}repeat;burn")],
     "threads": [("in_first;repeat;burn", THREAD + "in_first;repeat;burn"),
                 ("clear;.*memset", THREAD + f"in_second;repeat;clear;{NATIVE}ffi_call;")],
     "forked": [("in_child;repeat;burn", MAIN + "forked;in_child;repeat;burn")],
     "successors": [("made_even;burn", ".*;make_even;run_made;made_even;burn"),
                    ("made_odd_;burn", ".*;make_odd_;run_made;made_odd_;burn")],
-    "subinterpreter": [("in_subinterpreter", f"_start;{NATIVE}<module>;in_subinterpreter")],
+    "subinterpreter": [("in_subinterpreter", rf"(?!\[cut\]){NATIVE}<module>;in_subinterpreter")],
 }
 
 
@@ -74,6 +77,7 @@ def test_stacks_are_whole_and_in_order():
     stacks = record(*CASES, "calls", "calls", "calls", "calls", seconds=0.08)
     check_cases(stacks, CASES)
     check_callers(stacks)
+    assert count(stacks, "^_start;.*often;leaf_a") > count(stacks, "often;leaf_a") / 2
     assert count(stacks, "<module>;.*_PyEval_EvalFrameDefault") == 0
     assert count(stacks, "make_even;.*made_odd_|make_odd_;.*made_even") == 0
 
