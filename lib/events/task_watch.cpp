@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "host/processes.h"
+#include "host/task_stat.h"
 
 namespace prof {
 namespace {
@@ -19,11 +20,8 @@ struct Life {
 Result<Life> read_life(const Roots& roots, int id) {
   // The process's own `stat` would add up the times of all its threads.
   const std::string text = PROF_TRY(read_file(fmt::format("{0}/{1}/task/{1}/stat", roots.proc, id)));
-  // From field 3 on, after a name that may hold anything.
-  const std::vector<std::string_view> fields = split_words(std::string_view(text).substr(text.rfind(')') + 1));
-  if (fields.size() < 20) return Life{.exited = true};
-  return Life{fields[0] == "Z" || fields[0] == "X", parse_u64(fields[17]).value_or(0),
-              parse_u64(fields[19]).value_or(0)};
+  const TaskStat stat(text);
+  return Life{stat.has_exited(), stat[TaskStat::kThreads], stat[TaskStat::kStartTicks]};
 }
 
 }  // namespace

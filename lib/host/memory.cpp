@@ -9,32 +9,28 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "host/processes.h"
+#include "host/task_stat.h"
 
 namespace prof {
 namespace {
 
-struct TaskStat {
+struct TaskSize {
   ProcessSize size;
   bool only_leader_exited = false;
 };
 
-// "71 (a) b) S 1 ...": the name may hold anything, so the fields are counted from the last parenthesis.
-std::optional<TaskStat> read_task_stat(const std::string& path, int pid) {
-  constexpr size_t kState = 0, kThreads = 17, kStart = 19, kResident = 21;
-  const std::string text = read_file(path).value_or("");
-  const size_t open = text.find('(');
-  const size_t close = text.rfind(')');
-  if (close == std::string::npos || open > close) return std::nullopt;
-  const auto fields = split_words(std::string_view(text).substr(close + 1));
-  if (fields.size() <= kResident) return std::nullopt;
-  const auto number = [&](size_t field) { return parse_u64(fields[field]).value_or(0); };
-  return TaskStat{{pid, number(kStart), page_size() * number(kResident), text.substr(open + 1, close - open - 1)},
-                  fields[kState] == "Z" && number(kThreads) > 1};
+std::optional<TaskSize> read_task_size(const std::string& path, int pid) {
+  const std::string line = read_file(path).value_or("");
+  const TaskStat stat(line);
+  if (!stat) return std::nullopt;
+  return TaskSize{
+      {pid, stat[TaskStat::kStartTicks], page_size() * stat[TaskStat::kResidentPages], std::string(stat.name())},
+      stat.state() == 'Z' && stat[TaskStat::kThreads] > 1};
 }
 
 u64 resident_through_threads(const Roots& roots, int pid) {
   for (const int tid : list_threads(roots, pid)) {
-    const auto stat = read_task_stat(fmt::format("{}/{}/task/{}/stat", roots.proc, pid, tid), pid);
+    const auto stat = read_task_size(fmt::format("{}/{}/task/{}/stat", roots.proc, pid, tid), pid);
     if (stat && stat->size.resident_bytes > 0) return stat->size.resident_bytes;
   }
   return 0;
@@ -95,7 +91,7 @@ std::vector<FreeBlocks> read_free_blocks(const Roots& roots) {
 std::vector<ProcessSize> read_process_sizes(const Roots& roots) {
   std::vector<ProcessSize> sizes;
   for (const int pid : list_processes(roots)) {
-    auto stat = read_task_stat(fmt::format("{}/{}/stat", roots.proc, pid), pid);
+    auto stat = read_task_size(fmt::format("{}/{}/stat", roots.proc, pid), pid);
     if (!stat) continue;
     if (stat->only_leader_exited) stat->size.resident_bytes = resident_through_threads(roots, pid);
     if (stat->size.resident_bytes > 0) sizes.push_back(std::move(stat->size));

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "host/task_stat.h"
 
 namespace prof {
 namespace {
@@ -23,18 +24,16 @@ std::optional<ProcessIdentity> read_process_identity(const Roots& roots, u32 pid
     return read_file(fmt::format("{}/{}/{}", roots.proc, pid, name)).value_or("");
   };
   const std::string status = read("status");
-  const std::string stat = read("stat");
-  const std::vector<std::string_view> fields = split_words(std::string_view(stat).substr(stat.rfind(')') + 1));
-  if (fields.size() < 26) return std::nullopt;
-  // Numbered as in proc(5).
-  const auto field = [&](size_t number) { return parse_u64(fields[number - 3]).value_or(0); };
-  constexpr u64 kForkedWithoutExec = 0x40;  // PF_FORKNOEXEC
+  const std::string line = read("stat");
+  const TaskStat stat(line);
+  if (!stat) return std::nullopt;
 
-  ProcessIdentity identity{.own_pid = pid,
-                           .parent_pid = static_cast<u32>(field(4)),
-                           .started_ns = field(22) * (kNsPerSecond / static_cast<u64>(::sysconf(_SC_CLK_TCK))),
-                           .forked_only = (field(9) & kForkedWithoutExec) != 0,
-                           .layout = {field(26), field(27), field(28)}};
+  ProcessIdentity identity{
+      .own_pid = pid,
+      .parent_pid = static_cast<u32>(stat[TaskStat::kParent]),
+      .started_ns = stat[TaskStat::kStartTicks] * (kNsPerSecond / static_cast<u64>(::sysconf(_SC_CLK_TCK))),
+      .forked_only = stat.forked_without_exec(),
+      .layout = {stat[TaskStat::kCodeStart], stat[TaskStat::kCodeEnd], stat[TaskStat::kStackStart]}};
   if (const auto pids = words_after(status, "NSpid:"); !pids.empty()) {
     identity.own_pid = static_cast<u32>(parse_u64(pids.back()).value_or(0));
   }

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "host/task_stat.h"
 
 namespace prof {
 namespace {
@@ -96,13 +97,9 @@ std::optional<std::string> read_task_name(const Roots& roots, int pid, int tid) 
 }
 
 std::optional<int> read_running_cpu(const Roots& roots, int pid, int tid) {
-  constexpr size_t kCpuAfterState = 36;
-  const std::string stat = read_file(fmt::format("{}/{}/task/{}/stat", roots.proc, pid, tid)).value_or("");
-  // The name before the state may hold anything.
-  const std::vector<std::string_view> words = split_words(std::string_view(stat).substr(stat.rfind(')') + 1));
-  const std::optional<u64> cpu =
-      words.size() > kCpuAfterState && words[0] == "R" ? parse_u64(words[kCpuAfterState]) : std::nullopt;
-  return cpu ? std::optional(static_cast<int>(*cpu)) : std::nullopt;
+  const std::string line = read_file(fmt::format("{}/{}/task/{}/stat", roots.proc, pid, tid)).value_or("");
+  const TaskStat stat(line);
+  return stat.state() == 'R' ? std::optional(static_cast<int>(stat[TaskStat::kCpu])) : std::nullopt;
 }
 
 Result<std::vector<ProcessMapping>> read_mappings(const Roots& roots, int pid) {

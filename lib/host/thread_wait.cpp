@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "host/task_stat.h"
 
 namespace prof {
 namespace {
@@ -45,13 +46,10 @@ void read_user_side(const std::string& directory, size_t stack_bytes, ThreadWait
 
 std::optional<ThreadWait> read_thread_wait(const Roots& roots, int pid, int tid, size_t stack_bytes) {
   const std::string directory = fmt::format("{}/{}/task/{}/", roots.proc, pid, tid);
-  const std::string stat = read_file(directory + "stat").value_or("");
-  // The name before the state may hold anything.
-  const size_t name_end = stat.rfind(')');
-  if (name_end == std::string::npos || name_end + 2 >= stat.size()) return std::nullopt;
-  const char state = stat[name_end + 2];
-  if (state == 'Z' || state == 'X') return std::nullopt;
-  ThreadWait wait{.blocked = state != 'R'};
+  const std::string line = read_file(directory + "stat").value_or("");
+  const TaskStat stat(line);
+  if (stat.has_exited()) return std::nullopt;
+  ThreadWait wait{.blocked = stat.state() != 'R'};
   if (!wait.blocked) return wait;
   wait.kernel_stack = read_kernel_stack(directory);
   if (stack_bytes != 0) read_user_side(directory, stack_bytes, wait);
