@@ -9,25 +9,17 @@
 #include "base/units.h"
 #include "profile/stack_roots.h"
 #include "profile/thread_states.h"
-#include "quality/remedies.h"
+#include "quality/fault_tally.h"
 
 namespace prof {
 namespace {
 
-// Nearly every recording has a few samples in the loader or in an exiting thread. The manual lists these figures.
-constexpr u64 kLeastFaultySamples = 5;
+// The manual lists these figures.
 constexpr u64 kToleratedPercent = 3;
 constexpr u64 kToleratedCallersPercent = 25;
 constexpr u64 kEnoughSamples = 100;
 // More than these, as of a whole family of tracepoints, would repeat each warning too often.
 constexpr size_t kMostEventsJudgedAlone = 4;
-
-// Only all is "100%", and only none is "0%".
-template <typename Number>
-std::string percent_of(Number part, Number whole) {
-  if (part == 0 || part == whole) return part == 0 ? "0%" : "100%";
-  return fmt::format("{:.1f}%", std::clamp(100 * static_cast<double>(part) / static_cast<double>(whole), 0.1, 99.9));
-}
 
 // Half of Wilson's 95% interval around a share of 50%, where it is widest.
 double margin_for(u64 samples) {
@@ -52,106 +44,6 @@ std::vector<double> find_samples_per_period(std::span<const Profile::Event> even
   }
   return ratios;
 }
-
-struct Portion {
-  // A whole number, so that its sums do not depend on the order of the entries.
-  static constexpr double kAverageSample = 1 << 16;
-  u64 weight = 0;
-  u64 samples = 0;
-  bool measured = false;  // it has a wait, which is timed, so that a single one is no matter of chance
-
-  Portion& operator+=(const Portion& other) {
-    weight += other.weight;
-    samples += other.samples;
-    measured |= other.measured;
-    return *this;
-  }
-};
-
-// The samples that have one kind of fault, by image and by a number that stands for the cause.
-class FaultTally {
- public:
-  FaultTally(std::string_view kind, std::string_view predicate) : kind_(kind), predicate_(predicate) {}
-
-  void add(ImageId image, u32 detail, Portion portion) {
-    portions_[{image, detail}] += portion;
-    total_ += portion;
-  }
-
-  // If there are too many: the main cause, and each other cause or binary that would be too much alone.
-  template <typename Explain>
-  std::vector<Shortfall> shortfalls(const Profile& profile, u64 whole, u64 tolerated_percent, Explain explain) const {
-    const auto too_much = [&](Portion portion) {
-      return (portion.measured || portion.samples >= kLeastFaultySamples) &&
-             portion.weight * 100 > whole * tolerated_percent;
-    };
-    if (!too_much(total_)) return {};
-    std::map<BinaryKey, Portion> of_binaries;
-    for (const auto& [key, portion] : portions_) of_binaries[key_of(profile.images[key.first])] += portion;
-    std::map<std::pair<std::string_view, BinaryKey>, Cause> by_cause;
-    for (const auto& [key, portion] : portions_) {
-      const Profile::Binary& binary = profile.images[key.first];
-      Diagnosis diagnosis = explain(binary, key.second);
-      const BinaryKey own = key_of(binary);
-      Cause& cause = by_cause[{diagnosis.cause, too_much(of_binaries[own]) ? own : BinaryKey()}];
-      const auto [at, added] = cause.binaries.try_emplace(own);
-      Share& share = at->second;
-      // Several files may have had one path. The choice among them must not depend on their ids.
-      if (added || diagnosis.reason < share.diagnosis.reason) share.diagnosis = std::move(diagnosis);
-      share.pid = binary.image.pid;
-      share.weight += portion.weight;
-      cause.total += portion;
-    }
-    std::vector<const Cause*> causes;
-    causes.reserve(by_cause.size());
-    for (const auto& [name, cause] : by_cause) causes.push_back(&cause);
-    std::ranges::stable_sort(causes, [](auto* a, auto* b) { return a->total.weight > b->total.weight; });
-    std::vector<Shortfall> found;
-    for (const Cause* cause : causes) {
-      if (found.empty() || too_much(cause->total)) found.push_back(describe(profile, *cause, whole));
-    }
-    return found;
-  }
-
- private:
-  using BinaryKey = std::pair<std::string_view, std::string_view>;
-  static BinaryKey key_of(const Profile::Binary& binary) { return {binary.name, binary.image.path}; }
-
-  struct Share {
-    u64 weight = 0;
-    u32 pid = 0;
-    Diagnosis diagnosis;
-  };
-  struct Cause {
-    Portion total;
-    std::map<BinaryKey, Share> binaries;
-  };
-
-  Shortfall describe(const Profile& profile, const Cause& cause, u64 whole) const {
-    const auto& [key, main] =
-        *std::ranges::max_element(cause.binaries, {}, [](const auto& one) { return one.second.weight; });
-    const bool has_namesake = std::ranges::any_of(portions_, [&, &key = key](const auto& one) {
-      const BinaryKey other = key_of(profile.images[one.first.first]);
-      return other.first == key.first && other != key;
-    });
-    const std::string_view name = has_namesake ? key.second : key.first;
-    const u64 weight = cause.total.weight;
-    const std::string place = (weight - main.weight) * 10 < weight
-                                  ? fmt::format(" in {}", name)
-                                  : fmt::format(", {} in {}", percent_of(main.weight, whole), name);
-    return {kind_,
-            {fmt::format("{} {}{}: {}", percent_of(weight, whole), predicate_, place, main.diagnosis.reason),
-             main.diagnosis.cause == kNoJitMapCause ? jit_remedy_for(profile, main.pid) : main.diagnosis.remedy},
-            main.diagnosis.cause,
-            std::string(name),
-            cause.total.samples};
-  }
-
-  std::string_view kind_;
-  std::string_view predicate_;  // "of stacks are cut"
-  std::map<std::pair<ImageId, u32>, Portion> portions_;
-  Portion total_;
-};
 
 class Assessor {
  public:
