@@ -37,7 +37,9 @@ Unwound RuntimeFrames::add(std::span<RuntimeProcess* const> runtimes, const Runt
     hidden += frame.hidden ? 1 : 0;
   }
   if (hidden != 0) put_source({});
-  return {stack_.end, stack_.bytes_needed};
+  unwound.end = stack_.end;
+  unwound.bytes_needed = stack_.bytes_needed;
+  return unwound;
 }
 
 }  // namespace prof
