@@ -34,10 +34,9 @@ void RuntimeWatch::load_probes_for(const std::string& path, std::span<const std:
   Result<Fd> opened = open_file(path, O_RDONLY | O_NONBLOCK);
   if (const auto program = opened ? ElfFile::from_descriptor(std::move(*opened)) : fail(opened.error())) {
     clues += as_text(find_dynamic_symbols(*program).names);
-    const ExportedSymbols symbols(*program);
-    for (const std::unique_ptr<LiveRuntime>& runtime : runtimes_) {
-      if (const auto binary = runtime->examine(*program, symbols)) binary->attach(pid, 0);
-    }
+    launched_ = examine(*program);
+    launched_build_id_ = program->build_id();
+    if (launched_.binary) launched_.binary->attach(pid, 0);
   }
   for (const std::unique_ptr<LiveRuntime>& runtime : runtimes_) {
     if (const SampleProbe* const probe = runtime->probe_for_command(clues)) probes_.watch(*probe, pid, {});
@@ -69,12 +68,17 @@ const RuntimeWatch::File& RuntimeWatch::file_of(ImageId id, const Image& image) 
   // One that cannot be had now may be found through another process.
   const std::optional<NamedElf> elf = image.kind == Image::Kind::File ? open_(image) : std::nullopt;
   if (!elf) return none;
-  File& file = files_[id];
-  const ExportedSymbols symbols(elf->file);
+  const bool is_launched = launched_.binary && !image.build_id.empty() && image.build_id == launched_build_id_;
+  return files_[id] = is_launched ? launched_ : examine(elf->file);
+}
+
+RuntimeWatch::File RuntimeWatch::examine(const ElfFile& elf) const {
+  File file;
+  const ExportedSymbols symbols(elf);
   for (const std::unique_ptr<LiveRuntime>& runtime : runtimes_) {
-    if (!file.binary) file.binary = runtime->examine(elf->file, symbols);
+    if (!file.binary) file.binary = runtime->examine(elf, symbols);
   }
-  if (file.binary) file.segments = elf->file.segments();
+  if (file.binary) file.segments = elf.segments();
   return file;
 }
 

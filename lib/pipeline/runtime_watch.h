@@ -14,8 +14,8 @@ class RuntimeWatch {
   RuntimeWatch(std::vector<std::unique_ptr<LiveRuntime>> runtimes, OpenFile open, SampleProbes& probes);
   ~RuntimeWatch();
 
-  // For a process that is about to run the file at `path`. Loading a probe takes tens of milliseconds, which would
-  // otherwise be the program's first.
+  // For a process that is about to run the file at `path`. Examining it and loading a probe take tens of
+  // milliseconds, which would otherwise be the program's first.
   void load_probes_for(const std::string& path, std::span<const std::string> words, u32 pid);
   // Once the model has had the record.
   void observe(const Sideband& record, u64 time_ns, const ProcessModel& model);
@@ -41,6 +41,7 @@ class RuntimeWatch {
   };
 
   const File& file_of(ImageId id, const Image& image);
+  File examine(const ElfFile& elf) const;
   void map(const MapRecord& record, u64 time_ns, const ProcessModel& model);
   void end(u32 pid, u64 time_ns);
   void attach(u32 pid, const std::shared_ptr<RuntimeBinary>& binary, u64 bias, u64 time_ns,
@@ -49,6 +50,8 @@ class RuntimeWatch {
   const OpenFile open_;
   SampleProbes& probes_;
   const std::vector<std::unique_ptr<LiveRuntime>> runtimes_;
+  File launched_;
+  Buffer launched_build_id_;
   std::unordered_map<ImageId, File> files_;
   std::unordered_map<u32, std::vector<Attached>> processes_;
 };
