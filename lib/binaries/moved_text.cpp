@@ -10,6 +10,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "runtimes/target_memory.h"
 #include "symbols/image_file.h"
 
 namespace prof {
@@ -224,9 +225,8 @@ void MovedText::add_texts_of(const Image& image, u32 pid, u64 address, u64 offse
 
 // Compares the first page, the last, and some evenly spaced between them.
 bool MovedText::is_copy(const Text& text, bool may_be_unwritten) const {
-  const std::string task = fmt::format("{}/{}", roots_.proc, text.pid);
-  const Result<Fd> memory = open_file(task + "/mem");
-  const Result<Fd> pagemap = open_file(task + "/pagemap");
+  const auto memory = open_target_memory(roots_, text.pid);
+  const Result<Fd> pagemap = open_file(fmt::format("{}/{}/pagemap", roots_.proc, text.pid));
   const std::optional<NamedElf> binary = memory && pagemap ? keeper_.open(text.image) : std::nullopt;
   if (!binary) return false;
   const u64 last_page = (page_start(text.end - 1) - page_start(text.start)) / page_size();
@@ -241,8 +241,8 @@ bool MovedText::is_copy(const Text& text, bool may_be_unwritten) const {
     stored.resize(running.size());
     // Reading it would map the shared page of zeros there, after which a write may not get a huge page.
     if (may_be_unwritten && !is_resident(pagemap->get(), page)) return false;
-    if (read_at(memory->get(), start, running) != running.size() ||
-        !binary->file.read(text.offset + (start - text.start), stored) || running != stored) {
+    if (!(*memory)->read(start, running) || !binary->file.read(text.offset + (start - text.start), stored) ||
+        running != stored) {
       return false;
     }
     has_content = has_content || std::ranges::any_of(stored, [](u8 byte) { return byte != 0; });

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "runtimes/target_memory.h"
 
 namespace prof {
 
@@ -15,9 +16,8 @@ void StackGaps::bridge(const Sample& sample, StackGap gap) {
   if (tried_.size() == kMostEachSecond || !tried_.emplace(sample.tid, gap.start).second) return;
 
   // Unlike process_vm_readv, `mem` does not wait for a userfaultfd's handler.
-  const std::string task = fmt::format("{}/{}/task/{}/", proc_, sample.pid, sample.tid);
-  const Result<Fd> pages = open_file(task + "pagemap");
-  const Result<Fd> memory = open_file(task + "mem");
+  const Result<Fd> pages = open_file(fmt::format("{}/{}/task/{}/pagemap", roots_.proc, sample.pid, sample.tid));
+  const auto memory = open_target_memory(roots_, sample.tid);
   if (!pages || !memory) return;
   const u64 size = page_size();
   for (u64 page = gap.start / size; page * size < gap.start + gap.size; ++page) {
@@ -25,7 +25,7 @@ void StackGaps::bridge(const Sample& sample, StackGap gap) {
     if (read_at(pages->get(), page * word.size(), word) != word.size()) return;
     // What has been swapped out stays there.
     if (load<u64>(word.data()) & kPresentOrSwapped) continue;
-    if (read_at(memory->get(), page * size, word) != word.size()) return;
+    if (!(*memory)->read(page * size, word)) return;
   }
 }
 

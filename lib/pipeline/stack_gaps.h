@@ -13,13 +13,13 @@ namespace prof {
 
 class StackGaps {
  public:
-  explicit StackGaps(const Roots& roots) : proc_(roots.proc) {}
+  explicit StackGaps(Roots roots) : roots_(std::move(roots)) {}
 
   // Does nothing where it may not read the thread's memory, or has had too many to do of late.
   void bridge(const Sample& sample, StackGap gap);
 
  private:
-  std::string proc_;
+  Roots roots_;
   absl::flat_hash_set<std::pair<u64, u64>> tried_;  // threads and addresses
   u64 forget_at_ns_ = 0;
 };

@@ -22,8 +22,9 @@ constexpr size_t kMostProbedProcesses = 8192;
 constexpr size_t kCaptureRingPerCpu = size_t{1} << 20;
 constexpr size_t kLargestCaptureRing = size_t{32} << 20;
 // Only a capture that finds the ring empty wakes its reader, which costs the target an interrupt. So the reader lets
-// them gather for this long.
-constexpr int kGatherMs = 2;
+// them gather, and for twice as long each time that they have all been familiar to their listeners.
+constexpr int kShortestGatherMs = 2;
+constexpr int kLongestGatherMs = 32;
 // But not at first, when a program that starts runs much code that is freed at once, such as the bodies of modules.
 constexpr u64 kUngatheredNs = 500 * kNsPerMs;
 // From the time of a sample until its capture is in the ring, even if a hypervisor takes the CPU away.
@@ -103,7 +104,7 @@ void BpfSource::stop() {
   is_stopped_ = true;
   lock.unlock();
   if (!listener_.joinable()) return;
-  ::eventfd_write(stop_.get(), 1);
+  ::eventfd_write(wake_.get(), 1);
   listener_.join();
 }
 
@@ -136,8 +137,8 @@ Status BpfSource::prepare() try {
   };
   reader_.reset(::ring_buffer__new(ring_.get(), on_record, this, nullptr));
   if (!reader_) return fail_errno(errno, "cannot map a BPF ring");
-  stop_ = Fd(::eventfd(0, EFD_CLOEXEC));
-  if (!stop_) return fail_errno(errno, "cannot start the recorder's threads");
+  wake_ = Fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!wake_) return fail_errno(errno, "cannot start the recorder's threads");
   if (!is_stopped_) listener_ = std::thread(&BpfSource::listen, this);
   return {};
 } catch (const std::system_error& error) {
@@ -198,6 +199,7 @@ bool BpfSource::turn_on(const SampleProbe& probe, u32 pid, const ProbeParameters
   }
   const auto [since, is_new] = loaded->since_ns.try_emplace(pid, monotonic_ns());
   const ProbeSwitch value{parameters, since->second};
+  if (is_new) ::eventfd_write(wake_.get(), 1);
   if (::bpf_map_update_elem(loaded->processes.get(), &pid, &value, BPF_ANY) == 0) return true;
   if (is_new) loaded->since_ns.erase(since);
   return false;
@@ -216,16 +218,28 @@ void BpfSource::catch_up(const Sample& sample) {
 void BpfSource::listen() {
   ::pthread_setname_np(::pthread_self(), "prof-probes");
   ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), -10);
-  std::array<pollfd, 2> polled{{{stop_.get(), POLLIN}, {ring_.get(), POLLIN}}};
-  ::poll(polled.data(), 2, -1);
-  const u64 gathers_from_ns = monotonic_ns() + kUngatheredNs;
-  while (polled[0].revents == 0) {
+  std::array<pollfd, 2> polled{{{wake_.get(), POLLIN}, {ring_.get(), POLLIN}}};
+  u64 gathers_from_ns = 0;
+  int gather_ms = kShortestGatherMs;
+  for (u64 unfamiliar = 0; !is_stopped_;) {
     ::poll(polled.data(), 2, -1);
-    if (monotonic_ns() >= gathers_from_ns) ::poll(polled.data(), 1, kGatherMs);
-    if (!drain()) continue;
-    setup_.learn_of_forks();
-    drain();
+    if (gathers_from_ns == 0 && polled[1].revents != 0) gathers_from_ns = monotonic_ns() + kUngatheredNs;
+    if (monotonic_ns() >= gathers_from_ns) ::poll(polled.data(), 1, gather_ms);
+    eventfd_t new_processes = 0;
+    ::eventfd_read(wake_.get(), &new_processes);
+    if (drain()) {
+      setup_.learn_of_forks();
+      drain();
+    }
+    const u64 before = std::exchange(unfamiliar, unfamiliar_captures());
+    gather_ms =
+        unfamiliar != before || new_processes != 0 ? kShortestGatherMs : std::min(2 * gather_ms, kLongestGatherMs);
   }
+}
+
+u64 BpfSource::unfamiliar_captures() {
+  const std::lock_guard lock(drain_mutex_);
+  return received_ - setup_.probes.familiar_captures();
 }
 
 // True if it has found captures of processes that are not yet known.
@@ -242,6 +256,7 @@ bool BpfSource::drain() {
 }
 
 void BpfSource::receive(Bytes record) {
+  ++received_;
   Capture capture{.sent = prof::load<SentCapture>(record.data())};
   const bool is_by_parent = (capture.sent.probe & SentCapture::kByParent) != 0;
   {

@@ -60,6 +60,7 @@ class BpfSource final : public ProbeSource {
   void note_refusal(const Error& error);
   Result<Fd> load(const SampleProbe& probe, u32 index);
   void listen();
+  u64 unfamiliar_captures();
   bool drain();
   void receive(Bytes record);
   bool deliver(Capture& capture);
@@ -67,10 +68,11 @@ class BpfSource final : public ProbeSource {
   const Setup setup_;
   const clockid_t clock_;
 
-  std::mutex drain_mutex_;  // for the next three and the reader; taken first
+  std::mutex drain_mutex_;  // for the next four and the reader; taken first
   u64 clock_offset_ns_ = 0;
   std::deque<Capture> early_;  // of children whose forks the side band has yet to show
   bool has_new_early_ = false;
+  u64 received_ = 0;
   std::atomic<u64> delivered_to_ns_ = 0;
 
   std::mutex mutex_;  // for the rest
@@ -84,8 +86,8 @@ class BpfSource final : public ProbeSource {
   std::vector<Loaded> loaded_;  // in the table's order
   std::vector<const SampleProbe*> refused_;
   std::vector<Notice> notices_;
-  Fd stop_;
-  bool is_stopped_ = false;
+  Fd wake_;  // for a new process, or the end
+  std::atomic<bool> is_stopped_ = false;
   std::thread listener_;
 };
 

@@ -40,11 +40,6 @@ bool memory_holds(u32 tid, u64 address, Bytes expected) {
   return read_thread_memory(tid, address, found) && std::ranges::equal(found, expected);
 }
 
-class UnreadMemory : public TargetMemory {
- public:
-  bool read(u64 /*address*/, std::span<u8> /*into*/) const override { return false; }
-};
-
 bool move_to_cpu(u32 cpu) {
   std::vector<cpu_set_t> only(cpu / CPU_SETSIZE + 1);
   const size_t size = only.size() * sizeof(cpu_set_t);
@@ -107,7 +102,7 @@ bool ReaderContext::is_probed(u32 pid) const {
 }
 
 void ReaderContext::give_up(u32 pid, u32 tid, u64 time_ns) const {
-  probes.read_now(source, {.pid = pid, .tid = tid}, time_ns, UnreadMemory(), [] { return false; });
+  probes.read_now(source, {.pid = pid, .tid = tid}, time_ns, UnreadableMemory(), [] { return false; });
 }
 
 CpuReader::CpuReader(ReaderContext& context, Ring& ring, u32 cpu, std::span<const int> descriptors, ReaderTurns& turns)

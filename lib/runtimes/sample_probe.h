@@ -101,6 +101,8 @@ class SampleProbes {
   // For runtimes. `probe` must last as long as the LiveRuntime. The result is never null.
   std::unique_ptr<ProbedProcess> watch(const SampleProbe& probe, u32 pid, const ProbeParameters& parameters,
                                        CaptureListener listener = {});
+  // From a listener, for a capture that it could as well have heard of later. While all are, a source may wake less.
+  void note_familiar() { ++familiar_; }
 
   // Before anything is watched. A probe is run by the first source that can.
   void add_source(std::shared_ptr<ProbeSource> source) { sources_.push_back(std::move(source)); }
@@ -108,6 +110,7 @@ class SampleProbes {
   void remove_sources();
 
   // For sources.
+  u64 familiar_captures() const { return familiar_; }
   bool is_watched(const SampleProbe& probe, u32 pid) const;
   void deliver(const SampleProbe& probe, const ProbedThread& thread, CaptureTime time, std::vector<u64> words,
                std::optional<ProbeMiss> miss = {});
@@ -145,6 +148,7 @@ class SampleProbes {
 
   std::vector<std::shared_ptr<ProbeSource>> sources_;
   std::atomic<size_t> kept_bytes_ = 0;
+  std::atomic<u64> familiar_ = 0;
   std::mutex early_mutex_;  // taken first
   std::vector<Early> early_;
   std::atomic<bool> has_early_ = false;

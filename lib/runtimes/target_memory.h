@@ -25,6 +25,11 @@ class TargetMemory {
   }
 };
 
+class UnreadableMemory final : public TargetMemory {
+ public:
+  bool read(u64 /*address*/, std::span<u8> /*into*/) const override { return false; }
+};
+
 // That of the program which the process is running now. After an exec or the exit every read fails, so a reused pid
 // never passes for it.
 Result<std::unique_ptr<TargetMemory>> open_target_memory(const Roots& roots, u32 pid);

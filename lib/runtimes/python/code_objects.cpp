@@ -28,8 +28,12 @@ CodeObjects::CodeObjects(const Build& build, u64 bias, const TargetMemory& memor
       functions_(functions),
       qualified_names_(layout_, memory, build.function_type + bias) {}
 
-void CodeObjects::name(std::vector<u64>& words) {
-  if (words.size() < plan::kChainWords) return words.clear();
+bool CodeObjects::name(std::vector<u64>& words) {
+  if (words.size() < plan::kChainWords) {
+    words.clear();
+    return true;
+  }
+  has_read_ = false;
   const ProbedChain chain{words[0], words[1], words[2]};
   named_.assign({chain.end, u64{chain.distance < kSmallestUsualStack}});
   u64 cframe = layout_.thread_cframe != 0 ? chain.cframe : 0;
@@ -42,6 +46,8 @@ void CodeObjects::name(std::vector<u64>& words) {
       const bool is_base = layout_.minor >= 15 && chain.end == static_cast<u64>(ChainEnd::Whole) &&
                            at + plan::kFrameWords == words.size();
       if (!is_base) end_call(frame.place);
+      // The state is idle. If the thread is in the evaluator, that is for another interpreter.
+      if (is_base && at == plan::kChainWords) named_[0] = static_cast<u64>(ChainEnd::NoThread);
       continue;
     }
     if (Code* const code = find(frame); code == nullptr) {
@@ -52,11 +58,13 @@ void CodeObjects::name(std::vector<u64>& words) {
     if (layout_.minor <= 10 || (layout_.minor == 11 && frame.kind() != 0)) end_call(std::exchange(cframe, 0));
   }
   words = std::vector(named_);
+  return !has_read_;
 }
 
 CodeObjects::Code* CodeObjects::find(const ProbedFrame& frame) {
   const std::pair key{frame.code(), frame.fingerprint()};
   if (const auto known = known_.find(key); known != known_.end()) return &known->second;
+  has_read_ = true;
   std::optional<Code> code = read(frame);
   if (!code) return nullptr;
   if (known_bytes_ > kMostKnownCodeBytes) {

@@ -26,7 +26,8 @@ class CodeObjects {
   CodeObjects(const Build& build, u64 bias, const TargetMemory& memory, SourceFunctions& functions);
 
   // Replaces the probe's words with a NamedChain's.
-  void name(std::vector<u64>& words);
+  // True if it knew all the code already.
+  bool name(std::vector<u64>& words);
 
  private:
   struct Code {
@@ -47,6 +48,7 @@ class CodeObjects {
   SourceFunctions& functions_;
   QualifiedNames qualified_names_;
   absl::flat_hash_map<std::pair<u64, u32>, Code> known_;  // by address and fingerprint
+  bool has_read_ = false;                                 // for the chain that is being named
   size_t known_bytes_ = 0;
   std::vector<u64> named_;
 };

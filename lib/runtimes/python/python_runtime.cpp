@@ -19,11 +19,6 @@ struct Interpreter {
   SourceFunctionRef gil_wait;
 };
 
-class UnreadableMemory final : public TargetMemory {
- public:
-  bool read(u64 /*address*/, std::span<u8> /*into*/) const override { return false; }
-};
-
 // A forked worker may be gone before its frames are named. The code that it inherited is still in its parent, and the
 // fingerprints tell whether it is the same.
 class InheritedMemory final : public TargetMemory {
@@ -55,7 +50,9 @@ class PythonProcess final : public RuntimeProcess {
         code_objects_(interpreter.build, bias, code_memory_, interpreter.context.functions) {
     if (obstacle_ || interpreter.context.probes == nullptr) return;
     probed_ = interpreter.context.probes->watch(interpreter.probe, pid, parameters_,
-                                                [this](const ProbedThread&, std::vector<u64>& words) { name(words); });
+                                                [this](const ProbedThread&, std::vector<u64>& words) {
+                                                  if (name(words)) interpreter_.context.probes->note_familiar();
+                                                });
   }
 
   bool step_over_generated(const GeneratedFrame& frame) override {
@@ -91,9 +88,9 @@ class PythonProcess final : public RuntimeProcess {
     return std::make_unique<UnreadableMemory>();
   }
 
-  void name(std::vector<u64>& words) {
+  bool name(std::vector<u64>& words) {
     const std::lock_guard lock(naming_);
-    code_objects_.name(words);
+    return code_objects_.name(words);
   }
 
   Roles roles_of(const WalkedStack& stack) {
