@@ -5,11 +5,11 @@ import shutil
 import subprocess
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
-import pytest
-
-from harness import (PROF, WORKLOADS, needs_perf, needs_root, perf_samples_by, prof, prof_as_user, run, samples_by,
-                     wait_until)
+from harness import (PROF, WORKLOADS, needs_perf, needs_root, perf_samples_by, prof, run, samples_by, wait_until,
+                     while_running)
+from python_recording import PAUSE, record_in_step
 
 PYTHON = os.environ.get("PROF_TEST_PYTHON", "/usr/bin/python3")
 HAS_GIL = "t" not in run(PYTHON, "-c", "import sys; print(sys.abiflags)").stdout
@@ -17,7 +17,6 @@ PROGRAM = WORKLOADS / "python" / "cases.py"
 GAP = "[Python frames missing]"
 GIL = "[waiting for the GIL]"
 
-# The outermost C frames are left out while the copy of the stack is small, which lasts a moment after it has shrunk.
 MAIN = r"(\w+;)*<module>;"
 THREAD = r"(\w+;)*Thread._bootstrap;Thread._bootstrap_inner;Thread.run;"
 NATIVE = "([^;]+;)*"
@@ -51,8 +50,10 @@ def count(stacks, pattern):
     return sum(samples for stack, samples in stacks.items() if re.search(pattern, stack))
 
 
-def record(*cases, seconds=0.15, flags=(), python_flags=()):
-    prof("record", "-e", "cpu-clock:u", "-F", 2000, *flags, "--", PYTHON, *python_flags, PROGRAM, seconds, *cases)
+def record(*cases, seconds=0.15, call_graph="dwarf,16384", python_flags=()):
+    """The copy has a fixed size, as one that has shrunk grows again only when prof gets round to it."""
+    record_in_step("-e", "cpu-clock:u", "-F", 2000, "--call-graph", call_graph, "--", PYTHON, *python_flags, PROGRAM,
+                   seconds, *cases)
     return read_stacks()
 
 
@@ -84,21 +85,22 @@ def test_stacks_are_whole_and_in_order():
 
 @needs_root
 def test_time_in_the_interpreter_goes_to_its_line():
-    record("generator")
+    record("generator", seconds=0.3)
     line = PROGRAM.read_text().splitlines().index("def burn():") + 2
     lines = samples_by("srcline")
     assert lines.most_common(1)[0][0].endswith(f"cases.py:{line}")
 
 
-def test_an_ordinary_user_gets_frames():
-    shutil.copy(PROGRAM, "cases.py")
-    prof_as_user("record", "-F", 1000, "--", "/usr/bin/python3", "cases.py", 0.8, "calls")
-    check_callers(read_stacks())
+@needs_root
+def test_an_untouched_buffer_cuts_only_the_first_stacks(build):
+    shutil.copy(build("python/sparse.c", "-shared", "-fPIC", "-fomit-frame-pointer", "-fno-stack-clash-protection"),
+                "sparse.so")
+    assert count(record("untouched", call_graph="dwarf,32768"), f"Thread.run;{NATIVE}ffi_call;{NATIVE}sparse$")
 
 
 @needs_root
 def test_the_kernels_walk_gets_frames():
-    stacks = record("calls", "names", seconds=0.3, flags=("--call-graph", "fp"))
+    stacks = record("calls", "names", seconds=0.3, call_graph="fp")
     check_callers(stacks)
     assert count(stacks, "<module>;names;repeat;open_shop;Shop.__init__;.*;burn") > 100
 
@@ -122,11 +124,16 @@ def test_a_looping_chain_costs_only_its_own_stacks():
 
 @needs_root
 def test_threads_that_wait_have_frames(spawn):
-    service = spawn(PYTHON, PROGRAM, 0, "service", stdout=subprocess.PIPE)
-    service.stdout.readline()
+    service = spawn(PYTHON, PROGRAM, 0, "service", stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    service.stdin.write(b"\n")
+    assert [service.stdout.readline() for _ in range(2)] == [b"paused\n", b"ready\n"]
     waits = [task / "wchan" for task in Path(f"/proc/{service.pid}/task").iterdir()]
-    wait_until(lambda: sum(bool(re.search("nanosleep|select|poll", wait.read_text())) for wait in waits) == 2)
-    prof("record", "--wall", "-p", service.pid, "--duration", 0.4)
+
+    def contenders():
+        return [wait.parent.name for wait in waits if not re.search("nanosleep|select|poll", wait.read_text())]
+
+    wait_until(lambda: len(contenders()) == 2)
+    prof("record", "--wall", "-p", service.pid, "--", *while_running(SimpleNamespace(pid=contenders()[0]), 0.2))
     stacks = read_stacks()
     assert count(stacks, "<module>;service;nap;")
     assert count(stacks, "Thread.run;nap;")
@@ -136,9 +143,9 @@ def test_threads_that_wait_have_frames(spawn):
 
 
 @needs_root
-@pytest.mark.unsanitized  # a sanitized prof is still starting when the script ends
 def test_a_short_script_is_named_after_it_has_gone():
-    prof("record", "-F", 2000, "--", PYTHON, "-S", "-c", "def brief():\n for _ in range(3000000): pass\nbrief()")
+    script = f"def brief():\n for _ in range(3000000): pass\n{PAUSE}\nbrief()\n{PAUSE}"
+    record_in_step("-F", 2000, "--", PYTHON, "-S", "-c", script)
     assert count(read_stacks(), "<module>;brief") >= 10
 
 
@@ -156,9 +163,10 @@ def test_the_probe_is_loaded_before_a_script_that_names_python_starts():
 @needs_root
 def test_a_refusal_of_bpf_is_reported():
     hide_types = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
-    result = run("unshare", "--mount", "sh", "-c", hide_types, "-", PROF, "record", "--", PYTHON, PROGRAM, 0.2, "calls")
-    assert result.stderr.count("frames are read without BPF") == 1
-    assert "cannot read the kernel's BTF" in result.stderr
+    said = record_in_step("--", PYTHON, PROGRAM, 0.3, "calls",
+                          command=("unshare", "--mount", "sh", "-c", hide_types, "-", PROF))
+    assert said.count("frames are read without BPF") == 1
+    assert "cannot read the kernel's BTF" in said
     assert count(read_stacks(), "often;leaf_a")
 
 

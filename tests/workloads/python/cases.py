@@ -1,5 +1,6 @@
-"""Usage: cases.py SECONDS CASE...  Runs each case for that much CPU time."""
+"""Usage: cases.py SECONDS CASE...  Runs each case for that much CPU time. It waits for a line before and after."""
 import asyncio
+import atexit
 import ctypes
 import functools
 import os
@@ -8,6 +9,7 @@ import threading
 import time
 
 SECONDS = float(sys.argv[1])
+KEPT: list = []
 
 
 def repeat(work):
@@ -160,40 +162,49 @@ def forked():
     child = os.fork()
     if child == 0:
         in_child()
-        time.sleep(0.1)
         os._exit(0)
     os.waitpid(child, 0)
 
 
-def run_made(name):
+def run_made(name, kept):
     scope = {"burn": burn}
     exec(f"def {name}():\n for _ in range(40): burn()", scope)
-    scope.pop(name)()
+    kept.append(scope.pop(name))
+    kept[-1]()
 
 
-def make_even():
-    run_made("made_even")
+def make_even(kept):
+    run_made("made_even", kept)
 
 
-def make_odd_():
-    run_made("made_odd_")
+def make_odd_(kept):
+    run_made("made_odd_", kept)
 
 
 def successors():
-    """Each function is freed before the next is made, which then gets its address."""
-    repeat(lambda: (make_even(), make_odd_()))
+    """Each function is freed before the next is made, which then gets its address. The last ones stay."""
+    repeat(lambda: (make_even([]), make_odd_([])))
+    repeat(lambda: (make_even(KEPT), make_odd_(KEPT)))
 
 
 def subinterpreter():
     interpreters = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
     interpreter = interpreters.create()
-    interpreters.run_string(interpreter, f"""import time
+    interpreters.run_string(interpreter, f"""import sys, time
+kept = sys._getframe().f_code
 def in_subinterpreter(end):
     while time.thread_time() < end:
         for _ in range(20000): pass
-in_subinterpreter(time.thread_time() + {SECONDS})
-time.sleep(0.1)""")
-    interpreters.destroy(interpreter)
+in_subinterpreter(time.thread_time() + {SECONDS})""")
+    KEPT.append(interpreter)
+    atexit.register(interpreters.destroy, interpreter)
+
+
+def untouched():
+    """A new thread's stack has never been used."""
+    thread = threading.Thread(target=ctypes.CDLL("./sparse.so").sparse)
+    thread.start()
+    thread.join()
 
 
 def nap():
@@ -223,5 +234,12 @@ def looping():
     link.value = caller
 
 
+def pause():
+    print("paused", flush=True)
+    input()
+
+
+pause()
 for case in sys.argv[2:]:
     globals()[case]()
+pause()
