@@ -22,9 +22,10 @@ constexpr size_t kMostProbedProcesses = 8192;
 constexpr size_t kCaptureRingPerCpu = size_t{1} << 20;
 constexpr size_t kLargestCaptureRing = size_t{32} << 20;
 // Only a capture that finds the ring empty wakes its reader, which costs the target an interrupt. So the reader lets
-// them gather, and for twice as long each time that they have all been familiar to their listeners.
-constexpr int kShortestGatherMs = 2;
-constexpr int kLongestGatherMs = 32;
+// them gather, for a part of the time for which they have all been familiar to their listeners.
+constexpr u64 kGatherDivisor = 8;
+constexpr u64 kShortestGatherMs = 2;
+constexpr u64 kLongestGatherMs = 16;
 // But not at first, when a program that starts runs much code that is freed at once, such as the bodies of modules.
 constexpr u64 kUngatheredNs = 500 * kNsPerMs;
 // From the time of a sample until its capture is in the ring, even if a hypervisor takes the CPU away.
@@ -220,11 +221,13 @@ void BpfSource::listen() {
   ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), -10);
   std::array<pollfd, 2> polled{{{wake_.get(), POLLIN}, {ring_.get(), POLLIN}}};
   u64 gathers_from_ns = 0;
-  int gather_ms = kShortestGatherMs;
+  u64 familiar_since_ns = monotonic_ns();
   for (u64 unfamiliar = 0; !is_stopped_;) {
     ::poll(polled.data(), 2, -1);
     if (gathers_from_ns == 0 && polled[1].revents != 0) gathers_from_ns = monotonic_ns() + kUngatheredNs;
-    if (monotonic_ns() >= gathers_from_ns) ::poll(polled.data(), 1, gather_ms);
+    const u64 familiar_ms = (monotonic_ns() - familiar_since_ns) / kNsPerMs;
+    const u64 gather_ms = std::clamp(familiar_ms / kGatherDivisor, kShortestGatherMs, kLongestGatherMs);
+    if (monotonic_ns() >= gathers_from_ns) ::poll(polled.data(), 1, static_cast<int>(gather_ms));
     eventfd_t new_processes = 0;
     ::eventfd_read(wake_.get(), &new_processes);
     if (drain()) {
@@ -232,8 +235,7 @@ void BpfSource::listen() {
       drain();
     }
     const u64 before = std::exchange(unfamiliar, unfamiliar_captures());
-    gather_ms =
-        unfamiliar != before || new_processes != 0 ? kShortestGatherMs : std::min(2 * gather_ms, kLongestGatherMs);
+    if (unfamiliar != before || new_processes != 0) familiar_since_ns = monotonic_ns();
   }
 }
 
