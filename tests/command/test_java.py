@@ -14,9 +14,11 @@ from harness import WORKLOADS, needs_root, prof, run, samples_by, wait_until
 pytestmark = [pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK"),
               pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")]
 
-JAVA = [os.environ.get("PROF_TEST_JAVA", "java"), "-XX:-UsePerfData"]
+JAVA = [os.environ.get("PROF_TEST_JAVA", "java"), "-XX:-UsePerfData", "-Xmn256m"]
 SOURCE = WORKLOADS / "java" / "Cases.java"
 RECORD = ["record", "-e", "cpu-clock:u", "-F", 1000]
+if os.geteuid() == 0:
+    RECORD += ["-m", "32M"]  # to hold all that a slow prof has yet to read
 MAIN = r"[^[][^;]*;([^;]+;)*JavaCalls::call_helper[^;]*;main;"
 LAMBDA = r"repeat;Cases\$\$Lambda.run;"
 # For each case: the samples that it is about, and the only stacks that they may have.
@@ -25,6 +27,7 @@ CASES = {
     "deep": ("descend.*burn", MAIN + "(descend;){151}" + LAMBDA + r"lambda\$descend\$\d;burn"),
     "shapes": (r"\.size$|stub: vtable", MAIN + LAMBDA + r"measure;(Cases\$\w+\.size|\[stub: vtable chunks\])$"),
     "native": (";deflate(;|$)", MAIN + LAMBDA + r"compress;(java.util.zip.Deflater.\w+;)+Java_java_util_zip_Deflater"),
+    "tenant": (r"T\d+1\.run", MAIN + r"first;repeat;Cases\$T\d+1.run"),
 }
 
 
@@ -48,9 +51,22 @@ def count(stacks, pattern):
     return sum(samples for stack, samples in stacks.items() if re.search(pattern, stack))
 
 
-def record(classes, flags, seconds, *cases, before=("--",)):
-    # The pause keeps the VM there for its last samples to be read.
-    prof(*RECORD, *before, *JAVA, *flags, "-cp", classes, "shop.Cases", seconds, *cases, 300)
+def has_ended(pid):
+    try:
+        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def record(classes, flags, seconds, *cases, options=(), wrapper=()):
+    """The command ends when the cases are done, but the VM stays until prof has read its last samples."""
+    script = '"$@" <hold >finished 2>errors & echo $! >pid; read _ <finished'
+    os.mkfifo("hold")
+    os.mkfifo("finished")
+    with open("hold", "r+b", buffering=0):
+        prof(*RECORD, *options, "--", "sh", "-c", script, "sh", *wrapper, *JAVA, *flags, "-cp", classes, "shop.Cases",
+             seconds, *cases, "ready", "await")
+    wait_until(lambda: has_ended(int(Path("pid").read_text())))
     return read_stacks()
 
 
@@ -75,23 +91,36 @@ def test_stacks_are_whole_in_each_tier(classes, flags):
 
 @pytest.mark.parametrize("flag", ["-Xint", "-Xbatch"])
 def test_a_successor_takes_no_samples(classes, flag):
-    stacks = record(classes, [flag, "-XX:+UseSerialGC"], 0.12, *["tenants"] * 3)
-    assert count(stacks, "first;.*Tenant1.run|second;.*Tenant2.run") > 20
-    assert count(stacks, "first;.*Tenant2.run|second;.*Tenant1.run") == 0
+    stacks = record(classes, [flag, "-XX:+UseSerialGC"], 0.008, *["tenants"] * 20)
+    # How many are named depends on how soon prof reads them.
+    assert count(stacks, r"first;.*T\d+1.run|second;.*T\d+2.run|Java frames missing") > 20
+    assert count(stacks, r"first;.*T\d+2.run|second;.*T\d+1.run") == 0
 
 
 @needs_root
 def test_a_container_is_read_by_its_cgroup(classes, cgroups):
     name = cgroups.make("java")
     container = cgroups.inside(name, "unshare", "--pid", "--mount-proc", "--fork")
-    check_cases(record(classes, [], 0.2, "calls", before=["-a", "-G", name, "--", *container]), ["calls"])
+    check_cases(record(classes, [], 0.2, "calls", options=["-a", "-G", name], wrapper=container), ["calls"])
 
 
 @needs_root
-def test_a_waiting_thread_has_frames_on_attach(classes, spawn):
-    java = spawn(*JAVA, "-cp", classes, "shop.Cases", 0, "ready", "nap", stdout=subprocess.PIPE)
+@pytest.mark.parametrize("flags", [["-Xint"], ["-Xcomp", "-XX:TieredStopAtLevel=1", "-XX:CompileCommand=quiet",
+                                               "-XX:CompileCommand=compileonly,java.io.*Stream::read*"]],
+                         ids=["int", "compiled"])
+def test_a_waiting_thread_has_frames_on_attach(classes, spawn, flags):
+    java = spawn(*JAVA, *flags, "-cp", classes, "shop.Cases", 0, "ready", "await", stdin=subprocess.PIPE,
+                 stdout=subprocess.PIPE)
     java.stdout.readline()
     tasks = [task for task in Path(f"/proc/{java.pid}/task").iterdir() if (task / "comm").read_text() == "java\n"]
-    wait_until(lambda: all("futex" in (task / "wchan").read_text() for task in tasks))
+    wait_until(lambda: any((task / "syscall").read_text().startswith("0 0x0 ") for task in tasks))  # read(0, ...)
     prof("record", "--wall", "-p", java.pid, "--duration", 0.3)
-    assert count(read_stacks(), "main;nap;java.lang.Thread.sleep")
+    assert count(read_stacks(), r"main;java.io.BufferedInputStream.read;.*java.io.FileInputStream.readBytes")
+
+
+def test_doctor_gives_the_version(classes, spawn):
+    version = re.search(r'version "(\d+)', run(*JAVA, "-version").stderr)[1]
+    java = spawn(*JAVA, "-cp", classes, "shop.Cases", 0, "ready", "await", stdin=subprocess.PIPE,
+                 stdout=subprocess.PIPE)
+    java.stdout.readline()
+    assert f"Java {version} in " in prof("doctor", "-p", java.pid, status=None).stdout

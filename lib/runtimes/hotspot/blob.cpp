@@ -90,8 +90,9 @@ std::optional<Blob::Identity> identify_blob(const Layout& layout, const TargetMe
   return is_ready ? identity : Blob::Identity();
 }
 
-std::unique_ptr<Blob> read_blob(const Layout& layout, const TargetMemory& memory, SourceFunctions& functions,
-                                u64 start) {
+// It is found complete both before and after its tables are read, so they are its own.
+std::unique_ptr<Blob> read_blob(const Layout& layout, PagedMemory& memory, SourceFunctions& functions, u64 start) {
+  memory.forget();
   const u64 name_address = memory.read<u64>(start + layout.blob_name).value_or(0);
   const std::string name = read_c_string(memory, name_address);
   auto blob = std::make_unique<Blob>();
@@ -118,7 +119,7 @@ std::unique_ptr<Blob> read_blob(const Layout& layout, const TargetMemory& memory
   } else if (!read_tables(layout, memory, header, *blob)) {
     return nullptr;
   }
-  return identify_blob(layout, memory, start, is_compiled) == blob->identity ? std::move(blob) : nullptr;
+  return identify_blob(layout, memory.direct(), start, is_compiled) == blob->identity ? std::move(blob) : nullptr;
 }
 
 // A place describes the code that leads up to it. Scope 0 is none, and stands for the compiled method itself.
@@ -127,7 +128,8 @@ std::span<const SourceAddress> frames_at(const Layout& layout, Blob& blob, u64 p
   const bool is_in_prologue = !is_return && pc < blob.frame_complete && blob.frame_complete != blob.code_end;
   const Blob::Place* place = is_in_prologue ? nullptr : blob.place_from(is_return ? pc : pc + 1);
   const u32 innermost = place != nullptr ? place->scope : 0;
-  if (const auto known = blob.frames.find(innermost); known != blob.frames.end()) return known->second;
+  const auto known = blob.frames.find(innermost);
+  if (known != blob.frames.end() && time_ns >= blob.frames_from_ns) return known->second;
 
   std::vector<SourceAddress> frames;
   u64 address = blob.identity.method;
@@ -135,6 +137,9 @@ std::span<const SourceAddress> frames_at(const Layout& layout, Blob& blob, u64 p
     const Method* method = methods.find(address, time_ns);
     if (method == nullptr || index > method->bytecode_size) return false;
     blob.functions[method->function->number] = method->function;
+    // This code may be the successor of what was sampled, and must not keep that one's names.
+    const u64 from_ns = method->lifetime == Lifetime::Brief ? ~u64{0} : method->known_from_ns;
+    blob.frames_from_ns = std::max(blob.frames_from_ns, from_ns);
     frames.push_back(method->at(index));
     return true;
   };
@@ -150,6 +155,11 @@ std::span<const SourceAddress> frames_at(const Layout& layout, Blob& blob, u64 p
     if (!add(index)) return {};
   }
   if (address != blob.identity.method) return {};
+  if (blob.frame_count > blob.most_frames()) {
+    blob.frames.clear();
+    blob.frame_count = 0;
+  }
+  blob.frame_count += frames.size();
   return blob.frames[innermost] = std::move(frames);
 }
 

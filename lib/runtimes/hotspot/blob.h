@@ -46,6 +46,8 @@ struct Blob {
   // By scope, the innermost first.
   absl::flat_hash_map<u32, std::vector<SourceAddress>> frames;
   absl::flat_hash_map<u32, SourceFunctionRef> functions;
+  size_t frame_count = 0;
+  u64 frames_from_ns = 0;  // the methods may have been others before
 
   u64 end() const { return start + identity.size; }
   bool holds(u64 pc) const { return code <= pc && pc < code_end; }
@@ -53,8 +55,9 @@ struct Blob {
   // The first at or after `pc`, or null.
   const Place* place_from(u64 pc) const;
   bool describes(u64 pc) const;
-  // With an allowance for the frames that it comes to hold.
-  size_t bytes() const { return 1024 + places.size() * 64 + scopes.size() + metadata.size() * 8; }
+  size_t most_frames() const { return 32 + places.size() * 4; }
+  // With an allowance for most_frames().
+  size_t bytes() const { return 1024 + places.size() * 96 + scopes.size() + metadata.size() * 8; }
 };
 
 // Empty if the memory cannot be read. Its size is 0 if the block is free, or its method is not ready or no more.
@@ -62,8 +65,7 @@ std::optional<Blob::Identity> identify_blob(const Layout& layout, const TargetMe
                                             bool is_compiled);
 
 // Null unless a sound one starts there.
-std::unique_ptr<Blob> read_blob(const Layout& layout, const TargetMemory& memory, SourceFunctions& functions,
-                                u64 start);
+std::unique_ptr<Blob> read_blob(const Layout& layout, PagedMemory& memory, SourceFunctions& functions, u64 start);
 
 // The methods that a compiled one is running at `pc`, the innermost first. Empty if they cannot be named.
 std::span<const SourceAddress> frames_at(const Layout& layout, Blob& blob, u64 pc, bool is_return, Methods& methods,

@@ -7,6 +7,7 @@ namespace {
 
 constexpr size_t kMostBlobBytes = 48 << 20;
 constexpr size_t kMostRetired = 256;
+constexpr u32 kMostVainSearches = 32;  // for one sample
 constexpr u32 kMostHeaps = 8;
 constexpr u8 kFreeSegment = 0xff;
 
@@ -57,6 +58,12 @@ Blob* CodeCache::find(u64 pc, u64 time_ns) {
   if (interpreter_ && interpreter_->holds(pc)) return interpreter_.get();
   const Heap* heap = heap_of(pc);
   if (heap == nullptr) return nullptr;
+  Answer& answer = answers_[pc % answers_.size()];
+  if (answer.pc != pc || answer.time_ns != time_ns) answer = {pc, time_ns, look_up(*heap, pc, time_ns)};
+  return answer.blob;
+}
+
+Blob* CodeCache::look_up(const Heap& heap, u64 pc, u64 time_ns) {
   const auto known = tenants_.upper_bound(pc);
   bool is_known = known != tenants_.end() && known->second.blob->start <= pc;
   if (is_known) {
@@ -75,15 +82,20 @@ Blob* CodeCache::find(u64 pc, u64 time_ns) {
   for (const auto& [blob, tenancy] : retired_) {
     if (tenancy.covers(time_ns) && blob->holds(pc)) return blob.get();
   }
-  return is_known ? nullptr : find_anew(*heap, pc, time_ns);
+  return is_known ? nullptr : find_anew(heap, pc, time_ns);
 }
 
 Blob* CodeCache::find_anew(const Heap& heap, u64 pc, u64 time_ns) {
+  if (std::exchange(searched_ns_, time_ns) != time_ns) vain_searches_ = 0;
+  if (vain_searches_ == kMostVainSearches) return nullptr;
   const u64 now_ns = monotonic_ns();
   const std::optional<u64> start = start_of_blob(heap, pc);
   std::unique_ptr<Blob> blob =
-      start && bytes_ < 2 * kMostBlobBytes ? read_blob(layout_, memory_, functions_, *start) : nullptr;
-  if (!blob || !blob->holds(pc)) return nullptr;
+      start && bytes_ < 2 * kMostBlobBytes ? read_blob(layout_, blob_pages_, functions_, *start) : nullptr;
+  if (!blob || !blob->holds(pc)) {
+    ++vain_searches_;
+    return nullptr;
+  }
   if (blob->kind == Blob::Kind::Interpreter) {
     if (interpreter_) return nullptr;
     interpreter_ = std::move(blob);
@@ -110,7 +122,21 @@ CodeCache::Tenants::iterator CodeCache::retire(Tenants::iterator tenant) {
   return tenants_.erase(tenant);
 }
 
-void CodeCache::trim() {
+void CodeCache::trim(u64 time_ns) {
+  const size_t before = bytes_;
+  drop_unused(time_ns);
+  if (bytes_ != before) answers_ = {};
+}
+
+void CodeCache::drop_unused(u64 time_ns) {
+  if (time_ns > trimmed_ns_ + kUnusedNs / 4) {
+    trimmed_ns_ = time_ns;
+    std::erase_if(tenants_, [&](const auto& tenant) {
+      const bool is_unused = tenant.second.tenancy.until_ns + kUnusedNs < time_ns;
+      if (is_unused) bytes_ -= tenant.second.blob->bytes();
+      return is_unused;
+    });
+  }
   while (retired_.size() > (bytes_ > kMostBlobBytes ? 0 : kMostRetired)) {
     bytes_ -= retired_.back().blob->bytes();
     retired_.pop_back();

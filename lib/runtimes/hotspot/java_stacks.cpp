@@ -10,18 +10,20 @@ constexpr size_t kMostNamedFrames = 4096;
 }  // namespace
 
 // A sample from procfs, or one on another clock, counts as taken when it is first seen.
-u64 JavaStacks::time_of(u64 sample_ns) {
+u64 JavaStacks::begin_sample(u64 sample_ns) {
   if (sample_ns == sample_ns_ && sample_ns != 0) return time_ns_;
   const u64 now_ns = monotonic_ns();
   sample_ns_ = sample_ns;
-  return time_ns_ = sample_ns != 0 && now_ns - sample_ns < 60 * kNsPerSecond ? sample_ns : now_ns;
+  time_ns_ = sample_ns != 0 && now_ns - sample_ns < 60 * kNsPerSecond ? sample_ns : now_ns;
+  memory_.renew(time_ns_, now_ns);
+  code_.trim(time_ns_);
+  return time_ns_;
 }
 
 bool JavaStacks::step_over_generated(const GeneratedFrame& frame) {
   Registers& registers = frame.registers;
   if (!code_.open() || !code_.holds(registers.pc)) return false;
-  code_.trim();
-  FrameSteps steps(code_, memory_, frame.stack, time_of(frame.time_ns));
+  FrameSteps steps(code_, memory_, frame.stack, begin_sample(frame.time_ns));
   const Frame callee{registers.pc, registers.values[kRsp], registers.has(kRbp) ? registers.values[kRbp] : 0,
                      frame.is_return};
   const std::optional<Frame> caller = registers.has(kRsp) ? steps.caller_of(callee, registers) : std::nullopt;
@@ -37,10 +39,10 @@ bool JavaStacks::step_over_generated(const GeneratedFrame& frame) {
 
 void JavaStacks::add_frames(const RuntimeSample& sample, WalkedStack& stack) {
   if (!code_.open()) return;
-  code_.trim();
-  const u64 time_ns = time_of(sample.sample.time_ns);
+  const u64 time_ns = begin_sample(sample.sample.time_ns);
   StackCopy copy(stack.frames[0].sp, sample.sample.user_stack);
   FrameSteps steps(code_, memory_, copy, time_ns);
+  if (sample.is_from_procfs() && is_cut(stack.end)) walk_from_anchor(steps, stack);
   named_.clear();
   for (const WalkedFrame& frame : stack.frames) {
     if (named_.size() >= kMostNamedFrames) {
@@ -58,6 +60,23 @@ void JavaStacks::add_frames(const RuntimeSample& sample, WalkedStack& stack) {
     }
   }
   stack.frames.swap(named_);
+}
+
+// Of a waiting thread only pc and sp are known, so its walk stops at the first C function that needs the frame pointer.
+// The thread may have run since, so the anchor is believed only if the copy has its call and leads on from there.
+void JavaStacks::walk_from_anchor(FrameSteps& steps, WalkedStack& stack) {
+  constexpr u64 kLongestCall = 1024;
+  if (std::ranges::any_of(stack.frames, [&](const WalkedFrame& frame) { return code_.holds(frame.address); })) return;
+  const Anchor anchor = anchors_.above(stack.frames[0].sp);
+  std::optional<Frame> frame = Frame{steps.word(anchor.sp - 8), anchor.sp, anchor.fp};
+  const bool is_its_call = code_.holds(frame->pc) && frame->pc - anchor.pc + kLongestCall < 2 * kLongestCall;
+  if (anchor.sp <= stack.frames.back().sp || !is_its_call) return;
+  const size_t native = stack.frames.size();
+  for (; frame && stack.frames.size() < kMostNamedFrames; frame = steps.caller_of(*frame, {})) {
+    stack.frames.push_back({frame->pc, frame->sp, frame->fp, true});
+    if (frame->pc == code_.call_stub_return()) return;
+  }
+  stack.frames.resize(native);
 }
 
 bool JavaStacks::name(const Frame& frame, const Registers* registers, FrameSteps& steps, u64 time_ns) {

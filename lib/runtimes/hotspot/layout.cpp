@@ -4,32 +4,13 @@
 
 #include <algorithm>
 
+#include "runtimes/hotspot/paged_memory.h"
+
 namespace prof::hotspot {
 namespace {
 
 constexpr u64 kPageBytes = 4096;
-
-// The tables and their thousands of names lie in a few dozen pages.
-class PagedMemory final : public TargetMemory {
- public:
-  explicit PagedMemory(const TargetMemory& memory) : memory_(memory) {}
-
-  bool read(u64 address, std::span<u8> into) const override {
-    const u64 offset = address % kPageBytes;
-    if (offset + into.size() > kPageBytes || pages_.size() > 512) return memory_.read(address, into);
-    Buffer& page = pages_[address - offset];
-    if (page.empty()) {
-      page.resize(kPageBytes);
-      if (!memory_.read(address - offset, page)) page.clear();
-    }
-    if (!page.empty()) std::memcpy(into.data(), page.data() + offset, into.size());
-    return !page.empty();
-  }
-
- private:
-  const TargetMemory& memory_;
-  mutable absl::flat_hash_map<u64, Buffer> pages_;
-};
+constexpr size_t kLongestSymbol = 1024;
 
 // Has "Type::field" for an offset or a variable's address, and "Type" for a size.
 class VmTables {
@@ -154,10 +135,29 @@ void describe_methods(VmTables& vm, Layout& layout) {
   layout.pool_class = vm.offset("ConstantPool::_pool_holder");
   layout.pool_length = vm.offset("ConstantPool::_length");
   layout.class_name = vm.offset("Klass::_name");
+  layout.class_loader = vm.offset("Klass::_class_loader_data");
+  layout.class_next = vm.offset("Klass::_next_link");
+  layout.loader_object = vm.offset("ClassLoaderData::_class_loader");
+  layout.loader_classes = vm.offset("ClassLoaderData::_klasses");
+  layout.loader_next = vm.offset("ClassLoaderData::_next");
+  layout.loader_is_for_one = layout.version < 12 ? vm.offset("ClassLoaderData::_is_anonymous")
+                                                 : vm.offset("ClassLoaderData::_has_class_mirror_holder",
+                                                             "ClassLoaderData::_is_unsafe_anonymous");
   layout.symbol_length = vm.offset("Symbol::_length");
   layout.symbol_text = vm.offset("Symbol::_body");
   layout.pool_has_source_file = vm.has("ConstantPool::_source_file_name_index");
   layout.source_file = vm.offset("ConstantPool::_source_file_name_index", "InstanceKlass::_source_file_name_index");
+}
+
+void describe_threads(VmTables& vm, Layout& layout) {
+  layout.thread_list = vm.address("ThreadsSMRSupport::_java_thread_list");
+  layout.list_length = vm.offset("ThreadsList::_length");
+  layout.list_threads = vm.offset("ThreadsList::_threads");
+  layout.thread_anchor = vm.address("JavaThread::_anchor");
+  layout.thread_stack_end = vm.address("JavaThread::_stack_base");
+  layout.anchor_pc = vm.offset("JavaFrameAnchor::_last_Java_pc");
+  layout.anchor_sp = vm.offset("JavaFrameAnchor::_last_Java_sp");
+  layout.anchor_fp = vm.offset("JavaFrameAnchor::_last_Java_fp");
 }
 
 }  // namespace
@@ -170,6 +170,12 @@ std::string read_c_string(const TargetMemory& memory, u64 address) {
   return {bytes.begin(), std::ranges::find(bytes, 0)};
 }
 
+std::string read_symbol(const Layout& layout, const TargetMemory& memory, u64 address) {
+  std::string text(std::min<size_t>(memory.read<u16>(address + layout.symbol_length).value_or(0), kLongestSymbol), 0);
+  const bool is_read = memory.read(address + layout.symbol_text, {reinterpret_cast<u8*>(text.data()), text.size()});
+  return is_read && text.find('\0') == std::string::npos ? text : "";  // no symbol has one
+}
+
 std::optional<Layout> read_layout(const TargetMemory& memory, const FindVariable& find) {
   VmTables vm(memory, find);
   if (!vm.read()) return std::nullopt;
@@ -178,11 +184,12 @@ std::optional<Layout> read_layout(const TargetMemory& memory, const FindVariable
   if (!vm.is_complete()) return Layout();
   layout.version = memory.read<u32>(version).value_or(0);
   if (layout.version == 0) return std::nullopt;
-  // The tables give no meanings, and those of several fields changed between 21 and 25.
-  if ((layout.version < 11 || layout.version > 21) && layout.version != 25) return Layout();
+  if (!is_known_version(layout.version)) return Layout();
   describe_code_cache(vm, layout);
   describe_blobs(vm, layout);
   describe_methods(vm, layout);
+  // Only threads that were already waiting need the list.
+  if (vm.has("ThreadsSMRSupport::_java_thread_list")) describe_threads(vm, layout);
   return vm.is_complete() ? layout : Layout();
 }
 

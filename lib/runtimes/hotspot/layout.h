@@ -13,8 +13,10 @@ struct Layout {
   u32 version = 0;  // such as 17
 
   // Addresses of the VM's variables.
-  u64 code_heaps = 0, call_stub_return = 0, interpreter_code = 0, collected_heap = 0;
+  u64 code_heaps = 0, call_stub_return = 0, interpreter_code = 0, collected_heap = 0, thread_list = 0;
 
+  u64 thread_anchor = 0, thread_stack_end = 0;  // these two may be large
+  u32 list_length = 0, list_threads = 0, anchor_pc = 0, anchor_sp = 0, anchor_fp = 0;
   u32 collections = 0;
   u32 array_length = 0, array_data = 0;
   u32 heap_memory = 0, heap_segment_map = 0, heap_segment_shift = 0, space_start = 0, space_end = 0;
@@ -30,6 +32,7 @@ struct Layout {
 
   u32 method_body = 0, body_bytes = 0, body_pool = 0, body_flags = 0, body_code_size = 0, body_size = 0, body_name = 0;
   u32 pool_bytes = 0, pool_class = 0, pool_length = 0, class_name = 0, symbol_length = 0, symbol_text = 0;
+  u32 class_loader = 0, class_next = 0, loader_object = 0, loader_classes = 0, loader_next = 0, loader_is_for_one = 0;
   u32 source_file = 0;  // in the pool, or else in the class
   bool pool_has_source_file = false;
 
@@ -39,7 +42,7 @@ struct Layout {
   bool avoids_zero_bytes() const { return version >= 20; }
 };
 
-// No offset or size in a Layout is larger.
+// No other offset or size in a Layout is larger.
 inline constexpr u32 kLargestOffset = 1024;
 
 // A structure's bytes, of which any field can be taken without a check.
@@ -55,6 +58,9 @@ struct Fields {
   }
 };
 
+// The tables give no meanings, and those of several fields changed between 21 and 25.
+inline bool is_known_version(u32 version) { return (version >= 11 && version <= 21) || version == 25; }
+
 // The address of an exported variable in the process, or 0.
 using FindVariable = std::function<u64(std::string_view name)>;
 
@@ -63,5 +69,8 @@ std::optional<Layout> read_layout(const TargetMemory& memory, const FindVariable
 
 // Up to its NUL, and cut at 96 bytes.
 std::string read_c_string(const TargetMemory& memory, u64 address);
+
+// The text of one of the VM's Symbols, or nothing.
+std::string read_symbol(const Layout& layout, const TargetMemory& memory, u64 address);
 
 }  // namespace prof::hotspot

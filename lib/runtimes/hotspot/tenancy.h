@@ -6,6 +6,9 @@
 
 namespace prof::hotspot {
 
+// What no sample has needed for this long is forgotten, and read again if one does.
+inline constexpr u64 kUnusedNs = 30 * kNsPerSecond;
+
 struct Tenancy {
   u64 from_ns = 0;   // 0 unless something else may have been there shortly before
   u64 until_ns = 0;  // when it was last found there

@@ -66,9 +66,13 @@ public class Cases {
     }
   }
 
+  static int tenants = 10000;
+
+  /** The last digit of its name is `number`. */
   static Runnable load(int number) throws Exception {
     byte[] original = Cases.class.getResourceAsStream("Cases$Tenant0.class").readAllBytes();
-    byte[] bytes = new String(original, "ISO-8859-1").replace("Tenant0", "Tenant" + number).getBytes("ISO-8859-1");
+    String name = "T" + (++tenants * 10 + number);
+    byte[] bytes = new String(original, "ISO-8859-1").replace("Tenant0", name).getBytes("ISO-8859-1");
     var loader = new ClassLoader() {
       Class<?> define() { return defineClass(null, bytes, 0, bytes.length); }
     };
@@ -77,8 +81,6 @@ public class Cases {
 
   static void first() throws Exception { repeat(load(1)); }
   static void second() throws Exception { repeat(load(2)); }
-
-  static void nap() throws Exception { Thread.sleep(600000); }
 
   public static void main(String[] arguments) throws Exception {
     budget = (long) (Double.parseDouble(arguments[0]) * 1e9);
@@ -94,9 +96,10 @@ public class Cases {
           second();
           System.gc();
           break;
+        case "tenant": first(); break;
+        case "await": System.in.read(); break;
         case "ready": System.out.println(); break;
-        case "nap": nap(); break;
-        default: Thread.sleep(Long.parseLong(arguments[index]));
+        default: throw new IllegalArgumentException(arguments[index]);
       }
     }
   }
