@@ -1,4 +1,5 @@
 // A HotSpot VM's memory. An input is a few choices, and changes to a small VM that is sound without them.
+#include "fuzz/fake_memory.h"
 #include "fuzz/fuzzing.h"
 #include "runtimes/hotspot/java_stacks.h"
 
@@ -9,7 +10,7 @@ constexpr u64 kBase = 0x10000;
 constexpr u64 kHeap = 0x400, kCompiled = kHeap + 16, kInterpreter = kHeap + 0x210, kStack = 0x800, kStackBytes = 0x200;
 
 // Its structures overlap where their fields do not.
-class SmallVm final : public TargetMemory {
+class SmallVm {
  public:
   explicit SmallVm(u32 version) : layout{.version = version} {
     u32 next = 0;
@@ -48,14 +49,9 @@ class SmallVm final : public TargetMemory {
     point(kStack + 0x68, 0x100), point(kStack + 0x78, kStack + 0x90), point(kStack + 0x88, 0x7f0);
   }
 
-  bool read(u64 address, std::span<u8> into) const override {
-    if (address - kBase >= bytes.size() || into.size() > bytes.size() - (address - kBase)) return false;
-    std::copy_n(bytes.begin() + (address - kBase), into.size(), into.begin());
-    return true;
-  }
-
   hotspot::Layout layout;
-  std::array<u8, 0x1000> bytes{};
+  std::array<u8, FakeMemory::kPageBytes> bytes{};
+  const FakeMemory memory{bytes, kBase, kBase + bytes.size()};
 
  private:
   void put(u64 at, u64 value) { store(&bytes[at], value); }
@@ -72,6 +68,13 @@ class SmallVm final : public TargetMemory {
     put(kInterpreter + 0x180, 0x40), point(kInterpreter + 0x188, 0x240), write(0x240, "method entry point");
   }
   void add_method() {
+    layout.thread_list = kBase + 0x68, layout.list_threads = layout.anchor_sp = 8, layout.thread_stack_end = 16;
+    layout.collected_heap = kBase + 0x190, layout.class_loader = 8, layout.loader_object = 8, layout.loader_next = 16;
+    point(0x190, 0x198), point(0x168, 0x1a0), point(0x1a0, 0x1d8), put(0x1a8, 1), point(0x1b0, 0x1e0);
+    put(0x1e0, 5), write(0x1e2, "'app'");
+    point(0x68, 0x70), put(0x70, 1), point(0x78, 0x80), point(0x80, 0x88);
+    point(0x88, kInterpreter + 0x100), point(0x90, kStack + 0x20), point(0x98, kStack + kStackBytes);
+    layout.anchor_fp = 24, point(0xa0, kStack + 0x80);
     layout.body_flags = layout.pool_length = 8, layout.body_code_size = 10, layout.body_name = 12;
     layout.body_size = layout.pool_bytes = 16, layout.body_bytes = 24, layout.symbol_text = 2;
     point(0x100, 0x108), point(0x108, 0x140), put(0x110, 0x100080001), put(0x118, 5), put(0x128, 0x0909ff09);
@@ -113,7 +116,7 @@ void fuzz_one(Bytes input) {
   const bool is_sound = in.remaining() == 0 && first.pc == kBase + kCompiled + 0x120;
 
   SourceFunctions functions;
-  JavaStacks stacks(vm.layout, vm, functions);
+  JavaStacks stacks(vm.layout, vm.memory, functions);
   // The memory changes between one sample and the next.
   for (int round = 0; round < 3; ++round) {
     for (int changes = 0; changes < 24 && in.remaining() != 0; ++changes) {
@@ -128,17 +131,21 @@ void fuzz_one(Bytes input) {
     do {
       stack.frames.push_back({registers.pc, registers.values[kRsp], registers.values[kRbp], !stack.frames.empty()});
     } while (stack.frames.size() < 64 && stacks.step_over_generated({registers, copy, stack.frames.back().is_return}));
+    if (first.values[kRbx] % 4 == 1) stack = {{{kBase, kBase + kStack}}, StackEnd::NoRule};  // as of a waiting thread
+    const u64 sampled = stack.frames[0].address;
     stacks.add_frames({sample, &first}, stack);
 
-    require(stack.frames[0].address == first.pc, "the sampled address stays innermost");
+    require(stack.frames[0].address == sampled, "the sampled address stays innermost");
     const auto is_named = [&](const WalkedFrame& frame) {
       const SourceFunctionRef function = functions.find(SourceAddress::from_word(frame.address).function);
       return SourceAddress::is_one(frame.address) && function && function->name == "a.B.f";
     };
-    require(!is_sound || std::ranges::count_if(stack.frames, is_named) == 2, "a sound VM has both frames named");
+    require(!is_sound || sampled != first.pc || std::ranges::count_if(stack.frames, is_named) == 2,
+            "a sound VM has both frames named");
   }
   // It is slow, so few inputs reach it.
-  if (first.values[kRax] % 32 == 1) read_layout(vm, [&](std::string_view name) { return kBase + name.size() * 8; });
+  if (first.values[kRax] % 32 == 1)
+    read_layout(vm.memory, [&](std::string_view name) { return kBase + name.size() * 8; });
 }
 
 }  // namespace prof

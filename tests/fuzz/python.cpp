@@ -1,27 +1,9 @@
 // A Python process's memory. An input is a version, a native stack, and the memory, which starts with _PyRuntime.
+#include "fuzz/fake_memory.h"
 #include "fuzz/fuzzing.h"
 #include "runtimes/python/merge.h"
 
 namespace prof {
-namespace {
-
-// Addresses wrap around, so that most pointers lead somewhere.
-class WrappedMemory final : public TargetMemory {
- public:
-  explicit WrappedMemory(Bytes bytes) : bytes_(bytes) {}
-
-  bool read(u64 address, std::span<u8> into) const override {
-    const u64 offset = address & 0xfff;
-    if (address == 0 || offset + into.size() > bytes_.size()) return false;
-    std::ranges::copy(bytes_.subspan(offset, into.size()), into.begin());
-    return true;
-  }
-
- private:
-  Bytes bytes_;
-};
-
-}  // namespace
 
 void fuzz_one(Bytes input) {
   using namespace python;
@@ -40,7 +22,7 @@ void fuzz_one(Bytes input) {
     roles.push_back(static_cast<NativeRole>(byte & 3));
   }
   const ProbedThread thread{.pid = 1, .tid = 1U + in.u8() % 2, .sp = in.u16(), .thread_pointer = in.u16()};
-  const WrappedMemory memory(in.rest());
+  const FakeMemory memory(in.rest(), 1, ~u64{0});
 
   std::vector<u64> words;
   FrameProbe().read(thread, probe_parameters(*layout, 0), memory, words);

@@ -1,27 +1,9 @@
 // A Node process's memory. An input is a version, a stack with or without the probe's words, and the memory.
+#include "fuzz/fake_memory.h"
 #include "fuzz/fuzzing.h"
 #include "runtimes/v8/stacks.h"
 
 namespace prof {
-namespace {
-
-// Addresses wrap around, so that most pointers lead somewhere.
-class RepeatedMemory final : public TargetMemory {
- public:
-  explicit RepeatedMemory(Bytes bytes) : bytes_(bytes) {}
-
-  bool read(u64 address, std::span<u8> into) const override {
-    const u64 offset = address & 0xfff;
-    if (address >> 16 != 4 || offset + into.size() > bytes_.size()) return false;
-    std::ranges::copy(bytes_.subspan(offset, into.size()), into.begin());
-    return true;
-  }
-
- private:
-  Bytes bytes_;
-};
-
-}  // namespace
 
 void fuzz_one(Bytes input) {
   using namespace v8;
@@ -47,7 +29,7 @@ void fuzz_one(Bytes input) {
   const Outline outline(as_text(heap));
   require(outline.line_of(0) == 1, "a script begins with line 1");
 
-  const RepeatedMemory memory(heap);
+  const FakeMemory memory(heap, 0x40000, 0x50000);
   SourceFunctions functions;
   Stacks stacks(build, memory, functions);
   stacks.add_builtins(0);
