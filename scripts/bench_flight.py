@@ -93,6 +93,10 @@ def is_flat(pid: int, seconds: int, after_each_tenth: Callable[[], None]) -> boo
         print(f"{tenth * seconds // 10:7}  {int(Path('turns').read_text()):5}  {now.resident_mb:11.1f}  "
               f"{now.descriptors:11}  {1000 * (now.cpu_seconds - before.cpu_seconds) / seconds:5.2f}", flush=True)
         after_each_tenth()
+    return have_stayed_flat(readings)
+
+
+def have_stayed_flat(readings: list[Usage]) -> bool:
     # Both rise and fall with each sweep, so peaks are compared.
     early, late = readings[:5], readings[5:]
     return (max(usage.resident_mb for usage in late) < 1.15 * max(usage.resident_mb for usage in early)

@@ -1,7 +1,7 @@
 # Tests, benchmarks, fuzzers and linters. The Makefile includes this.
 
-.PHONY: bench bench-flight bench-top build-threads cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests sanitize \
-  sanitize-parsers sanitize-threads test test-pythons test-vm test-vm-arm64 tidy
+.PHONY: bench bench-flight bench-jit bench-top build-threads cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests \
+  sanitize sanitize-parsers sanitize-threads test test-pythons test-vm test-vm-arm64 tidy
 
 PACKAGED ?= $(if $(shell command -v dpkg-deb),static deb)
 test:
@@ -96,6 +96,9 @@ $(BUILD)/replay-rings: $(BUILD)/obj/tests/bench/replay_rings.o $(BUILD)/libprof.
 SOAK_SECONDS ?= 600
 bench-flight: $(BUILD)/prof
 	$(PYTHON) -B scripts/bench_flight.py $(BUILD)/prof $(SOAK_SECONDS)
+
+bench-jit: $(BUILD)/prof
+	$(PYTHON) -B scripts/bench_jit.py $(BUILD)/prof $(SOAK_SECONDS)
 
 bench-top: $(BUILD)/prof
 	$(PYTHON) -B scripts/bench_top.py $(BUILD)/prof $(SOAK_SECONDS)
