@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "process/source_address.h"
 #include "runtimes/target_memory.h"

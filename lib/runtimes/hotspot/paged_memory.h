@@ -1,6 +1,7 @@
 // Serves reads that lie close together with one system call.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "base/units.h"
