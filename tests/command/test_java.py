@@ -89,9 +89,9 @@ def test_stacks_are_whole_in_each_tier(classes, flags):
     assert any(place.endswith(f"Cases.java:{line}") for place, _ in samples_by("srcline").most_common(3))
 
 
-@pytest.mark.parametrize("flag", ["-Xint", "-Xbatch"])
-def test_a_successor_takes_no_samples(classes, flag):
-    stacks = record(classes, [flag, "-XX:+UseSerialGC"], 0.008, *["tenants"] * 20)
+@pytest.mark.parametrize("flag, collector", [("-Xint", "Shenandoah"), ("-Xint", "Serial"), ("-Xbatch", "Serial")])
+def test_a_successor_takes_no_samples(classes, flag, collector):
+    stacks = record(classes, [flag, f"-XX:+Use{collector}GC"], 0.008, *["tenants"] * 12)
     # How many are named depends on how soon prof reads them.
     assert count(stacks, r"first;.*T\d+1.run|second;.*T\d+2.run|Java frames missing") > 20
     assert count(stacks, r"first;.*T\d+2.run|second;.*T\d+1.run") == 0

@@ -41,6 +41,15 @@ class VmTables {
     is_complete_ &= value <= kLargestOffset;
     return static_cast<u32>(value);
   }
+  // The address of an option's value, or 0.
+  u64 option(std::string_view name) {
+    const u64 first = word(address("JVMFlag::flags")), count = std::min<u64>(word(address("JVMFlag::numFlags")), 4096);
+    const u64 stride = offset("JVMFlag"), name_at = offset("JVMFlag::_name"), value_at = offset("JVMFlag::_addr");
+    for (u64 index = 0; index < count; ++index) {
+      if (text(first + index * stride + name_at) == name) return word(first + index * stride + value_at);
+    }
+    return 0;
+  }
   bool is_complete() const { return is_complete_; }
 
  private:
@@ -124,6 +133,7 @@ void describe_blobs(VmTables& vm, Layout& layout) {
 void describe_methods(VmTables& vm, Layout& layout) {
   layout.collected_heap = vm.address("Universe::_collectedHeap");
   layout.collections = vm.offset("CollectedHeap::_total_collections");
+  layout.uses_shenandoah = vm.option("UseShenandoahGC");
   layout.method_body = vm.offset("Method::_constMethod");
   layout.body_bytes = vm.offset("ConstMethod");
   layout.body_pool = vm.offset("ConstMethod::_constants");

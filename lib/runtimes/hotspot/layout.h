@@ -15,6 +15,7 @@ struct Layout {
 
   // Addresses of the VM's variables.
   u64 code_heaps = 0, call_stub_return = 0, interpreter_code = 0, collected_heap = 0, thread_list = 0;
+  u64 uses_shenandoah = 0;  // 0 if the VM was built without it
 
   u64 thread_anchor = 0, thread_stack_end = 0;  // these two may be large
   u32 list_length = 0, list_threads = 0, anchor_pc = 0, anchor_sp = 0, anchor_fp = 0;

@@ -84,10 +84,13 @@ void Methods::trim(u64 time_ns) {
 }
 
 void Methods::count_collections() {
-  if (heap_ == 0) heap_ = memory_.read<u64>(layout_.collected_heap).value_or(0);
+  if (heap_ == 0) {
+    heap_ = memory_.read<u64>(layout_.collected_heap).value_or(0);
+    is_uncounted_ = memory_.read<u8>(layout_.uses_shenandoah) == 1;
+  }
   const std::optional<u32> counter = memory_.direct().read<u32>(heap_ + layout_.collections);
   has_gone_ = !counter;
-  const u32 count = counter.value_or(collections_);
+  const u32 count = is_uncounted_ ? collections_ + 1 : counter.value_or(collections_);
   if (count != collections_) collected_ns_ = monotonic_ns();
   counted_ns_ = memory_.since_ns();
   if (count != collections_ || counted_ns_ > classes_since_ns_ + kNsPerSecond) {
@@ -102,8 +105,9 @@ void Methods::count_collections() {
 // frees it without one, so it is still looked at now and then.
 void Methods::refresh(Entry& entry, u64 address, u64 time_ns) {
   if (is_lost(entry.method)) return;
-  if (entry.method.lifetime == Lifetime::Permanent || entry.ran_ns > collected_ns_) {
-    const bool is_due = time_ns >= entry.read_ns + kNsPerSecond;
+  const bool is_due = time_ns >= entry.read_ns + kNsPerSecond;
+  const bool is_too_large_to_replace = is_uncounted_ && entry.method.lifetime == Lifetime::Long && !is_due;
+  if (entry.method.lifetime == Lifetime::Permanent || entry.ran_ns > collected_ns_ || is_too_large_to_replace) {
     if (!is_due || is_in_place(entry.method, address)) {
       if (is_due) entry.read_ns = counted_ns_;
       entry.tenancy.until_ns = counted_ns_;

@@ -80,6 +80,7 @@ class Methods {
   Turnover turnover_;
   u64 unloaded_ns_ = 0;  // when a method was last found to have gone
   u64 heap_ = 0;
+  bool is_uncounted_ = false;  // Shenandoah does not count its collections, so one is assumed at every look
   bool has_gone_ = false;
   u32 collections_ = 0;
   u64 counted_ns_ = 0;
