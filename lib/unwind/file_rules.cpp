@@ -100,9 +100,21 @@ bool FileRules::is_go_without_table() const {
 
 std::optional<UnwindRule> FileRules::analysed_rule(const Spot& spot) {
   if (is_go_without_table()) return std::nullopt;
+  return analysis().rule_at(spot.address, spot.is_return);
+}
+
+FrameAnalysis& FileRules::analysis() {
   if (!functions_) functions_.emplace(binary_.file);
   if (!analysis_) analysis_.emplace(binary_.file, *functions_, convention_);
-  return analysis_->rule_at(spot.address, spot.is_return);
+  return *analysis_;
+}
+
+std::optional<u32> FileRules::fixed_frame_size(u64 offset) {
+  const auto [known, is_new] = frame_sizes_.try_emplace(offset);
+  const auto address = binary_.file.address_of(offset - 1);
+  const auto entry = is_new && address && eh_frame_ ? eh_frame_->entry_at(*address) : std::nullopt;
+  if (entry) known->second = analysis().fixed_frame_size(entry->start, *address + 1);
+  return known->second;
 }
 
 std::optional<u64> FileRules::hidden_caller(u64 offset, std::optional<u64> to_callee, u64 to_outer) {

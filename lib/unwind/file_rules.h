@@ -33,6 +33,8 @@ class FileRules {
   bool cannot_return(u64 offset);
   bool is_start_up(u64 offset) { return root_marks_.is_start_up(binary_.file, eh_frame_.get(), offset); }
   bool is_in_entry_function(u64 offset);
+  // FrameAnalysis::fixed_frame_size, for the return address at `offset`.
+  std::optional<u32> fixed_frame_size(u64 offset);
   // RuntimeFile::hidden_caller, by distances from `offset`.
   std::optional<u64> hidden_caller(u64 offset, std::optional<u64> to_callee, u64 to_outer);
 
@@ -49,6 +51,7 @@ class FileRules {
   std::optional<UnwindRule> debug_frame_rule(u64 address);
   std::optional<UnwindRule> analysed_rule(const Spot& spot);
   UnwindRule rule_from_code(const Spot& spot, CodeAround code);
+  FrameAnalysis& analysis();
   bool keeps_frame_record(const Spot& spot, const FrameLayout& layout);
   bool is_go_without_table() const;
   bool is_in_plt(u64 address) const;
@@ -68,6 +71,7 @@ class FileRules {
   std::optional<FunctionStarts> functions_;
   std::optional<FrameAnalysis> analysis_;
   absl::flat_hash_map<std::pair<u64, bool>, UnwindRule> made_;  // every thread asks for much the same ones
+  absl::flat_hash_map<u64, std::optional<u32>> frame_sizes_;
   // The addresses that are asked about lie close together, and each read costs a system call.
   absl::flat_hash_map<u64, std::string> code_pieces_;
   Buffer before_;

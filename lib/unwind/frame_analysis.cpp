@@ -200,6 +200,23 @@ std::optional<FrameLayout> FrameAnalysis::follow_from(u64 entry, bool is_certain
   return std::nullopt;
 }
 
+std::optional<u32> FrameAnalysis::fixed_frame_size(u64 entry, u64 return_address) {
+  const FrameState::Value frame = FrameState::Value{convention_.sp}.plus(frameless_layout(convention_).cfa_offset);
+  steps_left_ = kMostStepsEachWay;
+  std::optional<u32> size;
+  size_t steps = 0;
+  for (Search search(*this, entry); search.advance(); ++steps) {
+    const Path& path = search.path();
+    const std::optional<i64> depth = frame.minus(path.state.sp());
+    if (!depth) return std::nullopt;
+    if (!is_call_step(search.step()) || path.address + search.step().size != return_address) continue;
+    // It must also be the function's own entry, and not that of a part which was split off.
+    const auto layout = path.state.layout_since_entry();
+    if (layout && layout->cfa_register == convention_.fp) size = static_cast<u32>(*depth);
+  }
+  return steps_left_ > 0 && steps < kMostStepsInSearch ? size : std::nullopt;
+}
+
 // An epilogue need not use the frame pointer, so only the prologue shows that there is one.
 bool FrameAnalysis::makes_frame_record(u64 address) {
   constexpr int kLongestPrologue = 32;

@@ -22,6 +22,8 @@ class FrameAnalysis {
 
   // Of the kind Layout; or Stop if no layout can describe the frame. Empty if the code does not tell.
   std::optional<UnwindRule> rule_at(u64 address, bool is_return);
+  // From sp to the CFA while a call is in progress. Empty unless the function always moves sp by constant amounts.
+  std::optional<u32> fixed_frame_size(u64 entry, u64 return_address);
 
  private:
   struct Path;

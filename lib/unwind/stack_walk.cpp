@@ -63,6 +63,11 @@ class StackWalk {
   Ending add_hidden_caller(u64 address, std::optional<u64> to_callee);
   Ending step_out_of_callback(const UnwindRule& rule);
   Ending step_out_of_growth();
+  bool is_builtin() const {
+    return std::ranges::any_of(tools_.runtimes, [&](RuntimeProcess* it) { return it->steps_over(registers_.pc); });
+  }
+  Ending step_out_of_frameless_builtin(UnwindRule rule);
+  void recover_fp(const FrameLayout& layout);
   void restore_fp_saved_below_sp();
   void remember_frame();
   bool is_in_remembered_frame();
@@ -171,6 +176,10 @@ StackWalk::Ending StackWalk::step(const UnwindRule& rule) {
       if (!is_return_ && rule.call != UnwindRule::Call::Unseen) {
         if (const auto ending = step_by_runtime(rule)) return *ending;
       }
+      if (is_return_ && rule.layout.fp_offset == 0 && is_builtin()) [[unlikely]]
+        return step_out_of_frameless_builtin(rule);
+      if (input_.time_ns == 0 && rule.has_frame_record && !registers_.has(convention_.fp)) [[unlikely]]
+        recover_fp(rule.layout);
       if (rule.after_clone && !registers_.has(0)) return StackEnd::NoRule;
       if (rule.after_clone && registers_.values[0] == 0) return StackEnd::Root;
       if (rule.layout.cfa_is_stored) [[unlikely]]
@@ -231,6 +240,29 @@ StackWalk::Ending StackWalk::step_by_layout(const FrameLayout& layout, bool has_
   if (is_record_below_sp) restore_fp_saved_below_sp();
   if (kernel_is_here) pass_frame_record(used_before);
   return std::nullopt;
+}
+
+// Few builtins call without a frame. In a stripped file the rule may instead come from a wrong guess at the entry.
+// `rule` is a copy, as another is looked up here.
+StackWalk::Ending StackWalk::step_out_of_frameless_builtin(UnwindRule rule) {
+  const FrameLayout& layout = rule.layout;
+  u64 word = 0;
+  if (layout.cfa_register == convention_.sp && !lost_to_copy_ &&
+      stack_.read(sp() + layout.cfa_offset + layout.return_offset, word) && !could_be_return_address(word)) {
+    if (const auto ending = step_by_runtime(rule)) return *ending;
+  }
+  return step_by_layout(layout, rule.has_frame_record);
+}
+
+// procfs does not give the frame pointer of a waiting thread, and the functions that it has called may not have saved
+// it.
+void StackWalk::recover_fp(const FrameLayout& layout) {
+  if (!is_return_ || layout.cfa_register != convention_.fp || layout.cfa_is_stored || !registers_.has(convention_.sp))
+    return;
+  const Place place = input_.task.user_place(registers_.pc);
+  const auto size =
+      tools_.store.with_file(place.image, [&](FileRules& file) { return file.fixed_frame_size(place.offset); });
+  if (size) registers_.set(convention_.fp, sp() + *size - layout.cfa_offset);
 }
 
 StackWalk::Ending StackWalk::step_out_of_realigned(FrameLayout layout) {

@@ -64,8 +64,8 @@ def mix(build, tmp_path_factory):
 
 @pytest.fixture
 def park(build, spawn):
-    def start(wrap=lambda *command: command):
-        process = spawn(*wrap(build("waits.c", NO_FRAME_POINTERS), "parked"), stdin=subprocess.PIPE,
+    def start(wrap=lambda *command: command, flags=NO_FRAME_POINTERS):
+        process = spawn(*wrap(build("waits.c", flags), "parked"), stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE)
         assert process.stdout.readline() == b"ready\n"
         tasks = list(Path(f"/proc/{process.pid}/task").iterdir())
@@ -236,6 +236,14 @@ def test_threads_that_never_switch_count_from_start_to_end(park, request, target
     if target != "-a":
         assert any(re.search(r"^stuck;.*;live;take_lock;.*futex.*;\[lock\]$", stack) for stack in folded())
         assert list(threads_in("--hide-idle")) == ["stuck"]
+
+
+@needs_root
+def test_a_thread_that_was_waiting_is_unwound_through_frame_pointers(park):
+    """procfs does not give the frame pointer, and libc's wait need not save it."""
+    prof("record", "--wall", "-p", park(flags="-fno-omit-frame-pointer").pid, "--duration", "0.1")
+    assert any(re.search(r"^stuck;\w*clone\w*;.*;live;take_lock;", stack) for stack in folded())
+    assert not any("[cut]" in stack for stack in folded())
 
 
 @needs_root
