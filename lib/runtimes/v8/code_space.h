@@ -1,6 +1,8 @@
 // Finds the machine code that V8 has generated at an address, and what it was compiled from.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <map>
 
 #include "runtimes/v8/deopt_points.h"
@@ -9,7 +11,7 @@
 namespace prof::v8 {
 
 // The innermost first.
-using SourceFrames = std::vector<SourceAddress>;
+using SourceFrames = absl::InlinedVector<SourceAddress, 2>;
 
 // V8 takes memory for code in aligned pages of this size.
 inline constexpr int kPageBits = 18;
@@ -41,6 +43,7 @@ struct Code {
   u64 data = 0;
   u64 header_address = 0;
   std::array<u64, 3> header{};
+  u64 found_ns = 0;
   u64 checked_ns = 0;
 
   // For optimised code. False if an inlined function cannot be named or placed.
@@ -63,7 +66,7 @@ class CodeSpace {
 
   bool is_same_origin(const Code& code) const;
   std::optional<Code> search(u64 address, u64 now_ns);
-  std::optional<Code> read_code(u64 header_address, u64& object);
+  std::optional<Code> read_code(u64 header_address, const std::array<u64, 3>& header, u64& object);
   bool read_origin(u64 object, Code& code);
   FunctionRef function_at(u64 shared);
 

@@ -16,6 +16,11 @@ FrameNames::FrameNames(const Layout& layout, const TargetMemory& memory, SourceF
       code_space_(heap_, functions_),
       regular_expression_(names.add(Language::JavaScript, "[regular expression]", "", 0)) {}
 
+bool FrameNames::is_function(FunctionKey key) {
+  heap_.forget();
+  return functions_.find(key) != nullptr;
+}
+
 bool FrameNames::is_full() const { return functions_.bytes() + code_space_.bytes() > kMostCachedBytes; }
 
 const NamedFrame& FrameNames::name(const RawFrame& frame, u64 now_ns) {
@@ -23,10 +28,20 @@ const NamedFrame& FrameNames::name(const RawFrame& frame, u64 now_ns) {
   if (sites_.size() == kMostSites) sites_.clear();
   // Optimised code keeps anything in the interpreter's slots, so they count only where the function is in doubt.
   const bool needs_bytecode = frame.address == 0 || frame.closure != 0;
-  Site& site = sites_[{frame.address, frame.function.shared | frame.closure, frame.function.fingerprint,
-                       needs_bytecode ? frame.bytecode : 0, frame.address == 0 ? frame.offset : 0}];
+  Site& site =
+      sites_[{frame.address != 0 ? frame.address : u64{1} << 63 | frame.offset, frame.function.shared | frame.closure,
+              frame.function.fingerprint, needs_bytecode ? frame.bytecode : 0}];
   if (now_ns < site.expires_ns) return site.named;
 
+  heap_.forget();
+  if (site.code_found_ns != 0) {
+    const Code* const code = code_space_.find(frame.address, now_ns, now_ns - std::min(now_ns, kTrustNs));
+    if (code != nullptr && code->found_ns == site.code_found_ns) {
+      site.expires_ns = now_ns + kTrustNs;
+      return site.named;
+    }
+    site.code_found_ns = 0;
+  }
   NamedFrame named;
   if (frame.address == 0) {
     named = name_in_builtin(frame);
@@ -37,6 +52,7 @@ const NamedFrame& FrameNames::name(const RawFrame& frame, u64 now_ns) {
       Code* const code = code_space_.find(frame.address, now_ns, since_ns);
       named = code != nullptr ? name_in_code(frame, *code)
                               : NamedFrame{frame.has_function() ? Kind::Failed : Kind::Foreign};
+      if (named.kind == Kind::Named && frame.function.shared != 0) site.code_found_ns = code->found_ns;
       if (code == nullptr || named.kind == Kind::Named || code->checked_ns == now_ns) break;
     }
     if (named.kind == Kind::Failed && named.frames.empty() && frame.function.shared != 0) {

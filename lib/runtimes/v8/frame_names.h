@@ -41,13 +41,26 @@ class FrameNames {
 
   // The result lasts until the next call.
   const NamedFrame& name(const RawFrame& frame, u64 now_ns);
-  bool is_function(FunctionKey key) { return functions_.find(key) != nullptr; }
+  bool is_function(FunctionKey key);
   bool is_full() const;
 
  private:
+  struct SiteKey {
+    u64 place = 0;  // the address in generated code, or else the interpreter's offset
+    u64 function = 0;
+    u64 fingerprint = 0;
+    u64 bytecode = 0;
+
+    bool operator==(const SiteKey&) const = default;
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const SiteKey& key) {  // NOLINT(readability-identifier-naming)
+      return Hash::combine(std::move(hash), key.place, key.function, key.fingerprint ^ key.bytecode);
+    }
+  };
   struct Site {
     NamedFrame named;
     u64 expires_ns = 0;
+    u64 code_found_ns = 0;  // of the code that has named it, if the probe saw its function
   };
 
   NamedFrame name_in_builtin(const RawFrame& frame);
@@ -60,7 +73,7 @@ class FrameNames {
   Functions functions_;
   CodeSpace code_space_;
   const SourceFunctionRef regular_expression_;
-  absl::flat_hash_map<std::array<u64, 5>, Site> sites_;
+  absl::flat_hash_map<SiteKey, Site> sites_;
   absl::flat_hash_map<u64, FunctionKey> owners_;  // by bytecode
 };
 

@@ -13,7 +13,7 @@ struct ScopeNames {
 };
 
 // After a ScopeInfo's local variables come parts that are there only if its flags say so.
-std::optional<ScopeNames> read_scope(const Heap& heap, u64 scope) {
+std::optional<ScopeNames> read_scope(Heap& heap, u64 scope) {
   constexpr u64 kMostInlineNames = 74;
   constexpr u32 kHasClassVariable = 1 << 10, kHasName = 3 << 12, kHasInferredName = 1 << 14;
   const auto slot = [&](u64 index) { return heap.field(scope, 8 + index * 8); };
@@ -51,8 +51,9 @@ FunctionRef Functions::find(FunctionKey key) {
   };
   if (!is_in_place()) return nullptr;
   FunctionRef function = read_function(key.shared);
+  heap_.forget(key.shared);
   if (!function || !is_in_place()) return nullptr;
-  bytes_ += kEntryBytes;
+  bytes_ += kEntryBytes + (function->source ? function->source->name.size() + function->source->file.size() : 0);
   return functions_[key] = std::move(function);
 }
 
@@ -90,23 +91,33 @@ FunctionRef Functions::read_function(u64 shared) {
 }
 
 std::string Functions::class_name(u64 script, Outline::Span span) {
-  const auto source = heap_.characters_of(heap_.field(script, kScriptSource));
+  const u64 string = heap_.field(script, kScriptSource);
+  const auto source = heap_.characters_of(string);
   if (!source) return {};
-  return heap_.text_of({source->address + u64{span.start} * source->width, span.size, source->width}).value_or("");
+  const auto name = heap_.text_of({source->address + u64{span.start} * source->width, span.size, source->width});
+  heap_.forget(script);
+  return name && heap_.field(script, kScriptSource) == string ? *name : "";
 }
 
 std::shared_ptr<const Script> Functions::find_script(u64 script) {
   const u64 name = heap_.field(script, kScriptName);
   const u64 source = heap_.field(script, kScriptSource);
+  const std::array place{script, heap_.field(script, kScriptId), name, source};
+  if (const auto known = scripts_in_place_.find(place); known != scripts_in_place_.end()) return known->second;
   if (heap_.type_of(name) == Heap::kNoType || heap_.type_of(source) == Heap::kNoType) return nullptr;
   std::optional<std::string> path = heap_.is_string(name) ? heap_.text_of(name) : "";
   if (!path) return nullptr;
   if (path->starts_with("file:///")) path->erase(0, 7);
   const std::tuple key{heap_.field(script, kScriptId), heap_.field(source, 8) >> 32, *path};
-  if (const auto known = scripts_.find(key); known != scripts_.end()) return known->second;
+  if (const auto known = scripts_.find(key); known != scripts_.end()) {
+    bytes_ += kEntryBytes;
+    return scripts_in_place_[place] = known->second;
+  }
 
   const u64 map = heap_.field(source, 0);
   const std::string text = read_source(source);
+  heap_.forget(script);
+  heap_.forget(source);
   if (heap_.field(script, kScriptSource) != source || heap_.field(source, 0) != map) return nullptr;
   const auto read = std::make_shared<const Script>(
       Script{*path, small_integer(heap_.field(script, kScriptLineOffset)), text.empty() ? Outline() : Outline(text)});

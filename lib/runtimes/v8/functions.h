@@ -65,6 +65,8 @@ class Functions {
   absl::flat_hash_map<std::pair<FunctionKey, u64>, PositionTable> positions_;
   // By id, length and name, since each worker counts its own ids.
   absl::flat_hash_map<std::tuple<u64, u64, std::string>, std::shared_ptr<const Script>> scripts_;
+  // By address, id, and the addresses of name and source, which saves reading the name for each function.
+  absl::flat_hash_map<std::array<u64, 4>, std::shared_ptr<const Script>> scripts_in_place_;
   size_t bytes_ = 0;
 };
 
