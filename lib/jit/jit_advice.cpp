@@ -18,7 +18,9 @@ constexpr JitRuntime kJitRuntimes[] = {
      "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run 'jcmd PID Compiler.perfmap' before "
      "the recording ends (JDK 17 or later)"},
     {"libcoreclr libclrjit dotnet", "set DOTNET_PerfMapEnabled=1 (COMPlus_PerfMapEnabled=1 before .NET 6)"},
-    {"node nodejs libnode", "run node with --perf-basic-prof, or with --perf-prof for source lines too"},
+    {"node nodejs libnode",
+     "prof's own recordings name JavaScript with no flag; for WebAssembly, stock perf or a version that prof does "
+     "not know, run node with --perf-basic-prof"},
     {"deno", "run deno with --v8-flags=--perf-basic-prof"},
     {"chrome chromium electron", "run it with --no-sandbox --js-flags=--perf-basic-prof"},
     {"d8 libv8", "give V8 the flag --perf-basic-prof"},
