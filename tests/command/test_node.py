@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -14,6 +15,7 @@ NODE = os.environ.get("PROF_TEST_NODE") or shutil.which("node")
 pytestmark = pytest.mark.skipif(not NODE or os.uname().machine != "x86_64", reason="needs node on x86-64")
 PROGRAM = WORKLOADS / "node" / "cases.js"
 COMMAND = [NODE, "--expose-gc"]
+RECORD = ["record", "-e", "cpu-clock:u", "-F", 1000]
 GAP = "[JavaScript frames missing]"
 
 MAIN = "_start;.*;"
@@ -41,9 +43,25 @@ def count(stacks, pattern):
     return sum(samples for stack, samples in stacks.items() if re.search(pattern, stack))
 
 
-def record(*cases, seconds=0.15, flags=(), node_flags=()):
-    prof("record", "-e", "cpu-clock:u", "-F", 1000, *flags, "--", *COMMAND, *node_flags, PROGRAM, seconds, *cases)
-    return read_stacks()
+def make_fifos():
+    for name in "go", "done":
+        os.mkfifo(name)
+        os.chmod(name, 0o666)
+
+
+@pytest.fixture
+def record(spawn):
+    """Records the cases in a process that waits for prof to attach, and that outlives the recording."""
+    def record_cases(*cases, seconds=0.15, node_flags=(), wrapper=(), program=PROGRAM):
+        make_fifos()
+        started = spawn(*wrapper, *COMMAND, *node_flags, program, seconds, "pause", *cases, "stay",
+                        stdout=subprocess.PIPE)
+        assert started.stdout.readline() == b"ready\n"
+        pid = Path(f"/proc/{started.pid}/task/{started.pid}/children").read_text().strip() if wrapper else started.pid
+        prof(*RECORD, "-p", pid, "--", "sh", "-c", "echo >go; cat ./done")
+        return read_stacks()
+
+    return record_cases
 
 
 def check_cases(stacks, cases):
@@ -63,7 +81,7 @@ def check_callers(stacks):
 
 
 @needs_root
-def test_stacks_are_whole_and_in_order():
+def test_stacks_are_whole_and_in_order(record):
     stacks = record("calls", "calls", "calls", *CASES)
     check_cases(stacks, CASES)
     check_callers(stacks)
@@ -73,12 +91,12 @@ def test_stacks_are_whole_and_in_order():
 @needs_root
 @pytest.mark.parametrize("tier", [["--no-opt", "--no-sparkplug"], ["--always-sparkplug", "--no-opt"]],
                          ids=["interpreted", "baseline"])
-def test_each_tier_has_the_same_names(tier):
+def test_each_tier_has_the_same_names(record, tier):
     check_cases(record("names", "callback", node_flags=tier), ["names", "callback"])
 
 
 @needs_root
-def test_inlined_functions_are_found_without_the_top_tier():
+def test_inlined_functions_are_found_without_the_top_tier(record):
     """In Node 24 the hot code is then Maglev's, which has no positions. Earlier versions stay in baseline code."""
     flag = "--no-turbofan" if run(NODE, "--no-turbofan", "--version", status=None).returncode == 0 else "--no-opt"
     stacks = record("calls", "calls", "calls", "names", "callback", node_flags=[flag])
@@ -88,8 +106,9 @@ def test_inlined_functions_are_found_without_the_top_tier():
 
 
 @needs_root
-def test_a_call_from_code_that_was_given_up_keeps_its_callers():
+def test_a_call_from_code_that_was_given_up_keeps_its_callers(record):
     Path("given_up.js").write_text("""
+        const fs = require('fs');
         let sink = 1;
         function spin(is_last) {
           if (!is_last) return;
@@ -103,14 +122,18 @@ def test_a_call_from_code_that_was_given_up_keeps_its_callers():
         for (const each of [outer, before, after]) %PrepareFunctionForOptimization(each);
         for (let i = 0; i < 50; i++) outer(false);
         %OptimizeFunctionOnNextCall(outer);
-        outer(true);""")
-    prof("record", "-e", "cpu-clock:u", "-F", 1000, "--", NODE, "--allow-natives-syntax", "given_up.js")
-    stacks = Counter({stack: samples for stack, samples in read_stacks().items() if GAP not in stack})
+        console.log('ready');
+        fs.readFileSync('go');
+        outer(true);
+        fs.writeFileSync('done', '');
+        fs.readFileSync('go');""")
+    stacks = record(node_flags=["--allow-natives-syntax"], program="given_up.js")
+    stacks = Counter({stack: samples for stack, samples in stacks.items() if GAP not in stack})
     assert count(stacks, "outer;before;spin") > max(10, 0.9 * count(stacks, "spin")), stacks.most_common(3)
 
 
 @needs_root
-def test_time_goes_to_its_line():
+def test_time_goes_to_its_line(record):
     record("callback", seconds=0.4)
     line = PROGRAM.read_text().splitlines().index("function burn(rounds) {") + 3
     assert samples_by("srcline").most_common(1)[0][0].endswith(f"cases.js:{line}")
@@ -118,7 +141,11 @@ def test_time_goes_to_its_line():
 
 def test_an_ordinary_user_gets_frames():
     shutil.copy(PROGRAM, "cases.js")
-    prof_as_user("record", "-F", 1000, "--", "/usr/bin/node", "cases.js", 0.5, "calls", "successors", "calls")
+    make_fifos()
+    # It is prof's descendant, so that Yama lets prof read it.
+    script = '"$@" >/dev/null 2>&1 & cat ./done'
+    node = ["/usr/bin/node", "--expose-gc", "cases.js", 0.3, "calls", "successors", "calls", "stay"]
+    os.kill(int(prof_as_user(*RECORD, "--", "sh", "-c", script, "sh", *node).stdout), signal.SIGKILL)
     stacks = read_stacks()
     check_callers(stacks)
     assert count(stacks, "runEven;madeOdd|runOdd;madeEven") == 0
@@ -134,7 +161,12 @@ def test_a_thread_that_waits_has_frames(spawn):
 
 
 @needs_root
-def test_a_container_has_frames():
-    prof("record", "-e", "cpu-clock:u", "-F", 1000, "--", "unshare", "--pid", "--mount-proc", "--fork", *COMMAND,
-         PROGRAM, 0.4, "calls")
-    check_callers(read_stacks())
+def test_a_container_has_frames(record):
+    check_callers(record("calls", seconds=0.4, wrapper=["unshare", "--pid", "--mount-proc", "--kill-child"]))
+
+
+@needs_root
+def test_time_in_a_builtin_is_its_callers(record):
+    """--cpu-prof gives most of it to the caller's caller."""
+    stacks = record("lookups", seconds=0.3, node_flags=["--no-opt"])
+    assert count(stacks, "delegate;lookUp") > max(50, 0.9 * count(stacks, "delegate")), stacks.most_common(3)
