@@ -43,6 +43,7 @@ class FrameNames {
   const NamedFrame& name(const RawFrame& frame, u64 now_ns);
   bool is_function(FunctionKey key);
   bool is_full() const;
+  size_t script_count() const { return functions_.script_count(); }
 
  private:
   struct SiteKey {

@@ -50,6 +50,7 @@ class Functions {
   // The position in the script. -1 if it is not known.
   i32 position_in_bytecode(FunctionKey key, u64 bytecode, u32 offset);
 
+  size_t script_count() const { return scripts_.size(); }
   // Of what it holds. Past a limit, its owner starts afresh.
   size_t bytes() const { return bytes_; }
 

@@ -184,8 +184,9 @@ FrameNames& Stacks::names() {
   return *names_;
 }
 
-void Stacks::prepare(const ProbedStack& probed, u64 now_ns) {
+bool Stacks::prepare(const ProbedStack& probed, u64 now_ns) {
   FrameNames& known = names();
+  const size_t scripts = known.script_count();
   for (const ProbedFrame& frame : probed.frames) {
     RawFrame raw = raw_frame_of(frame);
     if (!raw.has_function()) continue;
@@ -198,6 +199,7 @@ void Stacks::prepare(const ProbedStack& probed, u64 now_ns) {
     }
     known.name(raw, now_ns);
   }
+  return known.script_count() == scripts;
 }
 
 // For a page that the unwinder has not come to. It may be native code that keeps a closure in the same slot.

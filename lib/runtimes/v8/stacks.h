@@ -19,8 +19,9 @@ class Stacks {
   bool is_builtin(u64 address) const;
   void note_generated(u64 address);
 
-  // Names what it can of a capture while the heap is as the probe saw it, for add_frames() to find.
-  void prepare(const ProbedStack& probed, u64 now_ns);
+  // Names what it can of a capture while the heap is as the probe saw it, for add_frames() to find. True if it
+  // met no new script. Only the functions of one that is being loaded are likely to go within milliseconds.
+  bool prepare(const ProbedStack& probed, u64 now_ns);
   // `probed` may be empty.
   void add_frames(const ProbedStack& probed, Bytes copy, u64 now_ns, WalkedStack& stack);
 

@@ -44,9 +44,9 @@ class NodeProcess final : public RuntimeProcess {
     stacks_.add_builtins(bias);
     if (context.probes == nullptr) return;
     probed_ = context.probes->watch(probe, pid, FrameProbe::parameters(build.layout),
-                                    [this](const ProbedThread&, std::vector<u64>& words) {
+                                    [this, probes = context.probes](const ProbedThread&, std::vector<u64>& words) {
                                       const std::lock_guard lock(mutex_);
-                                      stacks_.prepare(ProbedStack(words), steady_ns());
+                                      if (stacks_.prepare(ProbedStack(words), steady_ns())) probes->note_familiar();
                                     });
   }
 
