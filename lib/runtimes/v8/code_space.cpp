@@ -53,7 +53,7 @@ std::optional<Code> CodeSpace::search(u64 address, u64 now_ns) {
     for (size_t at = count; at-- > 0;) {
       if (!is_object(words[at]) || !is_object(words[at + 1])) continue;
       u64 object = 0;
-      std::optional<Code> code = read_code(start + at * 8, {words[at], words[at + 1], words[at + 2]}, object);
+      std::optional<Code> code = read_code(start + at * 8, object);
       if (!code) continue;
       const bool is_good = address - code->start < code->size && read_origin(object, *code) &&
                            heap_.memory.read<std::array<u64, 3>>(code->header_address) == code->header;
@@ -65,17 +65,19 @@ std::optional<Code> CodeSpace::search(u64 address, u64 now_ns) {
   return std::nullopt;
 }
 
-std::optional<Code> CodeSpace::read_code(u64 header_address, const std::array<u64, 3>& header, u64& object) {
+std::optional<Code> CodeSpace::read_code(u64 header_address, u64& object) {
   constexpr u32 kCodeStream = 32, kCodeStart = 40, kLargestCode = 16 << 20;
   const Layout& layout = heap_.layout;
+  const auto header = heap_.memory.read<std::array<u64, 3>>(header_address);
+  if (!header) return std::nullopt;
   const bool is_one_object = layout.code_header != 0;
-  object = is_one_object ? header_address + 1 : header[1];
+  object = is_one_object ? header_address + 1 : (*header)[1];
   if (heap_.type_of(object) != layout.code_type) return std::nullopt;
   if (!is_one_object && heap_.field(object, kCodeStream) != header_address + 1) return std::nullopt;
   Code code{.start = is_one_object ? header_address + layout.code_header : heap_.field(object, kCodeStart),
             .size = static_cast<u32>(heap_.field(object, layout.code_size)),
             .header_address = header_address,
-            .header = header};
+            .header = *header};
   if (code.start - header_address > 256 || code.size > kLargestCode) return std::nullopt;
   return code;
 }

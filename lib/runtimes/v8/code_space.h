@@ -66,7 +66,7 @@ class CodeSpace {
 
   bool is_same_origin(const Code& code) const;
   std::optional<Code> search(u64 address, u64 now_ns);
-  std::optional<Code> read_code(u64 header_address, const std::array<u64, 3>& header, u64& object);
+  std::optional<Code> read_code(u64 header_address, u64& object);
   bool read_origin(u64 object, Code& code);
   FunctionRef function_at(u64 shared);
 
