@@ -18,6 +18,7 @@ enum class AttachmentKind : u32 {
   Functions = 9,
   JitPart = 10,
   JitNotices = 11,  // the kinds and figures of the warnings in Jit
+  TimedCalls = 12,
 };
 
 struct Attachment {

@@ -36,8 +36,9 @@ struct Weight {
 };
 
 // What a thread was doing. Only a recording of wall time has samples in any state but the first.
-// Blocked is a wait whose cause was not recorded. In Unknown time the thread may have been in any of the others.
-enum class ThreadState : u8 { Running, Runnable, Lock, Gil, Disk, Network, Sleep, Other, Blocked, Unknown };
+// Idle is a wait for work. Blocked is a wait whose cause was not recorded. In Unknown time the thread may have been in
+// any of the others.
+enum class ThreadState : u8 { Running, Runnable, Lock, Gil, Disk, Network, Sleep, Idle, Other, Blocked, Unknown };
 
 // A function of Python, Java or JavaScript, as its runtime gave it.
 struct SourceName {
@@ -55,7 +56,8 @@ struct Profile {
     // Decoded from a hardware trace. In an exact one, each instruction is a sample and calls are counted.
     bool traced = false;
     bool exact = false;
-    bool wall = false;  // periods are nanoseconds of threads' lives, on the CPU and off it
+    bool wall = false;         // periods are nanoseconds of threads' lives, on the CPU and off it
+    bool timed_calls = false;  // periods are nanoseconds that calls took
   };
   struct Binary {
     Image image;
@@ -116,6 +118,8 @@ struct Profile {
     ThreadState state = ThreadState::Running;
     Weight weight;
     double squared_periods = 0;  // summed over its samples; 0 takes their periods to be equal
+    u32 detail = 0;              // into `details`
+    u32 longest_us = 0;          // of its waits
   };
 
   std::vector<Event> events;  // in the recording's order, without those that only track processes
@@ -129,6 +133,8 @@ struct Profile {
   std::vector<Thread> threads;
   std::vector<std::string> cgroups;    // paths; the first is empty, for samples whose cgroup is unknown
   std::vector<std::string> hosts{""};  // several only when recordings have been merged
+  // What tells apart the samples of one stack: a tracepoint's fields, or the lock that was waited for.
+  std::vector<std::string> details{""};
   std::vector<Entry> entries;
   TimeRange times;  // only when there is more than one slice
   u16 slices = 1;

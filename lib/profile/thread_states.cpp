@@ -20,6 +20,7 @@ constexpr StateWords kStateWords[kThreadStateCount] = {
     {"disk", "[disk]"},
     {"network", "[network or pipe]"},
     {"sleep", "[sleep]"},
+    {"idle", "[idle]"},
     {"other", "[other wait]"},
     {"blocked", "[blocked]"},
     {"unknown", "[state unknown]"},
