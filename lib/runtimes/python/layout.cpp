@@ -177,6 +177,8 @@ std::optional<Build> recognise(const ElfFile& file, const ExportedSymbols& symbo
     return build;
   } else {
     build.layout = fixed_layout(minor);
+    // It comes after the GIL's two mutexes, each of which is a word larger there.
+    if (minor <= 11 && file.header().e_machine == EM_AARCH64) build.layout.gil_holder += 16;
   }
   build.obstacle.reset();
   build.runtime = runtime->address;

@@ -1,4 +1,4 @@
-// Which CPython a file holds, and where that keeps what prof reads. Offsets are the same on x86-64 and aarch64.
+// Which CPython a file holds, and where that keeps what prof reads.
 #pragma once
 
 #include <string>
@@ -72,7 +72,7 @@ inline constexpr size_t kDescriptionWords = 192;
 // Empty unless the file holds CPython.
 std::optional<Build> recognise(const ElfFile& file, const ExportedSymbols& symbols);
 
-// From each version's headers, for 3.9 to 3.12.
+// From each version's headers, for 3.9 to 3.12 on x86-64.
 Layout fixed_layout(u32 minor);
 // From _Py_DebugOffsets, which every later version has at the start of _PyRuntime. Empty if its parts cannot be told
 // apart, and for offsets that make no sense.

@@ -129,10 +129,14 @@ class PythonProcess final : public RuntimeProcess {
     interpreter_.probe.read({.pid = sample.sample.pid, .tid = sample.sample.tid, .sp = sp}, parameters_, *memory_,
                             words);
     StackCopy copy(sp, sample.sample.user_stack);
+    const bool is_x86_64 = interpreter_.context.architecture == Architecture::X86_64;
+    u64 callees_record = 0;
     for (const WalkedFrame& frame : stack.frames) {
+      // On aarch64 the address to return to is in the callee's frame record, and may be signed in its upper bits.
+      const u64 slot = is_x86_64 ? frame.sp - 8 : std::exchange(callees_record, frame.fp) + 8;
       u64 word = 0;
-      const bool was_there = frame.is_return && copy.read(frame.sp - 8, word) && word == frame.address;
-      if (was_there && memory_->read<u64>(frame.sp - 8) != word) return GapCause::ReadTooLate;
+      const bool was_there = frame.is_return && copy.read(slot, word) && word << 16 == frame.address << 16;
+      if (was_there && memory_->read<u64>(slot) != word) return GapCause::ReadTooLate;
     }
     name(words);
     return std::nullopt;
