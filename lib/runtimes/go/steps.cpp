@@ -39,6 +39,10 @@ std::optional<RuntimeStep> Steps::at(u64 address, bool is_return) {
   RuntimeStep step = machine_ == EM_X86_64 ? x86_frame(*function, address, is_return, depth->value)
                                            : arm_frame(address, is_return, depth->value);
   step.kind = kind_of(*function, address, step);
+  if (leaves_stale_arm_fps()) {
+    step.has_frame_record = false;
+    if (step.kind == Kind::Switch || step.kind == Kind::Callback) step.kind = Kind::Stop;
+  }
   // A goroutine's first function returns to goexit's second instruction.
   step.is_planted = function->name == "runtime.goexit" ? address == function->start + (machine_ == EM_X86_64 ? 1 : 4)
                                                        : function->name == "runtime.systemstack_switch" && !is_return;
@@ -142,6 +146,22 @@ bool Steps::has_loaded_arm_fp(const Function& function, u64 address) {
     if ((code_.word32(at) & 0xffc003ff) == 0xf940039d) return true;  // ldr x29, [x28, #N]
   }
   return false;
+}
+
+// Before Go 1.21, which did away with gentraceback, a stack that has moved keeps frame pointers into its old place.
+// Another goroutine's frames may be there by now.
+bool Steps::leaves_stale_arm_fps() {
+  constexpr u32 kReach = 8'000;  // the runtime comes first, and its assembly after the rest of it
+  if (machine_ != EM_AARCH64) return false;
+  for (u32 index = 0; !leaves_stale_fps_; ++index) {
+    const auto function = index < kReach ? table_.function_number(index) : std::nullopt;
+    if (!function || function->name == "runtime.goexit") {
+      leaves_stale_fps_ = false;
+    } else if (function->name == "runtime.gentraceback") {
+      leaves_stale_fps_ = true;
+    }
+  }
+  return *leaves_stale_fps_;
 }
 
 std::optional<u64> Steps::hidden_caller(u64 address, u64 callee, u64 outer) {

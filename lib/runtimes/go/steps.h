@@ -25,6 +25,7 @@ class Steps {
   bool follows_call_that_grows(u64 address);
   bool follows_system_call(u64 address);
   bool has_loaded_arm_fp(const Function& function, u64 address);
+  bool leaves_stale_arm_fps();
 
   std::optional<u64> find_hidden_caller(u64 address, u64 callee, u64 outer);
   std::optional<u64> target_of_call_before(u64 address);
@@ -33,6 +34,7 @@ class Steps {
   FunctionTable& table_;
   PagedFile& code_;
   const u16 machine_;
+  std::optional<bool> leaves_stale_fps_;
   std::map<std::array<u64, 3>, std::optional<u64>> hidden_callers_;
 };
 
