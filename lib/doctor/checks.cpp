@@ -12,6 +12,7 @@
 #include "host/cgroups.h"
 #include "host/kernel_layout.h"
 #include "host/processes.h"
+#include "jit/jit_advice.h"
 #include "probes/kernel_tasks.h"
 #include "session/gate.h"
 #include "session/sampling_plan.h"
@@ -40,6 +41,10 @@ Notice judge_interpreter(const Interpreter& interpreter) {
                                      : fmt::format("{} processes", pids.size()));
   if (obstacle == GapCause::UnknownVersion)
     return {what + " is a version that prof does not know", "use a newer prof, or a version that its manual lists"};
+  if (obstacle && language != Language::Python) {
+    return {what + " cannot be read, as it is not a standard build for x86-64",
+            "to name its frames from a perf map, " + jit_map_remedy({}, language == Language::Java ? "java" : "node")};
+  }
   if (obstacle) return {what + " is a special build that prof cannot read", "run the program on a standard build"};
   if (interpreter.closed_pids.empty()) return {what};
   return {fmt::format("{}: this user may not read the memory of process {}", what, interpreter.closed_pids[0]),

@@ -244,6 +244,10 @@ Diagnosis diagnose_gap(Language language, GapCause cause) {
       return {"unknown_version", fmt::format("prof does not know this version of {}", name),
               "use a newer prof, or a version that its manual lists; 'prof doctor -p PID' names the one that runs"};
     case GapCause::UnsupportedBuild:
+      if (language != Language::Python) {
+        return {"unsupported_build", fmt::format("prof reads {} frames only from standard builds for x86-64", name),
+                "to name them from a perf map, " + jit_map_remedy({}, language == Language::Java ? "java" : "node")};
+      }
       return {"unsupported_build", fmt::format("prof cannot read this kind of {} build", name),
               "run the program on a standard build; 'prof doctor -p PID' says which one it has"};
     case GapCause::NoPermission:
