@@ -1,9 +1,14 @@
 #!/usr/bin/python3
-"""`arm64_sysroot.py DIRECTORY` unpacks the arm64 builds of prof's libraries there. It installs nothing."""
+"""`arm64_sysroot.py DIRECTORY` unpacks the arm64 builds of prof's libraries, and of Python for the guest's tests.
+
+It installs nothing.
+"""
+import compileall
 import re
 import sys
 import tempfile
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 from guest_image import Apt, ImageError, output_of
 
@@ -13,7 +18,7 @@ def unpack_libraries(scratch: Path, root: Path) -> None:
     libraries = [package for package in needed if package.endswith("-dev") and package != "libipt-dev"]
     apt = Apt(scratch, "arm64")
     plan = output_of("apt-get", *apt.options, "--simulate", "--no-install-recommends", "install", "libstdc++6",
-                     *libraries)
+                     "python3", *libraries)
     apt.unpack(re.findall(r"^Inst (\S+)", plan.decode(), re.M), root)
 
 
@@ -27,6 +32,9 @@ def main(destination: Path) -> None:
             target = "../" * len(link.parent.relative_to(root).parts) + str(link.readlink()).lstrip("/")
             link.unlink()
             link.symlink_to(target)
+        # Under emulation, compiling the modules that a program imports takes longer than its test.
+        compileall.compile_dir(root / f"usr/lib/python3.{sys.version_info.minor}", quiet=2, stripdir=str(root),
+                               prependdir="/", invalidation_mode=PycInvalidationMode.UNCHECKED_HASH)
         root.rename(destination)
 
 

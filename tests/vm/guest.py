@@ -25,15 +25,16 @@ class Guest:
     """Commands run as root in /tmp, under busybox's sh. /proc, /sys and /dev are mounted; cgroups and tracefs are not.
 
     `programs` are the host's files, or directories of them, and go in /usr/local/bin, which is in PATH. Their libraries
-    come from `library_path`. `modules` are loaded at boot. Users `root` and `nobody` exist, for `su nobody -c`.
+    come from `library_path`. `trees` maps directories of the guest to the host's that are copied there. `modules` are
+    loaded at boot. Users `root` and `nobody` exist, for `su nobody -c`.
     """
 
     def __init__(self, scratch, *, programs, architecture="x86-64", cpus=2, memory_mb=256, modules=(),
-                 library_path=HOST_LIBRARIES, kernel_arguments=""):
+                 library_path=HOST_LIBRARIES, kernel_arguments="", trees=None):
         self.system = System(DOWNLOADS, architecture)
         self.console_path = scratch / "console"
         self.jobs = 0
-        write_initramfs(scratch / "initramfs", self._files(programs, modules, library_path))
+        write_initramfs(scratch / "initramfs", self._files(programs, trees or {}, modules, library_path))
         machine, console = MACHINES[architecture]
         self.port, far_end = socket.socketpair()
         self.replies = self.port.makefile("rb")
@@ -50,8 +51,11 @@ class Guest:
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[far_end.fileno()])
         self.run("true")
 
-    def _files(self, programs, modules, library_path):
+    def _files(self, programs, trees, modules, library_path):
         paths = [path for given in map(Path, programs) for path in (given.iterdir() if given.is_dir() else [given])]
+        placed = {f"/usr/local/bin/{path.name}": path for path in paths}
+        placed |= {f"{place}/{path.relative_to(tree)}": path
+                   for place, tree in trees.items() for path in tree.rglob("*") if path.is_file()}
         images = self.system.modules(["virtio_pci", "virtio_console", *modules])
         return {
             "/init": Path(__file__).with_name("init").read_bytes().replace(b"#!/bin/sh", b"#!/bin/busybox sh", 1),
@@ -60,8 +64,8 @@ class Guest:
             "/etc/group": b"root:x:0:\nnogroup:x:65534:\n",
             "/etc/modules": "".join(f"{name}\n" for name in images).encode(),
             **{f"/lib/modules/{self.system.release}/kernel/{name}.ko": image for name, image in images.items()},
-            **{f"/usr/local/bin/{path.name}": path.read_bytes() for path in paths},
-            **libraries(paths, [Path(place) for place in library_path]),
+            **{name: path.read_bytes() for name, path in placed.items()},
+            **libraries(placed.values(), [Path(place) for place in library_path]),
         }
 
     def close(self):

@@ -1,5 +1,6 @@
 """The cross-built prof on an arm64 kernel, with QEMU's emulated PMU. `make test-vm-arm64` builds what this needs."""
 import json
+import os
 import re
 import shutil
 from collections import Counter
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import test_go
+import test_python
 from harness import PROF, WORKLOADS, needs_perf, perf_samples_by, prof, report, run, samples_by
 from test_stacks import CASES, MAIN, total
 
@@ -20,6 +23,7 @@ PROGRAMS = {
     "counted": ("counted.c", "-fomit-frame-pointer"),
     "framed": ("stacks.c", "-fno-omit-frame-pointer"),
     "frameless": ("stacks.c", "-fomit-frame-pointer"),
+    "tableless": ("stacks.c", "-fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables -g0"),
 }
 FOLDED = "--sort comm -g folded,0,caller,count --no-inline"
 
@@ -28,10 +32,18 @@ FOLDED = "--sort comm -g folded,0,caller,count --no-inline"
 def guest(boot, tmp_path_factory):
     programs = tmp_path_factory.mktemp("programs")
     shutil.copy(CROSS / "prof", programs)
-    for name, (source, flag) in PROGRAMS.items():
-        run("aarch64-linux-gnu-gcc", "-D_GNU_SOURCE", "-O2", "-g", flag, WORKLOADS / source, "-o", programs / name)
+    for name, (source, flags) in PROGRAMS.items():
+        run("aarch64-linux-gnu-gcc", "-D_GNU_SOURCE", "-O2", "-g", *flags.split(), WORKLOADS / source,
+            "-o", programs / name)
+    go_variables = {"GOCACHE": str(tmp_path_factory.mktemp("go")), **os.environ, "GOARCH": "arm64", "CGO_ENABLED": "0"}
+    run(test_go.GO, "build", "-buildvcs=false", *test_go.STRIPPED, "-o", programs / "gopher", "./stacks",
+        cwd=test_go.SOURCES, env=go_variables)
+    python = (SYSROOT / "usr/bin/python3").resolve()
+    shutil.copy(python, programs / "python3")
+    shutil.copy(test_python.PROGRAM, programs)
     # With -icount, every CPU's counters would count the instructions of all.
     return boot(architecture="arm64", cpus=1, memory_mb=512, programs=[programs],
+                trees={f"/usr/lib/{python.name}": SYSROOT / "usr/lib" / python.name},
                 library_path=[SYSROOT / "lib/aarch64-linux-gnu", SYSROOT / "usr/lib/aarch64-linux-gnu"])
 
 
@@ -197,7 +209,7 @@ def test_every_case_is_whole_by_default(guest, program):
             assert any(re.fullmatch(known, stack) for known in expected.values()), stack
 
 
-@pytest.mark.parametrize("program", ["framed", "frameless"])
+@pytest.mark.parametrize("program", ["framed", "frameless", "tableless"])
 def test_a_leaf_is_shared_between_its_two_callers(guest, program):
     # Long enough for the recorder to change to its small copy, which is a second event.
     counts = record(guest, "-e cycles -F 250", f"{program} 4 two_callers")
@@ -244,3 +256,88 @@ def test_stock_perf_reads_the_recording(guest):
     record(guest, "-e cycles -F 250", "framed 0.3 two_callers")
     copy = guest.copy_out("cycles.data")
     assert perf_samples_by("comm", "-i", copy) == samples_by("comm", "-i", copy) != {}
+
+
+CASES_PY = "python3 /usr/local/bin/cases.py"
+USERS = pytest.mark.parametrize("user", ["root", "nobody"])
+
+
+def as_user(guest, user, command):
+    return guest.run(f"echo 2 >/proc/sys/kernel/perf_event_paranoid; su {user} -c '{command}'")
+
+
+def record_language(guest, arguments, user="root"):
+    guest.run("rm -f language.data*")
+    told = as_user(guest, user, f"prof record -o language.data {arguments}").stderr
+    assert "without BPF" not in told
+    return language_stacks(guest)
+
+
+def language_stacks(guest):
+    """As test_python.read_stacks gives them. The guest's libc is stripped, so its local functions are all `libc`."""
+    stacks = Counter()
+    for line in guest.run("prof export -i language.data --format folded").stdout.splitlines():
+        stack, samples = re.sub(r"libc\.so\.6\+0x\w+", "libc", line).rsplit(" ", 1)
+        stacks[re.sub(r" \[[^;]*\](?=;|$)", "", stack.partition(";")[2])] += int(samples)
+    return stacks
+
+
+def check_calls_are_whole(stacks):
+    test_python.check_callers(stacks)
+    assert total(stacks, f"^{test_python.MAIN}calls;repeat;serve") == total(stacks, ";serve")
+    assert total(stacks, re.escape(test_python.GAP)) <= stacks.total() // 50, stacks.most_common(10)
+
+
+@USERS
+def test_python_stacks_are_whole_and_in_order(guest, user):
+    # Without BPF, this slow CPU takes longer to read 300 frames than there is between two samples.
+    cases = [case for case in test_python.CASES if user == "root" or case != "deep"]
+    stacks = record_language(guest, f"-F 100 -- {CASES_PY} 0.6 {' '.join(cases)} {'calls ' * 7}", user)
+    # The function that ffi_call leads to has no name in a stripped libc.
+    named = Counter({re.sub(r"(;clear;.*);libc(;|$)", r"\1;memset\2", stack): stacks[stack] for stack in stacks})
+    test_python.check_cases(named, cases)
+    check_calls_are_whole(stacks)
+    assert total(stacks, "make_even;.*made_odd_|make_odd_;.*made_even") == 0
+
+
+@USERS
+def test_a_running_python_gets_frames(guest, user):
+    script = f"exec {CASES_PY} 1000 calls"
+    job = guest.start(f"exec su {user} -c '{script}'")
+    try:
+        # Its first seconds of CPU time go to imports.
+        guest.wait_until(f"[ $(cut -d' ' -f14 /proc/{job.pid}/stat) -gt 400 ]")
+        check_calls_are_whole(record_language(guest, f"-F 100 -p {job.pid} --duration 6", user))
+    finally:
+        job.stop()
+
+
+def test_python_frames_lead_on_to_the_kernels(guest):
+    script = "import os\ndef ask():\n for _ in range(300000): os.getppid()\nask()"
+    stacks = record_language(guest, f'-F 250 -- python3 -c "{script}"')
+    in_kernel = total(stacks, "getppid;el0t_64_sync")
+    assert total(stacks, "<module>;ask;(__GI_)?_*getppid;el0t_64_sync") == in_kernel > 20, stacks.most_common(10)
+
+
+def test_python_threads_that_wait_have_frames(guest):
+    job = guest.start(f"exec {CASES_PY} 0 service")
+    try:
+        job.wait_for("ready")
+        stacks = record_language(guest, f"--wall -F 100 -p {job.pid} --duration 2")
+    finally:
+        job.stop()
+    gil = re.escape(test_python.GIL)
+    for expected in "<module>;service;nap;", "Thread.run;nap;", f"Thread.run;contend;(burn;)?{gil};":
+        assert total(stacks, expected), (expected, stacks.most_common(10))
+    assert not total(stacks, rf"\[cut\].*;nap;|service;nap;{gil}")
+
+
+def test_a_stripped_go_program_is_named_and_whole(guest):
+    # The other cases run on the system stack, from which the kernel's walk does not lead back here.
+    cases = ["inlined", "growth", "faults"]
+    stacks = record_language(guest, f"-e cycles:u -F 250 -- gopher 0.6 {' '.join(cases)} clock")
+    for case in cases:
+        test_go.check(stacks, *test_go.CASES[case])
+    # Go 1.19's frame pointers lead into the place that a stack has moved from, so they must not be followed.
+    assert total(stacks, "clock_gettime") and not total(stacks, r"^\[cut\];.*main\.main;.*clock_gettime"), stacks
+    assert total(stacks, "main.outer;main.inner")
