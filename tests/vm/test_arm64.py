@@ -41,6 +41,7 @@ def guest(boot, tmp_path_factory):
     python = (SYSROOT / "usr/bin/python3").resolve()
     shutil.copy(python, programs / "python3")
     shutil.copy(test_python.PROGRAM, programs)
+    (programs / "lines").write_text("\n\n")  # it waits for one before its cases, and one after
     # With -icount, every CPU's counters would count the instructions of all.
     return boot(architecture="arm64", cpus=1, memory_mb=512, programs=[programs],
                 trees={f"/usr/lib/{python.name}": SYSROOT / "usr/lib" / python.name},
@@ -258,7 +259,7 @@ def test_stock_perf_reads_the_recording(guest):
     assert perf_samples_by("comm", "-i", copy) == samples_by("comm", "-i", copy) != {}
 
 
-CASES_PY = "python3 /usr/local/bin/cases.py"
+CASES_PY = "python3 /usr/local/bin/cases.py </usr/local/bin/lines"
 USERS = pytest.mark.parametrize("user", ["root", "nobody"])
 
 
