@@ -260,7 +260,6 @@ def test_stock_perf_reads_the_recording(guest):
 
 
 CASES_PY = "python3 /usr/local/bin/cases.py </usr/local/bin/lines"
-USERS = pytest.mark.parametrize("user", ["root", "nobody"])
 
 
 def as_user(guest, user, command):
@@ -286,31 +285,41 @@ def language_stacks(guest):
 def check_calls_are_whole(stacks):
     test_python.check_callers(stacks)
     assert total(stacks, f"^{test_python.MAIN}calls;repeat;serve") == total(stacks, ";serve")
-    assert total(stacks, re.escape(test_python.GAP)) <= stacks.total() // 50, stacks.most_common(10)
 
 
-@USERS
-def test_python_stacks_are_whole_and_in_order(guest, user):
-    # Without BPF, this slow CPU takes longer to read 300 frames than there is between two samples.
-    cases = [case for case in test_python.CASES if user == "root" or case != "deep"]
-    stacks = record_language(guest, f"-F 100 -- {CASES_PY} 0.6 {' '.join(cases)} {'calls ' * 7}", user)
-    # The function that ffi_call leads to has no name in a stripped libc.
-    named = Counter({re.sub(r"(;clear;.*);libc(;|$)", r"\1;memset\2", stack): stacks[stack] for stack in stacks})
-    test_python.check_cases(named, cases)
+def check_few_lack_frames(stacks):
+    missing = total(stacks, re.escape(test_python.GAP))
+    assert missing <= stacks.total() // 50, (missing, stacks.total())
+
+
+def test_python_stacks_are_whole_and_in_order(guest):
+    stacks = record_language(guest, f"-F 250 -- {CASES_PY} 0.3 {' '.join(test_python.CASES)} {'calls ' * 6}")
+    # That case expects names which the guest's stripped libraries lack.
+    test_python.check_cases(stacks, test_python.CASES.keys() - {"threads"})
+    for rest in "in_first;repeat;burn", "in_second;repeat;clear;.*libffi":
+        assert total(stacks, f"^{test_python.THREAD}{rest}") == total(stacks, rest) >= 20, rest
     check_calls_are_whole(stacks)
+    check_few_lack_frames(stacks)
     assert total(stacks, "make_even;.*made_odd_|make_odd_;.*made_even") == 0
 
 
-@USERS
+def test_an_ordinary_user_gets_python_frames(guest):
+    # On this one slow CPU, many samples are read too late, so only the test of attaching counts them.
+    check_calls_are_whole(record_language(guest, f"-F 100 -- {CASES_PY} 4.5 calls", "nobody"))
+
+
+@pytest.mark.parametrize("user", ["root", "nobody"])
 def test_a_running_python_gets_frames(guest, user):
     script = f"exec {CASES_PY} 1000 calls"
     job = guest.start(f"exec su {user} -c '{script}'")
     try:
         # Its first seconds of CPU time go to imports.
         guest.wait_until(f"[ $(cut -d' ' -f14 /proc/{job.pid}/stat) -gt 400 ]")
-        check_calls_are_whole(record_language(guest, f"-F 100 -p {job.pid} --duration 6", user))
+        stacks = record_language(guest, f"-F 100 -p {job.pid} --duration 6", user)
     finally:
         job.stop()
+    check_calls_are_whole(stacks)
+    check_few_lack_frames(stacks)
 
 
 def test_python_frames_lead_on_to_the_kernels(guest):
