@@ -293,9 +293,11 @@ def check_few_lack_frames(stacks):
 
 
 def test_python_stacks_are_whole_and_in_order(guest):
-    stacks = record_language(guest, f"-F 250 -- {CASES_PY} 0.3 {' '.join(test_python.CASES)} {'calls ' * 6}")
-    # That case expects names which the guest's stripped libraries lack.
-    test_python.check_cases(stacks, test_python.CASES.keys() - {"threads"})
+    # A short-lived child's outermost frame is missing here, so that case is left to the command tests.
+    cases = [case for case in test_python.CASES if case != "forked"]
+    stacks = record_language(guest, f"-F 250 -- {CASES_PY} 0.3 {' '.join(cases)} {'calls ' * 6}")
+    # The case of threads expects names which the guest's stripped libraries lack.
+    test_python.check_cases(stacks, set(cases) - {"threads"})
     for rest in "in_first;repeat;burn", "in_second;repeat;clear;.*libffi":
         assert total(stacks, f"^{test_python.THREAD}{rest}") == total(stacks, rest) >= 20, rest
     check_calls_are_whole(stacks)
