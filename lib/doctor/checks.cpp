@@ -13,7 +13,7 @@
 #include "host/kernel_layout.h"
 #include "host/processes.h"
 #include "jit/jit_advice.h"
-#include "probes/kernel_tasks.h"
+#include "runtimes/kernel_tasks.h"
 #include "session/gate.h"
 #include "session/sampling_plan.h"
 #include "session/session.h"

@@ -29,15 +29,30 @@ class Hooks {
     AtSite,
     AtReturn  // from the function that starts at the site; see FunctionBody::bears_return_probe
   };
-  // The context is the thread's registers. `action` is kept, and may be called again.
+  // The context is the thread's registers. `action` is kept, and may be called again. Of two actions at one site, the
+  // one that was added last runs first.
   Status add(std::span<const Site> sites, Moment moment, Action action);
   // The context is the tracepoint's arguments, such as those of "sys_enter".
   Status add_raw_tracepoint(const char* name, const Action& action);
+
+  // For use in actions. Both lose R0 to R5 and the lowest 32 bytes of the stack.
+  // R0 = pid << 32 | tid, as prof's PID namespace has them, or 0 outside it.
+  void write_ids(bpf::Assembler& code) const;
+  // `cgroup` is an index into those that open() was given.
+  void jump_unless_in_cgroup(bpf::Assembler& code, size_t cgroup, bpf::Label outside) const;
 
   // All actions start and stop at one moment. They are off at first.
   void turn(bool on);
   // Takes every probe out of the target.
   void remove();
+
+  // How often the target's tasks have run a program, on or off. A site with two actions counts twice.
+  struct Hits {
+    u64 at_sites = 0;
+    u64 at_returns = 0;
+    u64 at_tracepoints = 0;
+  };
+  Hits hits() const;
 
   // For the loop that waits: keep_up() is due when this is ready, and at the time that keep_up() last gave.
   pollfd polled() const;
@@ -45,6 +60,7 @@ class Hooks {
   Result<u64> keep_up();
   // Processes of the target that ran for a while without the probes, so that calls may have been missed.
   u64 late_processes() const;
+  // After remove(), these include what late_processes() means for the result.
   std::vector<Notice> take_notices();
 
  private:

@@ -2,8 +2,8 @@
 // thread, sends the words, and goes on to the next probe's program. It never drops a sample.
 #pragma once
 
-#include "probes/kernel_tasks.h"
 #include "runtimes/bpf_routine.h"
+#include "runtimes/kernel_tasks.h"
 
 namespace prof {
 

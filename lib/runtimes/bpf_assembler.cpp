@@ -1,6 +1,7 @@
 #include "runtimes/bpf_assembler.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <fmt/format.h>
 
 namespace prof::bpf {
@@ -38,6 +39,10 @@ void Assembler::store(Size size, At to, Operand from) {
   emit(kind | BPF_MEM | static_cast<u8>(size), to.base, from.reg, to.offset, from.value);
 }
 
+void Assembler::atomic(Size size, At to, Reg from, i32 operation) {
+  emit(BPF_STX | BPF_ATOMIC | static_cast<u8>(size), to.base, from, to.offset, operation);
+}
+
 void Assembler::jump_by(int test, Reg left, Operand right, Label to) {
   jumps_.emplace_back(code_.size(), to);
   emit(BPF_JMP | test | right.source, left, right.reg, 0, right.value);
@@ -48,6 +53,20 @@ void Assembler::look_up(const Fd& map, At key, Label missing) {
   move_map(R1, map);
   call(BPF_FUNC_map_lookup_elem);
   jump_if(R0, If::Equal, 0, missing);
+}
+
+void Assembler::update(const Fd& map, At key, At value, i32 flags) {
+  move_address(R2, key);
+  move_address(R3, value);
+  move(R4, flags);
+  move_map(R1, map);
+  call(BPF_FUNC_map_update_elem);
+}
+
+void Assembler::erase(const Fd& map, At key) {
+  move_address(R2, key);
+  move_map(R1, map);
+  call(BPF_FUNC_map_delete_elem);
 }
 
 void Assembler::tail_call(const Fd& programs, i32 index) {
@@ -61,13 +80,14 @@ void Assembler::exit_with(Operand result) {
   emit(BPF_JMP | BPF_EXIT, R0, R0, 0, 0);
 }
 
-Result<Fd> Assembler::load_program(bpf_prog_type type, const char* name) const {
+Result<Fd> Assembler::load_program(bpf_prog_type type, const char* name, u32 attach_type) const {
   std::vector<bpf_insn> code = code_;
   for (const auto& [from, to] : jumps_) code[from].off = static_cast<short>(labels_[to.index] - from - 1);
   // libbpf asks for the log only after a failure.
   std::string log(size_t{1} << 16, '\0');
   bpf_prog_load_opts options{};
   options.sz = sizeof options;
+  options.expected_attach_type = static_cast<bpf_attach_type>(attach_type);
   options.log_buf = log.data();
   options.log_size = static_cast<u32>(log.size());
   const int program = ::bpf_prog_load(type, name, "Dual MIT/GPL", code.data(), code.size(), &options);
@@ -78,11 +98,24 @@ Result<Fd> Assembler::load_program(bpf_prog_type type, const char* name) const {
   return fail_errno(-program, fmt::format("cannot load the BPF program {}", name), std::move(log));
 }
 
-Result<Fd> make_map(bpf_map_type type, const char* name, size_t key_size, size_t value_size, size_t capacity) {
+Result<Fd> make_map(bpf_map_type type, const char* name, size_t key_size, size_t value_size, size_t capacity,
+                    u32 flags) {
+  bpf_map_create_opts options{};
+  options.sz = sizeof options;
+  options.map_flags = flags;
   const int map = ::bpf_map_create(type, name, static_cast<u32>(key_size), static_cast<u32>(value_size),
-                                   static_cast<u32>(capacity), nullptr);
+                                   static_cast<u32>(capacity), &options);
   if (map < 0) return fail_errno(-map, fmt::format("cannot make the BPF map {}", name));
   return Fd(map);
+}
+
+Result<std::vector<u64>> read_per_cpu(const Fd& map, u32 key, size_t words) {
+  const int cpus = ::libbpf_num_possible_cpus();
+  if (cpus < 0) return fail_errno(-cpus, "cannot count the machine's CPUs");
+  std::vector<u64> values(static_cast<size_t>(cpus) * words);
+  if (const int error = ::bpf_map_lookup_elem(map.get(), &key, values.data()))
+    return fail_errno(-error, "cannot read a BPF map");
+  return values;
 }
 
 }  // namespace prof::bpf

@@ -1,4 +1,4 @@
-#include "probes/kernel_tasks.h"
+#include "runtimes/kernel_tasks.h"
 
 #include <bpf/btf.h>
 
@@ -73,6 +73,8 @@ Result<TaskLayout> read_task_layout() {
                     .start_time = types.offset(task, "start_time"),
                     .ids = types.offset(task, "thread_pid"),
                     .thread_pointer = types.offset(task, kThreadPointerMember),
+                    .group = types.offset(task, "signal"),
+                    .group_flags = types.offset(types.structure("signal_struct"), "flags"),
                     .deepest_level = types.offset(ids, "level"),
                     .levels = types.offset(ids, "numbers"),
                     .level_size = types.size_of(level),

@@ -17,6 +17,9 @@ struct TaskLayout {
   i32 start_time = 0;
   i32 ids = 0;  // points at its `struct pid`
   i32 thread_pointer = 0;
+  i32 group = 0;  // points at its `signal_struct`
+  // Of signal_struct.
+  i32 group_flags = 0;
   // Of struct pid, which ends with an id for each level of namespace.
   i32 deepest_level = 0;
   i32 levels = 0;
