@@ -1,5 +1,7 @@
 #include "browser/browser.h"
 
+#include "samples/tracepoint_counter.h"
+
 #include "annotate/annotation.h"
 #include "browser/surround.h"
 #include "browser/terminal.h"
@@ -194,7 +196,15 @@ class Browser {
   }
 
   Status group_by(const std::string& text) {
-    const SortKeys keys = text.empty() ? first_keys_ : PROF_TRY(parse_sort_keys(text));
+    const Recording* recording = scope_.options().recording;
+    const auto tracepoints = recording ? tracepoints_of(*recording) : std::vector<TracepointFields>();
+    const SortKeys keys = text.empty() ? first_keys_ : PROF_TRY(parse_sort_keys_with(text, tracepoints));
+    for (const TraceField& field : needed_fields(keys)) {
+      const bool is_plain = field.field != kWholeTrace && !field.field.ends_with(kRawSuffix);
+      if (std::ranges::count(needed_fields(first_keys_), field) == 0 &&
+          !(is_plain && has_sort_key(first_keys_, "trace_fields")))
+        return fail("a tracepoint's fields are read only when asked for", "start again with --sort " + text);
+    }
     if ((needs_lines(keys) && !needs_lines(first_keys_)) ||
         (has_sort_key(keys, "cpu") && !has_sort_key(first_keys_, "cpu")))
       return fail("CPUs and source lines are read only when asked for", "start again with --sort " + text);

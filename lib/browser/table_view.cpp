@@ -133,8 +133,8 @@ class TableView : public BrowserView {
   }
 
   const Cell* cell_of(const Table::Row& row, std::string_view key_name) const {
-    for (size_t key = 0; key < grouping().keys.size(); ++key) {
-      if (grouping().keys[key]->name == key_name) return &table_->cell(row, key);
+    for (size_t key = 0; key < table_->keys().size(); ++key) {
+      if (table_->keys()[key]->name == key_name) return &table_->cell(row, key);
     }
     return nullptr;
   }
@@ -147,7 +147,7 @@ class TableView : public BrowserView {
       if ((binary && binary->name != zoom.name) || (symbol && symbol->in_kernel == false)) return false;
     }
     if (const Cell* symbol = cell_of(row, "sym")) return matches_search(symbol->shown, scope_.search());
-    for (size_t key = 0; key < grouping().keys.size(); ++key) {
+    for (size_t key = 0; key < table_->keys().size(); ++key) {
       if (matches_search(table_->cell(row, key).shown, scope_.search())) return true;
     }
     return false;
@@ -164,7 +164,7 @@ class TableView : public BrowserView {
     for (const Table::Row& row : table_->rows_reaching(least_period())) {
       if (!is_listed(row)) continue;
       PlaceId id = 0;
-      for (size_t key = 0; key < grouping().keys.size(); ++key) {
+      for (size_t key = 0; key < table_->keys().size(); ++key) {
         const Cell& cell = table_->cell(row, key);
         id =
             place_under(id, cell.name, cell.number.value_or(0) * 4 + cell.in_kernel.value_or(false) * 2 + cell.inlined);
@@ -178,7 +178,7 @@ class TableView : public BrowserView {
   // A function's callers start at the function, and not at what was inlined in it, which would split them up.
   CallTree call_tree(const Table::Row& row) const {
     scope_.expect_delay(row.entries.size());
-    if (grouping().children || toward_ == Toward::Callees || needs_lines(grouping().keys))
+    if (grouping().children || toward_ == Toward::Callees || needs_lines(table_->keys()))
       return table_->tree(row, toward_);
     const Profile& profile = scope_.profile();
     CallTree tree({profile, scope_.names()});
@@ -210,7 +210,7 @@ class TableView : public BrowserView {
     if (item.depth == 0) return table_->has_stacks() || has_more_than_function();
     return item.folded || (item.branch && !item.follows && !tree_of(item).children(*item.branch).empty());
   }
-  bool has_more_than_function() const { return !has_sort_key(grouping().keys, "sym"); }
+  bool has_more_than_function() const { return !has_sort_key(table_->keys(), "sym"); }
 
   void open(const Item& item) {
     if (can_open(item)) open_.insert(item.id);
@@ -331,7 +331,7 @@ class TableView : public BrowserView {
     constexpr size_t kMeasuredRows = 300;
     constexpr size_t kNarrowest = 6;
     constexpr size_t kWantedByMain = 30;
-    const SortKeys& keys = grouping().keys;
+    const SortKeys& keys = table_->keys();
     widths_.assign(keys.size(), 0);
     size_t main = keys.size() - 1;
     for (size_t key = 0; key < keys.size(); ++key) {
@@ -358,7 +358,7 @@ class TableView : public BrowserView {
     for (const Figure& figure : figures()) line.add_right(figure.heading, width_of(figure), Ink::Strong);
     line.add("   ");
     for (size_t key = 0; key < widths_.size(); ++key) {
-      if (widths_[key] > 0) line.add_cell(grouping().keys[key]->heading, widths_[key], Ink::Strong).add("  ");
+      if (widths_[key] > 0) line.add_cell(table_->keys()[key]->heading, widths_[key], Ink::Strong).add("  ");
     }
     return line;
   }

@@ -2,7 +2,7 @@
 
 #include "pt/packet_counter.h"
 #include "pt/trace_setting.h"
-#include "samples/sample_counter.h"
+#include "samples/tracepoint_counter.h"
 #include "trace/trace_profile.h"
 #include "wall/wall_profile.h"
 
@@ -29,7 +29,9 @@ Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options
   std::unique_ptr<TraceProfile> trace;
   PROF_TRY(scan.run([&]() -> Status {
     std::deque<SampleCounter> counters;
-    PROF_TRY(scan.read(counters, Scan::kMostThreads));
+    std::deque<TracepointCounter> field_counters;
+    PROF_TRY(options.trace_fields.empty() ? scan.read(counters, Scan::kMostThreads)
+                                          : scan.read(field_counters, Scan::kMostThreads, context));
     scan.drop_idle_events();
     trace = PROF_TRY(count_trace(scan));
     return {};

@@ -67,6 +67,8 @@ class ProfileMerger::Tables {
       entry.cgroup =
           remembered(part.cgroups[entry.cgroup], [&] { return shared_.cgroup(profile.cgroups[entry.cgroup]); });
       entry.stack = remembered(part.stacks[entry.stack], [&] { return add_stack(part, entry.stack); });
+      entry.detail =
+          remembered(part.details[entry.detail], [&] { return shared_.detail(profile.details[entry.detail]); });
       entry.slice = 0;
       add_entry(entry);
     }
@@ -95,6 +97,7 @@ class ProfileMerger::Tables {
     std::vector<u32> stacks = std::vector(profile.stacks.size(), kNotMerged);
     std::vector<u32> threads = std::vector(profile.threads.size(), kNotMerged);
     std::vector<u32> cgroups = std::vector(profile.cgroups.size(), kNotMerged);
+    std::vector<u32> details = std::vector(profile.details.size(), kNotMerged);
   };
 
   // An event that one recording has twice stays two, or its work would be counted double.
@@ -109,14 +112,15 @@ class ProfileMerger::Tables {
   }
 
   void add_entry(const Profile::Entry& entry) {
-    const auto [index, added] = entries_.emplace(digest_of_ids(
-        std::array{entry.event, entry.thread, entry.cgroup, entry.cpu, entry.stack, static_cast<u32>(entry.state)}));
+    const auto [index, added] = entries_.emplace(digest_of_ids(std::array{
+        entry.event, entry.thread, entry.cgroup, entry.cpu, entry.stack, static_cast<u32>(entry.state), entry.detail}));
     if (added) {
       index = merged_.entries.size();
       merged_.entries.push_back(entry);
     } else {
       merged_.entries[index].weight += entry.weight;
       merged_.entries[index].squared_periods += entry.squared_periods;
+      merged_.entries[index].longest_us = std::max(merged_.entries[index].longest_us, entry.longest_us);
     }
   }
 

@@ -70,6 +70,16 @@ u32 ProfileTables::cgroup(std::string_view path) {
   return entry->second;
 }
 
+u32 ProfileTables::detail(std::string_view text) {
+  if (text.empty()) return 0;
+  const Hash128 key = hash128(as_bytes(text));
+  const std::lock_guard lock(mutex_);
+  const auto [id, added] = details_.emplace(key);
+  if (!added) return id;
+  profile_.details.emplace_back(text);
+  return id = static_cast<u32>(profile_.details.size() - 1);
+}
+
 void sum_event_totals(Profile& profile) {
   for (Profile::Event& event : profile.events) event.total = {};
   for (const Profile::Entry& entry : profile.entries) profile.events[entry.event].total += entry.weight;

@@ -50,6 +50,7 @@ class ProfileTables {
   void forget_stacks() { stacks_ = {}; }
   u32 thread(Profile::Thread thread);
   u32 cgroup(std::string_view path);
+  u32 detail(std::string_view text);
 
  private:
   StackId intern(Hash128 key, std::span<const LocationId> locations, StackEnd end);
@@ -61,6 +62,7 @@ class ProfileTables {
   DigestTable<LocationId> locations_;
   absl::flat_hash_map<std::tuple<u32, u32, u32, u64, std::string>, u32> threads_;
   absl::flat_hash_map<std::string, u32> cgroups_;
+  DigestTable<u32> details_;
 };
 
 // Sets each event's total to that of its entries.

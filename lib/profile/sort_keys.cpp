@@ -87,15 +87,78 @@ constexpr SortKey kSortKeys[] = {
     {"srcfile", "srcfile", "Source File", nullptr, srcfile_cell},
 };
 
-Result<const SortKey*> find_key(std::string_view word) {
+using KeyPointer = SortKeys::value_type;
+
+KeyPointer fixed_key(std::string_view word) {
   for (const SortKey& key : kSortKeys) {
-    if (key.name == word || key.alias == word) return &key;
+    if (key.name == word || key.alias == word) return {KeyPointer(), &key};
   }
-  const std::vector<std::string> names = sort_key_names();
+  return nullptr;
+}
+
+KeyPointer field_key(std::string name, TraceField choice) {
+  struct Owner {
+    std::string name;
+    TraceField choice;
+    std::string heading = choice.field == kWholeTrace ? "Trace output" : printable(choice.field);
+    SortKey key{name, name, heading, nullptr, nullptr, &choice};
+  };
+  const std::shared_ptr<const Owner> owner(new Owner{std::move(name), std::move(choice)});
+  return {owner, &owner->key};
+}
+
+// A field goes by its event too where its name would be that of another key, or of a figure in a row of JSON.
+std::string key_name_of_field(std::string_view event, std::string_view field) {
+  constexpr std::string_view kTaken[] = {"samples", "period", "calls", "kernel", "inlined", "trace"};
+  if (!fixed_key(field) && std::ranges::count(kTaken, field) == 0) return std::string(field);
+  const std::vector<std::string_view> parts = split(event, ':');
+  return fmt::format("{}.{}", parts.size() > 1 ? parts[1] : event, field);
+}
+
+KeyPointer find_field_key(std::string_view word, std::span<const TracepointFields> tracepoints) {
+  if (tracepoints.empty()) return nullptr;
+  if (word == "trace") return field_key("trace", {"", std::string(kWholeTrace)});
+  if (word == "trace_fields") return field_key("trace_fields", {"", std::string(kEveryField)});
+  const size_t dot = word.rfind('.');
+  const bool has_event = dot != std::string_view::npos;
+  const TraceField choice{std::string(word.substr(0, has_event ? dot : 0)),
+                          std::string(word.substr(has_event ? dot + 1 : 0))};
+  std::string_view field = choice.field;
+  if (field.ends_with(kRawSuffix)) field.remove_suffix(kRawSuffix.size());
+  for (const TracepointFields& tracepoint : tracepoints) {
+    if (!choice.is_for(tracepoint.event)) continue;
+    if (choice.field == kEveryField || std::ranges::count(tracepoint.fields, field) != 0)
+      return field_key(has_event ? std::string(word) : key_name_of_field(tracepoint.event, word), choice);
+  }
+  return nullptr;
+}
+
+Result<KeyPointer> find_key(std::string_view word, std::span<const TracepointFields> tracepoints) {
+  constexpr size_t kMostListed = 12;
+  if (KeyPointer key = fixed_key(word)) return key;
+  if (KeyPointer key = find_field_key(word, tracepoints)) return key;
+  if (word == "trace" || word == "trace_fields") {
+    return fail_usage(fmt::format("the sort key '{}' is for the tables of a recorded tracepoint", word),
+                      "record one, as with -e sched:sched_switch, and read it with prof report");
+  }
+  std::vector<std::string> names = sort_key_names();
+  if (!tracepoints.empty()) names.insert(names.end(), {"trace", "trace_fields"});
+  std::string known = "the keys are " + join(names, ", ");
+  const TraceField named_event{std::string(word.substr(0, word.rfind('.')))};
+  const bool names_one =
+      std::ranges::any_of(tracepoints, [&](const auto& one) { return named_event.is_for(one.event); });
+  size_t listed = 0;
+  for (const TracepointFields& tracepoint : tracepoints) {
+    if (tracepoint.fields.empty() || (names_one && !named_event.is_for(tracepoint.event))) continue;
+    for (const std::string& field : tracepoint.fields)
+      names.push_back(names_one ? named_event.event + '.' + field : field);
+    if (++listed <= kMostListed)
+      known += fmt::format("\nthe fields of {} are {}", tracepoint.event, join(tracepoint.fields, ", "));
+  }
+  if (listed > kMostListed) known += "\n--sort EVENT lists the fields of any other event";
   const auto nearest = nearest_name(word, names);
-  return fail_usage(
-      fmt::format("there is no sort key '{}'", word),
-      fmt::format("{}the keys are {}", nearest ? fmt::format("did you mean '{}'? ", *nearest) : "", join(names, ", ")));
+  return fail_usage(fmt::format("there is no sort key '{}'", word),
+                    (nearest ? fmt::format("did you mean '{}'? ", *nearest) : "") + known);
 }
 
 }  // namespace
@@ -120,7 +183,14 @@ void CellSource::find_usual_comms() {
   for (const auto& [samples, thread] : ranked) by_pid_.emplace(thread->task(true), thread);
 }
 
-Result<SortKeys> parse_sort_keys(std::string_view text) {
+Cell cell_of_entry(const SortKey& key, CellSource& source, const Entry& entry) {
+  if (!key.field) return key.of_entry ? key.of_entry(source, entry) : Cell();
+  return named(std::string(field_in(source.profile.details[entry.detail], key.field->field).value_or("[missing]")));
+}
+
+Result<SortKeys> parse_sort_keys(std::string_view text) { return parse_sort_keys_with(text, {}); }
+
+Result<SortKeys> parse_sort_keys_with(std::string_view text, std::span<const TracepointFields> tracepoints) {
   SortKeys keys;
   if (text.starts_with('+')) {
     keys = default_sort_keys();
@@ -129,13 +199,13 @@ Result<SortKeys> parse_sort_keys(std::string_view text) {
   for (const std::string_view piece : split(text, ',')) {
     const std::string_view word = trim(piece);
     if (word == "overhead" || word == "overhead_children") continue;  // rows are always in that order
-    const SortKey* key = PROF_TRY(find_key(word));
+    const KeyPointer key = PROF_TRY(find_key(word, tracepoints));
     if (!has_sort_key(keys, key->name)) keys.push_back(key);
   }
   return keys.empty() ? default_sort_keys() : keys;
 }
 
-SortKeys default_sort_keys() { return {*find_key("comm"), *find_key("dso"), *find_key("sym")}; }
+SortKeys default_sort_keys() { return {fixed_key("comm"), fixed_key("dso"), fixed_key("sym")}; }
 
 std::vector<std::string> sort_key_names() {
   std::vector<std::string> names;
@@ -144,10 +214,48 @@ std::vector<std::string> sort_key_names() {
 }
 
 bool has_sort_key(const SortKeys& keys, std::string_view name) {
-  return std::any_of(keys.begin(), keys.end(), [&](const SortKey* key) { return key->name == name; });
+  return std::any_of(keys.begin(), keys.end(), [&](const KeyPointer& key) { return key->name == name; });
 }
 
 bool needs_lines(const SortKeys& keys) { return has_sort_key(keys, "srcline") || has_sort_key(keys, "srcfile"); }
+
+std::vector<TraceField> needed_fields(const SortKeys& keys) {
+  std::vector<TraceField> choices;
+  for (const KeyPointer& key : keys) {
+    if (key->field) choices.push_back(*key->field);
+  }
+  return choices;
+}
+
+SortKeys keys_for(const Profile& profile, std::span<const u32> entries, const SortKeys& keys) {
+  if (entries.empty() || needed_fields(keys).empty()) return keys;
+  const Profile::Event& event = profile.events[profile.entries[entries[0]].event];
+  // Merged recordings may be of kernels that give one event different fields.
+  std::vector<std::string_view> held;
+  std::vector<bool> seen(profile.details.size());
+  for (const u32 index : entries) {
+    const u32 detail = profile.entries[index].detail;
+    if (seen[detail] || event.attr.type != PERF_TYPE_TRACEPOINT) continue;
+    seen[detail] = true;
+    for (const FieldValue& item : fields_in(profile.details[detail])) {
+      if (std::ranges::count(held, item.field) == 0) held.push_back(item.field);
+    }
+  }
+  SortKeys applied;
+  for (const KeyPointer& key : keys) {
+    if (!key->field) applied.push_back(key);
+    if (!key->field || !key->field->is_for(event.name)) continue;
+    for (const std::string_view field : held) {
+      if (field == key->field->field) {
+        if (!has_sort_key(applied, key->name)) applied.push_back(key);
+      } else if (key->field->field == kEveryField && field != kWholeTrace && !field.ends_with(kRawSuffix)) {
+        const std::string name = key_name_of_field(event.name, field);
+        if (!has_sort_key(applied, name)) applied.push_back(field_key(name, {"", std::string(field)}));
+      }
+    }
+  }
+  return applied.empty() ? default_sort_keys() : applied;
+}
 
 const std::string& cgroup_of(const Profile& profile, const Profile::Entry& entry) {
   return entry.cgroup != 0 ? profile.cgroups[entry.cgroup] : profile.events[entry.event].cgroup;

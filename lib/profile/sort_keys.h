@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "profile/function_names.h"
+#include "profile/trace_fields.h"
 
 namespace prof {
 
@@ -39,23 +40,33 @@ class CellSource {
   std::map<Profile::Thread::Task, const Profile::Thread*> by_tid_;
 };
 
-// A key describes either where a sample was taken or a frame of its stack, and has the function for that.
+// A key describes either where a sample was taken or a frame of its stack, and has the function for that. A
+// tracepoint's field has neither.
 struct SortKey {
   std::string_view name;  // in --sort and in JSON
   std::string_view alias;
   std::string_view heading;
   Cell (*of_entry)(CellSource& source, const Profile::Entry& entry);  // may read all but its stack, slice and weight
   Cell (*of_frame)(CellSource& source, const Profile::Frame& frame, bool inlined);
+  const TraceField* field = nullptr;
 };
 
-using SortKeys = std::vector<const SortKey*>;
+Cell cell_of_entry(const SortKey& key, CellSource& source, const Profile::Entry& entry);
+
+using SortKeys = std::vector<std::shared_ptr<const SortKey>>;
 
 // "comm,dso,sym"
 Result<SortKeys> parse_sort_keys(std::string_view text);
+// Also takes trace, trace_fields, FIELD and EVENT.FIELD.
+Result<SortKeys> parse_sort_keys_with(std::string_view text, std::span<const TracepointFields> tracepoints);
 SortKeys default_sort_keys();
 std::vector<std::string> sort_key_names();
 bool has_sort_key(const SortKeys& keys, std::string_view name);
 bool needs_lines(const SortKeys& keys);
+std::vector<TraceField> needed_fields(const SortKeys& keys);
+// For entries of one event: a key for each chosen field that it has, and none for the rest. If that leaves no key, the
+// default ones.
+SortKeys keys_for(const Profile& profile, std::span<const u32> entries, const SortKeys& keys);
 
 // The cgroup that an entry's samples are known to be in; empty when the recording does not say.
 const std::string& cgroup_of(const Profile& profile, const Profile::Entry& entry);

@@ -112,11 +112,11 @@ class Table::Builder {
   }
 
   u32 context_of(const Profile::Entry& entry) {
-    const auto [found, added] = context_by_ids_.try_emplace({entry.thread, entry.cgroup, entry.cpu, entry.state});
+    const auto [found, added] =
+        context_by_ids_.try_emplace({entry.thread, entry.cgroup, entry.cpu, entry.detail, entry.state});
     if (added) {
       cells_.reserve(table_.grouping_.keys.size());
-      for (const SortKey* key : table_.grouping_.keys)
-        cells_.push_back(key->of_entry ? key->of_entry(source_, entry) : Cell());
+      for (const auto& key : table_.grouping_.keys) cells_.push_back(cell_of_entry(*key, source_, entry));
       found->second = intern(context_index_, table_.contexts_);
     }
     return found->second;
@@ -133,7 +133,7 @@ class Table::Builder {
     const auto [found, added] = site_by_frame_.try_emplace({frame.function, frame.file, frame.line, inlined});
     if (added) {
       cells_.reserve(table_.grouping_.keys.size());
-      for (const SortKey* key : table_.grouping_.keys) {
+      for (const auto& key : table_.grouping_.keys) {
         cells_.push_back(key->of_frame ? key->of_frame(source_, frame, inlined) : Cell());
       }
       found->second = intern(site_index_, table_.sites_);
@@ -148,6 +148,7 @@ class Table::Builder {
     if (added || row.entries.back() != entry) {
       row.entries.push_back(entry);
       row.total += profile_.entries[entry].weight;
+      row.longest_us = std::max(row.longest_us, profile_.entries[entry].longest_us);
     }
     return row;
   }
@@ -161,7 +162,7 @@ class Table::Builder {
   std::string identity_;
   Index context_index_;
   Index site_index_;
-  absl::flat_hash_map<std::tuple<u32, u32, u32, ThreadState>, u32> context_by_ids_;
+  absl::flat_hash_map<std::tuple<u32, u32, u32, u32, ThreadState>, u32> context_by_ids_;
   absl::flat_hash_map<std::tuple<FunctionId, u32, u32, bool>, u32> site_by_frame_;
   absl::flat_hash_map<u64, u32> row_by_cells_;
 };
@@ -174,6 +175,7 @@ Table::Table(const Profile& profile, const FunctionNames& names, std::span<const
       names_(names),
       grouping_(std::move(grouping)),
       site_by_slot_(2 * profile.frames.size(), kNoSite) {
+  grouping_.keys = keys_for(profile, entries, grouping_.keys);
   Builder builder(*this);
   for (const u32 index : entries) {
     prefetch_leaves(profile, std::span(profile.entries).subspan(index));

@@ -24,17 +24,20 @@ class Table {
     std::vector<u32> entries;  // of the Profile, which make up `total`
     u32 context = 0;           // its cells that come from an entry
     u32 site = 0;              // and those that come from a frame
+    u32 longest_us = 0;        // of the waits in `total`
   };
 
   Table(const Profile& profile, const FunctionNames& names, u32 event, Grouping grouping);
   // Of some entries of one event, in ascending order.
   Table(const Profile& profile, const FunctionNames& names, std::span<const u32> entries, Grouping grouping);
 
+  // The columns: the keys of the Grouping, as they apply to this event.
+  const SortKeys& keys() const { return grouping_.keys; }
   // By total, heaviest first, then by cells.
   std::span<const Row> rows() const { return rows_; }
   std::span<const Row> rows_reaching(u64 least_period) const;
   const Cell& cell(const Row& row, size_t key) const {
-    return grouping_.keys[key]->of_entry ? contexts_[row.context][key] : sites_[row.site][key];
+    return grouping_.keys[key]->of_frame ? sites_[row.site][key] : contexts_[row.context][key];
   }
   // Whether any sample has a caller or a cut, without which trees would only repeat the rows.
   bool has_stacks() const { return has_stacks_; }

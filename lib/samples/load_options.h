@@ -6,6 +6,7 @@
 #include "host/cpus.h"
 #include "perfdata/recording.h"
 #include "process/chain.h"
+#include "profile/trace_fields.h"
 #include "pt/itrace_options.h"
 #include "symbols/symbolizer.h"
 
@@ -19,7 +20,8 @@ struct LoadOptions {
   bool keep_callers = true;
   bool keep_addresses = false;  // of a trace, whose instructions are otherwise merged where they have the same frames
   RuntimesOwnFrames own_frames = RuntimesOwnFrames::Hidden;
-  u16 slices = 1;  // of time, to tell entries apart by
+  u16 slices = 1;                        // of time, to tell entries apart by
+  std::vector<TraceField> trace_fields;  // of tracepoints, likewise
   SymbolOptions symbols;
   std::optional<ItraceOptions> itrace;  // what to make of an Intel PT trace, if not exact counts
 };

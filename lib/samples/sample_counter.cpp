@@ -56,13 +56,18 @@ void SampleCounter::end_batch(const Batch& batch) {
 }
 
 u32 SampleCounter::find_setting(u32 event) {
-  const Setting setting{event, reader_.thread(), pass_.options.keep_cpu ? sample_.cpu : kNoCpu,
-                        slice_at(pass_.tables.profile(), sample_.time_ns), sample_.cgroup};
+  const Setting setting{event,
+                        reader_.thread(),
+                        pass_.options.keep_cpu ? sample_.cpu : kNoCpu,
+                        event == reader_.event() ? detail_ : 0,
+                        slice_at(pass_.tables.profile(), sample_.time_ns),
+                        sample_.cgroup};
   if (last_setting_ && last_setting_->first == setting) return last_setting_->second;
   const auto [slot, added] = setting_numbers_.try_emplace(setting, blanks_.size());
   if (added) {
     const u32 cgroup = reader_.cgroup(sample_.cgroup, pass_.source.events[event].cgroup);
     blanks_.push_back({event, setting.thread, cgroup, setting.cpu, 0, setting.slice});
+    blanks_.back().detail = setting.detail;
   }
   return last_setting_.emplace(*slot).second;
 }

@@ -22,18 +22,21 @@ class SampleCounter : public SampleVisitor {
   // The reader is at the first sample with this chain.
   virtual void see_new_chain(std::span<const ChainFrame> /*frames*/) {}
 
+  u32 detail_ = 0;  // of the sample that is being weighed; the other events of its group get none
+
  private:
   // All that an entry has but its stack and weight.
   struct Setting {
     u32 event = 0;
     u32 thread = 0;
     u32 cpu = kNoCpu;
+    u32 detail = 0;
     u16 slice = 0;
     u64 cgroup_id = 0;
     bool operator==(const Setting&) const = default;
     template <typename Hash>
     friend Hash AbslHashValue(Hash hash, const Setting& of) {
-      return Hash::combine(std::move(hash), of.event, of.thread, of.cpu, of.slice, of.cgroup_id);
+      return Hash::combine(std::move(hash), of.event, of.thread, of.cpu, of.detail, of.slice, of.cgroup_id);
     }
   };
   struct Pending {

@@ -40,21 +40,7 @@ RecordPrinter::RecordPrinter(const PrintingContext& context, std::optional<Trace
     if (known == distinct.end()) distinct.push_back(context.layouts[event]);
   }
   caches_.resize(distinct.size());
-  if (tracepoints_) tracepoints_->set_function_resolver([this](u64 address) { return kernel_function(address); });
-}
-
-// Only decoding a payload shows which of its words are such addresses, so the first pass has not named them.
-std::optional<TracepointText::Function> RecordPrinter::kernel_function(u64 address) {
-  const Place place = reader_.task().state.kernel_place(address);
-  const auto [slot, added] = kernel_functions_.try_emplace({place.image, place.offset});
-  if (added) {
-    const ImageNames names = context_.reading.name(context_.reading.model().images()[place.image], {&place.offset, 1});
-    if (!names.frames.empty()) {
-      const ImageNames::Function& function = names.functions[names.frames.back().function];
-      slot->second = {function.name, address - (place.offset - function.start)};
-    }
-  }
-  return slot->second;
+  if (tracepoints_) tracepoints_->set_function_resolver(kernel_function_resolver(context_.reading, reader_));
 }
 
 bool RecordPrinter::needs_order(const PrintingContext& context) {

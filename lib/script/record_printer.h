@@ -2,10 +2,10 @@
 #pragma once
 
 #include "samples/traced_items.h"
+#include "samples/tracepoint_counter.h"
 #include "script/frame_table.h"
 #include "script/place_text.h"
 #include "script/trace_lines.h"
-#include "script/tracepoint_text.h"
 
 namespace prof {
 
@@ -33,7 +33,6 @@ class RecordPrinter {
   void append(const TraceLine& line, std::string& out);
 
  private:
-  std::optional<TracepointText::Function> kernel_function(u64 address);
   bool is_chosen(SampleReader::Task& task, const ChainFrame& sampled) const;
   void append_samples(Record record, u64 position, std::string& out);
   void append_side_band(Record record, u64 position, std::string& out);
@@ -64,7 +63,6 @@ class RecordPrinter {
   std::vector<size_t> cache_of_;  // by event: those that are laid out alike share one
   std::vector<FrameTexts> caches_;
   FrameTexts branch_ends_;
-  std::map<std::pair<ImageId, u64>, std::optional<TracepointText::Function>> kernel_functions_;
   std::string raw_comm_;
   std::string shown_comm_;
   u64 origin_ns_ = 0;

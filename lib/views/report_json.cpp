@@ -8,10 +8,10 @@ namespace {
 
 void write_row(JsonWriter& json, const Table& table, const Table::Row& row, const Grouping& grouping, bool has_calls) {
   json.begin_object();
-  bool has_host = has_sort_key(grouping.keys, "host");
-  for (size_t key = 0; key < grouping.keys.size(); ++key) {
+  bool has_host = has_sort_key(table.keys(), "host");
+  for (size_t key = 0; key < table.keys().size(); ++key) {
     const Cell& cell = table.cell(row, key);
-    json.key(grouping.keys[key]->name);
+    json.key(table.keys()[key]->name);
     cell.number ? json.value(*cell.number) : json.value(cell.name);
     if (cell.number && !cell.name.empty() && !std::exchange(has_host, true)) json.field("host", cell.name);
     if (cell.in_kernel) json.field("kernel", *cell.in_kernel);

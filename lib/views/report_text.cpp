@@ -42,8 +42,8 @@ TextTable<Table::Row> lay_out_rows(const Table& table, std::span<const Table::Ro
   if (options.show_samples) add_number("Samples", &Weight::samples);
   if (options.show_period) add_number("Period", &Weight::period);
   if (show_calls) add_number("Calls", &Weight::calls);
-  for (size_t key = 0; key < options.grouping.keys.size(); ++key) {
-    text.add({options.grouping.keys[key]->heading, true},
+  for (size_t key = 0; key < table.keys().size(); ++key) {
+    text.add({table.keys()[key]->heading, true},
              [&table, key](const Row& row) { return std::string_view(table.cell(row, key).shown); });
   }
   return text;

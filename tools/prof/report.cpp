@@ -14,9 +14,11 @@
 #include "profile/hybrid_events.h"
 #include "profile/thread_states.h"
 #include "pt/recorded_packets.h"
+#include "samples/tracepoint_counter.h"
 #include "script/script.h"
 #include "views/recording_info.h"
 #include "views/share.h"
+#include "wall/wall_profile.h"
 
 namespace prof {
 namespace {
@@ -65,8 +67,12 @@ class ReportCommand : public Command {
       PROF_TRY(require_one_recording(input_, stats_ ? "--stats" : dump_ ? "-D" : "--mem"));
     const bool other_output = json_ || header_ || header_only_ || stats_ || dump_ || memory_.wanted;
     browsing_ = PROF_TRY(wants_browser(interface_, other_output || web_.wanted(), options_, output_));
+    // Only the recording can tell a tracepoint's field from a mistake.
+    const Result<SortKeys> plain_keys = parse_sort_keys(sort_text_.value_or("overhead"));
+    if (plain_keys || web_.wanted()) options_.grouping.keys = PROF_TRY(Result<SortKeys>(plain_keys));
     if (web_.wanted()) return web_.run(input_, options_, other_output);
     const Recording recording = PROF_TRY(open_recording(input_.path));
+    if (!plain_keys) PROF_TRY(choose_field_keys(recording));
     if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
     if (dump_ && !header_only_) return dump(recording);
     if (memory_.wanted && !header_only_) {
@@ -79,7 +85,7 @@ class ReportCommand : public Command {
  private:
   void declare_table_flags(CommandLine& line) {
     line.section("Rows and call graphs");
-    declare_row_flags(line, options_);
+    declare_row_flags(line, options_, &sort_text_);
     line.optional("-g,--call-graph", "HOW",
                   "fractal, graph, flat, folded or none; threshold; limit; callee or caller;\n"
                   "percent, period or count (default fractal,0.5,callee)",
@@ -137,6 +143,26 @@ class ReportCommand : public Command {
     return finish_reading(script.damage());
   }
 
+  Status choose_field_keys(const Recording& recording) {
+    auto tracepoints = records_wall_time(recording) ? std::vector<TracepointFields>() : tracepoints_of(recording);
+    for (const std::string& path : input_.more_paths) {
+      if (path == "-" || parse_sort_keys_with(*sort_text_, tracepoints)) continue;
+      for (TracepointFields& other : tracepoints_of(PROF_TRY(open_recording(path)))) {
+        if (std::ranges::count(tracepoints, other.event, &TracepointFields::event) == 0)
+          tracepoints.push_back(std::move(other));
+      }
+    }
+    options_.grouping.keys = PROF_TRY(parse_sort_keys_with(*sort_text_, tracepoints));
+    return {};
+  }
+
+  // What is meant for scripts has the same columns whatever was recorded, and --children is about functions.
+  bool defaults_to_trace(const Recording& recording) const {
+    const bool for_scripts =
+        json_ || !options_.separator.empty() || options_.call_graph.style == CallGraphOptions::Style::Folded;
+    return !sort_text_ && !for_scripts && !options_.grouping.children && has_only_tracepoints(recording);
+  }
+
   bool inlines_matter() const {
     const bool draws_stacks = !json_ && options_.call_graph.style != CallGraphOptions::Style::None;
     return draws_stacks || options_.grouping.children || needs_lines(options_.grouping.keys) ||
@@ -144,6 +170,9 @@ class ReportCommand : public Command {
   }
 
   Result<int> report(const Recording& recording) {
+    if (defaults_to_trace(recording))
+      options_.grouping.keys = PROF_TRY(parse_sort_keys_with("trace", tracepoints_of(recording)));
+    input_.load.trace_fields = needed_fields(options_.grouping.keys);
     input_.load.keep_cpu = has_sort_key(options_.grouping.keys, "cpu");
     input_.load.symbols.lines = needs_lines(options_.grouping.keys);
     input_.load.symbols.inlines &= browsing_ || inlines_matter();
@@ -179,6 +208,7 @@ class ReportCommand : public Command {
 
   ProfileInput input_;
   ReportOptions options_;
+  std::optional<std::string> sort_text_;
   MemoryReportFlags memory_;
   WebOutput web_;
   OutputOptions output_;

@@ -7,6 +7,7 @@
 namespace prof {
 
 // -s --children --no-children --percentage --full-names -n --show-total-period
-void declare_row_flags(CommandLine& line, ReportOptions& options);
+// With `sort_text`, --sort is only stored there, as the recording says which fields are keys.
+void declare_row_flags(CommandLine& line, ReportOptions& options, std::optional<std::string>* sort_text = nullptr);
 
 }  // namespace prof

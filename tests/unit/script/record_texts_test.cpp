@@ -1,7 +1,7 @@
 #include "perfdata/tracing_data.h"
+#include "samples/tracepoint_text.h"
 #include "script/raw_dump.h"
 #include "script/record_text.h"
-#include "script/tracepoint_text.h"
 #include "unit/support/testing.h"
 
 #ifdef PROF_SANITIZED

@@ -1,4 +1,4 @@
-#include "script/tracepoint_audit.h"
+#include "samples/tracepoint_audit.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

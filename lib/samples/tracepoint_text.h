@@ -30,6 +30,14 @@ class TracepointText {
   // Appends no newline or other control character. What cannot be decoded is said in brackets.
   void append(u64 event_config, const Sample& sample, std::string& out);
 
+  // Without the common ones. Empty for an event that has no usable format.
+  std::optional<std::vector<std::string>> field_names(u64 event_config) const;
+  // None when they are not in the payload.
+  Bytes field_bytes(u64 event_config, std::string_view name, Bytes payload) const;
+  // A string as it is, up to its first zero byte. Anything else as the event's print format shows it after "name=",
+  // if it does and `raw` is false.
+  std::string field_text(u64 event_config, std::string_view name, Bytes payload, bool raw);
+
  private:
   struct State;
   explicit TracepointText(std::unique_ptr<State> state);

@@ -1,4 +1,4 @@
-#include "script/tracepoint_text.h"
+#include "samples/tracepoint_text.h"
 
 #include <traceevent/event-parse.h>
 
@@ -7,8 +7,7 @@
 
 #include "base/text.h"
 #include "perfdata/tracing_data.h"
-#include "script/appendf.h"
-#include "script/tracepoint_audit.h"
+#include "samples/tracepoint_audit.h"
 
 namespace prof {
 namespace {
@@ -40,22 +39,39 @@ void register_kernel_strings(tep_handle* handle, std::string_view lines) {
   }
 }
 
+// libtraceevent takes every array of bytes for a string, even an IP address.
+bool is_text_field(const tep_format_field& field) {
+  return field.flags & TEP_FIELD_IS_STRING && field.type && std::strstr(field.type, "char");
+}
+
+// The word after "name=".
+std::optional<std::string_view> printed_value(std::string_view text, std::string_view name) {
+  for (std::string_view word : split_words(text)) {
+    if (!word.starts_with(name) || !word.substr(name.size()).starts_with('=')) continue;
+    word.remove_prefix(name.size() + 1);
+    if (word.ends_with(',')) word.remove_suffix(1);
+    return word.empty() ? std::nullopt : std::optional(word);
+  }
+  return std::nullopt;
+}
+
 void append_field_value(const tep_format_field& field, Bytes bytes, std::string& out) {
   const std::optional<u64> number = tracepoint_number(bytes);
-  if (field.flags & TEP_FIELD_IS_STRING) {
+  if (is_text_field(field)) {
     out += Cursor(bytes).padded_text(bytes.size());
   } else if (!number || field.flags & (TEP_FIELD_IS_ARRAY | TEP_FIELD_IS_DYNAMIC)) {
     out += "ARRAY[";
-    for (size_t index = 0; index < bytes.size(); ++index) appendf(out, "{}{:02x}", index ? ", " : "", bytes[index]);
+    for (size_t index = 0; index < bytes.size(); ++index)
+      out += fmt::format("{}{:02x}", index ? ", " : "", bytes[index]);
     out += ']';
   } else if (field.flags & (TEP_FIELD_IS_POINTER | TEP_FIELD_IS_LONG) &&
              (field.flags & TEP_FIELD_IS_POINTER || !(field.flags & TEP_FIELD_IS_SIGNED))) {
-    appendf(out, "{:#x}", *number);
+    out += fmt::format("{:#x}", *number);
   } else if (field.flags & TEP_FIELD_IS_SIGNED) {
     const size_t unused_bits = 64 - 8 * bytes.size();
-    appendf(out, "{}", static_cast<i64>(*number << unused_bits) >> unused_bits);
+    out += fmt::format("{}", static_cast<i64>(*number << unused_bits) >> unused_bits);
   } else {
-    appendf(out, "{}", *number);
+    out += fmt::format("{}", *number);
   }
 }
 
@@ -63,7 +79,7 @@ std::string list_fields(const tep_event& event, Bytes payload) {
   std::string text = "[FAILED TO PARSE]";
   for (const tep_format_field* field = event.format.fields; field; field = field->next) {
     if (text.size() > kPayloadRoom) return text + " ...";
-    appendf(text, " {}=", field->name);
+    text += fmt::format(" {}=", field->name);
     if (const std::optional<Bytes> bytes = tracepoint_field_bytes(*field, payload)) {
       append_field_value(*field, *bytes, text);
     } else {
@@ -126,6 +142,13 @@ struct TracepointText::State {
     return std::string_view(text.buffer, text.len);
   }
 
+  const tep_format_field* find_field(u64 config, std::string_view name) const {
+    const auto found = events.find(config);
+    const tep_format_field* field = found == events.end() ? nullptr : found->second.parsed->format.fields;
+    while (field && field->name != name) field = field->next;
+    return field;
+  }
+
   tep_handle* handle = tep_alloc();
   trace_seq text{};
   std::unordered_map<u64, Event> events;
@@ -169,13 +192,51 @@ void TracepointText::set_function_resolver(FunctionResolver resolver) {
 void TracepointText::append(u64 event_config, const Sample& sample, std::string& out) {
   if (sample.raw.empty()) return;
   const auto found = state_->events.find(event_config);
-  if (found == state_->events.end()) return appendf(out, "[no format for tracepoint {}]", event_config);
+  if (found == state_->events.end()) {
+    out += fmt::format("[no format for tracepoint {}]", event_config);
+    return;
+  }
   if (std::optional<std::string_view> text = state_->print(found->second, sample.raw)) {
     if (text->ends_with('\n')) text->remove_suffix(1);
     out += printable(*text);
   } else {
     out += printable(list_fields(*found->second.parsed, sample.raw));
   }
+}
+
+std::optional<std::vector<std::string>> TracepointText::field_names(u64 event_config) const {
+  const auto found = state_->events.find(event_config);
+  if (found == state_->events.end()) return std::nullopt;
+  std::vector<std::string> names;
+  for (const tep_format_field* field = found->second.parsed->format.fields; field; field = field->next)
+    names.emplace_back(field->name);
+  return names;
+}
+
+Bytes TracepointText::field_bytes(u64 event_config, std::string_view name, Bytes payload) const {
+  const tep_format_field* field = state_->find_field(event_config, name);
+  return field ? tracepoint_field_bytes(*field, payload).value_or(Bytes()) : Bytes();
+}
+
+std::string TracepointText::field_text(u64 event_config, std::string_view name, Bytes payload, bool raw) {
+  const tep_format_field* field = state_->find_field(event_config, name);
+  const std::optional<Bytes> bytes = field ? tracepoint_field_bytes(*field, payload) : std::nullopt;
+  if (!bytes) return "[missing]";
+  if (!raw && !is_text_field(*field)) {
+    // A program chooses its own name, and could make it look like another field.
+    const State::Event& event = state_->events.at(event_config);
+    Buffer plain(payload.begin(), payload.end());
+    for (const tep_format_field* other = event.parsed->format.fields; other; other = other->next) {
+      const std::optional<Bytes> text = is_text_field(*other) ? tracepoint_field_bytes(*other, payload) : std::nullopt;
+      if (!text || text->empty()) continue;
+      const auto first = plain.begin() + (text->data() - payload.data());
+      std::replace(first, first + std::ssize(*text), u8{'='}, u8{'_'});
+    }
+    if (const auto value = printed_value(state_->print(event, plain).value_or(""), name)) return printable(*value);
+  }
+  std::string text;
+  append_field_value(*field, *bytes, text);
+  return text;
 }
 
 }  // namespace prof
