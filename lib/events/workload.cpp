@@ -31,6 +31,22 @@ int check_executable(const std::string& path) {
   return S_ISREG(status.st_mode) && ::faccessat(AT_FDCWD, path.c_str(), X_OK, AT_EACCESS) == 0 ? 0 : EACCES;
 }
 
+// Runs in the child of a process that may have threads, so it allocates nothing.
+[[noreturn]] void wait_and_exec(int gate, const char* path, char* const* argv, bool stdout_to_stderr,
+                                const EntryState& entry) {
+  char go = 0;
+  if (TEMP_FAILURE_RETRY(::read(gate, &go, 1)) != 1) ::_exit(kExitNotFound);
+  if (stdout_to_stderr) ::dup2(STDERR_FILENO, STDOUT_FILENO);
+  entry.restore();
+  // Unlike execv, this gives a script without "#!" to the shell.
+  ::execvp(path, argv);
+  const int error = errno;
+  ::send(gate, &error, sizeof error, MSG_NOSIGNAL);
+  ::_exit(kExitNotFound);
+}
+
+}  // namespace
+
 Result<std::string> find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) {
     if (const int error = check_executable(name)) return cannot_run(name, error);
@@ -50,22 +66,6 @@ Result<std::string> find_program(const std::string& name) {
                     check_executable(name) == 0 ? fmt::format("it is not in PATH; did you mean ./{}?", name) : "",
                     ENOENT, kExitNotFound});
 }
-
-// Runs in the child of a process that may have threads, so it allocates nothing.
-[[noreturn]] void wait_and_exec(int gate, const char* path, char* const* argv, bool stdout_to_stderr,
-                                const EntryState& entry) {
-  char go = 0;
-  if (TEMP_FAILURE_RETRY(::read(gate, &go, 1)) != 1) ::_exit(kExitNotFound);
-  if (stdout_to_stderr) ::dup2(STDERR_FILENO, STDOUT_FILENO);
-  entry.restore();
-  // Unlike execv, this gives a script without "#!" to the shell.
-  ::execvp(path, argv);
-  const int error = errno;
-  ::send(gate, &error, sizeof error, MSG_NOSIGNAL);
-  ::_exit(kExitNotFound);
-}
-
-}  // namespace
 
 Result<Workload> Workload::hold(const std::vector<std::string>& command, bool stdout_to_stderr) {
   const std::string path = PROF_TRY(find_program(command.front()));

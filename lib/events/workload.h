@@ -9,6 +9,9 @@
 
 namespace prof {
 
+// The file that a command of this name runs. It fails as Workload::hold does.
+Result<std::string> find_program(const std::string& name);
+
 class Workload {
  public:
   struct Exit {
