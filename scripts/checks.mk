@@ -110,7 +110,7 @@ fuzz:
 	@$(MAKE) $(BUILD)/prof
 	$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/prof $(BUILD)/fuzz
 	@$(MAKE) run-fuzzers BUILD=$(BUILD)/fuzz CXX=clang++ \
-	  LIB_SOURCES='$(filter-out $(foreach name,binaries session pipeline target capture recorder counting doctor flight live script,lib/$(name)/%),$(LIB_SOURCES))' \
+	  LIB_SOURCES='$(filter-out $(foreach name,binaries session pipeline target capture recorder timing counting doctor flight live script,lib/$(name)/%),$(LIB_SOURCES))' \
 	  CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 run-fuzzers: $(addprefix $(BUILD)/fuzz-,$(FUZZ_TARGETS))

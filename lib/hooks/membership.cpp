@@ -199,8 +199,8 @@ std::vector<int> Membership::processes() const {
     found = list_processes(roots_);
   }
   std::erase_if(found, [&](int pid) {
-    return pid == 0 || pid == ::getpid() ||
-           (!is_cpu_wide_ && (table_.memory.bytes()[static_cast<size_t>(pid)] & kHasMember) == 0);
+    if (is_cpu_wide_) return pid == 0 || pid == ::getpid();
+    return (table_.memory.bytes()[static_cast<size_t>(pid)] & kHasMember) == 0;
   });
   return found;
 }

@@ -89,13 +89,16 @@ void declare_target(CommandLine& line, TargetRequest& target, CgroupRequest& cgr
             [&target] { target.inherit = target.inherit_given = true; });
 }
 
-void declare_timing(CommandLine& line, RunOptions& run) {
+void declare_delay(CommandLine& line, RunOptions& run) {
   line.option("-D,--delay", "MS", "start measuring after this many milliseconds, or a time like 2s",
               [&run](std::string_view text) -> Status {
                 run.start_disabled = text == "-1";
                 run.delay_ns = run.start_disabled ? 0 : PROF_TRY(parse_duration_ns(text, kNsPerMs));
                 return {};
               });
+}
+
+void declare_control(CommandLine& line, RunOptions& run) {
   line.option("--control", "CHANNEL",
               "take enable, disable, stop and, in record, snapshot from fifo:CONTROL[,ACK]\nor fd:CONTROL[,ACK]; with "
               "-D -1, start "
@@ -123,10 +126,22 @@ void declare_events_and_target(CommandLine& line, Measurement& measurement, cons
   declare_target(line, measurement.target, measurement.cgroups);
 }
 
+void declare_target_and_timing(CommandLine& line, Measurement& measurement) {
+  measurement.run.tell = [](const Notice& notice) { tell(notice); };
+  line.operands("[--] [COMMAND [ARGUMENTS]]");
+  line.section("Target");
+  declare_target(line, measurement.target, measurement.cgroups);
+  line.section("Timing");
+  declare_delay(line, measurement.run);
+  declare_duration_flag(line, measurement.run);
+  line.section("Options");
+}
+
 void declare_measurement_flags(CommandLine& line, Measurement& measurement, const FilterClaim& claim) {
   declare_events_and_target(line, measurement, claim);
   line.section("Timing");
-  declare_timing(line, measurement.run);
+  declare_delay(line, measurement.run);
+  declare_control(line, measurement.run);
   declare_duration_flag(line, measurement.run);
   line.section("Options");
 }

@@ -14,6 +14,8 @@ using FilterClaim = std::function<std::optional<Status>(std::string_view filter)
 void declare_measurement_flags(CommandLine& line, Measurement& measurement, const FilterClaim& claim = {});
 // Parts of those, for a command that has no -D or --control.
 void declare_events_and_target(CommandLine& line, Measurement& measurement, const FilterClaim& claim = {});
+// For a command that has no events or --control.
+void declare_target_and_timing(CommandLine& line, Measurement& measurement);
 void declare_duration_flag(CommandLine& line, RunOptions& run);
 
 }  // namespace prof
