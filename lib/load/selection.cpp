@@ -5,6 +5,7 @@
 #include "load/load_profile.h"
 #include "profile/hybrid_events.h"
 #include "profile/merge.h"
+#include "profile/wait_purpose.h"
 #include "quality/merged_quality.h"
 #include "symbols/debuginfod.h"
 #include "trace/trace_times.h"
@@ -84,6 +85,7 @@ Result<SelectedProfile> select_from_one(const Recording& recording, const Select
   recording.progress().enter(ReadProgress::Stage::Finishing);
   const bool merge_failed = selection.merge_hybrid && !merge_hybrid_events(profile);
   const bool empty = profile.entries.empty();
+  if (selection.name_waits) name_waits(profile);
   Filtered filtered = apply_filter(profile, selection.filter);
   if (empty) filtered.unmatched.push_back(PROF_TRY(explain_no_samples(recording, options)));
   if (merge_failed) filtered.unmatched.push_back(make_notice(NoticeKind::NoHybridEvents));

@@ -20,6 +20,7 @@ struct Selection {
   Filter filter;
   std::optional<u32> max_stack;
   bool merge_hybrid = false;
+  bool name_waits = false;  // by their purpose as well as their state
 };
 
 // With the times worked out, and debuginfod if the environment asks for it.

@@ -12,6 +12,7 @@
 #include "profile/function_names.h"
 #include "profile/profile_tables.h"
 #include "profile/thread_times.h"
+#include "profile/wait_purpose.h"
 
 namespace prof {
 namespace {
@@ -66,10 +67,21 @@ std::vector<std::string> as_decimal(std::span<const u32> ids) {
 
 std::vector<std::string> binary_spellings(const Profile::Binary& binary) { return {binary.name, binary.image.path}; }
 
+// The row of a wait also answers to its state's mark and to its purpose.
+std::vector<std::string> function_spellings(const Profile& profile, const FunctionNames& names, FunctionId id) {
+  std::vector<std::string> spellings = names.spellings(id);
+  const Profile::Function& function = profile.functions[id];
+  if (profile.images[function.image].name != kStateMarkImage) return spellings;
+  const auto [mark, purpose] = split_wait_name(function.symbol);
+  if (!purpose.empty()) spellings.insert(spellings.end(), {std::string(mark), std::string(purpose)});
+  return spellings;
+}
+
 std::vector<std::string> symbol_spellings(const Profile& profile, const FunctionNames& names, LocationId location) {
   std::vector<std::string> spellings;
   for (const Profile::Frame& frame : profile.frames_of(location)) {
-    for (std::string& spelling : names.spellings(frame.function)) spellings.push_back(std::move(spelling));
+    for (std::string& spelling : function_spellings(profile, names, frame.function))
+      spellings.push_back(std::move(spelling));
   }
   return spellings;
 }
@@ -122,12 +134,13 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
       const bool in_dso = dsos.accepts(profile.locations[id].image);
       in_code |= symbols.accepts(id) && in_dso;
     }
-    const std::array verdicts = {comms.accepts(entry.thread),
-                                 pids.accepts(entry.thread),
-                                 tids.accepts(entry.thread),
-                                 states.accepts(static_cast<u32>(entry.state)),
-                                 !filter.hide_idle || !idle.by_thread[entry.thread],
-                                 in_code};
+    const std::array verdicts = {
+        comms.accepts(entry.thread),
+        pids.accepts(entry.thread),
+        tids.accepts(entry.thread),
+        states.accepts(static_cast<u32>(entry.state)),
+        !filter.hide_idle || !(idle.by_thread[entry.thread] || entry.state == ThreadState::Idle),
+        in_code};
     return std::ranges::count(verdicts, false) > 0;
   });
   sum_event_totals(profile);
@@ -146,7 +159,8 @@ std::vector<bool> matching_functions(const Profile& profile, const Filter& filte
   const FunctionNames names(profile);
   Criterion dsos("", filter.dsos, profile.images.size(),
                  [&](ImageId id) { return binary_spellings(profile.images[id]); });
-  Criterion symbols("", filter.symbols, profile.functions.size(), [&](FunctionId id) { return names.spellings(id); });
+  Criterion symbols("", filter.symbols, profile.functions.size(),
+                    [&](FunctionId id) { return function_spellings(profile, names, id); });
   std::vector<bool> matching(profile.functions.size());
   for (FunctionId id = 0; id < matching.size(); ++id)
     matching[id] = dsos.accepts(profile.functions[id].image) && symbols.accepts(id);

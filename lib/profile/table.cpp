@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "profile/stack_roots.h"
+#include "profile/wait_purpose.h"
 
 namespace prof {
 namespace {
@@ -82,12 +83,21 @@ class Table::Builder {
     const u32 own = by_line_ ? 0 : sampled.frame_count - 1;
     if (has_row(sampled, own)) count(index, context, site_of(sampled, own)).self += entry.weight;
     if (!table_.grouping_.children) return;
-    for (const LocationId id : stack) {
-      const Profile::Location& location = profile_.locations[id];
+    const u32 plumbing = entry.state == ThreadState::Running ? 0 : plumbing_under_mark(profile_, stack.front());
+    for (size_t depth = 0; depth < stack.size(); ++depth) {
+      const Profile::Location& location = profile_.locations[stack[depth]];
       for (u32 frame = 0; frame < location.frame_count; ++frame) {
-        if (has_row(location, frame)) count(index, context, site_of(location, frame));
+        if (has_row(location, frame)) count(index, context, site_of(location, frame), depth != 0 && depth <= plumbing);
       }
     }
+  }
+
+  // A row is left out whole or not at all, so that every total that is shown is right.
+  void drop_plumbing() {
+    const Grouping& grouping = table_.grouping_;
+    if (grouping.all_rows || !with_rows_.empty() || !has_sort_key(grouping.keys, "sym")) return;
+    table_.plumbing_rows_ =
+        std::erase_if(table_.rows_, [](const Row& row) { return row.as_plumbing > row.total.period / 4 * 3; });
   }
 
  private:
@@ -141,7 +151,7 @@ class Table::Builder {
     return found->second;
   }
 
-  Row& count(u32 entry, u32 context, u32 site) {
+  Row& count(u32 entry, u32 context, u32 site, bool as_plumbing = false) {
     const auto [found, added] = row_by_cells_.try_emplace(u64{context} << 32 | site, table_.rows_.size());
     if (added) table_.rows_.push_back({.context = context, .site = site});
     Row& row = table_.rows_[found->second];
@@ -149,6 +159,7 @@ class Table::Builder {
       row.entries.push_back(entry);
       row.total += profile_.entries[entry].weight;
       row.longest_us = std::max(row.longest_us, profile_.entries[entry].longest_us);
+      if (as_plumbing) row.as_plumbing += profile_.entries[entry].weight.period;
     }
     return row;
   }
@@ -181,6 +192,7 @@ Table::Table(const Profile& profile, const FunctionNames& names, std::span<const
     prefetch_leaves(profile, std::span(profile.entries).subspan(index));
     builder.add(index);
   }
+  builder.drop_plumbing();
   std::sort(rows_.begin(), rows_.end(), [this](const Row& a, const Row& b) { return comes_before(a, b); });
 }
 

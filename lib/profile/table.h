@@ -13,6 +13,8 @@ struct Grouping {
   bool children = false;
   // With `children`, a filter that looked at callers too leaves rows only for the frames that it matches.
   Filter filter;
+  // Otherwise `children` leaves out the functions that mostly say how threads wait, unless the filter names them.
+  bool all_rows = false;
 };
 
 // Several threads may read one at once. The Profile and the names must outlive it.
@@ -25,6 +27,7 @@ class Table {
     u32 context = 0;           // its cells that come from an entry
     u32 site = 0;              // and those that come from a frame
     u32 longest_us = 0;        // of the waits in `total`
+    u64 as_plumbing = 0;       // of the total's period: between a wait's mark and its purpose
   };
 
   Table(const Profile& profile, const FunctionNames& names, u32 event, Grouping grouping);
@@ -36,6 +39,7 @@ class Table {
   // By total, heaviest first, then by cells.
   std::span<const Row> rows() const { return rows_; }
   std::span<const Row> rows_reaching(u64 least_period) const;
+  size_t plumbing_rows() const { return plumbing_rows_; }  // that were left out
   const Cell& cell(const Row& row, size_t key) const {
     return grouping_.keys[key]->of_frame ? sites_[row.site][key] : contexts_[row.context][key];
   }
@@ -61,6 +65,7 @@ class Table {
   std::vector<Cells> sites_;
   std::vector<u32> site_by_slot_;
   std::vector<Row> rows_;
+  size_t plumbing_rows_ = 0;
   bool has_stacks_ = false;
 };
 

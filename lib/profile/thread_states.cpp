@@ -112,18 +112,4 @@ std::optional<ThreadState> cause_of_wait(const Profile& profile, StackId stack) 
   return named ? ThreadState::Other : ThreadState::Blocked;
 }
 
-bool waits_for_held_lock(const Profile& profile, StackId stack) {
-  constexpr std::string_view kLockers[] = {"mutex_lock",    "mutex_timedlock", "mutex_clocklock",
-                                           "lll_lock_wait", "rwlock",          "lock_contended",
-                                           "lock_slow",     "LockSlow",        "futex_lock_pi"};
-  bool on_futex = false;
-  for (const LocationId location : profile.locations_of(stack)) {
-    const Profile::Function& function = real_function_at(profile, location);
-    const auto has = [&](std::string_view part) { return function.symbol.find(part) != std::string::npos; };
-    if (!function.source && std::ranges::any_of(kLockers, has)) return true;
-    on_futex |= function.in_kernel && has("futex");
-  }
-  return !on_futex;
-}
-
 }  // namespace prof

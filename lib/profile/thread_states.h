@@ -23,8 +23,4 @@ bool has_wall_time(const Profile& profile);
 // that it was exiting.
 std::optional<ThreadState> cause_of_wait(const Profile& profile, StackId stack);
 
-// Whether a wait in the state Lock is for something that another thread holds, as far as names tell. Otherwise it may
-// as well be on a condition variable, a semaphore or a join.
-bool waits_for_held_lock(const Profile& profile, StackId stack);
-
 }  // namespace prof

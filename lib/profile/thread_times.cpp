@@ -2,22 +2,17 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+
+#include "profile/wait_purpose.h"
 
 namespace prof {
 namespace {
-
-constexpr u64 kIdleBusyRatio = 100;
 
 using ThreadIdentity = std::tuple<u32, u32, u32, u64>;
 
 ThreadIdentity identity_of_thread(const Profile::Thread& thread) {
   return {thread.host, thread.pid, thread.tid, thread.born};
-}
-
-bool may_wait_for_work(const Profile& profile, const Profile::Entry& entry) {
-  using enum ThreadState;
-  if (entry.state == Lock) return !waits_for_held_lock(profile, entry.stack);
-  return entry.state == Network || entry.state == Sleep || entry.state == Other || entry.state == Blocked;
 }
 
 }  // namespace
@@ -39,9 +34,31 @@ std::vector<ThreadTimes> split_thread_times(const Profile& profile, u32 event) {
   threads.reserve(sums.size());
   for (const auto& [identity, sum] : sums) threads.push_back(sum);
   std::ranges::stable_sort(threads, std::greater(), [](const ThreadTimes& times) {
-    return times.in(ThreadState::Running) + times.in(ThreadState::Runnable) + times.in(ThreadState::Disk);
+    using enum ThreadState;
+    return times.in(Running) + times.in(Runnable) + times.in(Lock) + times.in(Gil) + times.in(Disk);
   });
   return threads;
+}
+
+std::vector<Activity> list_activities(const Profile& profile, u32 event) {
+  struct Sum {
+    u64 ns = 0;
+    std::set<ThreadIdentity> threads;
+  };
+  std::map<std::pair<ThreadState, std::string_view>, Sum> sums;
+  for (const Profile::Entry& entry : profile.entries) {
+    if (entry.event != event || entry.state == ThreadState::Idle || entry.weight.period == 0) continue;
+    const LocationId innermost = profile.locations_of(entry.stack).front();
+    const std::string& symbol = profile.functions[profile.function_at(innermost)].symbol;
+    Sum& sum = sums[{entry.state, is_state_mark(profile, innermost) ? split_wait_name(symbol).purpose : ""}];
+    sum.ns += entry.weight.period;
+    sum.threads.insert(identity_of_thread(profile.threads[entry.thread]));
+  }
+  std::vector<Activity> activities;
+  activities.reserve(sums.size());
+  for (const auto& [key, sum] : sums) activities.push_back({key.first, key.second, sum.ns, sum.threads.size()});
+  std::ranges::stable_sort(activities, std::greater(), &Activity::ns);
+  return activities;
 }
 
 IdleThreads find_idle_threads(const Profile& profile) {
@@ -51,10 +68,11 @@ IdleThreads find_idle_threads(const Profile& profile) {
     bool is_idle() const { return busy_ns < all_ns / kIdleBusyRatio; }
   };
   std::map<ThreadIdentity, Time> times;
+  WaitJudge judge(profile);
   for (const Profile::Entry& entry : profile.entries) {
     Time& time = times[identity_of_thread(profile.threads[entry.thread])];
     time.all_ns += entry.weight.period;
-    if (!may_wait_for_work(profile, entry)) time.busy_ns += entry.weight.period;
+    if (!judge.may_be_idle(entry.stack, entry.state)) time.busy_ns += entry.weight.period;
   }
   IdleThreads idle;
   for (const auto& [identity, time] : times) idle.count += time.is_idle();

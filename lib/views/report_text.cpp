@@ -66,6 +66,10 @@ void write_rows(Sink& out, const Table& table, const ReportOptions& options, u64
     out.print("# {}{} not shown\n", count_of(hidden, "row"),
               rows.size() == options.most_rows ? "" : fmt::format(" under {}%", options.percent_limit));
   }
+  if (table.plumbing_rows() > 0 && !options.quiet) {
+    out.print("# {} not shown for functions that only do the waiting; --symbols and --json show them\n",
+              count_of(table.plumbing_rows(), "row"));
+  }
 }
 
 void write_summary(Sink& out, const Report& report) {

@@ -1,5 +1,8 @@
 #include "views/wall_view.h"
 
+#include <algorithm>
+#include <set>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/thread_times.h"
@@ -9,6 +12,9 @@ namespace prof {
 namespace {
 
 constexpr size_t kMostThreadsShown = 20;
+constexpr size_t kMostActivitiesShown = 8;
+constexpr u64 kLeastActivityRatio = 200;
+constexpr size_t kMostIdleNamesShown = 4;
 constexpr size_t kStateWidth = 8;
 
 ThreadTimes sum_thread_times(std::span<const ThreadTimes> threads) {
@@ -26,6 +32,52 @@ void write_state_times(JsonWriter& json, const ThreadTimes& times) {
   json.end_object();
 }
 
+std::string percent_of_time(u64 ns, u64 whole_ns) {
+  return ns == 0 ? "-" : fmt::format("{:.1f}%", 100 * static_cast<double>(ns) / static_cast<double>(whole_ns));
+}
+
+void write_activities(Sink& out, const Profile& profile, u32 event, const ThreadTimes& all) {
+  const u64 idle_ns = all.in(ThreadState::Idle);
+  const u64 busy_ns = all.total_ns() - idle_ns;
+  if (idle_ns != 0) {
+    out.print("# Idle, waiting for work: {} ({}).{}\n", format_wall_time(idle_ns),
+              percent_of_time(idle_ns, all.total_ns()),
+              busy_ns == 0 ? "" : fmt::format(" The other {} went to:", format_wall_time(busy_ns)));
+  }
+  if (busy_ns == 0) return;
+  const std::vector<Activity> activities = list_activities(profile, event);
+  auto shown = std::span(activities).first(std::min(activities.size(), kMostActivitiesShown));
+  while (shown.size() > 1 && shown.back().ns < busy_ns / kLeastActivityRatio) shown = shown.first(shown.size() - 1);
+  TextTable<Activity> table(shown, {.margin = "# "});
+  table.add({"Time"}, [](const Activity& one) { return format_wall_time(one.ns); });
+  table.add({"Share"}, [busy_ns](const Activity& one) { return percent_of_time(one.ns, busy_ns); });
+  table.add({"Threads"}, [](const Activity& one) { return format_count(one.threads); });
+  table.add({"State", true}, [](const Activity& one) { return state_name(one.state); });
+  table.add({"Waiting in", true},
+            [](const Activity& one) { return one.purpose.empty() ? "-" : printable(one.purpose); });
+  out.print("#\n{}\n", table.headings());
+  u64 rest_ns = busy_ns;
+  for (const Activity& one : shown) {
+    out.print("{}\n", table.line(one));
+    rest_ns -= one.ns;
+  }
+  if (rest_ns != 0)
+    out.print("# and {} more, with {}\n", format_count(activities.size() - shown.size()),
+              percent_of_time(rest_ns, busy_ns));
+}
+
+// "5 idle threads: bio_aof, worker"
+std::string describe_idle_threads(const Profile& profile, std::span<const ThreadTimes> threads) {
+  std::set<std::string> distinct;
+  for (const ThreadTimes& times : threads) distinct.insert(printable(profile.threads[times.thread].comm));
+  std::vector<std::string> names(distinct.begin(), distinct.end());
+  if (names.size() > kMostIdleNamesShown) {
+    names.resize(kMostIdleNamesShown);
+    names.back() = "...";
+  }
+  return fmt::format("{}: {}", count_of(threads.size(), "idle thread"), join(names, ", "));
+}
+
 }  // namespace
 
 std::string format_wall_time(u64 ns) { return fmt::format("{:.3f} s", static_cast<double>(ns) / kNsPerSecond); }
@@ -35,40 +87,45 @@ std::string describe_weight(const Profile::Event& event, Weight weight) {
 }
 
 void write_thread_times(Sink& out, const Profile& profile, u32 event) {
-  const std::vector<ThreadTimes> threads = split_thread_times(profile, event);
-  const ThreadTimes all = sum_thread_times(threads);
+  std::vector<ThreadTimes> every = split_thread_times(profile, event);
+  const ThreadTimes all = sum_thread_times(every);
+  write_activities(out, profile, event, all);
+
+  // One idle thread takes no more room under its own name.
+  auto idle = static_cast<size_t>(
+      every.end() - std::stable_partition(every.begin(), every.end(), std::not_fn(&ThreadTimes::is_idle)));
+  if (idle == 1) idle = 0;
+  const std::span<const ThreadTimes> threads = std::span(every).first(every.size() - idle);
+  const std::span<const ThreadTimes> idle_threads = std::span(every).last(idle);
   using Line = std::pair<ThreadTimes, std::string>;
   std::vector<Line> lines;
   const size_t shown = std::min(threads.size(), kMostThreadsShown);
-  for (const ThreadTimes& times : std::span(threads).first(shown)) {
+  for (const ThreadTimes& times : threads.first(shown)) {
     const Profile::Thread& thread = profile.threads[times.thread];
     const std::string host = profile.hosts.size() > 1 ? '@' + profile.hosts[thread.host] : "";
     lines.emplace_back(times, printable(fmt::format("{}:{}{}", thread.tid, thread.comm, host)));
   }
   if (shown < threads.size()) {
-    lines.emplace_back(sum_thread_times(std::span(threads).subspan(shown)),
+    lines.emplace_back(sum_thread_times(threads.subspan(shown)),
                        fmt::format("{} more, which --json lists", format_count(threads.size() - shown)));
   }
-  if (threads.size() > 1) lines.emplace_back(all, "all");
+  if (idle != 0) lines.emplace_back(sum_thread_times(idle_threads), describe_idle_threads(profile, idle_threads));
+  if (every.size() > 1) lines.emplace_back(all, "all");
 
   TextTable<Line> table(lines, {.margin = "# "});
   table.add({"Time"}, [](const Line& line) { return format_wall_time(line.first.total_ns()); });
+  const auto add_state = [&](ThreadState state) {
+    if (all.in(state) == 0) return;
+    table.add({state_name(state), false, kStateWidth},
+              [state](const Line& line) { return percent_of_time(line.first.in(state), line.first.total_ns()); });
+  };
   for (size_t index = 0; index < kThreadStateCount; ++index) {
-    const auto state = static_cast<ThreadState>(index);
-    if (all.in(state) == 0) continue;
-    table.add({state_name(state), false, kStateWidth}, [state](const Line& line) {
-      const auto ns = static_cast<double>(line.first.in(state));
-      return ns == 0 ? "-" : fmt::format("{:.1f}%", 100 * ns / static_cast<double>(line.first.total_ns()));
-    });
+    if (const auto state = static_cast<ThreadState>(index); state != ThreadState::Idle) add_state(state);
   }
+  add_state(ThreadState::Idle);
   table.add({"Thread", true}, [](const Line& line) { return line.second; });
   out.print("#\n{}\n", table.headings());
   for (const Line& line : lines) out.print("{}\n", table.line(line));
-  if (all.in(ThreadState::Network) != 0)
-    out.write("# 'network' includes every poll and epoll, even one for a lock or a timer; the callers tell which.\n");
-  if (all.in(ThreadState::Lock) != 0)
-    out.write(
-        "# 'lock' includes condition variables and joins; --hide-idle leaves out threads that did nothing else.\n");
 }
 
 void write_thread_times(JsonWriter& json, const Profile& profile, u32 event) {

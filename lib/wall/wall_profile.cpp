@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "perfdata/tracing_data.h"
 #include "profile/thread_states.h"
+#include "profile/wait_purpose.h"
 #include "records/round_sorter.h"
 #include "samples/sampling_interval.h"
 #include "wall/wall_counter.h"
@@ -207,10 +208,13 @@ class StateMarker {
 
   // False for the wait after a thread's last switch, which only a lost record of its exit lets through.
   bool mark(Profile::Entry& entry) {
-    const auto [found, added] = marked_.try_emplace({entry.stack, entry.state});
+    std::optional<ThreadRole>& role = roles_[entry.thread];
+    if (!role) role = role_of_thread(profile_.threads[entry.thread].comm);
+    const auto [found, added] = marked_.try_emplace({entry.stack, entry.state, *role});
     if (added) {
       const bool has_cause = entry.state == ThreadState::Blocked && entry.stack != kNoWaitStack;
-      const std::optional<ThreadState> state = has_cause ? cause_of_wait(profile_, entry.stack) : entry.state;
+      std::optional<ThreadState> state = has_cause ? cause_of_wait(profile_, entry.stack) : entry.state;
+      if (state && has_cause) state = judge_.state_of(entry.stack, *state, *role);
       if (state) found->second = {add_stack(entry.stack, *state), *state};
     }
     if (const auto& marked = found->second) std::tie(entry.stack, entry.state) = *marked;
@@ -231,7 +235,9 @@ class StateMarker {
   using Marked = std::pair<StackId, ThreadState>;
   Profile& profile_;
   const LocationId first_;
-  absl::flat_hash_map<Marked, std::optional<Marked>> marked_;
+  WaitJudge judge_{profile_};
+  std::vector<std::optional<ThreadRole>> roles_ = std::vector<std::optional<ThreadRole>>(profile_.threads.size());
+  absl::flat_hash_map<std::tuple<StackId, ThreadState, ThreadRole>, std::optional<Marked>> marked_;
 };
 
 void explain_unknown_time(Profile& profile) {

@@ -253,7 +253,7 @@ threads = [threading.Thread(target=work, args=[4 * 10**6]) for _ in range(2)]
 [thread.start() for thread in threads]; [thread.join() for thread in threads]""")
     wall = report()["events"][0]["wall"]
     main, *workers = sorted(wall["threads"], key=lambda thread: thread["tid"] != thread["pid"])
-    assert main["states_ns"]["lock"] > 0
+    assert main["states_ns"]["other"] > 0
     assert all(thread["states_ns"]["gil"] > 10 * thread["states_ns"]["lock"] for thread in workers)
     assert samples_by("sym", "--state", "gil").keys() == {"[gil]"}
     assert re.search(r"^#.* running .* gil ", prof("report").stdout, re.M)

@@ -115,8 +115,8 @@ def test_the_page_counts_a_wait_once(waiting, driver):  # noqa: F811
     prof("report", "--html", "out.html")
     page = Page(driver, Path("out.html"))
     assert page["quality"].text.startswith(f"{waiting} sample") and "sample" not in page["chosen"].text
-    mark = next(row for row in report("-s", "sym")["events"][0]["rows"] if row["sym"] == "[sleep]")
-    assert [row[1] for row in page.rows("rows") if row[4] == "[sleep]"] == [f"{mark['samples']:,}"]
+    mark = next(row for row in report("-s", "sym")["events"][0]["rows"] if row["sym"].startswith("[sleep]"))
+    assert [row[1] for row in page.rows("rows") if row[4] == mark["sym"]] == [f"{mark['samples']:,}"]
     # No wait of the sleepers starts in this part, and they still fill it.
     page.pick("command", "sleep")
     page.mouse("strip", ("Pressed", 0.5, 10), ("Moved", 0.6, 10), ("Released", 0.7, 10))

@@ -192,7 +192,7 @@ def test_every_view_has_the_same_time(mix):
     pprof = gzip.decompress(prof("export", "--format", "pprof", "-i", path, text=False).stdout)
     assert all(word in pprof for word in (b"\x04wall", b"\x05state", b"\x07network"))
     prof("report", "-i", path, "--svg", "out.svg")
-    shares = re.findall(r"<title>\[lock\] \(.*?, ([\d.]+)%\)", Path("out.svg").read_text())
+    shares = re.findall(r"<title>\[lock\][^<(]* \(.*?, ([\d.]+)%\)", Path("out.svg").read_text())
     assert sum(map(float, shares)) == approx(100 * states["lock"] / whole, abs=0.2)
     annotated = json.loads(prof("annotate", "-i", path, "--json").stdout)["events"][0]["functions"]
     assert "spin" in json.dumps(annotated[0]) and "[lock]" not in json.dumps(annotated)
@@ -231,11 +231,53 @@ def test_threads_that_never_switch_count_from_start_to_end(park, request, target
     threads = threads_in(*chosen)
     life = threads["pool"]["life"]
     assert 100 * MS < life < elapsed
-    expected = {"waits": "lock", "pool": "lock", "stuck": "lock", "sleeper": "sleep", "waker": "network"}
+    expected = {"waits": "other", "pool": "idle", "stuck": "lock", "sleeper": "sleep", "waker": "network"}
+    if target == "-a":  # without user frames, one futex is like another
+        expected |= {"waits": "lock", "pool": "lock"}
     assert {name: thread[expected[name]] for name, thread in threads.items()} == dict.fromkeys(expected, life)
     if target != "-a":
         assert any(re.search(r"^stuck;.*;live;take_lock;.*futex.*;\[lock\]$", stack) for stack in folded())
-        assert list(threads_in("--hide-idle")) == ["stuck"]
+        assert list(threads_in("--hide-idle")) == ["stuck", "waker"]
+
+
+@pytest.fixture
+def purposes(build, spawn):
+    process = spawn(build("purposes.c", NO_FRAME_POINTERS))
+
+    def is_blocked_for_good(task):
+        named = task.name == str(process.pid) or (task / "comm").read_text() != "purposes\n"
+        return named and ") S " in (task / "stat").read_text()
+
+    tasks = Path(f"/proc/{process.pid}/task")
+    wait_until(lambda: sum(map(is_blocked_for_good, tasks.iterdir())) == 9)
+    prof("record", "--wall", "-p", process.pid, "--duration", "0.1")
+
+
+@needs_root
+def test_a_wait_is_named_and_judged_by_its_purpose(purposes):
+    rows = report("-s", "comm,state,sym")["events"][0]["rows"]
+    assert {row["comm"]: (row["state"], row["sym"]) for row in rows} == {
+        "writer": ("lock", "[lock] update_row"), "stuck": ("lock", "[lock] stuck_worker"),
+        "looper": ("idle", "[idle] event_loop"), "pooled": ("idle", "[idle] pool_worker"),
+        "asker": ("network", "[network or pipe] ask_server"), "caller": ("other", "[other wait] wait_for_reply"),
+        "purposes": ("other", "[other wait] main")}
+    assert periods_by("comm", "--hide-idle").keys() == {"writer", "stuck", "asker", "caller"}
+    assert periods_by("comm", "--state", "idle").keys() == {"looper", "pooled"}
+    assert periods_by("comm", "--symbols", "[lock]").keys() == {"writer", "stuck"}
+    assert periods_by("comm", "--symbols", "update_row").keys() == {"writer"}
+    assert any(re.search(r";update_row;LockAcquire;WaitLatch;.*epoll.*;\[lock\]$", stack) for stack in folded())
+
+    text = prof("report").stdout
+    assert re.search(r"^# Idle, waiting for work: .*\(33\.3%\).*\n#\n.*Waiting in\n# .* 33\.3% +2 +lock +update_row$",
+                     text, re.M)
+    assert re.search(r"100\.0% +3 idle threads: looper, pooled$", text, re.M)
+    assert "sys_epoll_" in text and "LockAcquire" in text
+
+    children = prof("report", "--children", "-g", "none").stdout
+    assert "[.] update_row" in children and not re.search(r"\[k\]|WaitLatch|LockAcquire|cond_wait", children)
+    assert "[.] LockAcquire" in prof("report", "--children", "--symbols", "LockAcquire").stdout
+    totals = {row["sym"]: row["children_period"] for row in report("-s", "sym", "--children")["events"][0]["rows"]}
+    assert totals["WaitLatch"] == totals["update_row"] + totals["event_loop"]
 
 
 @needs_root

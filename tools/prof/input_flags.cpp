@@ -151,7 +151,7 @@ void declare_wall_flags(CommandLine& line, Filter& filter) {
                   filter.states.push_back(PROF_TRY(parse_thread_state(trim(name))));
                 return {};
               });
-  line.flag("--hide-idle", "leave out threads that only waited for work", filter.hide_idle);
+  line.flag("--hide-idle", "leave out idle time, and threads that did nothing else", filter.hide_idle);
 }
 
 }  // namespace prof

@@ -33,6 +33,7 @@ class ReportCommand : public Command {
  public:
   void declare(CommandLine& line) override {
     input_.merges = true;
+    input_.name_waits = true;
     declare_input_flags(line, input_);
     declare_wall_flags(line, input_.filter);
     declare_table_flags(line);
@@ -178,6 +179,7 @@ class ReportCommand : public Command {
     input_.load.symbols.inlines &= browsing_ || inlines_matter();
     input_.filter.in_callers = options_.grouping.children;
     options_.grouping.filter = input_.filter;
+    options_.grouping.all_rows = json_;
     options_.colour = wants_colour(output_);
     SelectedProfile selected = PROF_TRY(load_selection(recording, input_));
     const Profile& profile = selected.profile;
