@@ -10,7 +10,7 @@ namespace {
 // The timer's part of the stack.
 struct TimerStack {
   OpenCallKey key;
-  OpenCall open;
+  CallStart open;
   TimedCall call;
   TimedThread thread;
   u64 task;
@@ -155,9 +155,9 @@ void TimerCode::open_call(Label lost, Label done) {
   code_.jump(done);
 }
 
-// R0 is the OpenCall under the key on the stack, and R9 the time.
+// R0 is the CallStart under the key on the stack, and R9 the time.
 void TimerCode::close_call(Label done) {
-  code_.load(U64, R7, field_of(R0, offsetof(OpenCall, start_ns)));
+  code_.load(U64, R7, field_of(R0, offsetof(CallStart, start_ns)));
   code_.erase(maps_.open_calls, PROF_SLOT(key));
   code_.jump_if(R7, If::Equal, 0, done);
   code_.store(U64, PROF_SLOT(call.start_ns), R7);
@@ -307,7 +307,7 @@ void TimerCode::enter_function(Frame frame) {
   if (frame.entry_repeats) {
     const Label is_new = code_.label();
     code_.look_up(maps_.open_calls, PROF_SLOT(key), is_new);
-    code_.load(U64, R1, field_of(R0, offsetof(OpenCall, return_address)));
+    code_.load(U64, R1, field_of(R0, offsetof(CallStart, return_address)));
     code_.load(U64, R2, PROF_SLOT(open.return_address));
     code_.jump_if(R1, If::Equal, R2, done);
     code_.bind(is_new);
@@ -331,7 +331,7 @@ void TimerCode::leave_function(Frame frame, bool is_shared) {
   // An entry with another return address was left by a call that never returned. The exception is the address that a
   // return probe on some other function puts there, which is the start of a page.
   constexpr i32 kWithinPage = 0xfff;
-  code_.load(U64, R1, field_of(R0, offsetof(OpenCall, return_address)));
+  code_.load(U64, R1, field_of(R0, offsetof(CallStart, return_address)));
   code_.load(U64, R2, PROF_SLOT(open.return_address));
   code_.jump_if(R1, If::Equal, R2, same_call);
   code_.bit_and(R1, kWithinPage);

@@ -76,7 +76,7 @@ Result<TimerMaps> TimerMaps::make(Shape shape) {
   maps.threads = PROF_TRY(make_map(BPF_MAP_TYPE_HASH, "prof_threads", sizeof(u64), sizeof(TimedThread), maps.capacity));
   if (maps.names.front().kind != SpanKind::SystemCall) {
     maps.open_calls =
-        PROF_TRY(make_map(BPF_MAP_TYPE_HASH, "prof_open_calls", sizeof(OpenCallKey), sizeof(OpenCall), maps.capacity));
+        PROF_TRY(make_map(BPF_MAP_TYPE_HASH, "prof_open_calls", sizeof(OpenCallKey), sizeof(CallStart), maps.capacity));
   }
   if (shape.system_calls)
     maps.routes = PROF_TRY(make_timer_table<SystemCallRoute>("prof_routes", shape.system_calls->routes));
@@ -133,8 +133,8 @@ Status TimerMaps::sweep() const {
   if (!open_calls) return {};
   // A thread is listed before any call of its is, so with the calls read first, a thread that is missing has ended.
   std::vector<OpenCallKey> keys;
-  PROF_TRY(for_each_timer_entry<OpenCallKey, OpenCall>(
-      open_calls, [&](const OpenCallKey& key, const OpenCall& /*call*/) { keys.push_back(key); }));
+  PROF_TRY(for_each_timer_entry<OpenCallKey, CallStart>(
+      open_calls, [&](const OpenCallKey& key, const CallStart& /*call*/) { keys.push_back(key); }));
   if (keys.empty()) return {};
   std::unordered_set<u64> tasks;
   std::unordered_set<u32> processes;

@@ -16,7 +16,7 @@ struct OpenCallKey {
   u64 depth;
 };
 
-struct OpenCall {
+struct CallStart {
   u64 start_ns;        // 0 for a call that began on a CPU that is not measured
   u64 return_address;  // its low half
 };
