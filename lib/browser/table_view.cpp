@@ -262,14 +262,14 @@ class TableView : public BrowserView {
       }
     }
     const auto add_rest = [&](Weight weight, const char* rest) {
-      if (weight.samples > 0)
+      if (weight != Weight())
         waiting.push_back({item.row, nullptr, place_under(last->id, rest, 4), weight, item.depth + 1, false, rest});
     };
     add_rest(last->ended, toward_ == Toward::Callers ? "[stack ends]" : "[self]");
     std::stable_sort(waiting.begin() + static_cast<std::ptrdiff_t>(before), waiting.end(),
                      [](const Item& a, const Item& b) { return a.weight.period > b.weight.period; });
     add_rest(light, "[...]");
-    if (light.samples > 0 && least > least_period()) waiting.back().folded = last;
+    if (light != Weight() && least > least_period()) waiting.back().folded = last;
     std::reverse(waiting.begin() + static_cast<std::ptrdiff_t>(before), waiting.end());
   }
 

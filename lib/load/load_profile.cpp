@@ -23,9 +23,9 @@ Result<std::unique_ptr<TraceProfile>> count_trace(Scan& scan) {
 
 }  // namespace
 
-Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options) {
+Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options, WakerStacks* wakers) {
   Scan scan(context, options);
-  if (records_wall_time(context.recording())) return load_wall_profile(scan);
+  if (records_wall_time(context.recording())) return load_wall_profile(scan, wakers);
   std::unique_ptr<TraceProfile> trace;
   PROF_TRY(scan.run([&]() -> Status {
     std::deque<SampleCounter> counters;

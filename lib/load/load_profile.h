@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "profile/wakers.h"
 #include "samples/load_options.h"
 
 namespace prof {
@@ -10,6 +11,6 @@ Result<Profile> load_profile(const Recording& recording, const LoadOptions& opti
 
 class ReadingContext;
 // The context's symbol options are the ones that count.
-Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options);
+Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options, WakerStacks* wakers = nullptr);
 
 }  // namespace prof

@@ -77,9 +77,13 @@ Result<SelectedProfile> select_from_one(const Recording& recording, const Select
                             selection.filter.hide_idle ? "--hide-idle" : "--state"),
                 "record with --wall");
   }
+  const bool wants_wakers = selection.wakers != WakerSide::None;
+  if (wants_wakers && !records_wakers(recording))
+    return fail(fmt::format("{} does not say who ended its waits", recording.path()), "record with --wall --wakers");
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, selection));
+  WakerStacks wakers;
   auto context = std::make_unique<ReadingContext>(recording, options.symbols);
-  Profile profile = PROF_TRY(load_profile(*context, options));
+  Profile profile = PROF_TRY(load_profile(*context, options, wants_wakers ? &wakers : nullptr));
   auto freeing = std::async(std::launch::async | std::launch::deferred,
                             [context = std::move(context)]() mutable { context.reset(); });
   recording.progress().enter(ReadProgress::Stage::Finishing);
@@ -93,6 +97,7 @@ Result<SelectedProfile> select_from_one(const Recording& recording, const Select
   std::optional<Episode> episode = find_episode(recording);
   Reclaim reclaim = episode ? find_reclaim(profile) : Reclaim();
   if (selection.max_stack) limit_stack_depth(profile, *selection.max_stack);
+  if (wants_wakers) join_wakers(profile, wakers, selection.wakers);
   return SelectedProfile{std::move(profile),
                          std::move(filtered.totals_before),
                          std::move(filtered.unmatched),

@@ -8,6 +8,7 @@
 #include "perfdata/episode.h"
 #include "profile/filter.h"
 #include "profile/time_selection.h"
+#include "profile/wakers.h"
 #include "quality/quality.h"
 #include "samples/load_options.h"
 
@@ -21,6 +22,7 @@ struct Selection {
   std::optional<u32> max_stack;
   bool merge_hybrid = false;
   bool name_waits = false;  // by their purpose as well as their state
+  WakerSide wakers = WakerSide::None;
 };
 
 // With the times worked out, and debuginfod if the environment asks for it.

@@ -1,8 +1,10 @@
 #include "pipeline/stack_stage.h"
 
+#include "perfdata/wait_records.h"
 #include "pipeline/copy_trimmer.h"
 #include "pipeline/stack_gaps.h"
 #include "process/frame_cache.h"
+#include "session/wall_plan.h"
 
 namespace prof {
 
@@ -43,23 +45,27 @@ class StackStages::Stage : public PassingStage {
 
     const bool has_copy = (attr.sample_type & PERF_SAMPLE_STACK_USER) && unwinder_;
     model.runtimes().find(sample_.pid, sample_.time_ns, runtimes_);
-    const bool has_runtime_frames = !has_copy && !runtimes_.empty() && (attr.sample_type & PERF_SAMPLE_CALLCHAIN);
-    if (has_runtime_frames) {
+    const bool has_runtime_frames = !has_copy && !runtimes_.empty() && takes_user_frames(attr);
+    const bool may_wait_for_futex = notes_futexes(attr);
+    const bool is_replaced = has_copy || has_runtime_frames || may_wait_for_futex;
+    if (may_wait_for_futex) sample_.address = futex_of_switch(attr, sample_);
+    if (is_replaced) {
       Encoder(out_).bytes(unchanged_);
       unchanged_ = record.bytes().last(0);
-      unwinder_->add_to_kernel_walk(sample_, runtimes_, chain_);
-      sample_.chain = Words(chain_);
-      store_unwound(attr);
-    } else if (has_copy) {
+    }
+    if (has_copy) {
       restore_trimmed(record, sample_);
-      Encoder(out_).bytes(unchanged_);
-      unchanged_ = record.bytes().last(0);
       if (shared_.options_.keep_copies) store_copy(attr);
       unwind(attr, task);
-      if (!shared_.options_.keep_copies) store_unwound(shared_.stored_attrs_[*event]);
+    } else if (has_runtime_frames) {
+      unwinder_->add_to_kernel_walk(sample_, runtimes_, chain_);
+      sample_.chain = Words(chain_);
     }
+    if (is_replaced && !(has_copy && shared_.options_.keep_copies)) store_unwound(shared_.stored_attrs_[*event]);
     note_places(attr, task);
-    return has_copy || has_runtime_frames;
+    if (may_wait_for_futex && sample_.address != 0)
+      shared_.tracker_.locks().note(sample_.address, frames_, task, model->images());
+    return is_replaced;
   }
 
   // Without the room that the kernel did not fill, which holds whatever was in the ring before.

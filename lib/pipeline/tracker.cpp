@@ -243,6 +243,7 @@ void Tracker::tend_files(const std::stop_token& stop) {
     seen = rounds_;
     if (stop.stop_requested()) return;
     try {
+      if (const auto locks = locks_.name_new(symbolizer_); !locks.empty() && store_early_) store_early_(locks);
       close_idle_files();
       if (const auto due = store_early_ ? early.take_due() : std::vector<Attachment>(); !due.empty()) store_early_(due);
     } catch (const std::bad_alloc&) {
@@ -346,6 +347,7 @@ std::vector<Attachment> Tracker::name(const UsedPlaces& used) {
   });
   // Even without names, so that no reader looks for files that were not there, or were refused, at the time.
   if (!generated.empty()) attach_jit_code(generated_code(generated), attachments);
+  std::ranges::move(locks_.name_new(symbolizer), std::back_inserter(attachments));
   return attachments;
 }
 

@@ -9,6 +9,7 @@
 #include "host/removed_cgroups.h"
 #include "perfdata/attachment.h"
 #include "pipeline/consumer.h"
+#include "pipeline/lock_namer.h"
 #include "pipeline/runtime_watch.h"
 #include "symbols/symbolizer.h"
 #include "unwind/unwinder.h"
@@ -69,6 +70,7 @@ class Tracker {
     places_.note(model->images(), places, time_ns);
   }
   UsedPlaces used_places() const { return places_.all(); }
+  LockNamer& locks() { return locks_; }
 
   // Before anything is tracked. `store` gets the names of newly sampled functions every few seconds, on another thread.
   void store_names_early(std::function<void(std::span<const Attachment>)> store);
@@ -77,7 +79,7 @@ class Tracker {
   // Of files that could not be read in time, since the last call.
   std::vector<Notice> take_notices() const { return keeper_.take_notices(); }
 
-  // The attachments that name these places.
+  // The attachments that name these places, and the locks that have no names yet.
   std::vector<Attachment> name(const UsedPlaces& used);
   // For a caller that names them itself, from any thread.
   std::optional<NamedElf> open_held(const Image& image) const { return keeper_.open(image); }
@@ -131,6 +133,7 @@ class Tracker {
   std::optional<RuntimeWatch> runtimes_;
 
   SampledPlaces places_;
+  LockNamer locks_;
   std::function<void(std::span<const Attachment>)> store_early_;
   std::atomic<u64> rounds_ = 0;
   std::jthread tender_;  // does what is too slow for the end of a round

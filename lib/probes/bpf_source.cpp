@@ -12,6 +12,7 @@
 
 #include "base/units.h"
 #include "host/processes.h"
+#include "perfdata/wait_records.h"
 #include "session/gate.h"
 
 namespace prof {
@@ -41,6 +42,9 @@ bool can_carry_probes(const EventSpec& spec) {
          spec.pmu != "uprobe" && spec.pmu != "kprobe";
 }
 
+// A tracepoint's program runs before the samples of all its events, whichever of them it is attached to.
+bool carries_waker_probes(const EventSpec& spec) { return spec.name == kWakingEvent && spec.whole_machine; }
+
 bool is_inherited_carrier(const EventSpec& spec) { return can_carry_probes(spec) && spec.attr.inherit; }
 
 // Such as a context switch or a page fault, which no BPF program is in the middle of.
@@ -55,6 +59,8 @@ bool machine_runs_tracing_programs() {
     bpf_prog_info info{};
     u32 size = sizeof info;
     if (!program || ::bpf_obj_get_info_by_fd(program.get(), &info, &size) != 0) continue;
+    // That one runs with interrupts off, so no timer's sample falls inside it.
+    if (std::string_view(info.name) == kWakerProgramName) continue;
     if (info.type == BPF_PROG_TYPE_KPROBE || info.type == BPF_PROG_TYPE_TRACEPOINT) return true;
   }
   return false;
@@ -167,7 +173,29 @@ Result<Fd> BpfSource::load(const SampleProbe& probe, u32 index) {
   PROF_TRY(attach(can_carry_probes));
   if (const int error = ::bpf_map_update_elem(setup_.programs->get(), &index, &descriptor, BPF_ANY))
     return fail_errno(-error, "cannot attach a BPF program");
+  // Without this, the stacks of wakers say that their frames were not taken.
+  if (std::ranges::any_of(setup_.events.events(), carries_waker_probes, &OpenEvent::spec))
+    static_cast<void>(load_for_wakers(probe, plan));
   return processes;
+}
+
+// The programs let every hit pass, as other users of the tracepoint would otherwise lose it too.
+Status BpfSource::load_for_wakers(const SampleProbe& probe, const ProbeProgramPlan& of_samples) {
+  if (!waker_programs_) {
+    waker_programs_ = PROF_TRY(make_successor_table());
+    bpf::Assembler code;
+    code.tail_call(waker_programs_, 0);
+    code.exit_with(1);
+    Fd entry = PROF_TRY(code.load_program(BPF_PROG_TYPE_TRACEPOINT, kWakerProgramName));
+    setup_.events.attach_program(std::make_shared<const Fd>(std::move(entry)), carries_waker_probes);
+  }
+  const Fd program = PROF_TRY(load_probe_program(
+      probe, {of_samples.tasks, of_samples.pid_namespace, of_samples.follows_forks, of_samples.processes, scratch_,
+              ring_, ring_size_, waker_programs_, of_samples.index, true}));
+  const int descriptor = program.get();
+  if (const int error = ::bpf_map_update_elem(waker_programs_.get(), &of_samples.index, &descriptor, BPF_ANY))
+    return fail_errno(-error, "cannot attach a BPF program");
+  return {};
 }
 
 void BpfSource::note_refusal(const Error& error) {

@@ -57,6 +57,7 @@ class BpfSource final : public ProbeSource {
 
   Status attach(bool (*chosen)(const EventSpec&));
   Status prepare();
+  Status load_for_wakers(const SampleProbe& probe, const ProbeProgramPlan& of_samples);
   void note_refusal(const Error& error);
   Result<Fd> load(const SampleProbe& probe, u32 index);
   void listen();
@@ -77,6 +78,7 @@ class BpfSource final : public ProbeSource {
 
   std::mutex mutex_;  // for the rest
   std::shared_ptr<const Fd> entry_;
+  Fd waker_programs_;
   std::optional<bool> is_prepared_;
   TaskLayout tasks_;
   Fd scratch_;

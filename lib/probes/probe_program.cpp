@@ -139,7 +139,7 @@ class ProbeProgram : public BpfRoutine {
 
   void take_sample_time() {
     store(U64, at(offsetof(BpfCapture, sample_ns)), 0);
-    if (!tasks_.sample) return;
+    if (!tasks_.sample || plan_.at_tracepoint) return;
     const Label unknown = label();
     load(U64, R9, kContext);
     read_kernel(U64, R9, R9, tasks_.sample->in_context);
@@ -167,14 +167,16 @@ class ProbeProgram : public BpfRoutine {
   void take_registers() {
     const Label in_kernel = label();
     const Label taken = label();
-    load(U64, R9, kContext);
-    load(U64, R0, {R9, kSavedRegisters[0].offset});
-    jump_if(R0, If::SignedBelow, 0, in_kernel);
-    for (const SavedRegister& saved : kSavedRegisters) {
-      load(U64, R0, {R9, saved.offset});
-      store(U64, thread(saved.field), R0);
+    if (!plan_.at_tracepoint) {
+      load(U64, R9, kContext);
+      load(U64, R0, {R9, kSavedRegisters[0].offset});
+      jump_if(R0, If::SignedBelow, 0, in_kernel);
+      for (const SavedRegister& saved : kSavedRegisters) {
+        load(U64, R0, {R9, saved.offset});
+        store(U64, thread(saved.field), R0);
+      }
+      jump(taken);
     }
-    jump(taken);
 
     bind(in_kernel);
     if (tasks_.gives_user_registers) {
@@ -229,7 +231,9 @@ class ProbeProgram : public BpfRoutine {
 }  // namespace bpf
 
 Result<Fd> load_probe_program(const SampleProbe& probe, const ProbeProgramPlan& plan) {
-  return bpf::ProbeProgram(probe, plan).load_program(BPF_PROG_TYPE_PERF_EVENT, "prof_probe");
+  const bpf::ProbeProgram program(probe, plan);
+  return plan.at_tracepoint ? program.load_program(BPF_PROG_TYPE_TRACEPOINT, kWakerProgramName)
+                            : program.load_program(BPF_PROG_TYPE_PERF_EVENT, "prof_probe");
 }
 
 }  // namespace prof

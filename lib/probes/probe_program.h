@@ -34,8 +34,11 @@ struct ProbeProgramPlan {
   const Fd& ring;
   size_t ring_size = 0;
   const Fd& programs;
-  u32 index = 0;  // in `programs`
+  u32 index = 0;               // in `programs`
+  bool at_tracepoint = false;  // and not at a sampling event
 };
+
+inline constexpr const char* kWakerProgramName = "prof_waker";
 
 Result<Fd> load_probe_program(const SampleProbe& probe, const ProbeProgramPlan& plan);
 

@@ -46,6 +46,17 @@ Cell cgroup_cell(CellSource& source, const Entry& entry) {
 
 Cell state_cell(CellSource& /*source*/, const Entry& entry) { return named(std::string(state_name(entry.state))); }
 
+// Each process has its own locks, though its neighbour's may have the same names and addresses.
+Cell lock_cell(CellSource& source, const Entry& entry) {
+  const Profile& profile = source.profile;
+  if (entry.detail == 0 || !profile.events[entry.event].wall) return named("[none]");
+  const Profile::Thread& thread = profile.threads[entry.thread];
+  Cell cell = named(profile.details[entry.detail]);
+  cell.shown += fmt::format(" in {}", thread.pid);
+  cell.born = thread.process_born + (u64{thread.host} << 32 | thread.pid);
+  return cell;
+}
+
 Cell dso_cell(CellSource& source, const Profile::Frame& frame, bool /*inlined*/) {
   return named(source.profile.images[source.profile.functions[frame.function].image].name);
 }
@@ -82,6 +93,7 @@ constexpr SortKey kSortKeys[] = {
     {"cpu", "cpu", "CPU", cpu_cell, nullptr},
     {"cgroup", "cgroup", "Cgroup", cgroup_cell, nullptr},
     {"state", "state", "State", state_cell, nullptr},
+    {"lock", "lock", "Lock", lock_cell, nullptr},
     {"host", "hostname", "Host", host_cell, nullptr},
     {"srcline", "srcline", "Source:Line", nullptr, srcline_cell},
     {"srcfile", "srcfile", "Source File", nullptr, srcfile_cell},

@@ -145,7 +145,7 @@ class Assessor {
     };
     std::vector<bool> used(profile_.stacks.size());
     for (const Profile::Entry& entry : profile_.entries) {
-      if (is_counted(entry) && entry.weight.samples != 0) used[entry.stack] = true;
+      if (is_counted(entry) && (entry.weight.samples != 0 || entry.weight.period != 0)) used[entry.stack] = true;
     }
     std::vector<Verdict> verdicts(used.size());
     for (StackId id = 0; id < used.size(); ++id) {

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "perfdata/sampled_binaries.h"
 #include "recorder/file_stage.h"
+#include "recorder/present_locks.h"
 #include "recorder/tracer.h"
 #include "recorder/wall_watch.h"
 
@@ -47,7 +48,9 @@ class FileSink : public RecordingSink {
 
   Status before_wait(Wait& wait) override {
     if (wall_ && !wall_->has_begun() && session_.run.started_ns()) {
-      PROF_TRY(writer_.attach(wall_->begin()));
+      const std::vector<Attachment> opening = wall_->begin();
+      PROF_TRY(writer_.attach(opening));
+      PROF_TRY(writer_.attach(find_present_locks(opening, supervisor_.tracker(), session_.opened[0].attr.clockid)));
       supervisor_.warn(wall_->notices());
     }
     progress_at_ns_ = listener_.wants_progress() ? monotonic_ns() + kProgressIntervalNs : Wait::kForever;

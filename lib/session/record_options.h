@@ -35,6 +35,7 @@ struct SamplingOptions {
   bool per_task = false;  // no CPU is interrupted but for the target
   bool wall = false;      // time off the CPU too
   bool wake_ups = true;   // with that
+  bool wakers = false;    // and who caused each
 
   // For a hardware trace.
   std::optional<u64> aux_bytes;  // a power of two

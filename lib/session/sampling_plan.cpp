@@ -4,6 +4,8 @@
 #include <map>
 
 #include "events/ibs_rules.h"
+#include "perfdata/wait_records.h"
+#include "session/wall_plan.h"
 #include "unwind/unwinder.h"
 
 namespace prof {
@@ -85,12 +87,11 @@ void set_common(EventSpec& spec, const SamplingOptions& options, RingFamily fami
 }
 
 void set_call_graph(Attr& attr, const SamplingOptions& options) {
-  const bool is_wake_up = options.wall && attr.type == PERF_TYPE_TRACEPOINT;
-  if (options.call_graph == CallGraph::None || is_wake_up || (options.callers_unseen && comes_in_bursts(attr))) return;
+  if (options.call_graph == CallGraph::None || (options.callers_unseen && comes_in_bursts(attr))) return;
   attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   attr.sample_max_stack = options.max_stack;
   const std::optional<Architecture> architecture = find_architecture(kOwnArchitecture);
-  attr.exclude_callchain_user = options.in_chains == Levels::Kernel;
+  if (options.in_chains == Levels::Kernel) attr.exclude_callchain_user = 1;
   if (options.call_graph == CallGraph::FramePointer || !architecture || attr.exclude_callchain_user) return;
   attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attr.sample_regs_user = registers_for_unwinding(*architecture);
@@ -138,7 +139,10 @@ void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups)
   Attr& attr = spec.attr;
   set_common(spec, options, kSampleRings);
   set_rate(attr, options);
-  is_ibs(spec) ? set_ibs_fields(attr, options) : set_call_graph(attr, options);
+  const bool is_wake_up = options.wall && attr.type == PERF_TYPE_TRACEPOINT && spec.name != kWakingEvent;
+  if (!is_wake_up) is_ibs(spec) ? set_ibs_fields(attr, options) : set_call_graph(attr, options);
+  // Kept registers stay in the file, where without a copy they would be of no use.
+  if (options.wall && (!options.keep_stacks || attr.sample_stack_user != 0)) ask_for_futexes(attr);
   if (attr.type == PERF_TYPE_TRACEPOINT) attr.sample_type |= PERF_SAMPLE_RAW;
   if (options.data_addresses) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
   attr.sample_type |= options.extra_fields;
@@ -276,10 +280,11 @@ SamplingPlan plan_sampling(std::vector<EventSpec> specs, const SamplingOptions& 
 }
 
 Attr unwound_attr(Attr attr) {
-  if (!(attr.sample_type & PERF_SAMPLE_STACK_USER)) return attr;
+  const bool has_copy = attr.sample_type & PERF_SAMPLE_STACK_USER;
+  if (!has_copy && !notes_futexes(attr)) return attr;
   attr.sample_type &= ~u64{PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER};
   attr.sample_regs_user = 0;
-  attr.exclude_callchain_user = 0;
+  if (has_copy) attr.exclude_callchain_user = 0;
   return attr;
 }
 

@@ -117,11 +117,16 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
     std::string refusal;
     if (options.sampling.wake_ups) {
       std::vector<EventSpec> specs = paired.specs;
-      const Status added = add_wake_up_event(specs, catalog, roots);
+      Status added = add_wake_up_event(specs, catalog, roots);
+      if (added && options.sampling.wakers) added = add_waker_events(specs, catalog, options.sampling);
       Result<EventSet> with_wake_ups = added ? opener.open(specs) : fail(added.error());
       if (with_wake_ups) wake_ups = paired.specs.size();
       if (with_wake_ups) return with_wake_ups;
       refusal = with_wake_ups.error().message;
+      if (options.sampling.wakers) {
+        return fail("cannot record wakers: " + refusal,
+                    "--wakers needs root, in the host's PID namespace; --wall alone does not");
+      }
     }
     paired.notices.push_back(make_notice(NoticeKind::NoWakeUps, {refusal}));
     return opener.open(paired.specs);

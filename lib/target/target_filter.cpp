@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "host/processes.h"
-#include "perfdata/tracing_data.h"
+#include "target/wake_up_sieve.h"
 
 namespace prof {
 namespace {
@@ -56,11 +56,7 @@ class TargetFilter::SideBandStage : public PassingStage {
 class TargetFilter::SampleStage : public PassingStage {
  public:
   SampleStage(TargetFilter& filter, std::unique_ptr<RecordConsumer> following)
-      : PassingStage(std::move(following)), filter_(filter), events_(filter.session_.opened) {
-    if (!filter.session_.wake_ups) return;
-    const Result<TracingData> data = parse_tracing_data(filter.session_.metadata.tracing_data);
-    if (data && !data->formats.empty()) woken_field_ = payload_offset(data->formats.front().text, "pid_t pid");
-  }
+      : PassingStage(std::move(following)), filter_(filter), events_(filter.session_.opened) {}
 
   Status consume(Bytes records) override {
     parse(records);
@@ -81,7 +77,7 @@ class TargetFilter::SampleStage : public PassingStage {
     Record record;
     std::optional<size_t> event;  // of a sample
     u32 pid = 0;
-    u32 tid = 0;  // of a wake-up, the thread that is woken
+    u32 tid = 0;
     u64 time_ns = 0;
     u64 cgroup = 0;
   };
@@ -92,15 +88,11 @@ class TargetFilter::SampleStage : public PassingStage {
       Seen& seen = seen_.emplace_back(Seen{record});
       const std::optional<size_t> event = record.type() == PERF_RECORD_SAMPLE ? events_.find(record) : std::nullopt;
       if (!event || !parse_sample(events_[*event].attr, record, sample_)) continue;
-      const u32 tid =
-          event == filter_.session_.wake_ups ? payload_word(sample_.raw, woken_field_).value_or(0) : sample_.tid;
-      seen = {record, event, sample_.pid, tid, sample_.time_ns, sample_.cgroup};
+      seen = {record, event, sample_.pid, sample_.tid, sample_.time_ns, sample_.cgroup};
     }
   }
 
-  bool is_of_cgroup(const Seen& seen) const {
-    return seen.event && filter_.cgroups_ && seen.event != filter_.session_.wake_ups;
-  }
+  bool is_of_cgroup(const Seen& seen) const { return seen.event && filter_.cgroups_ && !wake_ups_.covers(*seen.event); }
   bool is_shared_out(const Seen& seen) const { return filter_.session_.by_cpu.covers(*seen.event); }
   // Before Linux 5.7 a sample does not name its cgroup, but then the kernel has chosen it by that.
   bool is_inside(const Seen& seen) const {
@@ -141,8 +133,8 @@ class TargetFilter::SampleStage : public PassingStage {
     if (!seen.event) {
       // Switches are recorded only by events that the kernel keeps to the target.
       if (is_of_no_task(seen.record)) return append_without_task(filter_.side_band().attr, seen.record, kept_);
-    } else if (seen.event == filter_.session_.wake_ups) {
-      if (!filter_.everything_ && !filter_.members_.has_thread(seen.tid, seen.time_ns)) return;
+    } else if (wake_ups_.covers(*seen.event)) {
+      if (!filter_.everything_) return wake_ups_.append_if_kept(seen.record, *seen.event, filter_.members_, kept_);
     } else if (is_shared_out(seen)) {
       if (filter_.cgroups_) return share_out(seen, *seen.event);
       if (!filter_.members_.has(seen.pid, seen.tid, seen.time_ns)) return;
@@ -164,7 +156,7 @@ class TargetFilter::SampleStage : public PassingStage {
 
   TargetFilter& filter_;
   const EventTable& events_;
-  std::optional<size_t> woken_field_;
+  WakeUpSieve wake_ups_{filter_.session_};
   Sample sample_;
   std::vector<Seen> seen_;
   Buffer kept_;

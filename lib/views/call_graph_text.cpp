@@ -110,8 +110,8 @@ class TreeDrawing {
     const auto wait = [&](const Node& child, std::string_view remainder) {
       waiting_.push_back({child, remainder, whole, prefix_.size(), waiting_.size() == before});
     };
-    if (fractal_ && parts.omitted.samples > 0) wait({{}, 0, 0, parts.omitted}, "[...]");
-    if (fractal_ && parts.ended.samples > 0) {
+    if (fractal_ && parts.omitted != Weight()) wait({{}, 0, 0, parts.omitted}, "[...]");
+    if (fractal_ && parts.ended != Weight()) {
       wait({{}, 0, 0, parts.ended}, look_.options.toward == Toward::Callers ? "[stack ends]" : "[self]");
     }
     std::for_each(parts.children.rbegin(), parts.children.rend(), [&](const Node& child) { wait(child, {}); });
@@ -138,7 +138,7 @@ class StackListing {
       const size_t step = node.name ? steps_.size() : kNoStep;
       if (node.name) steps_.push_back({node, parent});
       const CallTree::Expansion parts = tree.expand(node, least);
-      if (parts.ended.samples > 0 && parts.ended.period >= least) stacks_.push_back({parts.ended, step});
+      if (parts.ended != Weight() && parts.ended.period >= least) stacks_.push_back({parts.ended, step});
       for (size_t index = parts.children.size(); index-- > 0;) waiting.emplace_back(parts.children[index], step);
     }
     // Stable, so that equal stacks stay in the tree's order, which is by weights and names.

@@ -1,5 +1,6 @@
 #include "base/json.h"
 #include "quality/remedies.h"
+#include "views/lock_view.h"
 #include "views/report.h"
 #include "views/wall_view.h"
 
@@ -87,6 +88,7 @@ void write_json_report(Sink& out, const Report& report, const ReportOptions& opt
     json.field("unfiltered_samples", report.unfiltered[index].samples);
     json.field("unfiltered_period", report.unfiltered[index].period);
     if (event.wall) write_thread_times(json, profile, index);
+    if (event.wall) write_locks_and_wakers(json, profile, names, index);
     json.key("rows").begin_array();
     const Table table(profile, names, index, options.grouping);
     const u64 least = period_at(options.percent_limit, whole_period(report, index, options));

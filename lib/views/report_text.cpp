@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/wakers.h"
 #include "views/call_graph_text.h"
+#include "views/lock_view.h"
 #include "views/report.h"
 #include "views/share.h"
 #include "views/text_table.h"
@@ -122,7 +124,13 @@ void write_text_report(Sink& out, const Report& report, const ReportOptions& opt
     if (event > 0) out.write("\n");
     if (!options.quiet) write_event_heading(out, profile.events[event], report.unfiltered[event], options.relative);
     if (profile.events[event].total.samples == 0) continue;
-    if (profile.events[event].wall && !options.quiet) write_thread_times(out, profile, event);
+    if (profile.events[event].wall && !options.quiet) {
+      // What was asked for comes first.
+      const bool wakers = has_wakers(profile);
+      if (wakers) write_locks_and_wakers(out, profile, names, event);
+      write_thread_times(out, profile, event);
+      if (!wakers) write_locks_and_wakers(out, profile, names, event);
+    }
     const Table table(profile, names, event, options.grouping);
     write_rows(out, table, options, whole_period(report, event, options), profile.events[event].exact);
   }

@@ -9,6 +9,7 @@ bool is_one_thread(u32 tid) { return tid != 0 && tid != kNoTask; }
 void enter_state(Spell& spell, ThreadState state, StackId stack = kNoWaitStack) {
   spell.state = state;
   spell.stack = stack;
+  spell.lock = spell.waker = 0;
 }
 
 }  // namespace
@@ -42,6 +43,7 @@ void ThreadLives::close_spell(Life& life, u64 time_ns) {
   spell.to_ns = spell.state == ThreadState::Unknown
                     ? time_ns
                     : gaps_.whole_until(running ? spell.cpu : kNoCpu, spell.from_ns, time_ns);
+  if (spell.to_ns < time_ns) spell.waker = 0;
   if (spell.to_ns > spell.from_ns) take_(spell);
   if (spell.to_ns < time_ns) {
     enter_state(spell, ThreadState::Unknown);
@@ -101,10 +103,35 @@ void ThreadLives::add(const LifeEvent& event) {
   Life& life = find_or_start(event.event, event);
   if (event.kind == Resumed) return resume(life, event);
   found_running(life, event);
-  if (event.kind == Leaving) life.leaving_at = event.stack;
+  if (event.kind == Leaving) {
+    life.leaving_at = event.stack;
+    life.leaving_for = event.cause;
+  }
   if (event.kind == Blocked || event.kind == Preempted) {
     enter_state(life.spell, event.kind == Blocked ? ThreadState::Blocked : ThreadState::Runnable,
                 std::exchange(life.leaving_at, kNoWaitStack));
+    if (life.spell.stack != kNoWaitStack) life.spell.lock = life.leaving_for;
+  }
+}
+
+void ThreadLives::add_wait_event(Life& life, const LifeEvent& event) {
+  using enum LifeEvent::Kind;
+  const bool waits = life.spell.state == ThreadState::Blocked;
+  if (event.kind == AtLock) {
+    if (waits && life.seen_ns) life.spell.lock = event.cause;
+  } else if (event.kind != Woken) {
+    // One wake-up has up to three samples, in any order.
+    if (life.waking_is_whole) return;
+    life.waking = event.cause;
+    life.waking_is_whole = event.kind == WakingByThread;
+  } else {
+    const u32 waker = std::exchange(life.waking, 0);
+    life.waking_is_whole = false;
+    // If procfs was read after this, it showed a later wait.
+    if (!waits || life.seen_ns >= event.time_ns) return;
+    life.woken_ns = event.time_ns;
+    life.spell.waker = waker;
+    if (take_wake_up_) take_wake_up_(life.spell, event.time_ns);
   }
 }
 
@@ -113,10 +140,8 @@ void ThreadLives::add_task_event(u32 event, const LifeEvent& task) {
   using enum LifeEvent::Kind;
   const auto known = lives_.find({event, task.kind == Born ? task.parent : task.tid});
   const bool is_known = known != lives_.end();
-  if (task.kind == Woken) {
-    // If procfs was read after this, it showed a later wait.
-    if (is_known && known->second.spell.state == ThreadState::Blocked && known->second.seen_ns < task.time_ns)
-      known->second.woken_ns = task.time_ns;
+  if (task.kind < Born) {
+    if (is_known) add_wait_event(known->second, task);
     return;
   }
   if (task.kind == Born) {

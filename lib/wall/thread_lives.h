@@ -19,13 +19,16 @@ inline constexpr StackId kNoWaitStack = ~StackId{0};
 struct LifeEvent {
   enum class Kind : u8 {
     Sampled,  // on the CPU, at `stack`
-    Leaving,  // about to switch out, at `stack`
+    Leaving,  // about to switch out, at `stack`, and perhaps to wait for the lock `cause`
     Blocked,
     Preempted,
     Resumed,
     // The rest are for every event.
-    Woken,  // on any CPU, by any thread
-    Born,   // to the thread `parent`
+    Woken,           // on any CPU, by any thread
+    Waking,          // about to be, by the waker `cause`, of which only kernel frames are known
+    WakingByThread,  // the same, with the waker's whole stack
+    AtLock,          // procfs showed it waiting for the lock `cause`
+    Born,            // to the thread `parent`
     Renamed,
     Exec,
     Exited,
@@ -39,6 +42,7 @@ struct LifeEvent {
   StackId stack = kNoWaitStack;
   u32 parent = 0;
   Kind kind = Kind::Sampled;
+  u32 cause = 0;  // as WaitCauses numbers them
 };
 
 struct Spell {
@@ -51,6 +55,8 @@ struct Spell {
   ThreadState state = ThreadState::Unknown;  // Blocked, whatever the cause
   u64 from_ns = 0;
   u64 to_ns = 0;  // excluded
+  u32 lock = 0;   // these two only while Blocked
+  u32 waker = 0;
 };
 
 class ThreadLives {
@@ -61,6 +67,9 @@ class ThreadLives {
   };
 
   ThreadLives(std::vector<Event> events, SwitchGaps gaps, u64 start_ns, std::function<void(const Spell&)> take);
+
+  // `take` gets each wait at the moment of its wake-up, which is before it has an end.
+  void on_wake_up(std::function<void(const Spell&, u64 time_ns)> take) { take_wake_up_ = std::move(take); }
 
   // Before any record. `found` is what procfs showed at `seen_ns`: Blocked, or else Runnable.
   void add_present(const Spell& found, u64 seen_ns);
@@ -75,8 +84,11 @@ class ThreadLives {
     StackId leaving_at = kNoWaitStack;
     std::optional<u64> seen_ns;  // until the first record of a thread that was there at the start
     u64 woken_ns = 0;            // the latest wake-up in this wait
-    bool unborn = false;         // it has yet to run, and may be one that is not followed
-    bool exited = false;         // CPU-wide events see a little more of it
+    u32 leaving_for = 0;         // a lock
+    u32 waking = 0;              // the waker of the wake-up that is under way
+    bool waking_is_whole = false;
+    bool unborn = false;  // it has yet to run, and may be one that is not followed
+    bool exited = false;  // CPU-wide events see a little more of it
   };
   using Key = std::pair<u32, u32>;
 
@@ -86,12 +98,14 @@ class ThreadLives {
   void resume(Life& life, const LifeEvent& event);
   void occupy_cpu(u32 event, u32 cpu, u32 tid);
   void add_task_event(u32 event, const LifeEvent& task);
+  void add_wait_event(Life& life, const LifeEvent& event);
   void take_over_process(u32 event, const LifeEvent& exec);
 
   const std::vector<Event> events_;
   const SwitchGaps gaps_;
   const u64 start_ns_;
   const std::function<void(const Spell&)> take_;
+  std::function<void(const Spell&, u64)> take_wake_up_;
   absl::flat_hash_map<Key, Life> lives_;     // by event and tid
   absl::flat_hash_map<Key, u32> occupants_;  // by event and CPU
 };

@@ -34,8 +34,8 @@ void share_running_time(std::span<Profile::Entry> entries) {
 
 }  // namespace
 
-WallCounter::WallCounter(const Pass& pass, SampleReader& reader, TimeRange window)
-    : options_(pass.options), profile_(pass.tables.profile()), reader_(reader) {
+WallCounter::WallCounter(const Pass& pass, SampleReader& reader, WaitCauses& causes, TimeRange window)
+    : options_(pass.options), profile_(pass.tables.profile()), reader_(reader), causes_(causes) {
   std::vector<TimeRange> chosen = options_.times.empty() ? std::vector{window} : options_.times;
   std::ranges::sort(chosen, {}, &TimeRange::first_ns);
   for (TimeRange range : chosen) {
@@ -63,16 +63,24 @@ void WallCounter::add_spell(const Spell& spell) {
           spell.cgroup, options_.keep_cpu ? spell.cpu : kNoCpu,
           spell.stack,  0,
           spell.state};
-  u64 count = 1;  // however many slices it reaches
+  std::optional<Key> counted;  // once, however many parts it has
+  u64 whole_ns = 0;
   for (const TimeRange& range : times_) {
     const u64 end_ns = std::min(spell.to_ns, range.last_ns + 1);
     for (u64 from_ns = std::max(spell.from_ns, range.first_ns); from_ns < end_ns;) {
       key.slice = slice_at(profile_, from_ns);
-      const u64 to_ns = std::min(end_ns, start_of_slice(key.slice + 1U));
-      weights_[key] += {std::exchange(count, 0), to_ns - from_ns};
+      const WaitCauses::Part part = causes_.part_of(spell, from_ns);
+      key.cause = part.cause;
+      const u64 to_ns = std::min({end_ns, start_of_slice(key.slice + 1U), part.until_ns});
+      weights_[key] += {counted ? 0U : 1U, to_ns - from_ns};
+      if (!counted) counted = key;
+      whole_ns += to_ns - from_ns;
       from_ns = to_ns;
     }
   }
+  if (!counted || spell.lock == 0 || spell.state != ThreadState::Blocked) return;
+  u64& longest_ns = longest_ns_[*counted];
+  longest_ns = std::max(longest_ns, whole_ns);
 }
 
 void WallCounter::add_sample(const LifeEvent& sample, u64 period_ns) {
@@ -86,8 +94,12 @@ void WallCounter::add_sample(const LifeEvent& sample, u64 period_ns) {
 std::vector<Profile::Entry> WallCounter::finish() {
   std::vector<Profile::Entry> entries;
   entries.reserve(weights_.size());
-  for (const auto& [key, weight] : std::exchange(weights_, {}))
-    entries.push_back({key.event, key.thread, key.cgroup, key.cpu, key.stack, key.slice, key.state, weight});
+  for (const auto& [key, weight] : std::exchange(weights_, {})) {
+    const auto longest = longest_ns_.find(key);
+    const u64 longest_us = longest == longest_ns_.end() ? 0 : longest->second / 1000;
+    entries.push_back({key.event, key.thread, key.cgroup, key.cpu, key.stack, key.slice, key.state, weight, 0,
+                       key.cause, static_cast<u32>(std::min<u64>(longest_us, ~u32{0}))});
+  }
   const auto group = [](const Profile::Entry& entry) { return std::tuple(entry.state, entry.event, entry.thread); };
   std::ranges::sort(entries, {}, [&](const Profile::Entry& entry) {
     return std::tuple(group(entry), entry.stack, entry.slice, entry.cpu, entry.cgroup);

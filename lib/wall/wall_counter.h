@@ -5,18 +5,18 @@
 #pragma once
 
 #include "samples/sample_visitor.h"
-#include "wall/thread_lives.h"
+#include "wall/wait_causes.h"
 
 namespace prof {
 
 class WallCounter {
  public:
   // `reader` labels the threads.
-  WallCounter(const Pass& pass, SampleReader& reader, TimeRange window);
+  WallCounter(const Pass& pass, SampleReader& reader, WaitCauses& causes, TimeRange window);
 
   void add_spell(const Spell& spell);
   void add_sample(const LifeEvent& sample, u64 period_ns);
-  // Some have the stack kNoWaitStack.
+  // Some have the stack kNoWaitStack. Their details are causes.
   std::vector<Profile::Entry> finish();
 
  private:
@@ -28,10 +28,12 @@ class WallCounter {
     StackId stack = kNoWaitStack;
     u16 slice = 0;
     ThreadState state = ThreadState::Running;
+    u32 cause = 0;
     auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
     template <typename Hash>
     friend Hash AbslHashValue(Hash hash, const Key& of) {
-      return Hash::combine(std::move(hash), of.event, of.thread, of.cgroup, of.cpu, of.stack, of.slice, of.state);
+      return Hash::combine(std::move(hash), of.event, of.thread, of.cgroup, of.cpu, of.stack, of.slice, of.state,
+                           of.cause);
     }
   };
 
@@ -42,8 +44,10 @@ class WallCounter {
   const LoadOptions& options_;
   const Profile& profile_;
   SampleReader& reader_;
+  WaitCauses& causes_;
   std::vector<TimeRange> times_;  // ascending, without overlaps
   absl::flat_hash_map<Key, Weight> weights_;
+  absl::flat_hash_map<Key, u64> longest_ns_;  // of the waits for a futex that it counts
 };
 
 }  // namespace prof

@@ -6,6 +6,7 @@
 #include "profile/wait_purpose.h"
 #include "records/round_sorter.h"
 #include "samples/sampling_interval.h"
+#include "wall/cause_namer.h"
 #include "wall/wall_counter.h"
 
 namespace prof {
@@ -24,7 +25,8 @@ std::optional<size_t> find_woken_field(const Recording& recording) {
 
 class WallReader : public SampleVisitor {
  public:
-  WallReader(const Pass& pass, Scan& scan, const WallNotes& notes, SwitchGaps& gaps)
+  WallReader(const Pass& pass, Scan& scan, const WallNotes& notes, SwitchGaps& gaps, const LockNotes& locks,
+             bool wants_wakers)
       : SampleVisitor(pass),
         recording_(scan.recording()),
         profile_(scan.profile),
@@ -33,12 +35,16 @@ class WallReader : public SampleVisitor {
                 : notes.closing ? notes.closing->start_ns
                                 : 0,
                 notes.closing ? notes.closing->end_ns : ~u64{0}},
-        counter_(pass, reader_, window_),
+        wants_wakers_(wants_wakers),
+        causes_(pass, locks),
+        counter_(pass, reader_, causes_, window_),
         lives_(list_events(), std::move(gaps), window_.first_ns,
                [this](const Spell& spell) { counter_.add_spell(spell); }) {
     takes_all_ = true;
+    if (wants_wakers) lives_.on_wake_up(std::bind_front(&WaitCauses::note_wake_up, &causes_));
     if (!notes.opening) return;
     for (const PresentThread& thread : notes.opening->threads) add_present(thread);
+    add_present_locks(notes.opening->threads, locks.waits);
   }
 
   size_t finish() override {
@@ -58,6 +64,8 @@ class WallReader : public SampleVisitor {
   void move_entries_to(std::span<Profile::Entry> entries) override {
     std::ranges::copy(std::exchange(entries_, {}), entries.begin());
   }
+
+  WaitCauses::Tables take_causes() { return causes_.take(); }
 
   std::vector<Profile::Entry> stackless;
 
@@ -105,6 +113,37 @@ class WallReader : public SampleVisitor {
     lives_.add_present(found, thread.seen_ns);
   }
 
+  // These do not move the horizon, as they are not from a ring.
+  void add_present_locks(std::span<const PresentThread> threads, std::span<const LockNotes::Wait> waits) {
+    absl::flat_hash_map<u32, const PresentThread*> by_tid;
+    for (const PresentThread& thread : threads) by_tid[thread.tid] = &thread;
+    std::vector<ChainFrame> frames;
+    for (const LockNotes::Wait& wait : waits) {
+      const PresentThread* thread = by_tid[wait.tid];
+      if (thread == nullptr) continue;
+      read_unwound_chain(thread->chain, frames, RuntimesOwnFrames::Shown);
+      const TaskState& task = reader_.task_at(thread->pid, thread->tid, thread->seen_ns).state;
+      sorter_.add(wait.seen_ns, {.time_ns = wait.seen_ns,
+                                 .tid = wait.tid,
+                                 .kind = LifeEvent::Kind::AtLock,
+                                 .cause = causes_.lock_at(thread->pid, wait.address, frames, task)});
+      ++held_;
+    }
+  }
+
+  void add_wake_up() {
+    using enum LifeEvent::Kind;
+    const std::optional<u32> woken = payload_word(sample_.raw, woken_field_);
+    malformed_ += woken ? 0U : 1U;
+    LifeEvent event{.time_ns = sample_.time_ns, .tid = woken.value_or(kNoTask), .kind = Woken};
+    if (reader_.attr().sample_type & PERF_SAMPLE_CALLCHAIN) {
+      if (!wants_wakers_) return horizon_.see(sample_.time_ns);
+      event.kind = takes_user_frames(reader_.attr()) ? WakingByThread : Waking;
+      event.cause = causes_.waker_of_sample(reader_);
+    }
+    hold(event);
+  }
+
   void hold(const LifeEvent& event) {
     horizon_.see(event.time_ns);
     if (event.time_ns > window_.last_ns) return;
@@ -125,22 +164,19 @@ class WallReader : public SampleVisitor {
       return;
     }
     const Sample& sample = reader_.sample();
-    if (reader_.attr().type == PERF_TYPE_TRACEPOINT) {
-      const std::optional<u32> woken = payload_word(sample.raw, woken_field_);
-      malformed_ += woken ? 0U : 1U;
-      return hold({.time_ns = sample.time_ns, .tid = woken.value_or(kNoTask), .kind = LifeEvent::Kind::Woken});
-    }
+    if (reader_.attr().type == PERF_TYPE_TRACEPOINT) return add_wake_up();
     if (sample.tid == 0 || sample.tid == kNoTask) return horizon_.see(sample.time_ns);
     const bool on_cpu = is_clock(reader_.attr());
-    const LifeEvent event{sample.time_ns,
-                          wall_events_[reader_.event()],
-                          sample.pid,
-                          sample.tid,
-                          sample.cpu,
-                          reader_.cgroup(sample.cgroup),
-                          reader_.stack(),
-                          0,
-                          on_cpu ? LifeEvent::Kind::Sampled : LifeEvent::Kind::Leaving};
+    LifeEvent event{sample.time_ns,
+                    wall_events_[reader_.event()],
+                    sample.pid,
+                    sample.tid,
+                    sample.cpu,
+                    reader_.cgroup(sample.cgroup),
+                    reader_.stack(),
+                    0,
+                    on_cpu ? LifeEvent::Kind::Sampled : LifeEvent::Kind::Leaving};
+    if (!on_cpu) event.cause = causes_.lock_of_sample(reader_, event.stack);
     if (on_cpu) counter_.add_sample(event, sample.period);
     hold(event);
   }
@@ -179,6 +215,8 @@ class WallReader : public SampleVisitor {
   const TimeRange window_;
   std::vector<u32> wall_events_;  // by the recording's event
   std::vector<u32> clocks_;       // the other way
+  const bool wants_wakers_;
+  WaitCauses causes_;
   WallCounter counter_;
   ThreadLives lives_;
 
@@ -263,23 +301,36 @@ bool records_wall_time(const Recording& recording) {
   return std::ranges::count(recording.attachments(), AttachmentKind::Wall, &Attachment::kind) != 0;
 }
 
-Result<Profile> load_wall_profile(Scan& scan) {
+bool records_wakers(const Recording& recording) {
+  return records_wall_time(recording) &&
+         std::ranges::count(recording.events().all(), kWakingEvent, &RecordedEvent::name) != 0;
+}
+
+Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers) {
   const WallNotes notes = decode_wall_notes(scan.recording().attachments());
+  const LockNotes locks = decode_lock_notes(scan.recording().attachments());
+  const bool wants_wakers = wakers != nullptr;
+  WaitCauses::Tables causes;
   std::vector<Profile::Entry> stackless;
   PROF_TRY(scan.run([&]() -> Status {
     SwitchGaps gaps = PROF_TRY(find_switch_gaps(scan.recording(), notes));
     std::deque<WallReader> readers;
-    PROF_TRY(scan.read(readers, 1, scan, notes, gaps));
+    PROF_TRY(scan.read(readers, 1, scan, notes, gaps, locks, wants_wakers));
+    causes = readers[0].take_causes();
     stackless = std::move(readers[0].stackless);
     return {};
   }));
   Profile& profile = scan.profile;
   StateMarker marker(profile);
+  CauseNamer namer(profile, scan.tables(), std::move(causes), wakers);
   std::vector<Profile::Entry> entries = std::exchange(profile.entries, {});
   entries.insert(entries.end(), stackless.begin(), stackless.end());
   for (Profile::Entry& entry : entries) {
     const bool sampled = entry.state == ThreadState::Running && entry.stack != kNoWaitStack;
-    if (sampled || marker.mark(entry)) profile.entries.push_back(entry);
+    const Profile::Entry unmarked = entry;
+    if (!sampled && !marker.mark(entry)) continue;
+    if (unmarked.state == ThreadState::Blocked) namer.name(entry, unmarked.stack);
+    profile.entries.push_back(entry);
   }
   sum_event_totals(profile);
   explain_unknown_time(profile);

@@ -4,12 +4,15 @@
 // switches and the number of threads and stacks, not with the length of the recording.
 #pragma once
 
+#include "profile/wakers.h"
 #include "samples/scan.h"
 
 namespace prof {
 
 bool records_wall_time(const Recording& recording);
+bool records_wakers(const Recording& recording);
 
-Result<Profile> load_wall_profile(Scan& scan);
+// It fills `wakers`, if that is given.
+Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers = nullptr);
 
 }  // namespace prof

@@ -109,7 +109,8 @@ def wall_overhead(bench: Bench) -> Iterator[Figure]:
     trips = 100_000
     output = bench.directory / "recorded.data"
     work: Command = [program(bench, "waits.c"), "pingpong", trips]
-    modes: dict[str, list[str]] = {"auto": [], "fp": ["--call-graph", "fp"]}
+    modes: dict[str, list[str]] = {"auto": [], "fp": ["--call-graph", "fp"],
+                                   "auto --wakers": ["--wakers"], "fp --wakers": ["--call-graph", "fp", "--wakers"]}
 
     def us_per_switch(*recorder: object) -> float:
         times = dict(line.split() for line in output_of(*recorder, *work).splitlines())

@@ -164,6 +164,8 @@ class ExportCommand : public Command {
                   return {};
                 });
     declare_wall_flags(line, input_.filter);
+    line.flag("--wakers", "continue the stack of each wait with that of whoever ended it",
+              [this] { input_.wakers = WakerSide::Callees; });
     line.section("Output");
     std::vector<std::string> formats;
     std::vector<std::string> names;
@@ -187,6 +189,8 @@ class ExportCommand : public Command {
     if (format_ == nullptr) return fail_usage("export needs a --format", list_export_formats());
     if (by_period_ && format_->run != export_folded)
       return fail_usage("--period is for the format folded", "the others have the periods anyway");
+    if (input_.wakers != WakerSide::None && (format_->run == export_plain || format_->run == export_timeline))
+      return fail_usage("--wakers is for the formats folded, pprof and speedscope");
     if (path_ == "-" && format_->binary && ::isatty(STDOUT_FILENO) != 0) {
       return fail_usage(fmt::format("the format {} is not for a terminal", format_->name), "name a file with -o");
     }

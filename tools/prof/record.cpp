@@ -57,6 +57,7 @@ class RecordCommand : public Command {
     declare_sampling_flags(line, options_.sampling);
     line.section("Wall time");
     line.flag("--wall", "record where threads wait too, and for how long", options_.sampling.wall);
+    line.flag("--wakers", "with --wall, record the stack of whoever ends each wait", options_.sampling.wakers);
     line.flag("--no-wakeups", "with --wall, leave out wake-ups, which are taken from the whole machine",
               options_.sampling.wake_ups, false);
 
@@ -92,6 +93,9 @@ class RecordCommand : public Command {
     options_.measurement.run.stdout_to_stderr = options_.output == "-";
     const bool triggered = !flight_.options.triggers.empty();
     if (!options_.sampling.wake_ups && !options_.sampling.wall) return fail_usage("--no-wakeups needs --wall");
+    if (options_.sampling.wakers && !options_.sampling.wall) return fail_usage("--wakers needs --wall");
+    if (options_.sampling.wakers && !options_.sampling.wake_ups)
+      return fail_usage("--wakers cannot go with --no-wakeups", "leave out one of them");
     if (triggered && options_.sampling.wall) {
       return fail_usage("--wall cannot go with --trigger: a capture would lack the start of every long wait",
                         "record with --wall --duration TIME");

@@ -36,6 +36,8 @@ class ReportCommand : public Command {
     input_.name_waits = true;
     declare_input_flags(line, input_);
     declare_wall_flags(line, input_.filter);
+    line.flag("--wakers", "show under each wait who ended it, which for a lock is its holder",
+              [this] { input_.wakers = WakerSide::Callers; });
     declare_table_flags(line);
     line.section("Output");
     line.flag("--tui", "open the browser (the default on a terminal)", interface_.tui);
@@ -63,6 +65,8 @@ class ReportCommand : public Command {
     if (json_ && (header_ || header_only_)) return fail_usage("the header has no JSON form", "leave out --json");
     if (dump_ && (json_ || stats_)) return fail_usage("-D goes with neither --json nor --stats");
     if (memory_.wanted && (dump_ || stats_)) return fail_usage("--mem goes with neither -D nor --stats");
+    if (input_.wakers != WakerSide::None && (dump_ || stats_ || memory_.wanted))
+      return fail_usage("--wakers goes with none of -D, --stats and --mem");
     if (header_ || header_only_) PROF_TRY(require_one_recording(input_, "the header"));
     if (stats_ || dump_ || memory_.wanted)
       PROF_TRY(require_one_recording(input_, stats_ ? "--stats" : dump_ ? "-D" : "--mem"));
@@ -191,6 +195,8 @@ class ReportCommand : public Command {
       selected.notices.push_back(
           {"the recording has no wall time, so every sample is 'running'", "record with --wall"});
     }
+    if (has_sort_key(options_.grouping.keys, "lock") && !has_wall_time(profile))
+      selected.notices.push_back({"the recording has no wall time, so it has no locks", "record with --wall"});
     if (input_.load.symbols.lines && !profile.entries.empty() && profile.source_files.empty()) {
       selected.notices.push_back(
           {"no sampled binary has source lines", "compile with -g, or install its debug package"});

@@ -74,6 +74,7 @@ Result<int> WebOutput::run(ProfileInput input, const ReportOptions& report_optio
   if (svg_) PROF_TRY(check_web_path("svg", *svg_));
   if (html_) PROF_TRY(check_web_path("html", *html_));
   if (!report_options.quiet) tell_unused_flags(report_options);
+  if (input.wakers != WakerSide::None) input.wakers = WakerSide::Callees;
   if (html_) input.load.slices = kPageSlices;
   input.filter.in_callers = report_options.grouping.children;
   const Recording recording = PROF_TRY(open_recording(input.path));
