@@ -23,7 +23,7 @@ constexpr std::string_view kPlumbingNames =
     "sun.nio.* sun.misc.* sun.security.ssl.* Java_* JVM_* Unsafe_* Parker::* os::* Monitor::* ObjectMonitor::* "
     "ObjectSynchronizer::* *monitorenter* *complete_monitor_locking* JavaThread::sleep* "
     "PyThread_* _PyMutex_* _PyParkingLot_* _PySemaphore_* lock_PyThread_* _queue_* "
-    "uv_* uv__* v8::base::* SSL_* BIO_* ssl3_* pq_recvbuf";
+    "uv_* uv__* v8::base::* SSL_* BIO_* ssl3_* pq_recvbuf <listcomp> <dictcomp> <setcomp> <genexpr>";
 constexpr std::string_view kPlumbingFiles =
     "*/threading.py */queue.py */selectors.py */socket.py */ssl.py */concurrent/futures/_base.py "
     "*/multiprocessing/connection.py */multiprocessing/synchronize.py */multiprocessing/queues.py";
@@ -55,6 +55,7 @@ constexpr std::string_view kWorkSeekersOfJvm =
     "VMThread::wait_for_operation VMThread::loop signal_thread_entry Threads::destroy_vm";
 constexpr std::string_view kEventLoops =
     "uv__io_poll uv_run event_base_loop ev_run g_main_loop_run g_main_context_iterat* sd_event_wait aeMain aeApiPoll "
+    "StartAutoVacLauncher "
     "*._run_once runtime.netpoll boost::asio::detail::scheduler::run *EventLoop.select *EventLoop.epollWait*";
 
 constexpr std::string_view kServiceWords =
@@ -163,7 +164,7 @@ void read_idleness(WaitClues& clues, const NameWords& all, const NameWords& own)
   clues.of_client = all.any(kClientWords);
   clues.seeks_work = is_listed(clues.name, kWorkSeekers) || (own.any("accept") && all.any("socket")) ||
                      (own.any("wait await") && own.any("work"));
-  clues.reads_request = own.any("read recv receive") && own.any("request command");
+  clues.reads_request = own.any("read recv receive") && own.any("request command") && !own.any("body");
   clues.event_loop = is_listed(clues.name, kEventLoops);
   if (clues.plumbing) return;
 
@@ -174,6 +175,8 @@ void read_idleness(WaitClues& clues, const NameWords& all, const NameWords& own)
     clues.event_loop |= own.any("events");
     return;
   }
+  // "get_idle_connection" and "acquire_worker" wait for something that is in short supply.
+  if (own.any("get acquire borrow reserve lease") && !own.any("work job task")) return;
   clues.event_loop |= (own.any("events") && own.any("process poll dispatch")) ||
                       (subject.any("loop") && subject.any("event main server io")) ||
                       subject.any("serve listener reactor") || (own.any("main") && own.any(kServiceWords));

@@ -68,6 +68,7 @@ TEST(WaitPurpose, AThreadWithNothingToDoIsIdle) {
   EXPECT_EQ(judge_wait(kInEpoll + "0x50 ngx_process_events_and_timers 0x60"), "idle ngx_process_events_and_timers");
   EXPECT_EQ(judge_wait(kInEpoll + "WaitEventSetWait secure_read 0x34b370 pq_getbyte PostgresMain"), "idle pq_getbyte");
   EXPECT_EQ(judge_wait(kInLatch + "CheckpointerMain"), "idle CheckpointerMain");
+  EXPECT_EQ(judge_wait(kInLatch + "0x10 StartAutoVacLauncher"), "idle StartAutoVacLauncher");
   EXPECT_EQ(judge_wait(kInRecv + "read_request handle_client"), "idle read_request");
   EXPECT_EQ(judge_wait("schedule@k inet_csk_accept@k accept@libc.so.6 main"), "idle main");
   EXPECT_EQ(judge_wait("__schedule@k schedule@k worker_thread@k kthread@k"), "idle ");
@@ -97,6 +98,8 @@ TEST(WaitPurpose, WhatMayBeHeldUpIsNeverIdle) {
   EXPECT_EQ(judge_wait(kInEpoll + "WaitEventSetWait secure_write internal_flush PostgresMain"),
             "network internal_flush");
   EXPECT_EQ(judge_wait(kInCondition + "wait_for_reply worker"), "other wait_for_reply");
+  EXPECT_EQ(judge_wait(kInCondition + "get_idle_connection worker"), "other get_idle_connection");
+  EXPECT_EQ(judge_wait(kInRecv + "read_request_body"), "network read_request_body");
   EXPECT_EQ(judge_wait(kInCondition + "queue_push worker"), "other queue_push");
   EXPECT_EQ(judge_wait(kInCondition + "0x10 worker"), "other worker");
   EXPECT_EQ(judge_wait(kInCondition + "_ZN14ConnectionPool3getEv worker"), "other ConnectionPool::get");
