@@ -73,12 +73,14 @@ bool calls_and_restarts(const CodeTrace& trace, u64 address, u64 start) {
 }
 
 // Go starts a function again after growing its stack or preempting it. What follows the check for that runs once.
-u64 after_stack_check(const CodeTrace& trace, u64 start) {
+u64 after_stack_check(SiteFile& file, const CodeTrace& trace, u64 start) {
   constexpr int kLongestCheck = 10;
   u64 entry = start;
   auto at = trace.instructions.find(start);
   for (int count = 0; count < kLongestCheck && at != trace.instructions.end(); ++count) {
     const InstructionStep& step = at->second.step;
+    // The check comes before the frame. A later branch to a panic can look the same, as the restart follows its call.
+    if (file.has_frame_at(at->first) == true) break;
     if (step.flow == Flow::Branch && calls_and_restarts(trace, step.target, start)) {
       entry = at->second.end();
     } else if (step.flow != Flow::Next && step.flow != Flow::Padding) {
@@ -275,7 +277,7 @@ Result<FunctionBody> BodyFinder::body_at(SiteFile& file, u64 address, TargetFile
   }
 
   const CodeTrace& code = trace({&file, address});
-  const u64 first = file.is_built_by_go() || body.is_go ? after_stack_check(code, address) : address;
+  const u64 first = file.is_built_by_go() || body.is_go ? after_stack_check(file, code, address) : address;
   body.entry_repeats = code.jump_targets.contains(first);
   if (body.entry_repeats && !needs_exits) {
     return fail("it starts with a loop, so a probe there would count each turn as a call",

@@ -111,7 +111,7 @@ class Tracer {
         break;
     }
     if (piece_at(instruction.address)->range.holds(instruction.end())) return leads_.push_back(instruction.end());
-    if (step.flow == Flow::Next || step.flow == Flow::Branch) run_into_next_function(instruction);
+    if (trace_.calls.empty()) run_into_next_function(instruction);
   }
 
   std::optional<Destination> slot_of(const InstructionStep& step) {
@@ -133,6 +133,8 @@ class Tracer {
   void jump(const Instruction& instruction) {
     const u64 target = instruction.step.target;
     if (piece_at(target) == nullptr) {
+      // Compilers send a path that cannot be taken to the function's end.
+      if (target == piece_at(instruction.address)->range.end && !file_.range_at(target)) return;
       if (has_name(target, "__x86_return_thunk") && instruction.step.flow == Flow::Jump)
         return trace_.returns.push_back(instruction.address);
       const std::optional<Destination> to = file_.destination_of(target);
@@ -197,7 +199,10 @@ class Tracer {
       return !file_.offset_of(target) || (target >= start && target < end && !starts.contains(target));
     };
     const auto read = references_.lower_bound(start);
-    const bool is_read = !found.empty() && read != references_.end() && *read < end;
+    // A computed jump needs the address of code too, which then loops to that address or goes on to known code.
+    const auto is_known = [&](u64 target) { return target == *read || trace_.instructions.contains(target); };
+    const bool is_read = !found.empty() && read != references_.end() && *read < end &&
+                         !(trace_.has_jump_table && std::ranges::any_of(targets, is_known));
     if (at != end || is_read || std::ranges::any_of(targets, is_wild)) return std::nullopt;
     return found;
   }

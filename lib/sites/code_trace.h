@@ -1,7 +1,7 @@
 // A function's instructions, found by following its flow of control from its first one.
 //
 // The cases of a switch and the handlers of exceptions are reached through tables, which are not read. Their code is in
-// the gaps that the flow leaves. A gap counts as code only if nothing reads it, and if it decodes into ordinary
+// the gaps that the flow leaves. A gap counts as code only if nothing seems to read it, and if it decodes into ordinary
 // instructions that end exactly where known code begins.
 #pragma once
 

@@ -44,7 +44,7 @@ bool Instruction::is_filler() const {
 }
 
 bool Instruction::looks_like_data() const {
-  return is_x86_ && (is_system_opcode(opcode(0)) || (opcode(0) == 0 && opcode(1) == 0));
+  return is_x86_ && (is_system_opcode(opcode(0)) || (opcode(0) == opcode(1) && (opcode(0) == 0 || opcode(0) == 0xff)));
 }
 
 bool Instruction::can_be_probed() const {
@@ -83,17 +83,23 @@ bool Instruction::replaces_stack_pointer() const {
   });
 }
 
-// On x86-64 it goes by the look of the last bytes, and so may see a reference where there is none.
+// In fixed x86-64 code, any number that ends an instruction may be an address.
 std::optional<u64> Instruction::reference(bool is_fixed) const {
   if (step.flow != Flow::Next) return std::nullopt;
   if (!is_x86_) {
     const bool loads_literal = (word() & 0x3b000000) == 0x18000000;
     return loads_literal ? std::optional(address + i64{static_cast<i32>(word() << 8) >> 13} * 4) : std::nullopt;
   }
-  for (const int immediate : {0, 1}) {
-    const int at = step.size - immediate - 4;
-    if (at >= prefixes_ + 2 && (bytes_[at - 1] & 0xc7) == 5) return end() + i64{load<i32>(&bytes_[at])};
-  }
+  const u8 first = opcode(0);
+  const bool has_two_escapes = first == 0x0f && (opcode(1) == 0x38 || opcode(1) == 0x3a);
+  const int modrm = first == 0x62                      ? 5
+                    : first == 0xc4                    ? 4
+                    : first == 0xc5 || has_two_escapes ? 3
+                    : first == 0x0f                    ? 2
+                                                       : 1;
+  const bool has_long_number = first >> 3 == 0xb8 >> 3 || first >> 2 == 0xa0 >> 2;
+  if (!has_long_number && step.size >= prefixes_ + modrm + 5 && (opcode(modrm) & 0xc7) == 5)
+    return end() + i64{load<i32>(&bytes_[prefixes_ + modrm + 1])};
   if (is_fixed && step.size > prefixes_ + 4) return load<u32>(&bytes_[step.size - 4]);
   return std::nullopt;
 }
