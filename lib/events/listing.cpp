@@ -16,7 +16,7 @@ namespace {
 
 struct KindNames {
   std::string_view name;
-  std::string_view other_name;
+  std::string_view other_name;  // empty for a kind that is not the machine's
   std::string_view label;
 };
 
@@ -29,6 +29,8 @@ constexpr KindNames kKinds[] = {
     {"pmu", "pmu", "Kernel PMU event"},
     {"tracepoint", "tracepoint", "Tracepoint event"},
     {"form", "forms", "Event form"},
+    {"uprobe", "", "Function"},
+    {"usdt", "", "Static probe"},
 };
 
 const KindNames& names_of(EventKind kind) { return kKinds[static_cast<size_t>(kind)]; }
@@ -38,7 +40,7 @@ class Filter {
   explicit Filter(std::span<const std::string> words) : everything_(words.empty()) {
     for (const std::string& word : words) {
       const auto* kind = std::find_if(std::begin(kKinds), std::end(kKinds), [&](const KindNames& names) {
-        return names.name == word || names.other_name == word;
+        return !names.other_name.empty() && (names.name == word || names.other_name == word);
       });
       if (kind != std::end(kKinds)) {
         kinds_.push_back(static_cast<EventKind>(kind - kKinds));

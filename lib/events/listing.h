@@ -7,8 +7,8 @@
 
 namespace prof {
 
-// A Form is a way to write events that have no name, such as "rNNN".
-enum class EventKind { Hardware, Software, Cache, Tool, Pmu, Tracepoint, Form };
+// A Form is a way to write events that have no name, such as "rNNN". The last two are in programs' files.
+enum class EventKind { Hardware, Software, Cache, Tool, Pmu, Tracepoint, Form, Function, StaticProbe };
 
 struct ListedEvent {
   EventKind kind = EventKind::Hardware;

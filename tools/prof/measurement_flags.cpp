@@ -11,22 +11,6 @@
 namespace prof {
 namespace {
 
-CommandLine::Handler append_ids(std::vector<int>& ids) {
-  return [&ids](std::string_view list) -> Status {
-    const std::vector<std::string_view> items = split_list(list);
-    if (items.empty()) return fail("the list of ids is empty", "if it came from pgrep or pidof, nothing matched");
-    for (const std::string_view text : items) {
-      const std::optional<u64> id = parse_u64(text);
-      if (!id || *id == 0 || *id > INT_MAX) {
-        return fail(fmt::format("'{}' is not a process or thread id", text),
-                    "give numbers, as in -p 812,4242 or -p \"$(pgrep nginx)\"");
-      }
-      ids.push_back(static_cast<int>(*id));
-    }
-    return {};
-  };
-}
-
 // The comma in a regular expression's {1,3} separates nothing.
 void append_patterns(std::string_view list, std::vector<std::string>& patterns) {
   bool in_braces = false;
@@ -107,6 +91,22 @@ void declare_control(CommandLine& line, RunOptions& run) {
 }
 
 }  // namespace
+
+CommandLine::Handler append_ids(std::vector<int>& ids) {
+  return [&ids](std::string_view list) -> Status {
+    const std::vector<std::string_view> items = split_list(list);
+    if (items.empty()) return fail("the list of ids is empty", "if it came from pgrep or pidof, nothing matched");
+    for (const std::string_view text : items) {
+      const std::optional<u64> id = parse_u64(text);
+      if (!id || *id == 0 || *id > INT_MAX) {
+        return fail(fmt::format("'{}' is not a process or thread id", text),
+                    "give numbers, as in -p 812,4242 or -p \"$(pgrep nginx)\"");
+      }
+      ids.push_back(static_cast<int>(*id));
+    }
+    return {};
+  };
+}
 
 void declare_duration_flag(CommandLine& line, RunOptions& run) {
   line.option("--duration", "TIME", "stop after this many seconds, or a time like 500ms or 2m",

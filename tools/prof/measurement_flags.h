@@ -18,4 +18,7 @@ void declare_events_and_target(CommandLine& line, Measurement& measurement, cons
 void declare_target_and_timing(CommandLine& line, Measurement& measurement);
 void declare_duration_flag(CommandLine& line, RunOptions& run);
 
+// For a list of process or thread ids.
+CommandLine::Handler append_ids(std::vector<int>& ids);
+
 }  // namespace prof
