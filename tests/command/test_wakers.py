@@ -176,7 +176,8 @@ thread.join()
 {PAUSE}"""
     record_in_step("--wall", "--wakers", "--", "/usr/bin/python3", "-S", "-c", script)
     [frames] = wakers_of("expect", "network")
-    assert [frame.split()[0] for frame in frames if frame.startswith(("<module>", "deliver"))] == ["<module>", "deliver"]
+    names = [frame.split()[0] for frame in frames]
+    assert names.index("<module>") + 1 == names.index("deliver")
 
 
 @needs_perf
