@@ -134,7 +134,7 @@ class Tracer {
     const u64 target = instruction.step.target;
     if (piece_at(target) == nullptr) {
       // Compilers send a path that cannot be taken to the function's end.
-      if (target == piece_at(instruction.address)->range.end && !file_.range_at(target)) return;
+      if (piece_at(target - 1) != nullptr && !file_.range_at(target)) return;
       if (has_name(target, "__x86_return_thunk") && instruction.step.flow == Flow::Jump)
         return trace_.returns.push_back(instruction.address);
       const std::optional<Destination> to = file_.destination_of(target);
