@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -14,6 +15,7 @@ namespace prof {
 namespace {
 
 constexpr double kBurstWindowNs = 10.0 * kNsPerSecond;
+constexpr double kLeastCpuLimit = 0.05;  // in CPUs: a lower one may go unnoticed
 
 // "cpu USER NICE SYSTEM IDLE ..."
 u64 read_machine_busy_ns(const Roots& roots) {
@@ -22,6 +24,17 @@ u64 read_machine_busy_ns(const Roots& roots) {
   u64 ticks = 0;
   for (size_t index = 1; index <= 3 && index < words.size(); ++index) ticks += parse_u64(words[index]).value_or(0);
   return ticks * (kNsPerSecond / ::sysconf(_SC_CLK_TCK));
+}
+
+// From lines like "3:cpu,cpuacct:/db" or, failing that, cgroup2's "0::/db", which comes last.
+std::string cpu_cgroup_of(const Roots& roots, int pid) {
+  const std::string text = read_file(fmt::format("{}/{}/cgroup", roots.proc, pid)).value_or("");
+  for (const std::string_view line : split(text, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ':');
+    if (fields.size() >= 3 && (fields[1].empty() || std::ranges::count(split(fields[1], ','), "cpu") != 0))
+      return std::string(line.substr(fields[0].size() + fields[1].size() + 2));
+  }
+  return {};
 }
 
 }  // namespace
@@ -45,12 +58,17 @@ std::optional<double> CostGuard::check(u64 now_ns, std::span<const u64> cost_ns)
   const u64 total_ns = std::accumulate(cost_ns.begin(), cost_ns.end(), u64{0});
 
   // Reading the CPU time of a process walks all its threads, so that is done only while it could matter.
-  const std::optional<u64> before_ns = std::exchange(cpu_ns_, std::nullopt);
+  const std::optional<TargetTimes> before = std::exchange(times_, std::nullopt);
   const u64 owed_ns = whole_.over_cost_ns + total_ns - whole_.cost_ns;
-  if (static_cast<double>(owed_ns) > limit_ * static_cast<double>(passed_ns)) cpu_ns_ = target_cpu_ns_();
-  const u64 used_ns = before_ns && cpu_ns_ > before_ns ? *cpu_ns_ - *before_ns : 0;
+  if (static_cast<double>(owed_ns) > limit_ * kLeastCpuLimit * static_cast<double>(passed_ns))
+    times_ = target_cpu_ns_();
+  u64 time_ns = passed_ns;
+  if (before && times_) {
+    const auto gain = [&](u64 TargetTimes::*of) { return (*times_).*of - std::min((*times_).*of, (*before).*of); };
+    time_ns = std::max(passed_ns - std::min(passed_ns, gain(&TargetTimes::throttled_ns)), gain(&TargetTimes::cpu_ns));
+  }
 
-  std::optional<double> share = charge(whole_, total_ns, std::max(passed_ns, used_ns));
+  std::optional<double> share = charge(whole_, total_ns, time_ns);
   cpus_.resize(cost_ns.size());
   for (size_t cpu = 0; cpu < cost_ns.size(); ++cpu)
     share = std::max(share, charge(cpus_[cpu], cost_ns[cpu], passed_ns));
@@ -58,19 +76,28 @@ std::optional<double> CostGuard::check(u64 now_ns, std::span<const u64> cost_ns)
 }
 
 CostGuard::CpuClock target_cpu_clock(const Target& target, std::span<const Cgroup> cgroups, const Roots& roots) {
-  if (!cgroups.empty()) {
-    return [all = std::vector(cgroups.begin(), cgroups.end())] {
-      u64 used_ns = 0;
-      for (const Cgroup& cgroup : all) used_ns += read_cgroup_cpu_ns(cgroup.directory).value_or(0);
-      return used_ns;
-    };
-  }
-  if (target.kind == Target::Kind::CpuWide) return [roots] { return read_machine_busy_ns(roots); };
+  if (cgroups.empty() && target.kind == Target::Kind::CpuWide)
+    return [roots] { return CostGuard::TargetTimes{read_machine_busy_ns(roots)}; };
   std::vector<int> pids;
+  std::set<std::string> paths;
   for (const TargetThread& thread : target.threads) {
-    if (pids.empty() || pids.back() != thread.pid) pids.push_back(thread.pid);
+    if (!pids.empty() && pids.back() == thread.pid) continue;
+    pids.push_back(thread.pid);
+    paths.insert(cpu_cgroup_of(roots, thread.pid));
   }
-  return [roots, pids] { return read_cpu_ns(roots, pids, false); };
+  for (const Cgroup& cgroup : cgroups) paths.insert(cgroup.path);
+  const std::vector<Mount> mounts = read_mounts(roots).value_or(std::vector<Mount>());
+  std::vector<CgroupUsageReader> limits;
+  for (const std::string& path : paths) {
+    if (path.starts_with('/')) limits.emplace_back(Cgroup{.path = path}, mounts);
+  }
+  return [roots, pids, limits, all = std::vector(cgroups.begin(), cgroups.end())] {
+    CostGuard::TargetTimes times{read_cpu_ns(roots, pids, false)};
+    for (const Cgroup& cgroup : all) times.cpu_ns += read_cgroup_cpu_ns(cgroup.directory).value_or(0);
+    for (const CgroupUsageReader& limit : limits)
+      times.throttled_ns += limit.read().throttling.value_or(Throttling()).throttled_ns;
+    return times;
+  };
 }
 
 }  // namespace prof

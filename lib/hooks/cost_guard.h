@@ -10,13 +10,17 @@ namespace prof {
 
 inline constexpr double kDefaultMaxOverheadPercent = 10;
 
-// Probes may take the limit's share of the target's time, which is its CPU time but no less than the time that has
-// passed. They may also run ahead of that by the share of ten seconds, so that a short burst is measured whole. The
-// same holds on each CPU, where one hot thread of a large target shows.
+// Probes may take the limit's share of the target's time, which is its CPU time but no less than the time for which it
+// was allowed to run. They may also run ahead of that by the share of ten seconds, so that a short burst is measured
+// whole. The same holds on each CPU, where one hot thread of a large target shows.
 class CostGuard {
  public:
   static constexpr u64 kIntervalNs = 100 * kNsPerMs;  // between checks
-  using CpuClock = std::function<u64()>;
+  struct TargetTimes {
+    u64 cpu_ns = 0;
+    u64 throttled_ns = 0;  // by a cgroup's CPU limit
+  };
+  using CpuClock = std::function<TargetTimes()>;
 
   // A limit of 100 is none.
   CostGuard(double limit_percent, u64 now_ns, CpuClock target_cpu_ns);
@@ -36,12 +40,12 @@ class CostGuard {
   double limit_;
   CpuClock target_cpu_ns_;
   u64 checked_ns_;
-  std::optional<u64> cpu_ns_;  // at the last check, if it was needed then
+  std::optional<TargetTimes> times_;  // at the last check, if they were needed then
   Account whole_;
   std::vector<Account> cpus_;
 };
 
-// The CPU time that the target has used. Of its children, only those that have ended count.
+// Of the target's children, only those that have ended count.
 CostGuard::CpuClock target_cpu_clock(const Target& target, std::span<const Cgroup> cgroups, const Roots& roots);
 
 }  // namespace prof
