@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import harm
+import latency
 import reading
 import recording
 import scale
@@ -37,6 +38,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "neighbour": harm.neighbour_cost,
     "page-faults": harm.page_fault_cost,
     "wall": recording.wall_overhead,
+    "latency": latency.call_cost,
     **{f"scale-{name}": case for name, case in scale.CASES.items()},
 }
 

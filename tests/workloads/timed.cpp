@@ -17,10 +17,11 @@
 #include <thread>
 
 #define TIMED extern "C" __attribute__((noipa))
-#define STATIC_PROBE(name)                                                       \
-  asm volatile("990: nop\n.pushsection .note.stapsdt,\"?\",\"note\"\n.balign 4\n" \
-               ".4byte 8, 994f-993f, 3\n.asciz \"stapsdt\"\n"                     \
-               "993: .8byte 990b, 0, 0\n.asciz \"timed\", \"" #name "\", \"\"\n994: .balign 4\n.popsection")
+#define STATIC_PROBE(name)                                               \
+  asm volatile(                                                          \
+      "990: nop\n.pushsection .note.stapsdt,\"?\",\"note\"\n.balign 4\n" \
+      ".4byte 8, 994f-993f, 3\n.asciz \"stapsdt\"\n"                     \
+      "993: .8byte 990b, 0, 0\n.asciz \"timed\", \"" #name "\", \"\"\n994: .balign 4\n.popsection")
 
 static volatile long sink;
 static std::jmp_buf landing;
@@ -33,7 +34,7 @@ static long now_ns() {
 }
 
 TIMED void leaf() { sink = sink + 1; }
-TIMED void empty() {}
+TIMED void only_returns() {}
 TIMED long spin(long ns) {
   const long start = now_ns();
   long now = start;
@@ -57,15 +58,11 @@ TIMED void yields() {
   sink = 0;
 }
 TIMED bool forks() { return fork() == 0 || wait(nullptr) < 0; }
-TIMED void dies(long depth) {
-  if (depth == 1) _exit(0);
-  dies(depth - 1);
-  sink = depth;
-}
 TIMED void waits() {
   char byte;
   sink = write(1, "waiting\n", 8);
-  sink = read(0, &byte, 1);
+  static auto* volatile unknown = read;  // which rules out a return probe
+  sink = unknown(0, &byte, 1);
 }
 TIMED void jumps_to_leaf() { leaf(); }
 TIMED void changes_cpu(int cpu) {
@@ -104,7 +101,12 @@ static void move_fiber(long count) {
   static char stack[1 << 16];
   getcontext(&fiber);
   fiber.uc_stack = {stack, 0, sizeof stack};
-  makecontext(&fiber, [] { for (;;) yields(); }, 0);
+  makecontext(
+      &fiber,
+      [] {
+        for (;;) yields();
+      },
+      0);
   for (long call = 0; call <= count; ++call) std::thread([] { swapcontext(&home, &fiber); }).join();
 }
 
@@ -152,15 +154,10 @@ int main(int argc, char** argv) {
   if (mode == "tasks") make_tasks(count);
   if (mode == "syscalls") make_system_calls(count);
   for (long call = 0; call < count; ++call) {
-    if (mode == "leaf") leaf(), leaf(), jumps_to_leaf(), empty();
+    if (mode == "leaf") leaf(), leaf(), jumps_to_leaf(), only_returns();
     if (mode == "wait") waits();
     if (mode == "query") query(3, call % 10 == 0);
     if (mode == "cpus") changes_cpu(std::atoi(argv[3 + call % 2]));
-    if (mode == "die") {
-      if (fork() == 0) dies(std::atol(argv[3]));
-      wait(nullptr);
-      waits();
-    }
   }
   if (mode == "hot") {
     while (access("stop", F_OK) != 0) {
