@@ -1,8 +1,8 @@
 #include "export/function_timeline.h"
 
 #include "export/slice_tracks.h"
+#include "export/wall_timeline.h"
 #include "load/warnings.h"
-#include "profile/frame_walk.h"
 #include "pt/recorded_packets.h"
 #include "samples/sample_counter.h"
 #include "samples/sampling_interval.h"
@@ -58,11 +58,16 @@ class FunctionTimeline::State {
       : recording_(recording), context_(recording, options.symbols), scan_(context_, std::move(options)) {}
 
   Status prepare(const Filter& filter) {
-    PROF_TRY(scan_.run([this] { return traced_ ? gather_trace() : gather_samples(); }));
+    if (records_wall_time(recording_)) {
+      wall_ = PROF_TRY(WallTimeline::read(scan_));
+      for (const WallMoment& spell : wall_->spells()) note_comm(spell.thread);
+    } else {
+      PROF_TRY(scan_.run([this] { return traced_ ? gather_trace() : gather_samples(); }));
+    }
     if (trace_) std::exchange(trace_, nullptr)->finish();
     if (comms_.empty()) return fail(recording_.path() + " has nothing to put on a timeline", nothing_chosen());
-    for (Profile::Event& event : profile_.events) event.wall = records_wall_time(recording_);
     notices = filter_and_warn(profile_, filter, recording_.survey().samples);
+    if (wall_) wall_->choose(profile_.entries);
     chosen_.resize(profile_.threads.size());
     for (const Profile::Entry& entry : std::exchange(profile_.entries, {})) chosen_[entry.thread] = true;
     return {};
@@ -71,7 +76,7 @@ class FunctionTimeline::State {
   Status write(Sink& out) {
     SliceTracks tracks(out, profile_, comms_);
     if (traced_) return write_trace(tracks, out);
-    write_samples(tracks, out);
+    wall_ ? wall_->write(profile_, tracks, out) : write_samples(tracks, out);
     return {};
   }
 
@@ -185,12 +190,7 @@ class FunctionTimeline::State {
         track.close_to(0);
       }
       track.advance_to(sample.time_ns);
-      size_t level = 0;
-      for (FrameWalk walk(profile_, sample.stack, Toward::Callees); !walk.done(); walk.leave_location()) {
-        const std::optional<LocationId> location = walk.location();
-        track.show(level++, location ? tracks.name_of(*location) : tracks.name(kCutName.full));
-      }
-      track.close_to(level);
+      tracks.show_stack(track, sample.stack);
     }
     tracks.close_all(interval_ns_);
   }
@@ -207,6 +207,8 @@ class FunctionTimeline::State {
   std::unique_ptr<TraceProfile> trace_;
   bool timed_ = false;
   SliceTrack::Name untraced_ = 0;
+
+  std::optional<WallTimeline> wall_;
 
   std::vector<TimedStack> samples_;
   u64 interval_ns_ = 0;

@@ -9,8 +9,8 @@ namespace prof {
 
 class FunctionTimeline {
  public:
-  // Reads the recording once, for its names: its Intel PT trace if it has one, and otherwise its samples. It must
-  // outlive the timeline. The filter may only choose threads.
+  // Reads the recording once, for its names: its Intel PT trace or its wall time if it has one, and otherwise its
+  // samples. It must outlive the timeline. Except for wall time, the filter may only choose threads.
   static Result<FunctionTimeline> prepare(const Recording& recording, LoadOptions options, const Filter& filter);
   FunctionTimeline(FunctionTimeline&& other) noexcept;
   ~FunctionTimeline();

@@ -1,5 +1,7 @@
 #include "export/slice_tracks.h"
 
+#include "profile/frame_walk.h"
+
 namespace prof {
 namespace {
 
@@ -62,6 +64,15 @@ SliceTrack::Name SliceTracks::name_of(LocationId location) {
                                                 : '[' + binary + ']');
   }
   return names_[id];
+}
+
+void SliceTracks::show_stack(SliceTrack& track, StackId stack) {
+  size_t level = 0;
+  for (FrameWalk walk(profile_, stack, Toward::Callees); !walk.done(); walk.leave_location()) {
+    const std::optional<LocationId> location = walk.location();
+    track.show(level++, location ? name_of(*location) : name(kCutName.full));
+  }
+  track.close_to(level);
 }
 
 void SliceTracks::close_all(u64 after_ns) {

@@ -47,6 +47,8 @@ class SliceTracks {
   SliceTrack::Name name(const std::string& text) { return writer_.intern(text); }
   // Its real function's, or else its binary's: the addresses of one unnamed function must not each make a slice.
   SliceTrack::Name name_of(LocationId location);
+  // Has the whole stack open on the track from now on, and nothing else.
+  void show_stack(SliceTrack& track, StackId stack);
   // Ends each track's slices, that long after its last event.
   void close_all(u64 after_ns);
 

@@ -1,7 +1,5 @@
 #include "host/thread_wait.h"
 
-#include <unistd.h>
-
 #include "base/file.h"
 #include "base/text.h"
 #include "host/task_stat.h"
@@ -27,24 +25,17 @@ std::vector<NamedAddress> read_kernel_stack(const std::string& directory) {
 }
 
 // `syscall` ends with sp and pc, in a system call or outside one.
-void read_user_side(const std::string& directory, size_t stack_bytes, ThreadWait& wait) {
+void read_user_side(const std::string& directory, ThreadWait& wait) {
   const std::string line = read_line(directory + "syscall").value_or("");
   const std::vector<std::string_view> words = split_words(line);
   if (words.size() < 3) return;
   wait.user_sp = parse_u64(words[words.size() - 2], 16).value_or(0);
   wait.user_pc = parse_u64(words.back(), 16).value_or(0);
-  if (wait.user_pc == 0) return;
-  const Result<Fd> memory = open_file(directory + "mem");
-  if (!memory) return;
-  // One read, as a second would fail at the end of the stack.
-  wait.user_stack.resize(stack_bytes);
-  const ssize_t size = ::pread(memory->get(), wait.user_stack.data(), stack_bytes, static_cast<off_t>(wait.user_sp));
-  wait.user_stack.resize(size < 0 ? 0 : static_cast<size_t>(size));
 }
 
 }  // namespace
 
-std::optional<ThreadWait> read_thread_wait(const Roots& roots, int pid, int tid, size_t stack_bytes) {
+std::optional<ThreadWait> read_thread_wait(const Roots& roots, int pid, int tid) {
   const std::string directory = fmt::format("{}/{}/task/{}/", roots.proc, pid, tid);
   const std::string line = read_file(directory + "stat").value_or("");
   const TaskStat stat(line);
@@ -52,7 +43,7 @@ std::optional<ThreadWait> read_thread_wait(const Roots& roots, int pid, int tid,
   ThreadWait wait{.blocked = stat.state() != 'R'};
   if (!wait.blocked) return wait;
   wait.kernel_stack = read_kernel_stack(directory);
-  if (stack_bytes != 0) read_user_side(directory, stack_bytes, wait);
+  read_user_side(directory, wait);
   return wait;
 }
 

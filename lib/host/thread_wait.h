@@ -19,10 +19,9 @@ struct ThreadWait {
   std::vector<NamedAddress> kernel_stack;  // innermost first; without CAP_SYS_ADMIN, that frame alone
   u64 user_pc = 0;                         // 0 for a kernel thread, and without the right to trace it
   u64 user_sp = 0;
-  Buffer user_stack;  // from `user_sp` up
 };
 
 // Empty for a thread that has exited.
-std::optional<ThreadWait> read_thread_wait(const Roots& roots, int pid, int tid, size_t stack_bytes);
+std::optional<ThreadWait> read_thread_wait(const Roots& roots, int pid, int tid);
 
 }  // namespace prof

@@ -21,6 +21,7 @@ Attachment encode_wall_notes(const WallOpening& opening) {
   Packer put{Encoder(attachment.content)};
   put(kWallOpening, opening.start_ns, opening.threads.size());
   for (const PresentThread& thread : opening.threads) put(thread, std::string(as_text(Words(thread.chain).bytes())));
+  put(opening.has_all_registers);
   return attachment;
 }
 
@@ -45,6 +46,7 @@ WallNotes decode_wall_notes(std::span<const Attachment> attachments) {
         const Words chain(as_bytes(in.text()));
         for (size_t index = 0; index < chain.size(); ++index) thread.chain.push_back(chain[index]);
       }
+      if (in.remaining() != 0) take(notes.opening->has_all_registers);
       if (in.overran()) notes.opening.reset();
     } else if (part == kWallClosing) {
       take(notes.closing.emplace());

@@ -19,6 +19,7 @@ struct PresentThread {
 struct WallOpening {
   u64 start_ns = 0;  // every switch from here on is recorded, or counted as lost
   std::vector<PresentThread> threads;
+  bool has_all_registers = false;  // of those threads, and not only the two that procfs gives
 };
 
 struct WallClosing {

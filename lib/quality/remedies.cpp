@@ -131,7 +131,7 @@ Diagnosis diagnose_cut_in_any_language(StackEnd end, bool plain_walk, const Attr
     case StackEnd::Asleep:
       return {"waiting_at_start",
               "the thread was already waiting when the recording began, so its registers are unknown",
-              "launch the program from prof, or record until the thread has woken and waited again"};
+              "record as root on Linux 5.15 or later, or until the thread has woken and waited again"};
     default:
       return {"bad_return_address", "the next return address is not in any code",
               plain_walk ? keep_frames

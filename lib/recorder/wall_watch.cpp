@@ -8,10 +8,9 @@
 #include "base/units.h"
 #include "host/processes.h"
 #include "host/thread_wait.h"
-#include "pipeline/copy_size.h"
 #include "process/chain.h"
+#include "recorder/waiting_stacks.h"
 #include "symbols/kallsyms.h"
-#include "unwind/registers.h"
 
 namespace prof {
 namespace {
@@ -86,32 +85,14 @@ class KernelAddresses {
   std::unordered_map<std::string_view, std::vector<u64>> starts_;
 };
 
-std::vector<u64> unwind_waiting_thread(Unwinder& unwinder, Architecture architecture, const ThreadWait& wait,
-                                       const PresentThread& thread, const Tracker::View& model) {
-  // In both architectures' sample_regs_user, pc follows sp.
-  const CallingConvention& convention = convention_of(architecture);
-  const auto sp_bit = std::ranges::find(convention.sampled, convention.sp) - convention.sampled.begin();
-  const std::array registers = {wait.user_sp, wait.user_pc};
-  Attr attr{.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER};
-  attr.sample_regs_user = u64{3} << sp_bit;
-  Sample sample;
-  sample.pid = thread.pid;
-  sample.tid = thread.tid;
-  sample.misc = PERF_RECORD_MISC_KERNEL;
-  sample.user_registers = {PERF_SAMPLE_REGS_ABI_64, Words(registers)};
-  sample.user_stack = wait.user_stack;
-  sample.user_stack_room = kLargeStackCopy;
-  std::vector<u64> chain;
-  std::vector<RuntimeProcess*> runtimes;
-  model.runtimes().find(thread.pid, thread.seen_ns, runtimes);
-  unwinder.unwind(attr, sample, model->at(thread.pid, thread.tid, thread.seen_ns), chain, runtimes);
-  return chain;
-}
-
 }  // namespace
 
 WallWatch::WallWatch(Session& session, Tracker& tracker, const RecordOptions& options, const Roots& roots)
-    : session_(session), tracker_(tracker), options_(options), roots_(roots), closing_{.start_ns = now_ns()} {}
+    : session_(session), tracker_(tracker), options_(options), roots_(roots), closing_{.start_ns = now_ns()} {
+  // Loading takes a while, in which threads would wake unseen if the events were on.
+  if (starts_with_command()) return;
+  if (auto reader = SavedRegisterReader::load()) registers_.emplace(std::move(*reader));
+}
 
 bool WallWatch::starts_with_command() const {
   return session_.target.kind == Target::Kind::Launched && !options_.measurement.run.delayed();
@@ -151,21 +132,23 @@ std::vector<PresentThread> WallWatch::find_threads() const {
 }
 
 // Drops those that have exited.
-void WallWatch::read_stacks(std::vector<PresentThread>& threads) {
+void WallWatch::read_stacks(WallOpening& opening) {
+  std::vector<PresentThread>& threads = opening.threads;
   const std::optional<Architecture> architecture = find_architecture(session_.metadata.architecture);
-  std::optional<Unwinder> unwinder;
+  std::optional<WaitingStacks> stacks;
   if (architecture && options_.sampling.in_chains == SamplingOptions::Levels::Both)
-    unwinder.emplace(*tracker_.unwind_tables());
+    stacks.emplace(tracker_, *architecture, registers_ ? &*registers_ : nullptr, roots_, options_.sampling.clock);
+  registers_.reset();
+  opening.has_all_registers = stacks && stacks->has_all_registers();
   std::vector<std::vector<NamedAddress>> kernel_stacks;
   for (PresentThread& thread : std::exchange(threads, {})) {
-    std::optional<ThreadWait> wait = read_thread_wait(roots_, static_cast<int>(thread.pid),
-                                                      static_cast<int>(thread.tid), unwinder ? kLargeStackCopy : 0);
+    std::optional<ThreadWait> wait =
+        read_thread_wait(roots_, static_cast<int>(thread.pid), static_cast<int>(thread.tid));
     if (!wait) continue;
     thread.seen_ns = now_ns();
     thread.blocked = wait->blocked;
-    if (wait->user_pc != 0 && architecture && unwinder) {
-      const Tracker::View model(tracker_);
-      thread.chain = unwind_waiting_thread(*unwinder, *architecture, *wait, thread, model);
+    if (wait->user_pc != 0 && stacks) {
+      stacks->unwind(thread, *wait);
       note_places(thread);
     }
     kernel_stacks.push_back(std::move(wait->kernel_stack));
@@ -204,7 +187,7 @@ std::vector<Attachment> WallWatch::begin() {
   if (starts_with_command()) return {encode_wall_notes(WallOpening{closing_.start_ns})};
   closing_.start_ns = now_ns();
   WallOpening opening{closing_.start_ns, find_threads()};
-  read_stacks(opening.threads);
+  read_stacks(opening);
   return {encode_wall_notes(opening)};
 }
 

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "perfdata/wall_notes.h"
 #include "pipeline/tracker.h"
+#include "probes/saved_registers.h"
 #include "session/session.h"
 
 namespace prof {
@@ -28,13 +29,14 @@ class WallWatch {
   bool starts_with_command() const;
   std::vector<TargetThread> followed_threads() const;
   std::vector<PresentThread> find_threads() const;
-  void read_stacks(std::vector<PresentThread>& threads);
+  void read_stacks(WallOpening& opening);
   void note_places(const PresentThread& thread);
 
   Session& session_;
   Tracker& tracker_;
   const RecordOptions& options_;
   const Roots& roots_;
+  std::optional<SavedRegisterReader> registers_;  // until begin()
   bool begun_ = false;
   WallClosing closing_;
   UsedPlaces places_;

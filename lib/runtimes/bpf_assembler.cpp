@@ -80,7 +80,7 @@ void Assembler::exit_with(Operand result) {
   emit(BPF_JMP | BPF_EXIT, R0, R0, 0, 0);
 }
 
-Result<Fd> Assembler::load_program(bpf_prog_type type, const char* name, u32 attach_type) const {
+Result<Fd> Assembler::load_program(bpf_prog_type type, const char* name, u32 attach_type, u32 attach_btf_id) const {
   std::vector<bpf_insn> code = code_;
   for (const auto& [from, to] : jumps_) code[from].off = static_cast<short>(labels_[to.index] - from - 1);
   // libbpf asks for the log only after a failure.
@@ -88,6 +88,7 @@ Result<Fd> Assembler::load_program(bpf_prog_type type, const char* name, u32 att
   bpf_prog_load_opts options{};
   options.sz = sizeof options;
   options.expected_attach_type = static_cast<bpf_attach_type>(attach_type);
+  options.attach_btf_id = attach_btf_id;
   options.log_buf = log.data();
   options.log_size = static_cast<u32>(log.size());
   const int program = ::bpf_prog_load(type, name, "Dual MIT/GPL", code.data(), code.size(), &options);

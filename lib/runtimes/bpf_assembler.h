@@ -96,7 +96,7 @@ class Assembler {
 
   // Every label that is used must be bound. The kernel refuses code that cannot be reached, and loops that it cannot
   // see the end of; the error's remedy has the last words of its verifier. Needs CAP_BPF and CAP_PERFMON.
-  Result<Fd> load_program(bpf_prog_type type, const char* name, u32 attach_type = 0) const;
+  Result<Fd> load_program(bpf_prog_type type, const char* name, u32 attach_type = 0, u32 attach_btf_id = 0) const;
 
  private:
   void emit(int code, Reg to, Reg from, i32 offset, i32 value);

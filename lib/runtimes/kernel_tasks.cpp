@@ -83,6 +83,7 @@ Result<TaskLayout> read_task_layout() {
                     .namespace_inode = types.offset(types.structure("pid_namespace"), "ns.inum"),
                     .gives_user_registers = ::btf__find_by_name_kind(all.get(), "bpf_task_pt_regs", BTF_KIND_FUNC) > 0};
   if (types.lacks_any()) return fail("the kernel's BTF does not describe its tasks as prof knows them");
+  layout.iterator = std::max(0, ::btf__find_by_name_kind(all.get(), "bpf_iter_task", BTF_KIND_FUNC));
   const i32 data = types.structure("perf_sample_data");
   const TaskLayout::SampleData sample{types.offset(types.structure("bpf_perf_event_data_kern"), "data"),
                                       types.offset(data, "sample_flags"), types.offset(data, "time")};

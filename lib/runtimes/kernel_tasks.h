@@ -37,6 +37,7 @@ struct TaskLayout {
   };
   std::optional<SampleData> sample;
   bool gives_user_registers = false;  // from Linux 5.15
+  u32 iterator = 0;                   // the type that an iterator of tasks attaches to
 };
 
 Result<TaskLayout> read_task_layout();

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "wall/wall_moment.h"
+
 namespace prof {
 namespace {
 
@@ -45,6 +47,11 @@ WallCounter::WallCounter(const Pass& pass, SampleReader& reader, WaitCauses& cau
   }
 }
 
+void WallCounter::keep_moments_in(std::vector<WallMoment>* moments) {
+  moments_ = moments;
+  if (moments_ != nullptr) moments_->clear();
+}
+
 bool WallCounter::takes_cpu(u32 cpu) const {
   return !options_.cpus || std::ranges::binary_search(*options_.cpus, static_cast<int>(cpu));
 }
@@ -75,6 +82,7 @@ void WallCounter::add_spell(const Spell& spell) {
       weights_[key] += {counted ? 0U : 1U, to_ns - from_ns};
       if (!counted) counted = key;
       whole_ns += to_ns - from_ns;
+      if (moments_ != nullptr) moments_->push_back({from_ns, to_ns, key.thread, key.stack, key.state});
       from_ns = to_ns;
     }
   }
@@ -86,9 +94,10 @@ void WallCounter::add_spell(const Spell& spell) {
 void WallCounter::add_sample(const LifeEvent& sample, u64 period_ns) {
   const auto holds_it = [&](const TimeRange& range) { return range.contains(sample.time_ns); };
   if (!takes_cpu(sample.cpu) || std::ranges::none_of(times_, holds_it)) return;
-  weights_[{sample.event, thread_at(sample.pid, sample.tid, sample.time_ns), sample.cgroup,
-            options_.keep_cpu ? sample.cpu : kNoCpu, sample.stack, slice_at(profile_, sample.time_ns)}] +=
-      {1, period_ns};
+  const u32 thread = thread_at(sample.pid, sample.tid, sample.time_ns);
+  if (moments_ != nullptr) moments_->push_back({sample.time_ns, sample.time_ns, thread, sample.stack});
+  weights_[{sample.event, thread, sample.cgroup, options_.keep_cpu ? sample.cpu : kNoCpu, sample.stack,
+            slice_at(profile_, sample.time_ns)}] += {1, period_ns};
 }
 
 std::vector<Profile::Entry> WallCounter::finish() {

@@ -9,11 +9,15 @@
 
 namespace prof {
 
+struct WallMoment;
+
 class WallCounter {
  public:
   // `reader` labels the threads.
   WallCounter(const Pass& pass, SampleReader& reader, WaitCauses& causes, TimeRange window);
 
+  // Empties `moments`, if there are any, and adds to them whatever is counted from now on.
+  void keep_moments_in(std::vector<WallMoment>* moments);
   void add_spell(const Spell& spell);
   void add_sample(const LifeEvent& sample, u64 period_ns);
   // Some have the stack kNoWaitStack. Their details are causes.
@@ -41,6 +45,7 @@ class WallCounter {
   bool takes_cpu(u32 cpu) const;
   u64 start_of_slice(u32 slice) const;
 
+  std::vector<WallMoment>* moments_ = nullptr;
   const LoadOptions& options_;
   const Profile& profile_;
   SampleReader& reader_;

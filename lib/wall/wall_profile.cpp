@@ -26,7 +26,7 @@ std::optional<size_t> find_woken_field(const Recording& recording) {
 class WallReader : public SampleVisitor {
  public:
   WallReader(const Pass& pass, Scan& scan, const WallNotes& notes, SwitchGaps& gaps, const LockNotes& locks,
-             bool wants_wakers)
+             bool wants_wakers, std::vector<WallMoment>* moments)
       : SampleVisitor(pass),
         recording_(scan.recording()),
         profile_(scan.profile),
@@ -40,6 +40,7 @@ class WallReader : public SampleVisitor {
         counter_(pass, reader_, causes_, window_),
         lives_(list_events(), std::move(gaps), window_.first_ns,
                [this](const Spell& spell) { counter_.add_spell(spell); }) {
+    counter_.keep_moments_in(moments);
     takes_all_ = true;
     if (wants_wakers) lives_.on_wake_up(std::bind_front(&WaitCauses::note_wake_up, &causes_));
     if (!notes.opening) return;
@@ -109,7 +110,8 @@ class WallReader : public SampleVisitor {
     std::vector<ChainFrame> frames;
     const StackEnd end = read_unwound_chain(thread.chain, frames, pass_.options.own_frames);
     const TaskState& task = reader_.task_at(thread.pid, thread.tid, thread.seen_ns).state;
-    if (!frames.empty()) found.stack = reader_.stack(frames, is_cut(end) ? StackEnd::Asleep : end, task);
+    const bool lacked_registers = is_cut(end) && end != StackEnd::TooDeep && !notes_.opening->has_all_registers;
+    if (!frames.empty()) found.stack = reader_.stack(frames, lacked_registers ? StackEnd::Asleep : end, task);
     lives_.add_present(found, thread.seen_ns);
   }
 
@@ -278,6 +280,16 @@ class StateMarker {
   absl::flat_hash_map<std::tuple<StackId, ThreadState, ThreadRole>, std::optional<Marked>> marked_;
 };
 
+void mark_moments(StateMarker& marker, std::vector<WallMoment>& moments) {
+  size_t kept = 0;
+  for (const WallMoment& moment : moments) {
+    Profile::Entry entry{.thread = moment.thread, .stack = moment.stack, .state = moment.state};
+    if (moment.is_sample() || marker.mark(entry))
+      moments[kept++] = {moment.from_ns, moment.to_ns, entry.thread, entry.stack, entry.state};
+  }
+  moments.resize(kept);
+}
+
 void explain_unknown_time(Profile& profile) {
   u64 all_ns = 0;
   u64 unknown_ns = 0;
@@ -306,7 +318,7 @@ bool records_wakers(const Recording& recording) {
          std::ranges::count(recording.events().all(), kWakingEvent, &RecordedEvent::name) != 0;
 }
 
-Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers) {
+Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers, std::vector<WallMoment>* moments) {
   const WallNotes notes = decode_wall_notes(scan.recording().attachments());
   const LockNotes locks = decode_lock_notes(scan.recording().attachments());
   const bool wants_wakers = wakers != nullptr;
@@ -315,7 +327,7 @@ Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers) {
   PROF_TRY(scan.run([&]() -> Status {
     SwitchGaps gaps = PROF_TRY(find_switch_gaps(scan.recording(), notes));
     std::deque<WallReader> readers;
-    PROF_TRY(scan.read(readers, 1, scan, notes, gaps, locks, wants_wakers));
+    PROF_TRY(scan.read(readers, 1, scan, notes, gaps, locks, wants_wakers, moments));
     causes = readers[0].take_causes();
     stackless = std::move(readers[0].stackless);
     return {};
@@ -333,6 +345,7 @@ Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers) {
     profile.entries.push_back(entry);
   }
   sum_event_totals(profile);
+  if (moments != nullptr) mark_moments(marker, *moments);
   explain_unknown_time(profile);
   return std::move(profile);
 }

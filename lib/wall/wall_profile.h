@@ -6,13 +6,15 @@
 
 #include "profile/wakers.h"
 #include "samples/scan.h"
+#include "wall/wall_moment.h"
 
 namespace prof {
 
 bool records_wall_time(const Recording& recording);
 bool records_wakers(const Recording& recording);
 
-// It fills `wakers`, if that is given.
-Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers = nullptr);
+// It fills `wakers`, if that is given, and likewise `moments` with all that the entries are sums of, in no order.
+Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers = nullptr,
+                                  std::vector<WallMoment>* moments = nullptr);
 
 }  // namespace prof

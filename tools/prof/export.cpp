@@ -13,6 +13,7 @@
 #include "prof/profile_input.h"
 #include "prof/progress_line.h"
 #include "symbols/debuginfod.h"
+#include "wall/wall_profile.h"
 
 namespace prof {
 namespace {
@@ -91,11 +92,13 @@ Result<int> export_timeline(const Recording& recording, const ExportChoice& choi
   if (!choice.event.empty() || input.merge_hybrid || choice.full_names)
     return fail_usage("a timeline takes no --event, --hybrid-merge or --full-names");
   PROF_TRY(require_one_recording(input, "the format trace"));
-  if (!input.filter.dsos.empty() || !input.filter.symbols.empty() || input.max_stack || !input.filter.states.empty() ||
-      input.filter.hide_idle) {
+  if (input.max_stack) return fail_usage("a timeline has whole stacks, so it takes no --max-stack");
+  const Filter& filter = input.filter;
+  if (!records_wall_time(recording) &&
+      (!filter.dsos.empty() || !filter.symbols.empty() || !filter.states.empty() || filter.hide_idle)) {
     return fail_usage(
-        "a timeline has whole threads, so it takes no --dsos, --symbols, --max-stack, --state or --hide-idle",
-        "choose with --comms, --pid, --tid, --cpu or --time");
+        "a timeline without wall time has whole threads, so it takes no --dsos, --symbols, --state or --hide-idle",
+        "choose with --comms, --pid, --tid, --cpu or --time, or record with --wall");
   }
   const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
   FunctionTimeline timeline = PROF_TRY(FunctionTimeline::prepare(recording, options, input.filter));
@@ -135,7 +138,7 @@ constexpr ExportFormat kExportFormats[] = {
     {"pprof", "gzipped protobuf with names, lines and labels, for pprof", true, export_pprof},
     {"speedscope", "JSON for speedscope", false, export_speedscope},
     {"perf", "perf.data without compression, for readers that have no zstd", true, export_plain},
-    {"trace", "a timeline of each thread's functions, for the Perfetto UI", true, export_timeline},
+    {"trace", "a timeline of each thread's functions and waits, for the Perfetto UI", true, export_timeline},
 };
 
 std::string list_export_formats() {

@@ -34,7 +34,7 @@ class GoRuntime final : public Runtime {
     return module ? std::make_unique<GoFile>(file, *module) : nullptr;
   }
   std::unique_ptr<LiveRuntime> start(const RuntimeContext& context) const override {
-    return context.probes != nullptr ? start_goroutine_stacks(*context.probes) : nullptr;
+    return context.probes != nullptr ? start_goroutine_stacks(context) : nullptr;
   }
 };
 

@@ -168,11 +168,11 @@ class GoroutineProbe final : public SampleProbe {
 
 class GoProcess final : public RuntimeProcess {
  public:
-  GoProcess(const GoroutineLayout& layout, u64 bias, std::unique_ptr<ProbedProcess> probed)
-      : layout_(layout), bias_(bias), probed_(std::move(probed)) {}
+  GoProcess(const GoroutineLayout& layout, const Roots& roots, u64 bias, std::unique_ptr<ProbedProcess> probed)
+      : layout_(layout), roots_(roots), bias_(bias), probed_(std::move(probed)) {}
 
   void add_frames(const RuntimeSample& sample, WalkedStack& stack) override {
-    if (stack.end == StackEnd::Unchecked || sample.is_from_procfs()) return;
+    if (stack.end == StackEnd::Unchecked) return;
     std::vector<WalkedFrame>& frames = stack.frames;
     const auto first_in = [&](Extent function) {
       return std::ranges::find_if(frames, [&](const WalkedFrame& frame) { return is_in(function, frame.address); });
@@ -184,7 +184,13 @@ class GoProcess final : public RuntimeProcess {
     // After a handover the thread's goroutine may be another, which has left off in morestack too.
     if (first_in(layout_.gosched) < call || first_in(layout_.preempt_park) < call) return;
     std::vector<u64> words;
-    if ((!grows && !is_cut(stack.end)) || probed_->words_of(sample.sample, words) || words.size() < 2) return;
+    if (!grows && !is_cut(stack.end)) return;
+    if (sample.is_from_procfs()) {
+      words = read_waiting(sample.sample.pid, call->fp);
+    } else if (probed_->words_of(sample.sample, words)) {
+      return;
+    }
+    if (words.size() < 2) return;
     const std::span<const u64> callers = std::span(words).subspan(1);
     // Otherwise the goroutine has left off for something else, such as systemstack.
     if (grows ? words[0] != kGrowth : !is_in(layout_.cgocall, callers[0])) return;
@@ -203,6 +209,27 @@ class GoProcess final : public RuntimeProcess {
  private:
   bool is_in(Extent extent, u64 address) const { return address - bias_ - extent.start < extent.size; }
 
+  // The probe's words for a thread that waits in C. Unwinding has restored `fp` to what it was in asmcgocall.
+  std::vector<u64> read_waiting(u32 pid, u64 fp) const {
+    const auto memory = open_target_memory(roots_, pid);
+    if (!memory || fp == 0) return {};
+    std::vector<u64> words = {kOtherErrand};
+    const auto word_at = [&](u64 address) { return (*memory)->read<u64>(address).value_or(0); };
+    if (layout_.frameless_depth != 0) words.push_back(word_at(fp - layout_.frameless_depth));
+    while (fp != 0 && words.size() <= kMostGoroutineFrames) {
+      words.push_back(word_at(fp + 8));
+      if (!is_in(layout_.cgocallback, words.back())) {
+        fp = word_at(fp);
+        continue;
+      }
+      const u64 sp = fp + layout_.callback_depth + 24;  // as in GoroutineProbe::walk
+      words.push_back(word_at(sp - 8));
+      if (layout_.frameless_depth != 0) words.push_back(word_at(sp));
+      fp = sp + layout_.frameless_depth;
+    }
+    return words;
+  }
+
   // How many of them can be trusted, and how the stack ends there.
   std::pair<size_t, StackEnd> check(std::span<const u64> callers) const {
     for (size_t index = 0; index < callers.size(); ++index) {
@@ -217,14 +244,15 @@ class GoProcess final : public RuntimeProcess {
   }
 
   const GoroutineLayout& layout_;
+  const Roots& roots_;
   const u64 bias_;
   const std::unique_ptr<ProbedProcess> probed_;
 };
 
 class GoBinary final : public RuntimeBinary {
  public:
-  GoBinary(const GoroutineLayout& layout, SampleProbes& probes, const SampleProbe& probe)
-      : layout_(layout), probes_(probes), probe_(probe) {}
+  GoBinary(const GoroutineLayout& layout, const RuntimeContext& context, const SampleProbe& probe)
+      : layout_(layout), context_(context), probe_(probe) {}
 
   std::unique_ptr<RuntimeProcess> attach(u32 pid, u64 bias) override {
     ProbeParameters parameters{};
@@ -239,33 +267,33 @@ class GoBinary final : public RuntimeBinary {
     parameters[kCallbackStart] = layout_.cgocallback.start + bias;
     parameters[kCallbackSize] = layout_.cgocallback.size;
     parameters[kCallbackDepth] = layout_.callback_depth;
-    return std::make_unique<GoProcess>(layout_, bias, probes_.watch(probe_, pid, parameters));
+    return std::make_unique<GoProcess>(layout_, context_.roots, bias, context_.probes->watch(probe_, pid, parameters));
   }
 
  private:
   const GoroutineLayout layout_;
-  SampleProbes& probes_;
+  const RuntimeContext& context_;
   const SampleProbe& probe_;
 };
 
 class GoroutineStacks final : public LiveRuntime {
  public:
-  explicit GoroutineStacks(SampleProbes& probes) : probes_(probes) {}
+  explicit GoroutineStacks(const RuntimeContext& context) : context_(context) {}
 
   std::unique_ptr<RuntimeBinary> examine(const ElfFile& file, const ExportedSymbols& /*symbols*/) override {
     const std::optional<GoroutineLayout> layout = find_goroutine_layout(file);
-    return layout ? std::make_unique<GoBinary>(*layout, probes_, probe_) : nullptr;
+    return layout ? std::make_unique<GoBinary>(*layout, context_, probe_) : nullptr;
   }
 
  private:
-  SampleProbes& probes_;
+  const RuntimeContext& context_;
   const GoroutineProbe probe_{};
 };
 
 }  // namespace
 
-std::unique_ptr<LiveRuntime> start_goroutine_stacks(SampleProbes& probes) {
-  return std::make_unique<GoroutineStacks>(probes);
+std::unique_ptr<LiveRuntime> start_goroutine_stacks(const RuntimeContext& context) {
+  return std::make_unique<GoroutineStacks>(context);
 }
 
 }  // namespace prof::go

@@ -9,6 +9,6 @@
 
 namespace prof::go {
 
-std::unique_ptr<LiveRuntime> start_goroutine_stacks(SampleProbes& probes);
+std::unique_ptr<LiveRuntime> start_goroutine_stacks(const RuntimeContext& context);
 
 }  // namespace prof::go

@@ -69,7 +69,8 @@ class PythonProcess final : public RuntimeProcess {
     if (cause) return mark_gap(native, *cause);
     const bool wants_larger_copy = stack.end == StackEnd::CopyTooShort;
     // Without its registers, a waiting thread's walk ends at the first function that keeps a frame pointer.
-    if (sample.is_from_procfs() && is_cut(stack.end) && stack.end != StackEnd::TooDeep) stack.end = StackEnd::Asleep;
+    const bool lacks_registers = sample.is_from_procfs() && sample.sample.user_registers.values.size() <= 2;
+    if (lacks_registers && is_cut(stack.end) && stack.end != StackEnd::TooDeep) stack.end = StackEnd::Asleep;
     merge_frames(native, NamedChain::from(words));
     if (wants_larger_copy) stack.bytes_needed = ~u32{0};
   }
