@@ -152,6 +152,7 @@ Status Supervisor::watch() {
 // Stops the events, and waits until the sink has had everything.
 Status Supervisor::drain() {
   session_.events.stop();
+  session_.run.finish_companion();
   session_.metadata.extent.ending =
       session_.run.command_finished() ? RunExtent::Ending::CommandExited : RunExtent::Ending::Other;
   session_.run.look_at_machine();

@@ -8,6 +8,7 @@
 #include "counting/hidden_counts.h"
 #include "counting/idle_watch.h"
 #include "counting/metrics.h"
+#include "counting/probe_counts.h"
 #include "counting/repeats.h"
 #include "counting/stat_events.h"
 #include "counting/tool_counts.h"
@@ -73,6 +74,8 @@ struct Counters {
   bool of_command = false;
   bool rusage_matches = false;  // the command's rusage covers the same tasks and time as the counters
   std::vector<Reading> last;
+  std::unique_ptr<ProbeEvents> probes;
+  std::optional<ProbeCounts> probe_counts;
 };
 
 class Session {
@@ -152,6 +155,7 @@ class Session {
     run.watch_machine([this](std::span<const Notice> notices) {
       for (const Notice& notice : notices) listener_.notice(notice);
     });
+    if (counters.probes) run.accompany(*counters.probes);
     PROF_TRY(run.start(counters.set));
     const Result<Watched> watched = watch(run, counters);
     if (!watched) return run.abandon(watched.error(), length_of_intervals_ns());
@@ -176,12 +180,15 @@ class Session {
     Target target = PROF_TRY(resolve_target(request, workload_pid, roots_));
     PROF_TRY(check_aggregation(options_, target));
     const bool every_thread = options_.aggregation == Aggregation::Thread && target.kind == Target::Kind::CpuWide;
+    std::vector<EventSpec> specs = chosen_.specs;
+    std::unique_ptr<ProbeEvents> probes =
+        PROF_TRY(ProbeEvents::find(specs, options_.measurement, target, kernel_, roots_));
     if (every_thread) {
       target.kind = Target::Kind::Attached;
       target.threads = threads_of(list_processes(roots_), roots_);
     }
     const bool delayed = options_.measurement.run.delayed();
-    EventPlan plan = PROF_TRY(plan_events(chosen_.specs, target, {.delayed = delayed}));
+    EventPlan plan = PROF_TRY(plan_events(specs, target, {.delayed = delayed}));
     EventSet set = PROF_TRY(open_events(plan, kernel_, roots_));
 
     const std::vector<Reading> zeros = PROF_TRY(read_counters(set, plan));
@@ -192,12 +199,18 @@ class Session {
                       IdleWatch(needs_idle_time, roots_)};
     for (const OpenEvent& event : counters.set.events()) {
       // Metrics know an event by its generic number, even where it had to be opened by its PMU's own.
-      const Attr& asked = chosen_.specs[counters.events.size()].attr;
+      const Attr& asked = specs[counters.events.size()].attr;
       Attr& attr =
           counters.events.emplace_back(CountedEvent{event.spec, event.supported, event.kernel_hidden}).spec.attr;
       attr.type = asked.type;
       attr.config = asked.config;
     }
+    if (probes) {
+      counters.probe_counts =
+          PROF_TRY(ProbeCounts::attach(*probes, zeros, options_.aggregation == Aggregation::Thread));
+      say_all(probes->take_notices());
+    }
+    counters.probes = std::move(probes);
     counters.every_thread = every_thread;
     counters.of_command = target.kind == Target::Kind::Launched;
     counters.rusage_matches = counters.of_command && target.inherit && !delayed && !options_.interval_ns &&
@@ -248,6 +261,7 @@ class Session {
     Period period{.events = counters.events, .elapsed_ns = end_ns - start_ns};
     period.cgroups = cgroups_.end_period(counters.set);
     std::vector<Reading> gained = readings_since(now, counters.last);
+    if (counters.probe_counts) PROF_TRY(counters.probe_counts->fill(gained));
     counters.idle.apply(period.events, gained, !options_.measurement.run.control.empty());
     period.rows = counters.aggregator.rows(period.events, gained);
     if (const auto notice = explain_starved_counts(period)) say(*notice);

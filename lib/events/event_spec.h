@@ -13,6 +13,14 @@
 
 namespace prof {
 
+// A place in the target's code, which is found only once the target is known.
+struct ProbeRequest {
+  enum class Kind { FunctionEntry, StaticProbe };
+  Kind kind = Kind::FunctionEntry;
+  std::string text;  // as TargetFiles takes it
+  auto operator<=>(const ProbeRequest&) const = default;
+};
+
 struct EventSpec {
   // From the syntax.
   std::string name;  // as perf shows it: "cycles:u", "cpu_core/cycles/", "sched:sched_switch"
@@ -30,7 +38,8 @@ struct EventSpec {
   std::string filter;
   double scale = 1;  // a count times this is in `unit`
   std::string unit;
-  ToolEvent tool = ToolEvent::None;  // a dummy counter holds its place among the events, groups and cgroups
+  ToolEvent tool = ToolEvent::None;   // a dummy counter holds its place among the events, groups and cgroups
+  std::optional<ProbeRequest> probe;  // likewise
 
   // From the command.
   std::optional<Cgroup> cgroup;

@@ -9,6 +9,28 @@ namespace {
 
 constexpr std::string_view kForms = "events look like cycles:u, sched:sched_switch, cpu/event=0x3c/ or {cycles,cs}";
 
+// Up to the first comma or closing brace outside any brackets, or to the terms.
+size_t probe_text_length(std::string_view text) {
+  constexpr std::string_view kOperator = "operator";
+  const auto is_in_name = [](char letter) { return std::isalnum(static_cast<u8>(letter)) != 0 || letter == '_'; };
+  int depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view rest = text.substr(at);
+    if (rest.starts_with(kOperator) && (at == 0 || !is_in_name(text[at - 1]))) {
+      at += kOperator.size();
+      at = text.substr(at).starts_with(",(") ? at : std::min(text.find_first_not_of("<>=-", at), text.size()) - 1;
+    } else if (std::string_view("(<[{").find(rest.front()) != std::string_view::npos) {
+      ++depth;
+    } else if (depth > 0) {
+      depth -= std::string_view(")>]}").find(rest.front()) != std::string_view::npos ? 1 : 0;
+    } else if (rest.front() == ',' || rest.front() == '}' || rest.starts_with("/name=") ||
+               rest.starts_with("/period=") || rest.starts_with("/freq=")) {
+      return at;
+    }
+  }
+  return text.size();
+}
+
 class Scanner {
  public:
   explicit Scanner(std::string_view text) : text_(text), rest_(text) {}
@@ -61,6 +83,9 @@ class Scanner {
     if (take(':')) {
       if (event.name == "mem") {
         event.breakpoint = PROF_TRY(breakpoint());
+      } else if (event.name == kFunctionEvent || event.name == kStaticProbeEvent ||
+                 (sdt_provider(event.name) && peek_word().find('@') != std::string_view::npos)) {
+        event.second = PROF_TRY(probe());
       } else {
         event.second = PROF_TRY(word("modifiers or a tracepoint's name"));
       }
@@ -82,6 +107,15 @@ class Scanner {
     if (next_are('/', "0123456789") && take('/')) point.length = PROF_TRY(word("a length"));
     if (next_are(':', "rwx") && take(':')) point.access = PROF_TRY(word("r, w or x"));
     return point;
+  }
+
+  Result<std::string> probe() {
+    const std::string_view found = trim(rest_.substr(0, probe_text_length(rest_)));
+    if (found.empty()) return expected("the name of a function or probe");
+    if (printable(found) != found) return expected("a name in printable text");
+    skip_space();
+    rest_.remove_prefix(found.size());
+    return std::string(found);
   }
 
   Result<std::string> value() {
@@ -138,6 +172,12 @@ class Scanner {
 };
 
 }  // namespace
+
+std::optional<std::string_view> sdt_provider(std::string_view name) {
+  constexpr std::string_view kPrefix = "sdt_";
+  if (name.starts_with('%')) name.remove_prefix(1);
+  return name.starts_with(kPrefix) ? std::optional(name.substr(kPrefix.size())) : std::nullopt;
+}
 
 Result<std::vector<TypedGroup>> split_events(std::string_view text) {
   if (text.size() > kEventTextLimit) {

@@ -15,7 +15,13 @@ struct Term {
   std::optional<std::string> value;
 };
 
-// NAME[:SECOND][/TERMS/][[:]MODIFIERS], or mem:ADDRESS[/LENGTH][:ACCESS] and the same endings.
+inline constexpr std::string_view kFunctionEvent = "uprobe";
+inline constexpr std::string_view kStaticProbeEvent = "usdt";
+// The PROVIDER of perf's sdt_PROVIDER, which may have a % before it.
+std::optional<std::string_view> sdt_provider(std::string_view name);
+
+// NAME[:SECOND][/TERMS/][[:]MODIFIERS], or mem:ADDRESS[/LENGTH][:ACCESS] and the same endings. A probe's SECOND is a
+// function's name and a path, which may hold any punctuation.
 struct TypedEvent {
   std::string text;  // all of it
   std::string name;

@@ -43,6 +43,13 @@ class Lookup {
       if (tool.name == typed_.name) return tool_event(tool.event);
     }
     const bool has_second = !typed_.second.empty();
+    if (has_second && typed_.name == kFunctionEvent) return probe({ProbeRequest::Kind::FunctionEntry, typed_.second});
+    if (has_second && typed_.name == kStaticProbeEvent) return probe({ProbeRequest::Kind::StaticProbe, typed_.second});
+    if (const auto provider = has_second ? sdt_provider(typed_.name) : std::nullopt) {
+      // `perf probe` makes tracepoints of these names.
+      Result<Found> made = tracepoints();
+      return made ? made : probe({ProbeRequest::Kind::StaticProbe, fmt::format("{}:{}", *provider, typed_.second)});
+    }
     const bool has_third = has_second && (typed_.terms || !typed_.modifiers.empty());
     if (has_third || !are_modifiers(typed_.second)) {
       // A tracepoint comes first, as a system may be named like an event ("rbd" is also raw event 0xbd).
@@ -94,6 +101,13 @@ class Lookup {
     spec.tool = tool;
     spec.unit = "ns";
     return Found{named(std::move(spec), with_terms(typed_.name), modifiers())};
+  }
+
+  Result<Found> probe(ProbeRequest request) const {
+    EventSpec spec = PROF_TRY(kernel_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY));
+    if (spec.attr.freq) return fail_usage("a probe cannot be sampled by frequency", "period=N takes every Nth hit");
+    spec.probe = std::move(request);
+    return Found{named(std::move(spec), with_terms(typed_.name + ":" + typed_.second), typed_.modifiers)};
   }
 
   Result<Found> generic(const GenericEvent& event) {

@@ -12,6 +12,7 @@ struct Measurement {
   CgroupRequest cgroups;
   TargetRequest target;
   RunOptions run;
+  std::optional<double> max_overhead_percent;  // of the target's time, for probes; none for the default
 };
 
 }  // namespace prof

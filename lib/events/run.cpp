@@ -50,6 +50,8 @@ struct Run::State {
   std::optional<TaskWatch> tasks;
   std::optional<ControlChannel> control;
   EventSet* events = nullptr;  // null once nothing is measured
+  RunCompanion* companion = nullptr;
+  u64 companion_due_ns = kNever;
   Error failure{"prof has failed"};
   bool finished = false;
 
@@ -84,7 +86,13 @@ struct Run::State {
 
   Status switch_events(bool on) {
     if (events == nullptr) return {};
+    if (companion != nullptr) companion->turn(on);
     return on ? events->enable() : events->disable();
+  }
+
+  void hear_companion() {
+    const std::vector<Notice> notices = companion->take_notices();
+    if (looked && !notices.empty()) looked(notices);
   }
 
   Status confirm() {
@@ -191,6 +199,8 @@ Run::~Run() {
   Workload& command = *run.workload;
   if (command.is_held() || command.check_exit()) return;
   run.events = nullptr;
+  run.companion = nullptr;
+  run.companion_due_ns = kNever;
   if (!run.ended) {
     run.options.tell({run.failure.message,
                       fmt::format("nothing more is measured; '{}' (pid {}) runs on, and prof exits when it has ended",
@@ -252,6 +262,7 @@ Status Run::start(EventSet& events) {
     run.mark_started();
   }
   if (!run.options.delayed()) PROF_TRY(events.start());
+  if (!run.options.delayed() && run.companion != nullptr) run.companion->turn(true);
   if (run.tasks) run.switched(!run.options.delayed());
   return run.workload ? run.workload->release() : Status();
 }
@@ -261,6 +272,20 @@ std::optional<u64> Run::started_ns() const { return state_->started_ns; }
 void Run::watch_machine(std::function<void(std::span<const Notice>)> looked) { state_->looked = std::move(looked); }
 
 void Run::watch_cgroup(const Cgroup& cgroup) { state_->cgroups.add(cgroup); }
+
+void Run::accompany(RunCompanion& companion) {
+  state_->companion = &companion;
+  state_->companion_due_ns = 0;
+}
+
+void Run::finish_companion() {
+  State& run = *state_;
+  if (run.companion == nullptr) return;
+  run.companion->finish();
+  run.hear_companion();
+  run.companion = nullptr;
+  run.companion_due_ns = kNever;
+}
 
 void Run::on_snapshot(std::function<Status()> take) { state_->snapshot = std::move(take); }
 
@@ -288,11 +313,17 @@ Result<Run::Wake> Run::wait(std::optional<u64> deadline_ns, std::span<pollfd> ot
                        {run.tasks ? run.tasks->fd() : -1, POLLIN, 0},
                        {run.control ? run.control->fd() : -1, POLLIN, 0},
                        {run.machine.fd(), POLLIN, 0},
-                       {run.cgroups.fd(), POLLIN, 0}});
+                       {run.cgroups.fd(), POLLIN, 0},
+                       run.companion != nullptr ? run.companion->polled() : pollfd{-1, 0, 0}});
     run.polled.insert(run.polled.end(), others.begin(), others.end());
-    PROF_TRY(poll_until(run.polled, std::min({deadline_ns.value_or(kNever), run.enable_at_ns, run.end_at_ns,
-                                              run.confirm_at_ns, run.check_tasks_at_ns, run.machine.next_look_ns()})));
+    PROF_TRY(poll_until(run.polled,
+                        std::min({deadline_ns.value_or(kNever), run.enable_at_ns, run.end_at_ns, run.confirm_at_ns,
+                                  run.check_tasks_at_ns, run.machine.next_look_ns(), run.companion_due_ns})));
     std::ranges::copy(std::span(run.polled).last(others.size()), others.begin());
+    if (run.polled[5].revents != 0 || monotonic_ns() >= run.companion_due_ns) {
+      run.companion_due_ns = PROF_TRY(run.companion->keep_up());
+      run.hear_companion();
+    }
     if (run.polled[4].revents != 0 && run.cgroups.heard_of_change()) run.look_at_cgroups();
     if (run.machine.look_is_due(run.polled[3].revents != 0)) run.look_at_machine();
     if (run.polled[0].revents != 0) run.take_signals();
@@ -309,6 +340,7 @@ RunOutcome Run::finish() {
   RunOutcome outcome;
   if (run.started_ns) outcome.measured_ns = monotonic_ns() - *run.started_ns;
   if (run.events != nullptr) run.events->stop();
+  finish_companion();
   run.look_at_machine();
   run.events = nullptr;
   run.ended = run.finished = true;
@@ -333,6 +365,7 @@ RunOutcome Run::finish() {
 Failure Run::abandon(Error error, std::optional<u64> longest_ns) {
   State& run = *state_;
   if (run.events != nullptr) run.events->stop();
+  finish_companion();
   run.events = nullptr;
   run.failure = error;
   if (longest_ns) run.options.duration_ns = std::min(run.options.duration_ns.value_or(kNever), *longest_ns);

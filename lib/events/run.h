@@ -33,6 +33,19 @@ struct RunOutcome {
   u64 measured_ns = 0;                // from the events' start to the run's end
 };
 
+// What measures beside a run's events, starts and stops with them, and needs attention meanwhile.
+class RunCompanion {
+ public:
+  virtual ~RunCompanion() = default;
+  virtual void turn(bool on) = 0;
+  // keep_up() is due when this is ready, and at the time that it last gave.
+  virtual pollfd polled() const = 0;
+  virtual Result<u64> keep_up() = 0;
+  // Leaves nothing in the target.
+  virtual void finish() = 0;
+  virtual std::vector<Notice> take_notices() = 0;
+};
+
 class Run {
  public:
   // Call before any thread is started: it blocks the signals that end a run, and forks the command, which waits.
@@ -62,6 +75,11 @@ class Run {
   void watch_cgroup(const Cgroup& cgroup);
   // For a caller that needs the last of those notices before finish().
   void look_at_machine();
+
+  // Before start(). Its notices go to watch_machine's `looked`. It must stay in place until it has been finished, which
+  // finish() and abandon() do for a caller that has not.
+  void accompany(RunCompanion& companion);
+  void finish_companion();
 
   // What the control channel's "snapshot" does, from wait(), before it is acknowledged.
   void on_snapshot(std::function<Status()> take);

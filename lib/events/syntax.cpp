@@ -41,6 +41,7 @@ Result<EventSpec> finish(FoundEvent event, const std::string& group_modifiers) {
   }
   EventSpec& spec = event.spec;
   PROF_TRY(apply_modifiers(letters, spec));
+  if (spec.probe && spec.attr.exclude_user) return fail_usage("a probe is only ever hit in user space");
   if (!event.renamed && !letters.empty()) spec.name += (spec.name.ends_with('/') ? "" : ":") + letters;
   return std::move(spec);
 }

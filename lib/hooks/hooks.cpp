@@ -6,6 +6,7 @@
 #include <bpf/libbpf.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -15,10 +16,12 @@
 #include <map>
 #include <set>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "hooks/membership.h"
 #include "hooks/uprobes.h"
 #include "host/processes.h"
+#include "host/task_stat.h"
 
 namespace prof {
 namespace {
@@ -60,9 +63,11 @@ struct HookedProcess {
 };
 
 std::optional<int> first_live_thread(const Roots& roots, int pid) {
+  constexpr u64 kIsExiting = 4;  // PF_EXITING, which comes before the task is a zombie
   const auto is_live = [&](int tid) {
-    const std::optional<TaskStatus> status = read_task_status(roots, tid);
-    return status && status->state != 'Z' && status->state != 'X';
+    const std::string line = read_file(fmt::format("{}/{}/task/{}/stat", roots.proc, pid, tid)).value_or("");
+    const TaskStat stat(line);
+    return !stat.has_exited() && (stat[TaskStat::kFlags] & kIsExiting) == 0;
   };
   if (is_live(pid)) return pid;
   for (const int tid : list_threads(roots, pid)) {
@@ -94,7 +99,8 @@ struct Hooks::State {
   u64 next_round_ns = 0;
   std::vector<Membership::News> unheard;
   u64 late = 0;
-  std::set<int> turned_away;
+  std::set<int> missed;  // late too, but each may be so many times
+  std::optional<Error> first_refusal;
   bool is_removed = false;
   std::vector<Notice> notices;
 
@@ -194,7 +200,7 @@ struct Hooks::State {
   Status cover(int pid) {
     if (!processes.contains(pid)) {
       if (processes.size() + processes_to_close >= kMostHookedProcesses) {
-        turned_away.insert(pid);
+        missed.insert(pid);
         return {};
       }
       const std::optional<int> anchor = first_live_thread(roots, pid);
@@ -214,6 +220,14 @@ struct Hooks::State {
     return {};
   }
 
+  // Once the run is under way, a process that cannot be probed is no reason to end it.
+  void cover_or_miss(int pid) {
+    const Status covered = cover(pid);
+    if (covered) return;
+    missed.insert(pid);
+    if (!first_refusal) first_refusal = covered.error();
+  }
+
   Status cover_all() {
     members->report_forks();
     for (const int pid : members->processes()) PROF_TRY(cover(pid));
@@ -228,29 +242,26 @@ struct Hooks::State {
   }
 
   // The old probes may still run for the process, so they must be gone before there are new ones.
-  Status move_anchor(int pid) {
-    if (!processes.contains(pid) && !has_narrow_files()) return {};
-    if (!first_live_thread(roots, pid)) {
-      release(pid);
-      return {};
-    }
+  void move_anchor(int pid) {
+    if (!has_narrow_files()) return;
+    if (!first_live_thread(roots, pid)) return release(pid);
     if (auto process = processes.extract(pid)) close_together(std::move(process.mapped().probes));
-    note_late(1);
-    return cover(pid);
+    if (switches().is_on != 0) missed.insert(pid);
+    cover_or_miss(pid);
   }
 
-  Status narrow(size_t file) {
-    if (files[file].is_narrow) return {};
+  void narrow(size_t file) {
+    if (files[file].is_narrow) return;
     files[file].is_narrow = true;
     std::atomic_ref(switches().is_narrowing[file]) = 1;
-    PROF_TRY(cover_all());
+    members->report_forks();
+    for (const int pid : members->processes()) cover_or_miss(pid);
     close_together(std::exchange(files[file].wide_probes, {}));
     std::atomic_ref(switches().is_narrowing[file]) = 0;
-    return {};
   }
 
   // Processes enter and leave a cgroup without a fork, and news can be lost.
-  Status look_at_processes() {
+  void look_at_processes() {
     const std::vector<int> now = members->processes();
     std::vector<int> gone;
     for (const auto& [pid, process] : processes) {
@@ -262,27 +273,32 @@ struct Hooks::State {
     }
     for (const int pid : now) {
       if (processes.contains(pid)) continue;
-      PROF_TRY(cover(pid));
+      cover_or_miss(pid);
       note_late(processes.count(pid));
     }
-    return {};
   }
 
-  Status hear(const Membership::News& news) {
+  // One that was exiting as it got its anchor sends no news.
+  void release_reaped() {
+    for (auto next = processes.begin(); next != processes.end();) {
+      const int pid = (next++)->first;
+      if (is_reaped(static_cast<u32>(pid))) release(pid);
+    }
+  }
+
+  void hear(const Membership::News& news) {
     const int pid = static_cast<int>(news.id);
     switch (news.kind) {
       case Membership::News::Forked:
         note_late(1);
-        return cover(pid);
+        return cover_or_miss(pid);
       case Membership::News::AnchorLeft:
         return move_anchor(pid);
       case Membership::News::Exited:
-        release(pid);
-        return {};
+        return release(pid);
       case Membership::News::Outsider:
         return narrow(news.id);
     }
-    return {};
   }
 
   void close_in_background() {
@@ -322,7 +338,7 @@ struct Hooks::State {
     for (const HookedFile& file : files) {
       if (file.is_narrow) paths.push_back(file.path);
     }
-    const u64 count = late + turned_away.size();
+    const u64 count = late + missed.size();
     return {
         fmt::format("{} {} for a while without the probes in {}, so some calls may be missing", count,
                     count == 1 ? "process ran" : "processes ran", fmt::join(paths, ", ")),
@@ -338,6 +354,11 @@ Result<std::unique_ptr<Hooks>> Hooks::open(const Target& target, std::span<const
                                            const Roots& roots) {
   // Its messages are not for prof's users.
   ::libbpf_set_print(nullptr);
+  // Each process may take a descriptor for each hook.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  }
   Result<SharedValue> shared = SharedValue::make("prof_switches", sizeof(HookSwitches));
   Result<std::unique_ptr<Membership>> members =
       shared ? Membership::open(target, cgroups, roots) : fail(shared.error());
@@ -379,6 +400,22 @@ Status Hooks::add_raw_tracepoint(const char* name, const Action& action) {
   return {};
 }
 
+Status Hooks::add_at_fork(const Action& action) {
+  using namespace bpf;
+  Assembler code;
+  const Label done = code.label();
+  code.move(R6, R1);
+  state_->members->jump_unless_member(code, done);
+  code.load(U64, R0, {R6, 8});
+  state_->members->write_id_of_task(code);
+  code.move(R7, R0);
+  action(code, done);
+  code.bind(done);
+  code.exit_with(0);
+  state_->tracepoints.push_back(PROF_TRY(attach_to_raw_tracepoint("sched_process_fork", code)));
+  return {};
+}
+
 void Hooks::write_ids(bpf::Assembler& code) const { state_->members->write_ids(code); }
 
 void Hooks::jump_unless_in_cgroup(bpf::Assembler& code, size_t cgroup, bpf::Label outside) const {
@@ -388,7 +425,7 @@ void Hooks::jump_unless_in_cgroup(bpf::Assembler& code, size_t cgroup, bpf::Labe
 void Hooks::turn(bool on) {
   State& state = *state_;
   // Processes that started before it are probed in time. At the end, those that have not been heard of were late.
-  if (on && !keep_up()) ++state.late;
+  if (on) static_cast<void>(keep_up());
   if (!on && state.switches().is_on != 0) {
     std::atomic_ref(state.switches().is_on) = 0;
     state.unheard = state.members->take_news();
@@ -408,19 +445,16 @@ void Hooks::remove() {
   std::ranges::move(state.tracepoints, std::back_inserter(state.to_close));
   close_together(std::exchange(state.to_close, {}));
   if (state.closing.valid()) state.closing.wait();
+  if (state.first_refusal) state.notices.push_back({state.first_refusal->message, state.first_refusal->remedy});
   if (late_processes() != 0) state.notices.push_back(state.describe_late());
 }
 
-Hooks::Hits Hooks::hits() const {
+std::vector<Hooks::Hits> Hooks::hits() const {
   constexpr size_t kWords = sizeof(Hits) / sizeof(u64);
   const std::vector<u64> words = bpf::read_per_cpu(state_->hits, 0, kWords).value_or(std::vector<u64>());
-  Hits sum;
-  for (size_t at = 0; at < words.size(); at += kWords) {
-    sum.at_sites += words[at];
-    sum.at_returns += words[at + 1];
-    sum.at_tracepoints += words[at + 2];
-  }
-  return sum;
+  std::vector<Hits> by_cpu;
+  for (size_t at = 0; at < words.size(); at += kWords) by_cpu.push_back({words[at], words[at + 1], words[at + 2]});
+  return by_cpu;
 }
 
 pollfd Hooks::polled() const { return {state_->is_removed ? -1 : state_->members->news_fd(), POLLIN, 0}; }
@@ -428,14 +462,15 @@ pollfd Hooks::polled() const { return {state_->is_removed ? -1 : state_->members
 Result<u64> Hooks::keep_up() {
   State& state = *state_;
   if (state.is_removed) return ~u64{0};
-  for (const Membership::News& news : std::exchange(state.unheard, {})) PROF_TRY(state.hear(news));
-  for (const Membership::News& news : state.members->take_news()) PROF_TRY(state.hear(news));
+  for (const Membership::News& news : std::exchange(state.unheard, {})) state.hear(news);
+  for (const Membership::News& news : state.members->take_news()) state.hear(news);
   if (monotonic_ns() >= state.next_round_ns) {
     state.members->renew_cgroups();
     const u64 lost = state.members->take_lost_news();
     if (state.has_narrow_files()) {
       state.note_late(lost);
-      if (lost != 0 || state.members->has_cgroups()) PROF_TRY(state.look_at_processes());
+      if (lost != 0 || state.members->has_cgroups()) state.look_at_processes();
+      state.release_reaped();
     }
     state.next_round_ns = monotonic_ns() + kHooksRoundNs;
   }
@@ -443,7 +478,7 @@ Result<u64> Hooks::keep_up() {
   return state.next_round_ns;
 }
 
-u64 Hooks::late_processes() const { return state_->late + state_->turned_away.size(); }
+u64 Hooks::late_processes() const { return state_->late + state_->missed.size(); }
 
 std::vector<Notice> Hooks::take_notices() { return std::exchange(state_->notices, {}); }
 

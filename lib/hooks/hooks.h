@@ -20,7 +20,8 @@ class Hooks {
   // free. The code ends by running off its end or by jumping to `done`.
   using Action = std::function<void(bpf::Assembler& code, bpf::Label done)>;
 
-  // Follows the target's tasks from now on, through new threads, forks and execs. A command counts from its exec.
+  // Follows the target's tasks from now on, through new threads, forks and execs. A command counts from its exec. A
+  // blank one among `cgroups` stands for the whole machine.
   static Result<std::unique_ptr<Hooks>> open(const Target& target, std::span<const Cgroup> cgroups, Kernel& kernel,
                                              const Roots& roots);
   ~Hooks();
@@ -34,6 +35,10 @@ class Hooks {
   Status add(std::span<const Site> sites, Moment moment, Action action);
   // The context is the tracepoint's arguments, such as those of "sys_enter".
   Status add_raw_tracepoint(const char* name, const Action& action);
+
+  // For bookkeeping: it runs whenever a task of the target starts a thread or a process, whether the hooks are on or
+  // off. R7 is the new task's id.
+  Status add_at_fork(const Action& action);
 
   // For use in actions. Both lose R0 to R5 and the lowest 32 bytes of the stack.
   // R0 = pid << 32 | tid, as prof's PID namespace has them, or 0 outside it.
@@ -52,7 +57,7 @@ class Hooks {
     u64 at_returns = 0;
     u64 at_tracepoints = 0;
   };
-  Hits hits() const;
+  std::vector<Hits> hits() const;  // by CPU
 
   // For the loop that waits: keep_up() is due when this is ready, and at the time that keep_up() last gave.
   pollfd polled() const;

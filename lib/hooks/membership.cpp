@@ -21,7 +21,6 @@
 namespace prof {
 namespace {
 
-constexpr i32 kTaskIds = 1 << 22;  // PID_MAX_LIMIT
 constexpr size_t kNewsBytes = size_t{256} << 10;
 constexpr i32 kGroupIsExiting = 4;  // SIGNAL_GROUP_EXIT
 
@@ -89,6 +88,7 @@ Membership::Membership(const Target& target, std::span<const Cgroup> cgroups, Ro
                                                                return std::ranges::count(target.processes,
                                                                                          thread.pid) == 0;
                                                              }))),
+      has_cgroups_(!cgroups.empty() && std::ranges::count(cgroups, Cgroup()) == 0),
       cgroups_(cgroups.begin(), cgroups.end()),
       reader_(nullptr, ::ring_buffer__free) {
   if (target.cpus != target.online) cpus_ = target.cpus;
@@ -150,6 +150,7 @@ Status Membership::find_namespace() {
 
 Status Membership::hold_cgroup(u32 index) {
   const Cgroup& cgroup = cgroups_[index];
+  if (cgroup == Cgroup()) return {};
   const Fd directory = PROF_TRY(open_file(cgroup.directory, O_RDONLY | O_DIRECTORY));
   struct statfs system {};
   if (::fstatfs(directory.get(), &system) == 0 && system.f_type != CGROUP2_SUPER_MAGIC) {
@@ -205,7 +206,6 @@ std::vector<int> Membership::processes() const {
   return found;
 }
 
-// From a task in R0 to its id in R0.
 void Membership::write_id_of_task(bpf::Assembler& code) const {
   using namespace bpf;
   if (!namespace_) return follow_kernel_pointer(code, U32, layout_.tid);

@@ -14,6 +14,8 @@ struct ring_buffer;
 
 namespace prof {
 
+inline constexpr i32 kTaskIds = 1 << 22;  // PID_MAX_LIMIT
+
 // An array of one value, which programs and prof both address as plain memory.
 struct SharedValue {
   static Result<SharedValue> make(const char* name, size_t size);
@@ -30,7 +32,8 @@ class Membership {
                                                   const Roots& roots);
 
   // What these write loses R0 to R5 and the lowest 32 bytes of the stack.
-  void write_ids(bpf::Assembler& code) const;  // R0 = pid << 32 | tid
+  void write_ids(bpf::Assembler& code) const;         // R0 = pid << 32 | tid
+  void write_id_of_task(bpf::Assembler& code) const;  // from a task_struct in R0 to its tid
   void jump_unless_member(bpf::Assembler& code, bpf::Label stranger) const;
   void jump_unless_in_cgroup(bpf::Assembler& code, size_t cgroup, bpf::Label outside) const;
   // After jump_unless_member() has jumped: goes on only if the whole process is none of the target's, nor prof.
@@ -56,8 +59,8 @@ class Membership {
   // The thread to which a process's probes are tied.
   void set_anchor(int tid);
 
-  bool is_whole_machine() const { return is_cpu_wide_ && cgroups_.empty(); }
-  bool has_cgroups() const { return !cgroups_.empty(); }
+  bool is_whole_machine() const { return is_cpu_wide_ && !has_cgroups_; }
+  bool has_cgroups() const { return has_cgroups_; }
   // Those that have a task of the target now, ascending.
   std::vector<int> processes() const;
   // A cgroup that has been removed and made again, as a service's is at a restart, is another to the kernel.
@@ -70,7 +73,6 @@ class Membership {
   Status follow_tasks();
   void mark(int id, u8 marks);
 
-  void write_id_of_task(bpf::Assembler& code) const;
   void jump_unless_in_cgroups(bpf::Assembler& code, bpf::Label outside) const;
   void write_entry(bpf::Assembler& code, bpf::Reg to, bpf::Reg id) const;
   bpf::Assembler on_fork() const;
@@ -81,6 +83,7 @@ class Membership {
   const bool is_cpu_wide_;
   const bool inherits_;
   const bool has_single_threads_;
+  const bool has_cgroups_;       // and is confined to them
   std::optional<CpuList> cpus_;  // unless it is all of them
   std::vector<Cgroup> cgroups_;
 

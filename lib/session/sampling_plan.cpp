@@ -67,14 +67,16 @@ bool is_on_budget(std::span<const EventSpec> specs, size_t index, const Sampling
          !options.frequency && !options.period && !is_grouped(specs, index) && !specs[index].leader_samples;
 }
 
-void set_rate(Attr& attr, const SamplingOptions& options) {
+void set_rate(EventSpec& spec, const SamplingOptions& options) {
+  Attr& attr = spec.attr;
   if (attr.sample_period == 0) {
     attr.freq = options.frequency || (!options.period && !counts_hits(attr));
     attr.sample_period = attr.freq ? options.frequency.value_or(options.default_frequency) : options.period.value_or(1);
   }
   // Asked for the period of a software event that has a fixed one, the kernel samples every hit instead
   // (perf_swevent_event).
-  if (attr.freq || attr.sample_period == 1) attr.sample_type |= PERF_SAMPLE_PERIOD;
+  // A BPF program's samples all have a period of 0.
+  if (attr.freq || (attr.sample_period == 1 && !spec.probe)) attr.sample_type |= PERF_SAMPLE_PERIOD;
 }
 
 void set_common(EventSpec& spec, const SamplingOptions& options, RingFamily family) {
@@ -138,7 +140,7 @@ void add_sparse_twin(std::vector<EventSpec>& specs, size_t index) {
 void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups) {
   Attr& attr = spec.attr;
   set_common(spec, options, kSampleRings);
-  set_rate(attr, options);
+  set_rate(spec, options);
   const bool is_wake_up = options.wall && attr.type == PERF_TYPE_TRACEPOINT && spec.name != kWakingEvent;
   if (!is_wake_up) is_ibs(spec) ? set_ibs_fields(attr, options) : set_call_graph(attr, options);
   // Kept registers stay in the file, where without a copy they would be of no use.

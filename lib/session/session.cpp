@@ -4,6 +4,7 @@
 #include "events/ibs_rules.h"
 #include "events/opener.h"
 #include "session/describe.h"
+#include "session/probe_samples.h"
 #include "session/trace_plan.h"
 #include "session/wall_plan.h"
 
@@ -111,6 +112,8 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   run_options.catch_sigusr2 |= options.sampling.snapshot;
   Run run = PROF_TRY(Run::prepare(asked.target, run_options, roots));
   Target target = PROF_TRY(resolve_target(asked.target, run.workload_pid(), roots));
+  std::unique_ptr<ProbeEvents> probes = PROF_TRY(plan_probe_samples(paired.specs, options, target, kernel, roots));
+  if (probes) std::ranges::move(probes->take_notices(), std::back_inserter(paired.notices));
   SessionOpener opener(options, target, catalog, kernel);
   std::optional<size_t> wake_ups;
   const auto open_for_wall_time = [&]() -> Result<EventSet> {
@@ -155,9 +158,15 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
     if (is_sparse_twin(event.spec))
       metadata.events[event.spec.twin_of.value_or(0)].attr.sample_type |= PERF_SAMPLE_PERIOD;
   }
-  return std::make_unique<Session>(Session{std::move(target), std::move(run), std::move(events), std::move(opened),
-                                           std::move(metadata), std::move(tracing.info), cgroups_of(paired.specs),
-                                           wake_ups, std::move(opener.by_cpu), kernel});
+  auto session = std::make_unique<Session>(
+      Session{std::move(target), std::move(run), std::move(events), std::move(opened), std::move(metadata),
+              std::move(tracing.info), cgroups_of(paired.specs), wake_ups, std::move(opener.by_cpu), kernel});
+  if (probes) {
+    PROF_TRY(take_probe_samples(*probes, session->events));
+    session->run.accompany(*probes);
+    session->probes = std::move(probes);
+  }
+  return session;
 }
 
 }  // namespace prof

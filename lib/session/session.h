@@ -19,6 +19,7 @@ struct Session {
   std::optional<size_t> wake_ups;  // the event of the machine's wake-ups, with --wall
   ByCpu by_cpu;
   Kernel& kernel;
+  std::unique_ptr<RunCompanion> probes;  // of the events that are a function or a static probe
 };
 
 // Call before any thread is started. The command, if any, is waiting to be released by `run.start`.

@@ -46,6 +46,21 @@ void declare_events(CommandLine& line, std::vector<EventRequest>& events, const 
               });
 }
 
+Result<double> parse_overhead_percent(std::string_view text) {
+  text = trim(text);
+  if (text.ends_with('%')) text.remove_suffix(1);
+  const std::optional<double> percent = parse_double(text);
+  if (!percent || *percent <= 0 || *percent > 100)
+    return fail(fmt::format("'{}' is not a percentage above 0 and up to 100", text), "100 turns the limit off");
+  return *percent;
+}
+
+void declare_overhead_limit(CommandLine& line, Measurement& measurement) {
+  line.option("--max-overhead", "PERCENT",
+              "remove probes when they take more of the target's time than this (default 10; 100 for no limit)",
+              store_parsed(measurement.max_overhead_percent, parse_overhead_percent));
+}
+
 void declare_target(CommandLine& line, TargetRequest& target, CgroupRequest& cgroups) {
   line.option("-p,--pid", "PIDS", "running processes, with all their threads", append_ids(target.pids));
   line.option("-t,--tid", "TIDS", "running threads", append_ids(target.tids));
@@ -122,6 +137,7 @@ void declare_events_and_target(CommandLine& line, Measurement& measurement, cons
   line.operands("[--] [COMMAND [ARGUMENTS]]");
   line.section("Events");
   declare_events(line, measurement.events, claim);
+  declare_overhead_limit(line, measurement);
   line.section("Target");
   declare_target(line, measurement.target, measurement.cgroups);
 }

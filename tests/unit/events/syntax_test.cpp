@@ -55,6 +55,21 @@ class Syntax : public testing::Test {
   SysfsFixture machine_;
 };
 
+TEST_F(Syntax, AProbeMayHoldAnyPunctuation) {
+  for (const std::string name : {"f", "ns::f(int, char*)@/opt/a b/lib.so", "std::map<int, int>::at", "A::operator<",
+                                 "A::operator,(int, int)", "operator<<(A&, B<C<int>>)", "my_operator",
+                                 "net/http.(*Server).Serve", "f::{lambda(int, int)#1}", "t[ai]ck*"}) {
+    const auto specs =
+        must(parse({{fmt::format("uprobe:{0} ,cs,{{cs,uprobe:{0}}},uprobe:{0}/name=x,period=3/", name)}}));
+    ASSERT_EQ(specs.size(), 5U) << name;
+    for (const size_t index : {0, 3, 4}) EXPECT_EQ(specs[index].probe, (ProbeRequest{.text = name}));
+    EXPECT_EQ(describe(specs[4]), "x 1:9 period=3");
+  }
+  for (const std::string event : {"usdt:pg:start@/bin/pg", "sdt_pg:start@/bin/pg", "%sdt_pg:start@/bin/pg"})
+    EXPECT_EQ(must(parse({{event}})).at(0).probe, (ProbeRequest{ProbeRequest::Kind::StaticProbe, "pg:start@/bin/pg"}));
+  expect_refused({{"uprobe:,cs", "the name of a function"}, {"uprobe:f/freq=9/", "by frequency"}});
+}
+
 TEST_F(Syntax, GenericEvents) {
   expect_events({
       {"cycles, task-clock", "cycles 0:0; task-clock 1:1"},
