@@ -3,6 +3,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/file.h"
 #include "base/units.h"
 #include "host/processes.h"
@@ -84,7 +86,9 @@ Result<Spans> empty_spans(const std::set<ProbeStyle>& styles, const Roots& roots
     if (style == ProbeStyle::SystemCall) {
       spans.system_calls = std::vector<std::string>{"getppid"};
     } else if (style == ProbeStyle::ProbePair) {
-      spans.probe_pairs.push_back({{.sites = {site(kEmptyEntry)}}, {.sites = {site(kSecondNop)}}});
+      ProbePair& pair = spans.probe_pairs.emplace_back();
+      pair.start.sites.push_back(site(kEmptyEntry));
+      pair.end.sites.push_back(site(kSecondNop));
     } else {
       FunctionBody body{.entry = site(kEmptyEntry), .returns = {site(kEmptyReturn)}};
       body.bears_return_probe = style <= ProbeStyle::SteppedWithReturnProbe;
