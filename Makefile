@@ -46,7 +46,7 @@ GROUPS := lib/base+records+host+events+counting lib/runtimes+probes lib/ibs+anno
   lib/binaries+perfdata+session+pipeline+target+capture+recorder+flight+doctor \
   lib/elf+dwarf+symbols+jit+unwind+process \
   lib/export+views+web+script+browser \
-  lib/profile+quality+samples+wall+trace+load+memory+live
+  lib/profile+quality+samples+wall+latency+trace+load+memory+live
 GROUPS += tests/unit/base+binaries+counting+events+host+support \
   tests/unit/flight+perfdata+pipeline+process+records+session+target \
   tests/unit/ibs+jit+probes+runtimes+script+symbols+unwind \

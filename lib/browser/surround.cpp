@@ -62,6 +62,7 @@ ScreenLine event_line(BrowserScope& scope, size_t width) {
   line.add(" Event: ").add(event.name + (event.cgroup.empty() ? "" : " in cgroup " + event.cgroup), Ink::Strong);
   if (events.size() > 1) line.add(fmt::format(" ({} of {}, Tab)", scope.event() + 1, events.size()), Ink::Accent);
   line.add((event.wall ? ", summed over threads: " : ", ") + describe_weight(event, scope.event_weight()));
+  if (event.timed_calls) return line;
   if (!event.wall) return line.add(", count " + format_count(scope.event_weight().period));
   u64 idle_ns = 0;
   for (const Profile::Entry& entry : scope.profile().entries) {

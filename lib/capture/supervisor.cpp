@@ -41,8 +41,7 @@ Supervisor::Supervisor(Session& session, const Roots& roots, Past past, Recordin
       listener_(listener),
       wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       tracker_(session.metadata, roots),
-      bpf_(BpfSource::open({session.events, session.target, tracker_.probes(), roots,
-                            session.by_cpu.gate ? session.by_cpu.gate->successors() : nullptr,
+      bpf_(BpfSource::open({session.events, session.target, tracker_.probes(), roots, session.successors,
                             [this] { pipeline_->catch_up_side_band(); }})),
       stacks_(session.opened, tracker_, copy_size_, {stores_copies(session.metadata), past == Past::Kept}) {
   if (TargetFilter::is_needed(session)) filter_.emplace(session, roots);

@@ -18,6 +18,7 @@ std::string_view without_modifiers(std::string_view name) {
 // Equal for events that count the same thing. Other types' numbers differ between machines, and between boots.
 std::string quantity_of(const Profile::Event& event) {
   const Attr& attr = event.attr;
+  if (event.timed_calls) return "time in calls";
   if (counts_nanoseconds(event)) return event.wall ? "wall time" : "CPU time";
   const bool generic = attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_SOFTWARE;
   // A hybrid CPU's type of core is in the upper half.

@@ -119,7 +119,7 @@ double spread_around(double shared, std::span<const Vote> votes) {
 bool depends_on_machine(const Profile::Event& event) {
   const Attr& attr = event.attr;
   if (event.traced || attr.type == PERF_TYPE_TRACEPOINT || attr.type == PERF_TYPE_BREAKPOINT) return false;
-  if (attr.type == PERF_TYPE_SOFTWARE) return event.wall || is_clock(attr);
+  if (attr.type == PERF_TYPE_SOFTWARE) return event.wall || event.timed_calls || is_clock(attr);
   // A hybrid CPU's type of core is in the upper half.
   const auto generic = static_cast<u32>(attr.config);
   return attr.type != PERF_TYPE_HARDWARE ||

@@ -57,14 +57,18 @@ std::string describe_diff_side(const Comparison& comparison, bool is_new) {
   amounts.reserve(side.work.size());
   for (const double amount : side.work) amounts.push_back(fmt::format("{:.12g}", amount));
   return fmt::format("{}: {} ({}{}{})", is_new ? "New" : "Old", printable(join(side.files, " ")),
-                     count_of(samples, "sample"), amounts.empty() ? "" : "; work ", join(amounts, ", "));
+                     count_of(samples, comparison.event().timed_calls ? "call" : "sample"),
+                     amounts.empty() ? "" : "; work ", join(amounts, ", "));
 }
 
 std::string describe_whole_change(const Comparison& comparison) {
   const Profile::Event& event = comparison.event();
   const CostChange& whole = comparison.whole;
   const auto [before, after, amount, percent, noise] = change_cells(comparison, whole);
-  const std::string what = event.wall ? "Wall time" : counts_nanoseconds(event) ? "CPU time" : printable(event.name);
+  const std::string what = event.wall                  ? "Wall time"
+                           : event.timed_calls         ? "Time in calls"
+                           : counts_nanoseconds(event) ? "CPU time"
+                                                       : printable(event.name);
   return fmt::format("{} per {}: {} -> {}, {}{}, {} the noise of {}", what,
                      comparison.per == "unit" ? "unit of work" : comparison.per, before, after,
                      whole.amount() == 0 ? "no change" : amount,

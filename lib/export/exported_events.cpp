@@ -16,6 +16,7 @@ void add_member(ExportedEvent& exported, const Profile& profile, u32 index) {
   exported.members.push_back(index);
   exported.total += event.total;
   exported.wall = event.wall;
+  exported.timed_calls = event.timed_calls;
   exported.in_nanoseconds = counts_nanoseconds(event);
 }
 
@@ -103,7 +104,7 @@ Result<ExportedEvent> find_exported_event(const Profile& profile, std::span<cons
 bool counts_nanoseconds(const Profile::Event& event) {
   const Attr& attr = event.attr;
   const bool has_periods = !attr.freq || (attr.sample_type & PERF_SAMPLE_PERIOD) != 0;  // or each sample weighs 1
-  return event.wall || (is_clock(attr) && has_periods && !event.traced);
+  return event.wall || event.timed_calls || (is_clock(attr) && has_periods && !event.traced);
 }
 
 Result<ExportedEvents> choose_exported_events(const Profile& profile, std::string_view wanted, bool only_one) {

@@ -12,6 +12,7 @@ struct ExportedEvent {
   std::vector<u32> members;
   Weight total;
   bool wall = false;
+  bool timed_calls = false;
   bool in_nanoseconds = false;  // its periods
 };
 

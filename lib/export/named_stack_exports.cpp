@@ -87,12 +87,13 @@ Status write_folded(Sink& out, const StackExport& source) {
   const std::vector<StackRows::Row> rows = stacks.rows.weighed(event.members);
   // One sample of a software event that counts hits may stand for many.
   const Attr& attr = source.profile.events[event.members.front()].attr;
+  const bool is_timed = event.wall || event.timed_calls;
   const bool by_period = source.by_period || (attr.type == PERF_TYPE_SOFTWARE && !is_clock(attr) && !attr.freq &&
-                                              attr.sample_period == 1 && !event.wall);
-  if (source.notices && !by_period && !event.wall) warn_of_uneven_periods(rows, event.total, *source.notices);
+                                              attr.sample_period == 1 && !is_timed);
+  if (source.notices && !by_period && !is_timed) warn_of_uneven_periods(rows, event.total, *source.notices);
   for (const StackRows::Row& row : rows) {
     u64 count = by_period ? row.weight.period : row.weight.samples;
-    if (event.wall && !source.by_period) {
+    if (is_timed && !source.by_period) {
       count = (carried_ns + row.weight.period) / kNsPerCount;
       carried_ns = (carried_ns + row.weight.period) % kNsPerCount;
     }

@@ -113,8 +113,11 @@ class PprofWriter {
 
   // Services that take pprof know "cpu" and "wall".
   std::string_view type_of(const ExportedEvent& event) const {
-    const auto alike = [&](const ExportedEvent& other) { return other.in_nanoseconds && other.wall == event.wall; };
-    if (!event.in_nanoseconds || std::ranges::count_if(source_.events, alike) > 1) return event.name;
+    const auto alike = [&](const ExportedEvent& other) {
+      return other.in_nanoseconds && !other.timed_calls && other.wall == event.wall;
+    };
+    if (!event.in_nanoseconds || event.timed_calls || std::ranges::count_if(source_.events, alike) > 1)
+      return event.name;
     return event.wall ? "wall" : "cpu";
   }
 

@@ -1,5 +1,6 @@
 #include "load/load_profile.h"
 
+#include "latency/call_profile.h"
 #include "pt/packet_counter.h"
 #include "pt/trace_setting.h"
 #include "samples/tracepoint_counter.h"
@@ -25,6 +26,7 @@ Result<std::unique_ptr<TraceProfile>> count_trace(Scan& scan) {
 
 Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options, WakerStacks* wakers) {
   Scan scan(context, options);
+  if (records_timed_calls(context.recording())) return load_call_profile(scan);
   if (records_wall_time(context.recording())) return load_wall_profile(scan, wakers);
   std::unique_ptr<TraceProfile> trace;
   PROF_TRY(scan.run([&]() -> Status {

@@ -18,22 +18,6 @@ constexpr size_t kSpoolStep = size_t{256} << 10;
 constexpr const char* kNeedsRoom = "set TMPDIR to a directory with more room";
 constexpr const char* kDecompressYourself = "if you trust it, decompress it yourself and name the result";
 
-// /var/tmp, as /tmp is often memory and a recording may be larger than that.
-Result<Fd> make_spool() {
-  const char* const chosen = std::getenv("TMPDIR");
-  int error = 0;
-  for (const char* directory : {chosen, "/var/tmp", "/tmp"}) {
-    if (directory == nullptr) continue;
-    std::string path = fmt::format("{}/prof-XXXXXX", directory);
-    Fd file(::mkostemp(path.data(), O_CLOEXEC));
-    error = errno;
-    if (!file) continue;
-    ::unlink(path.c_str());
-    return file;
-  }
-  return fail_errno(error, "cannot make a temporary file", "set TMPDIR to a directory that you can write to");
-}
-
 // A tenth of the free space is left to the machine's own work.
 u64 room_to_spool(int fd) {
   struct statvfs space {};
@@ -128,6 +112,22 @@ class Spooler {
 };
 
 }  // namespace
+
+// /var/tmp, as /tmp is often memory and a recording may be larger than that.
+Result<Fd> make_spool() {
+  const char* const chosen = std::getenv("TMPDIR");
+  int error = 0;
+  for (const char* directory : {chosen, "/var/tmp", "/tmp"}) {
+    if (directory == nullptr) continue;
+    std::string path = fmt::format("{}/prof-XXXXXX", directory);
+    Fd file(::mkostemp(path.data(), O_CLOEXEC));
+    error = errno;
+    if (!file) continue;
+    ::unlink(path.c_str());
+    return file;
+  }
+  return fail_errno(error, "cannot make a temporary file", "set TMPDIR to a directory that you can write to");
+}
 
 Result<Spooled> spool(int source) { return Spooler(source, PROF_TRY(make_spool())).run(); }
 

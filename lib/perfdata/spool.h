@@ -15,6 +15,9 @@ struct Spooled {
   std::optional<Notice> damage;
 };
 
+// An empty one.
+Result<Fd> make_spool();
+
 // Decompresses as it copies. A source that is plainly no recording is copied only far enough to say what it is.
 Result<Spooled> spool(int source);
 

@@ -38,6 +38,7 @@ std::optional<Notice> explain_short_tasks(const EventSet& events, const Totals& 
   // The count covers user and kernel time, whichever is sampled.
   if (!is_clock(attr) || attr.exclude_kernel || attr.exclude_user || !attr.inherit || totals.lost.throttles != 0)
     return {};
+  if (first.spec.gate) return {};
   u64 counted_ns = 0;
   for (const OpenEvent& event : events.events()) {
     if (event.spec.tracking) continue;

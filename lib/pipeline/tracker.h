@@ -86,6 +86,7 @@ class Tracker {
   // Empty unless all were named as the image's file was closed.
   std::optional<ImageNames> recall(const Image& image, std::span<const u64> offsets, const SymbolOptions& detail) const;
   const SourceFunctions& source_functions() const { return source_functions_; }
+  SourceFunctions& source_functions() { return source_functions_; }
   JitCode generated_code(const JitAddresses& sampled);
 
  private:

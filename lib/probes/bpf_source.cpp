@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "host/processes.h"
 #include "perfdata/wait_records.h"
+#include "records/timed_call.h"
 #include "session/gate.h"
 
 namespace prof {
@@ -34,12 +35,13 @@ constexpr u64 kLongestProbeRunNs = 50 * kNsPerMs;
 constexpr size_t kMostEarlyCaptures = 1024;
 constexpr u64 kLongestForkDelayNs = kNsPerSecond;
 
-// Tracepoints and their kin run programs of other types, for everyone who uses them.
+// Tracepoints and their kin run programs of other types, for everyone who uses them. A sample that a BPF program asks
+// for runs none.
 bool can_carry_probes(const EventSpec& spec) {
   const Attr& attr = spec.attr;
   const bool has_user_frames = !attr.exclude_callchain_user || (attr.sample_type & PERF_SAMPLE_STACK_USER);
   return (attr.sample_type & PERF_SAMPLE_CALLCHAIN) && has_user_frames && attr.type != PERF_TYPE_TRACEPOINT &&
-         spec.pmu != "uprobe" && spec.pmu != "kprobe";
+         !is_bpf_output(attr) && spec.pmu != "uprobe" && spec.pmu != "kprobe";
 }
 
 // A tracepoint's program runs before the samples of all its events, whichever of them it is attached to.

@@ -20,7 +20,7 @@ std::string module_name(const Image& image) {
 // The path is part of the identity that recordings store.
 Image image_of_language(Language language) {
   constexpr const char* kPaths[kLanguageSlots] = {"[python]",     "[java]",       "[javascript]", "[language 3]",
-                                                  "[language 4]", "[language 5]", "[language 6]", "[missing frames]"};
+                                                  "[language 4]", "[language 5]", "[timed]",      "[missing frames]"};
   return {.kind = Image::Kind::Source, .path = kPaths[static_cast<size_t>(language)]};
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/parallel.h"
+#include "process/timed_span.h"
 #include "profile/source_labels.h"
 #include "profile/stack_roots.h"
 #include "symbols/source_names.h"
@@ -42,8 +43,12 @@ void add_image(Profile& profile, const Image& image, LocationRun run, ImageNames
         {std::move(function.name), image_id, function.start, image.in_kernel(), function.labelled});
   }
   names.first_frame.resize(run.size() + 1, static_cast<u32>(names.frames.size()));
-  if (image.kind == Image::Kind::Source)
-    unpack_source_functions(profile, run, names, std::span(profile.functions).subspan(first_function));
+  const std::span<Profile::Function> functions = std::span(profile.functions).subspan(first_function);
+  if (language_of(image) == kTimedSpans) {
+    for (Profile::Function& function : functions) function.symbol = unpack_source_name(function.symbol).name;
+  } else if (image.kind == Image::Kind::Source) {
+    unpack_source_functions(profile, run, names, functions);
+  }
   for (std::string& file : names.files) profile.source_files.push_back(std::move(file));
 
   for (size_t index = 0; index < run.size(); ++index) {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "elf/file_identity.h"
 #include "jit/jit_advice.h"
+#include "process/timed_span.h"
 
 namespace prof {
 namespace {
@@ -239,6 +240,10 @@ Diagnosis diagnose_names(const Profile::Binary& binary) {
 
 Diagnosis diagnose_gap(Language language, GapCause cause) {
   const std::string_view name = name_of(language);
+  if (cause == kSampledByProgram) {
+    return {"timed_call", "prof cannot read them as a timed call ends",
+            "with 'prof latency --slower-than', the stacks of the event wall-time have them"};
+  }
   switch (cause) {
     case GapCause::UnknownVersion:
       return {"unknown_version", fmt::format("prof does not know this version of {}", name),

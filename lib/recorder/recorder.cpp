@@ -15,13 +15,15 @@ constexpr u64 kProgressIntervalNs = 250 * kNsPerMs;
 class FileSink : public RecordingSink {
  public:
   FileSink(Supervisor& supervisor, OutputFile& output, Writer& writer, std::unique_ptr<Tracer> tracer,
-           RecordListener& listener, SnapshotCue* cue, const RecordOptions& options, const Roots& roots)
+           RecordListener& listener, SnapshotCue* cue, SampleMaker* maker, const RecordOptions& options,
+           const Roots& roots)
       : supervisor_(supervisor),
         output_(output),
         writer_(writer),
         tracer_(std::move(tracer)),
         listener_(listener),
         cue_(cue),
+        maker_(maker),
         roots_(roots),
         takes_snapshots_(options.sampling.snapshot) {
     if (options.sampling.wall) wall_.emplace(session_, supervisor.tracker(), options, roots);
@@ -33,6 +35,7 @@ class FileSink : public RecordingSink {
   std::unique_ptr<RecordConsumer> make_stage(RingFamily family) override {
     auto file = std::make_unique<FileStage>(writer_);
     if (tracer_ && family == kSideBandRings) return tracer_->make_stage(std::move(file));
+    if (maker_ != nullptr && family == kSampleRings) return maker_->make_stage(std::move(file));
     return file;
   }
   Status take_description(Bytes records) override { return writer_.write_records(records); }
@@ -56,12 +59,14 @@ class FileSink : public RecordingSink {
     progress_at_ns_ = listener_.wants_progress() ? monotonic_ns() + kProgressIntervalNs : Wait::kForever;
     wait.until(progress_at_ns_);
     if (cue_ != nullptr) PROF_TRY(cue_->before_wait(wait));
+    if (maker_ != nullptr) PROF_TRY(maker_->before_wait(wait));
     wait.polled.push_back({tracer_ ? tracer_->failure_descriptor() : -1, POLLIN});
     return {};
   }
 
   Status after_wait(Wait& wait) override {
     wait.is_last |= wait.polled.back().revents != 0;
+    if (maker_ != nullptr) PROF_TRY(maker_->after_wait(wait));
     if (wait.is_last) return {};
     std::optional<std::string> reason = cue_ != nullptr ? cue_->after_wait(wait) : std::nullopt;
     if (!reason && wait.signalled && takes_snapshots_) reason = "SIGUSR2 came";
@@ -72,6 +77,7 @@ class FileSink : public RecordingSink {
 
   void stopping() override {
     measured_ns_ = session_.run.started_ns() ? monotonic_ns() - *session_.run.started_ns() : 0;
+    if (maker_ != nullptr) maker_->stopping();
     if (wall_) wall_->end();
   }
 
@@ -124,6 +130,7 @@ class FileSink : public RecordingSink {
   const std::unique_ptr<Tracer> tracer_;  // null without a hardware trace
   RecordListener& listener_;
   SnapshotCue* const cue_;
+  SampleMaker* const maker_;
   const Roots& roots_;
   const bool takes_snapshots_;
   std::optional<WallWatch> wall_;
@@ -135,13 +142,15 @@ class FileSink : public RecordingSink {
 }  // namespace
 
 Result<RecordOutcome> record(Session& session, const RecordOptions& options, const Roots& roots,
-                             RecordListener& listener, SnapshotCue* cue) {
+                             RecordListener& listener, SnapshotCue* cue, SampleMaker* maker) {
   OutputFile output = PROF_TRY(OutputFile::create(options.output));
   const std::unique_ptr<Writer> writer = PROF_TRY(Writer::start(output, session.metadata, options.compression_level));
   Supervisor supervisor(session, roots, Supervisor::Past::Kept, listener);
+  if (maker != nullptr) PROF_TRY(writer->attach(maker->begin(supervisor)));
   std::unique_ptr<Tracer> tracer;
   if (session.trace) tracer = PROF_TRY(Tracer::start(session, *writer, options.sampling.snapshot_bytes));
-  auto sink = std::make_unique<FileSink>(supervisor, output, *writer, std::move(tracer), listener, cue, options, roots);
+  auto sink =
+      std::make_unique<FileSink>(supervisor, output, *writer, std::move(tracer), listener, cue, maker, options, roots);
   FileSink& file = *sink;
   PROF_TRY(supervisor.start(std::move(sink)));
   return file.conclude(PROF_TRY(supervisor.run()).exit_status);

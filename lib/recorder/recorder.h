@@ -34,9 +34,22 @@ class SnapshotCue {
   virtual std::optional<std::string> after_wait(Wait& wait) = 0;
 };
 
-// `cue` may be null.
+// Something beside the events that causes samples while the run lasts. Its functions are called as a sink's are.
+class SampleMaker {
+ public:
+  virtual ~SampleMaker() = default;
+  // Before the lanes are made. Gives what the file must say of its samples.
+  virtual std::vector<Attachment> begin(Supervisor& supervisor) = 0;
+  // The last before the file, in a lane of samples.
+  virtual std::unique_ptr<RecordConsumer> make_stage(std::unique_ptr<RecordConsumer> next) = 0;
+  virtual Status before_wait(Wait& wait) = 0;
+  virtual Status after_wait(Wait& wait) = 0;
+  virtual void stopping() = 0;
+};
+
+// `cue` and `maker` may be null.
 Result<RecordOutcome> record(Session& session, const RecordOptions& options, const Roots& roots,
-                             RecordListener& listener, SnapshotCue* cue);
+                             RecordListener& listener, SnapshotCue* cue, SampleMaker* maker = nullptr);
 Result<RecordOutcome> record(const RecordOptions& options, Kernel& kernel, const Roots& roots,
                              RecordListener& listener);
 

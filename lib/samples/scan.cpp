@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "profile/name_locations.h"
 #include "pt/trace_setting.h"
+#include "records/timed_call.h"
 
 namespace prof {
 namespace {
@@ -51,8 +52,10 @@ Status Scan::start() {
              .kernel_hidden = recording.metadata().kernel_hidden,
              .notices = recording.metadata().notices,
              .damage = recording.survey().damage};
-  for (const RecordedEvent& event : recording.events().all())
+  for (const RecordedEvent& event : recording.events().all()) {
     profile.events.push_back({event.name, event.cgroup, attr_as_read(event.attr, options_)});
+    profile.events.back().timed_calls = holds_timed_calls(event);
+  }
   if (const std::optional<TimeRange> sliced = PROF_TRY(time_to_slice(recording, options_))) {
     profile.times = *sliced;
     profile.slices = options_.slices;

@@ -37,6 +37,12 @@ struct SamplingOptions {
   bool wake_ups = true;   // with that
   bool wakers = false;    // and who caused each
 
+  // For `prof latency`: an event for the calls, in place of any but those of wall time.
+  bool timed_calls = false;
+  // Decides which of the stacks of wall time are taken, and goes on to the first of `successors` for those.
+  std::shared_ptr<const Fd> wall_gate;
+  std::shared_ptr<const Fd> successors;
+
   // For a hardware trace.
   std::optional<u64> aux_bytes;  // a power of two
   bool snapshot = false;

@@ -5,6 +5,7 @@
 
 #include "events/ibs_rules.h"
 #include "perfdata/wait_records.h"
+#include "records/timed_call.h"
 #include "session/wall_plan.h"
 #include "unwind/unwinder.h"
 
@@ -145,7 +146,7 @@ void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups)
   if (!is_wake_up) is_ibs(spec) ? set_ibs_fields(attr, options) : set_call_graph(attr, options);
   // Kept registers stay in the file, where without a copy they would be of no use.
   if (options.wall && (!options.keep_stacks || attr.sample_stack_user != 0)) ask_for_futexes(attr);
-  if (attr.type == PERF_TYPE_TRACEPOINT) attr.sample_type |= PERF_SAMPLE_RAW;
+  if (attr.type == PERF_TYPE_TRACEPOINT || spec.name == kTimedCallsEvent) attr.sample_type |= PERF_SAMPLE_RAW;
   if (options.data_addresses) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
   attr.sample_type |= options.extra_fields;
   if (options.sampled != Levels::Both && !spec.levels_given) {
@@ -153,7 +154,7 @@ void set_sampling(EventSpec& spec, const SamplingOptions& options, bool cgroups)
     attr.exclude_kernel = attr.exclude_hv = options.sampled == Levels::User;
     spec.levels_given = true;
   }
-  attr.exclude_callchain_kernel = attr.exclude_kernel || options.in_chains == Levels::User;
+  attr.exclude_callchain_kernel = attr.exclude_kernel || options.in_chains == Levels::User || is_bpf_output(attr);
   if (cgroups) attr.sample_type |= PERF_SAMPLE_CGROUP;
   // On a hybrid CPU, the upper half names the type of core.
   if (attr.type == PERF_TYPE_HARDWARE && static_cast<u32>(attr.config) == PERF_COUNT_HW_CPU_CYCLES) {

@@ -3,6 +3,8 @@
 #include "base/notice.h"
 #include "events/ibs_rules.h"
 #include "events/opener.h"
+#include "records/timed_call.h"
+#include "session/bpf_output.h"
 #include "session/describe.h"
 #include "session/probe_samples.h"
 #include "session/trace_plan.h"
@@ -29,6 +31,12 @@ std::vector<Cgroup> cgroups_of(std::span<const EventSpec> specs) {
     if (std::ranges::count(cgroups, *spec.cgroup) == 0) cgroups.push_back(*spec.cgroup);
   }
   return cgroups;
+}
+
+void add_call_event(std::vector<EventSpec>& specs, const SamplingOptions& options) {
+  if (!options.wall) specs.clear();
+  for (EventSpec& spec : specs) spec.gate = options.wall_gate;
+  specs.push_back(bpf_output_event(std::string(kTimedCallsEvent), specs.empty() ? 0 : specs.back().typed_position + 1));
 }
 
 // Opens the events in the way that harms the target least, of those that this user and this kernel allow.
@@ -95,10 +103,13 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
   const bool wall = options.sampling.wall;
   if (wall) PROF_TRY(check_wall_request(options));
   const std::vector<EventRequest> requests =
-      asked.events.empty() ? std::vector<EventRequest>{{wall ? "cpu-clock" : "cycles"}} : asked.events;
+      asked.events.empty() ? std::vector<EventRequest>{{wall || options.sampling.timed_calls ? "cpu-clock" : "cycles"}}
+                           : asked.events;
   PairedEvents paired = PROF_TRY(
       pair_with_cgroups(PROF_TRY(parse_events(requests, catalog)), !asked.events.empty(), asked.cgroups, roots));
   if (wall) PROF_TRY(add_switch_events(paired.specs, catalog));
+  std::vector<Cgroup> cgroups = cgroups_of(paired.specs);
+  if (options.sampling.timed_calls) add_call_event(paired.specs, options.sampling);
 
   for (const EventSpec& spec : paired.specs) {
     if (spec.tool == ToolEvent::None) continue;
@@ -158,9 +169,10 @@ Result<std::unique_ptr<Session>> open_session(const RecordOptions& options, Kern
     if (is_sparse_twin(event.spec))
       metadata.events[event.spec.twin_of.value_or(0)].attr.sample_type |= PERF_SAMPLE_PERIOD;
   }
-  auto session = std::make_unique<Session>(
-      Session{std::move(target), std::move(run), std::move(events), std::move(opened), std::move(metadata),
-              std::move(tracing.info), cgroups_of(paired.specs), wake_ups, std::move(opener.by_cpu), kernel});
+  auto successors = opener.by_cpu.gate ? opener.by_cpu.gate->successors() : options.sampling.successors;
+  auto session = std::make_unique<Session>(Session{
+      std::move(target), std::move(run), std::move(events), std::move(opened), std::move(metadata),
+      std::move(tracing.info), std::move(cgroups), wake_ups, std::move(opener.by_cpu), kernel, std::move(successors)});
   if (probes) {
     PROF_TRY(take_probe_samples(*probes, session->events));
     session->run.accompany(*probes);

@@ -19,6 +19,7 @@ struct Session {
   std::optional<size_t> wake_ups;  // the event of the machine's wake-ups, with --wall
   ByCpu by_cpu;
   Kernel& kernel;
+  std::shared_ptr<const Fd> successors;  // of the events' gate, if they have one
   std::unique_ptr<RunCompanion> probes;  // of the events that are a function or a static probe
 };
 

@@ -182,6 +182,8 @@ TargetFilter::TargetFilter(Session& session, const Roots& roots)
   for (const RecordedEvent& event : std::span(session.opened.all()).first(session.opened.size() - 1)) {
     if (everything_ || !event.cgroup.empty()) paths.push_back(event.cgroup.empty() ? "/" : event.cgroup);
   }
+  // The BPF program behind an event may keep to the cgroups, in place of the kernel or this filter.
+  if (paths.empty()) std::ranges::transform(session.cgroups, std::back_inserter(paths), &Cgroup::path);
   cgroups_.emplace(std::move(paths), roots);
 }
 

@@ -31,6 +31,7 @@ constexpr bpf::At field_of(bpf::Reg base, size_t offset) { return {base, static_
 #if defined(__x86_64__)
 constexpr i32 kGoroutineRegister = 8;  // r14
 constexpr i32 kSystemCallNumber = 120;
+constexpr i32 kProgramCounter = 128;
 constexpr i32 kModeRegister = 136;  // cs
 constexpr i32 kStackRegister = 152;
 constexpr i32 kLongModeBit = 0x10;  // 0x33 has it, and 0x23 does not
@@ -38,6 +39,7 @@ constexpr i32 kLongModeBit = 0x10;  // 0x33 has it, and 0x23 does not
 constexpr i32 kGoroutineRegister = 28 * 8;
 constexpr i32 kLinkRegister = 30 * 8;
 constexpr i32 kStackRegister = 31 * 8;
+constexpr i32 kProgramCounter = 32 * 8;
 constexpr i32 kModeRegister = 33 * 8;  // pstate
 constexpr i32 kSystemCallNumber = 35 * 8;
 constexpr i32 kCompatModeBit = 0x10;
@@ -73,13 +75,15 @@ void TimerCode::add_one(size_t tally_field) {
   code_.bind(done);
 }
 
-void TimerCode::charge(u64 cost_ns) {
+void TimerCode::charge(u64 cost_ns) { add_cost(static_cast<i32>(std::min(cost_ns, kNsPerSecond))); }
+
+void TimerCode::add_cost(bpf::Operand cost_ns) {
   const Label done = code_.label();
   code_.store(U32, PROF_SLOT(index), 0);
   code_.look_up(maps_.totals, PROF_SLOT(index), done);
   // An estimate can bear the rare lost addition.
   code_.load(U64, R1, field_of(R0, offsetof(TimerTotals, cost_ns)));
-  code_.add(R1, static_cast<i32>(std::min(cost_ns, kNsPerSecond)));
+  code_.add(R1, cost_ns);
   code_.store(U64, field_of(R0, offsetof(TimerTotals, cost_ns)), R1);
   code_.bind(done);
 }
@@ -164,7 +168,6 @@ void TimerCode::close_call(Label done) {
   code_.subtract(R9, R7);
   code_.store(U64, PROF_SLOT(call.duration_ns), R9);
   count_call(false);
-  if (output_.at_exit) output_.at_exit(code_, PROF_SLOT(call));
   send_call();
   code_.jump(done);
 }
@@ -240,18 +243,36 @@ void TimerCode::count_call(bool may_fail) {
 }
 
 void TimerCode::send_call() {
+  if (output_.at_exit) {
+    output_.at_exit(code_, PROF_SLOT(call));
+    code_.move(R7, R0);
+    add_cost(R7);
+  }
   if (output_.events == nullptr) return;
   const Label done = code_.label();
   code_.load(U64, R0, PROF_SLOT(call.duration_ns));
   code_.move_wide(R1, output_.least_ns);
   code_.jump_if(R0, If::Below, R1, done);
+  code_.call(BPF_FUNC_ktime_get_ns);
+  code_.move(R8, R0);
   code_.move(R1, R6);
   code_.move_map(R2, *output_.events);
   code_.move_wide(R3, BPF_F_CURRENT_CPU);
   code_.move_address(R4, PROF_SLOT(call));
   code_.move(R5, i32{sizeof(TimedCall)});
   code_.call(BPF_FUNC_perf_event_output);
-  code_.jump_if(R0, If::Equal, 0, done);
+  code_.move(R9, R0);
+  // What a sample costs depends on its stack. The limit is for a program that was preempted meanwhile.
+  constexpr i32 kDearestSampleNs = 20'000;
+  const Label plausible = code_.label();
+  code_.call(BPF_FUNC_ktime_get_ns);
+  code_.move(R7, R0);
+  code_.subtract(R7, R8);
+  code_.jump_if(R7, If::AtMost, kDearestSampleNs, plausible);
+  code_.move(R7, kDearestSampleNs);
+  code_.bind(plausible);
+  add_cost(R7);
+  code_.jump_if(R9, If::Equal, 0, done);
   add_one(offsetof(SpanTally, unsent));
   code_.bind(done);
 }
@@ -304,6 +325,8 @@ void TimerCode::enter_function(Frame frame) {
   const Label done = code_.label();
   begin(frame.span);
   identify_frame(frame, false, lost);
+  code_.load(U64, R1, {R6, kProgramCounter});
+  code_.store(U64, PROF_SLOT(open.entry), R1);
   if (frame.entry_repeats) {
     const Label is_new = code_.label();
     code_.look_up(maps_.open_calls, PROF_SLOT(key), is_new);
@@ -339,6 +362,11 @@ void TimerCode::leave_function(Frame frame, bool is_shared) {
   code_.multiply(R1, R2);
   code_.jump_if(R1, If::NotEqual, 0, stray);
   code_.bind(same_call);
+  code_.load(U64, R1, field_of(R0, offsetof(CallStart, entry)));
+  code_.store(U64, PROF_SLOT(call.entry), R1);
+  code_.store(
+      U16, PROF_SLOT(call.flags),
+      (frame.has_return_probe ? TimedCall::kSampledInCaller : 0) | (frame.is_go ? TimedCall::kSharedThread : 0));
   close_call(done);
   code_.bind(stray);
   if (!is_shared) count_stray_exit();
@@ -535,7 +563,6 @@ void TimerCode::leave_system_call() {
   count_call(true);
   code_.load(U64, R1, PROF_SLOT(call.start_ns));
   code_.jump_if(R1, If::Equal, 0, done);
-  if (output_.at_exit) output_.at_exit(code_, PROF_SLOT(call));
   send_call();
   code_.bind(done);
 }

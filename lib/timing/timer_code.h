@@ -16,7 +16,7 @@ struct CallOutput {
   u64 least_ns = 0;
   // More code, for an entry that does not replace another, and for every exit that has an entry, before its output.
   // `call` is a TimedCall on the stack, of which an entry has the start and the span. The code keeps R6 to R9, and
-  // uses the stack only below -256.
+  // uses the stack only below -256. That of an exit leaves in R0 what more the call has cost, in ns.
   std::function<void(bpf::Assembler&, bpf::At call)> at_entry;
   std::function<void(bpf::Assembler&, bpf::At call)> at_exit;
 };
@@ -62,6 +62,7 @@ class TimerCode {
   void count_stray_exit();
   void count_call(bool may_fail);
   void send_call();
+  void add_cost(bpf::Operand cost_ns);
 
   bpf::Assembler& code_;
   const TimerMaps& maps_;

@@ -19,6 +19,7 @@ struct OpenCallKey {
 struct CallStart {
   u64 start_ns;        // 0 for a call that began on a CPU that is not measured
   u64 return_address;  // its low half
+  u64 entry;           // of a function
 };
 
 // Of each thread that has met a probe, by the kernel's address of its task, which an exec leaves as it is.

@@ -87,6 +87,7 @@ void write_json_report(Sink& out, const Report& report, const ReportOptions& opt
     json.field("samples", event.total.samples).field("period", event.total.period);
     json.field("unfiltered_samples", report.unfiltered[index].samples);
     json.field("unfiltered_period", report.unfiltered[index].period);
+    if (event.timed_calls) json.field("unit", "ns");
     if (event.wall) write_thread_times(json, profile, index);
     if (event.wall) write_locks_and_wakers(json, profile, names, index);
     json.key("rows").begin_array();

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/duration_text.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/wakers.h"
@@ -27,7 +28,7 @@ CallGraphOptions with_defaults(const ReportOptions& options) {
 }
 
 TextTable<Table::Row> lay_out_rows(const Table& table, std::span<const Table::Row> rows, const ReportOptions& options,
-                                   u64 whole_period, bool show_calls) {
+                                   u64 whole_period, const Profile::Event& event) {
   using Row = Table::Row;
   TextTable<Row> text(rows, {.headings = !options.quiet, .separator = options.separator});
   const bool aligned = options.separator.empty();
@@ -41,9 +42,14 @@ TextTable<Table::Row> lay_out_rows(const Table& table, std::span<const Table::Ro
   };
   if (options.grouping.children) add_share("Children", &Row::total);
   add_share(options.grouping.children ? "Self" : "Overhead", &Row::self);
+  if (event.timed_calls && aligned) {
+    const Weight Row::*shown = options.grouping.children ? &Row::total : &Row::self;
+    text.add({"Time"}, [shown](const Row& row) { return format_duration((row.*shown).period); });
+    text.add({"Calls"}, [shown](const Row& row) { return std::to_string((row.*shown).samples); });
+  }
   if (options.show_samples) add_number("Samples", &Weight::samples);
   if (options.show_period) add_number("Period", &Weight::period);
-  if (show_calls) add_number("Calls", &Weight::calls);
+  if (event.exact) add_number("Calls", &Weight::calls);
   for (size_t key = 0; key < table.keys().size(); ++key) {
     text.add({table.keys()[key]->heading, true},
              [&table, key](const Row& row) { return std::string_view(table.cell(row, key).shown); });
@@ -51,10 +57,11 @@ TextTable<Table::Row> lay_out_rows(const Table& table, std::span<const Table::Ro
   return text;
 }
 
-void write_rows(Sink& out, const Table& table, const ReportOptions& options, u64 whole_period, bool show_calls) {
+void write_rows(Sink& out, const Table& table, const ReportOptions& options, u64 whole_period,
+                const Profile::Event& event) {
   std::span<const Table::Row> rows = table.rows_reaching(period_at(options.percent_limit, whole_period));
   rows = rows.first(std::min(rows.size(), options.most_rows));
-  const TextTable<Table::Row> text = lay_out_rows(table, rows, options, whole_period, show_calls);
+  const TextTable<Table::Row> text = lay_out_rows(table, rows, options, whole_period, event);
   CallGraphLook look{with_defaults(options), whole_period, options.colour};
   if (!table.has_stacks()) look.options.style = Style::None;
 
@@ -103,6 +110,9 @@ void write_event_heading(Sink& out, const Profile::Event& event, Weight unfilter
       fmt::format("'{}'{}", printable(event.name), event.cgroup.empty() ? "" : " in cgroup " + printable(event.cgroup));
   if (event.wall) {
     out.print("# Event: {}\n# Wall time: {}, summed over threads\n", name, format_wall_time(unfiltered.period));
+  } else if (event.timed_calls) {
+    out.print("# Event: {}\n# Time in calls: {}, summed over {}\n", name, format_duration(unfiltered.period),
+              count_of(unfiltered.samples, "call"));
   } else {
     out.print("# Samples: {} of event {}\n", format_count(unfiltered.samples), name);
     out.print("# Event count{}: {}\n", event.exact ? "" : " (approx.)", unfiltered.period);
@@ -110,9 +120,9 @@ void write_event_heading(Sink& out, const Profile::Event& event, Weight unfilter
   if (event.total == unfiltered) return;
   const std::string share = share_text(event.total.period, unfiltered.period);
   out.print("# The filters keep {} ({}); shares are of {}\n", describe_weight(event, event.total), share,
-            relative     ? "those"
-            : event.wall ? "all the time"
-                         : "all samples");
+            relative                          ? "those"
+            : event.wall || event.timed_calls ? "all the time"
+                                              : "all samples");
 }
 
 void write_text_report(Sink& out, const Report& report, const ReportOptions& options) {
@@ -132,7 +142,7 @@ void write_text_report(Sink& out, const Report& report, const ReportOptions& opt
       if (!wakers) write_locks_and_wakers(out, profile, names, event);
     }
     const Table table(profile, names, event, options.grouping);
-    write_rows(out, table, options, whole_period(report, event, options), profile.events[event].exact);
+    write_rows(out, table, options, whole_period(report, event, options), profile.events[event]);
   }
 }
 

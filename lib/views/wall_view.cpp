@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/duration_text.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/thread_times.h"
@@ -83,6 +84,7 @@ std::string describe_idle_threads(const Profile& profile, std::span<const Thread
 std::string format_wall_time(u64 ns) { return fmt::format("{:.3f} s", static_cast<double>(ns) / kNsPerSecond); }
 
 std::string describe_weight(const Profile::Event& event, Weight weight) {
+  if (event.timed_calls) return fmt::format("{}, {}", count_of(weight.samples, "call"), format_duration(weight.period));
   return event.wall ? format_wall_time(weight.period) : count_of(weight.samples, "sample");
 }
 

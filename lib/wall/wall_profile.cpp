@@ -5,6 +5,7 @@
 #include "profile/thread_states.h"
 #include "profile/wait_purpose.h"
 #include "records/round_sorter.h"
+#include "records/timed_call.h"
 #include "samples/sampling_interval.h"
 #include "wall/cause_namer.h"
 #include "wall/wall_counter.h"
@@ -26,11 +27,12 @@ std::optional<size_t> find_woken_field(const Recording& recording) {
 class WallReader : public SampleVisitor {
  public:
   WallReader(const Pass& pass, Scan& scan, const WallNotes& notes, SwitchGaps& gaps, const LockNotes& locks,
-             bool wants_wakers, std::vector<WallMoment>* moments)
+             bool wants_wakers, std::vector<WallMoment>* moments, const WallScope& scope)
       : SampleVisitor(pass),
         recording_(scan.recording()),
         profile_(scan.profile),
         notes_(notes),
+        within_(scope.within),
         window_{notes.opening   ? notes.opening->start_ns
                 : notes.closing ? notes.closing->start_ns
                                 : 0,
@@ -38,8 +40,7 @@ class WallReader : public SampleVisitor {
         wants_wakers_(wants_wakers),
         causes_(pass, locks),
         counter_(pass, reader_, causes_, window_),
-        lives_(list_events(), std::move(gaps), window_.first_ns,
-               [this](const Spell& spell) { counter_.add_spell(spell); }) {
+        lives_(list_events(), std::move(gaps), window_.first_ns, [this](const Spell& spell) { add_spell(spell); }) {
     counter_.keep_moments_in(moments);
     takes_all_ = true;
     if (wants_wakers) lives_.on_wake_up(std::bind_front(&WaitCauses::note_wake_up, &causes_));
@@ -146,6 +147,15 @@ class WallReader : public SampleVisitor {
     hold(event);
   }
 
+  void add_spell(Spell spell) {
+    if (within_ == nullptr) return counter_.add_spell(spell);
+    within_->clip(spell.tid, {spell.from_ns, spell.to_ns}, [&](ThreadIntervals::Interval part) {
+      spell.from_ns = part.from_ns;
+      spell.to_ns = part.to_ns;
+      counter_.add_spell(spell);
+    });
+  }
+
   void hold(const LifeEvent& event) {
     horizon_.see(event.time_ns);
     if (event.time_ns > window_.last_ns) return;
@@ -161,6 +171,7 @@ class WallReader : public SampleVisitor {
   }
 
   void weigh(Record /*record*/) override {
+    if (is_bpf_output(reader_.attr())) return;
     if (wall_events_[reader_.event()] == kNotWall) {
       ++malformed_;
       return;
@@ -179,7 +190,8 @@ class WallReader : public SampleVisitor {
                     0,
                     on_cpu ? LifeEvent::Kind::Sampled : LifeEvent::Kind::Leaving};
     if (!on_cpu) event.cause = causes_.lock_of_sample(reader_, event.stack);
-    if (on_cpu) counter_.add_sample(event, sample.period);
+    if (on_cpu && (within_ == nullptr || within_->contains(sample.tid, sample.time_ns)))
+      counter_.add_sample(event, sample.period);
     hold(event);
   }
 
@@ -214,6 +226,7 @@ class WallReader : public SampleVisitor {
   const EventTable& events_ = recording_.events();
   Profile& profile_;
   const WallNotes& notes_;
+  const ThreadIntervals* const within_;
   const TimeRange window_;
   std::vector<u32> wall_events_;  // by the recording's event
   std::vector<u32> clocks_;       // the other way
@@ -294,7 +307,7 @@ void explain_unknown_time(Profile& profile) {
   u64 all_ns = 0;
   u64 unknown_ns = 0;
   for (const Profile::Entry& entry : profile.entries) {
-    all_ns += entry.weight.period;
+    if (profile.events[entry.event].wall) all_ns += entry.weight.period;
     if (entry.state == ThreadState::Unknown) unknown_ns += entry.weight.period;
   }
   const bool lacks_records = profile.lost.samples != 0 || profile.lost.side_band != 0 || !profile.damage.empty();
@@ -318,7 +331,8 @@ bool records_wakers(const Recording& recording) {
          std::ranges::count(recording.events().all(), kWakingEvent, &RecordedEvent::name) != 0;
 }
 
-Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers, std::vector<WallMoment>* moments) {
+Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers, std::vector<WallMoment>* moments,
+                                  const WallScope& scope) {
   const WallNotes notes = decode_wall_notes(scan.recording().attachments());
   const LockNotes locks = decode_lock_notes(scan.recording().attachments());
   const bool wants_wakers = wakers != nullptr;
@@ -327,10 +341,10 @@ Result<Profile> load_wall_profile(Scan& scan, WakerStacks* wakers, std::vector<W
   PROF_TRY(scan.run([&]() -> Status {
     SwitchGaps gaps = PROF_TRY(find_switch_gaps(scan.recording(), notes));
     std::deque<WallReader> readers;
-    PROF_TRY(scan.read(readers, 1, scan, notes, gaps, locks, wants_wakers, moments));
+    PROF_TRY(scan.read(readers, 1, scan, notes, gaps, locks, wants_wakers, moments, scope));
     causes = readers[0].take_causes();
     stackless = std::move(readers[0].stackless);
-    return {};
+    return scope.count_more ? scope.count_more() : Status();
   }));
   Profile& profile = scan.profile;
   StateMarker marker(profile);

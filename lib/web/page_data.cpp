@@ -118,6 +118,7 @@ void write_page_events(JsonWriter& json, const Report& report) {
         .field("usualPeriod", usual_period(event))
         .field("nanoseconds", counts_nanoseconds(event))
         .field("wall", event.wall)
+        .field("calls", event.timed_calls)
         .field("timed", report.profile.slices > 1 && !event.traced && (event.attr.sample_type & PERF_SAMPLE_TIME) != 0)
         .end_object();
   }

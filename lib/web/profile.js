@@ -12,6 +12,7 @@ export const Kind = {user: 0, kernel: 1, jit: 2, mark: 3};
  * @property {number} unfilteredPeriod
  * @property {number} usualPeriod
  * @property {boolean} nanoseconds whether its periods are times
+ * @property {boolean} calls whether each sample is a timed call
  * @property {boolean} wall whether it is wall time, whose waits are timed and not sampled
  * @property {boolean} timed whether its rows have slices
  *

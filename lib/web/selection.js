@@ -136,6 +136,6 @@ export class Selection {
   /** @param {Weight} weight */
   describe({samples, period}) {
     const amount = this.event.nanoseconds ? formatDuration(period) : countOf(period, 'event');
-    return this.event.wall ? amount : `${countOf(samples, 'sample')}, ${amount}`;
+    return this.event.wall ? amount : `${countOf(samples, this.event.calls ? 'call' : 'sample')}, ${amount}`;
   }
 }

@@ -5,8 +5,10 @@
 #include "base/typed_text.h"
 #include "prof/command.h"
 #include "prof/latency_output.h"
+#include "prof/latency_recording.h"
 #include "prof/measurement_flags.h"
 #include "prof/output.h"
+#include "views/slow_calls_view.h"
 
 namespace prof {
 namespace {
@@ -56,8 +58,10 @@ class LatencyCommand : public Command {
                 "stop timing when it takes more of the target's time than this (default 10; 100 for no limit)",
                 store_parsed(options_.max_overhead_percent, parse_overhead_limit));
     line.flag("--json", "print JSON; the command's own output then goes to standard error", json_);
+    recording_.declare(line);
     line.examples(R"(  prof latency -f parse_header -- ./server          time a function in a command
   prof latency --syscalls -p 1234 --duration 10     time a process's system calls
+  prof latency -f serve --slower-than 10ms -p 1234  show why its slow calls were slow
   prof latency --usdt query__start,query__done -a -G postgresql.service
 )");
   }
@@ -69,9 +73,14 @@ class LatencyCommand : public Command {
     options_.measurement.target.command = invocation.operands;
     options_.measurement.run.stdout_to_stderr = json_;
     PROF_TRY(refuse_names_as_command(invocation));
-    const LatencyOutcome outcome = PROF_TRY(measure_latency(options_, *make_running_kernel(), Roots()));
+    const LatencyRecording::Outcome outcome = PROF_TRY(recording_.run(options_, invocation));
+    const auto write_slow = [&](auto& to) {
+      if (outcome.slow) write_slow_calls(to, *outcome.slow, outcome.result.unsent);
+    };
     PROF_TRY(write_output({.page = false}, [&](Sink& out) {
-      json_ ? write_latency_json(out, outcome.result) : write_latency_text(out, outcome.result);
+      if (json_) return write_latency_json(out, outcome.result, write_slow);
+      write_latency_text(out, outcome.result);
+      write_slow(out);
     }));
     return outcome.exit_status;
   }
@@ -100,6 +109,7 @@ class LatencyCommand : public Command {
   }
 
   LatencyOptions options_;
+  LatencyRecording recording_;
   bool all_system_calls_ = false;
   bool json_ = false;
 };
