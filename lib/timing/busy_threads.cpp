@@ -2,6 +2,8 @@
 
 #include <bpf/bpf.h>
 
+#include <algorithm>
+
 #include "records/timed_call.h"
 
 namespace prof {
