@@ -50,10 +50,11 @@ class WaitParties {
     return found->second;
   }
 
-  // A stack that has none of the program's own gives its innermost function in user space.
+  // Without a name of the program's own, a stack gives an address there, or else its innermost function in user space.
   std::vector<const FunctionName*> own_functions(std::span<const LocationId> stack) {
     std::vector<const FunctionName*> own;
     const FunctionName* innermost = nullptr;
+    const FunctionName* unnamed = nullptr;
     for (const LocationId location : stack) {
       const LocationTraits traits = traits_[location];
       if (traits.in_kernel || traits.not_code || (traits.in_runtime && traits.unnamed)) continue;
@@ -63,11 +64,15 @@ class WaitParties {
         const auto [plumbing, added] = plumbing_.try_emplace(frame.function);
         if (added) plumbing->second = read_wait_clues(profile_, profile_.functions[frame.function]).plumbing;
         if (plumbing->second) continue;
+        if (traits.unnamed) {
+          if (unnamed == nullptr) unnamed = &name;
+          continue;
+        }
         own.push_back(&name);
         if (own.size() == kPartyFunctions) return own;
       }
     }
-    if (own.empty() && innermost != nullptr) own.push_back(innermost);
+    if (own.empty() && innermost != nullptr) own.push_back(unnamed != nullptr ? unnamed : innermost);
     return own;
   }
 

@@ -99,8 +99,15 @@ void write_wait_totals(JsonWriter& json, ThreadState state, Weight weight) {
 
 void write_locks_and_wakers(Sink& out, const Profile& profile, const FunctionNames& names, u32 event) {
   WaitTimes times = sum_wait_times(profile, names, event);
+  // The contention that matters may be for something that is no futex, such as a database's row.
+  const auto heaviest_ns = [](const auto& all) -> u64 {
+    const auto first = std::ranges::find_if(all, [](const auto& one) { return is_contention(one.state); });
+    return first == all.end() ? 0 : first->weight.period;
+  };
+  const bool wakers_first = heaviest_ns(times.wakers) > heaviest_ns(times.locks);
+  if (wakers_first) write_waker_table(out, times.wakers);
   write_lock_table(out, profile, std::move(times.locks));
-  write_waker_table(out, std::move(times.wakers));
+  if (!wakers_first) write_waker_table(out, std::move(times.wakers));
 }
 
 void write_locks_and_wakers(JsonWriter& json, const Profile& profile, const FunctionNames& names, u32 event) {
