@@ -19,6 +19,7 @@ enum class AttachmentKind : u32 {
   JitPart = 10,
   JitNotices = 11,  // the kinds and figures of the warnings in Jit
   TimedCalls = 12,
+  Locks = 13,
 };
 
 struct Attachment {

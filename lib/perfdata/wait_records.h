@@ -30,8 +30,6 @@ inline u64 futex_waited_for(u64 address, u64 operation) {
 
 // A recording may have several, which add up.
 struct LockNotes {
-  static constexpr AttachmentKind kKind{13};
-
   // Of a thread that was waiting when the recording began.
   struct Wait {
     u32 tid = 0;
@@ -50,7 +48,7 @@ void packed_fields(MaybeConst<LockNotes::Wait> auto& wait, auto&& visit) {
 // None for notes that are empty.
 inline std::vector<Attachment> encode_lock_notes(const LockNotes& notes) {
   if (notes.names.empty() && notes.waits.empty()) return {};
-  Attachment attachment{LockNotes::kKind};
+  Attachment attachment{AttachmentKind::Locks};
   Packer{Encoder(attachment.content)}(notes.names, notes.waits);
   return {std::move(attachment)};
 }
@@ -58,7 +56,7 @@ inline std::vector<Attachment> encode_lock_notes(const LockNotes& notes) {
 inline LockNotes decode_lock_notes(std::span<const Attachment> attachments) {
   LockNotes notes;
   for (const Attachment& attachment : attachments) {
-    if (attachment.kind == LockNotes::kKind) Unpacker{Cursor(attachment.content)}(notes.names, notes.waits);
+    if (attachment.kind == AttachmentKind::Locks) Unpacker{Cursor(attachment.content)}(notes.names, notes.waits);
   }
   return notes;
 }
