@@ -56,6 +56,15 @@ struct RunExtent {
   bool partial = false;  // -D or --control left some of the run out
 };
 
+// What people know a cgroup as. Whatever does not apply, or could not be found out, is empty.
+struct CgroupLabel {
+  std::string unit;
+  std::string container;
+  std::string pod;
+  std::string pod_namespace;
+  bool operator==(const CgroupLabel&) const = default;
+};
+
 struct Metadata {
   std::vector<RecordedEvent> events;
   std::vector<EventGroup> groups;
@@ -87,6 +96,8 @@ struct Metadata {
   bool shares_rings = false;
   std::optional<u64> own_lost_samples;  // of that count, where the target's CPU time tells
   bool rings_shrunk = false;            // for want of locked memory, so that -m could not have made them larger
+  std::optional<TimeRange> covered;     // by one of the agent's intervals, whether or not it has samples
+  std::map<std::string, CgroupLabel> cgroup_labels;  // by path
 };
 
 }  // namespace prof
