@@ -9,6 +9,7 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/typed_text.h"
+#include "profile/cgroup_labels.h"
 #include "profile/function_names.h"
 #include "profile/profile_tables.h"
 #include "profile/thread_times.h"
@@ -120,6 +121,11 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
                  [&](ImageId id) { return binary_spellings(profile.images[id]); });
   Criterion symbols("symbol", filter.symbols, profile.locations.size(),
                     [&](LocationId id) { return symbol_spellings(profile, names, id); });
+  // An entry without a cgroup of its own has its event's. Those are numbered after the others.
+  const auto own_cgroups = static_cast<u32>(profile.cgroups.size());
+  Criterion cgroups("cgroup", filter.cgroups, own_cgroups + profile.events.size(), [&](u32 id) {
+    return cgroup_spellings(profile, id < own_cgroups ? profile.cgroups[id] : profile.events[id - own_cgroups].cgroup);
+  });
   std::vector<std::string> state_names;
   for (const ThreadState state : filter.states) state_names.emplace_back(state_name(state));
   Criterion states("state", state_names, kThreadStateCount,
@@ -138,6 +144,7 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
         comms.accepts(entry.thread),
         pids.accepts(entry.thread),
         tids.accepts(entry.thread),
+        cgroups.accepts(entry.cgroup != 0 ? entry.cgroup : own_cgroups + entry.event),
         states.accepts(static_cast<u32>(entry.state)),
         !filter.hide_idle || !(idle.by_thread[entry.thread] || entry.state == ThreadState::Idle),
         in_code};
@@ -145,7 +152,8 @@ Filtered apply_filter(Profile& profile, const Filter& filter) {
   });
   sum_event_totals(profile);
 
-  for (const Criterion* criterion : {&comms, &dsos, &symbols}) criterion->add_unmatched(result.unmatched, true);
+  for (const Criterion* criterion : {&comms, &dsos, &symbols, &cgroups})
+    criterion->add_unmatched(result.unmatched, true);
   for (const Criterion* criterion : {&pids, &tids, &states}) criterion->add_unmatched(result.unmatched, false);
   result.idle_threads = idle.count;
   if (idle.count != 0) result.unmatched.push_back(make_notice(NoticeKind::IdleThreadsHidden, {idle.count}));

@@ -11,6 +11,7 @@ struct Filter {
   std::vector<std::string> comms;
   std::vector<std::string> dsos;     // short names or paths
   std::vector<std::string> symbols;  // any of FunctionNames::spellings()
+  std::vector<std::string> cgroups;  // any of cgroup_spellings()
   std::vector<u32> pids;
   std::vector<u32> tids;
   std::vector<ThreadState> states;

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "profile/cgroup_labels.h"
 #include "profile/profile_tables.h"
 #include "profile/source_labels.h"
 
@@ -72,6 +73,7 @@ class ProfileMerger::Tables {
       entry.slice = 0;
       add_entry(entry);
     }
+    merge_cgroup_labels(merged_, profile);
     add_losses(profile.lost);
     merged_.traced_samples += profile.traced_samples;
     merged_.kernel_hidden |= profile.kernel_hidden;

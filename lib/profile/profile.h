@@ -133,6 +133,8 @@ struct Profile {
   std::vector<Thread> threads;
   std::vector<std::string> cgroups;    // paths; the first is empty, for samples whose cgroup is unknown
   std::vector<std::string> hosts{""};  // several only when recordings have been merged
+  // By path. Only the agent's recordings have any; see cgroup_labels.h.
+  std::map<std::string, CgroupLabel> cgroup_labels;
   // What tells apart the samples of one stack: a tracepoint's fields, or the lock that was waited for.
   std::vector<std::string> details{""};
   std::vector<Entry> entries;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "profile/cgroup_labels.h"
 #include "profile/thread_states.h"
 
 namespace prof {
@@ -40,8 +41,8 @@ Cell cpu_cell(CellSource& /*source*/, const Entry& entry) {
 }
 
 Cell cgroup_cell(CellSource& source, const Entry& entry) {
-  const std::string& path = cgroup_of(source.profile, entry);
-  return named(path.empty() ? "[unknown]" : path);
+  const std::string name = cgroup_name_of(source.profile, entry);
+  return named(name.empty() ? "[unknown]" : name);
 }
 
 Cell state_cell(CellSource& /*source*/, const Entry& entry) { return named(std::string(state_name(entry.state))); }

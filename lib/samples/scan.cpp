@@ -48,6 +48,7 @@ Status Scan::run(const std::function<Status()>& count) {
 Status Scan::start() {
   const Recording& recording = context_.recording();
   profile = {.hosts = {recording.metadata().hostname},
+             .cgroup_labels = recording.metadata().cgroup_labels,
              .lost = recording.survey().lost,
              .kernel_hidden = recording.metadata().kernel_hidden,
              .notices = recording.metadata().notices,
