@@ -1,5 +1,7 @@
 // pprof's profile.proto. A protobuf's fields may come in any order, so it is compressed as it is made, and the table of
 // strings comes last.
+#include "export/pprof_export.h"
+
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
@@ -8,7 +10,6 @@
 
 #include "base/text.h"
 #include "export/gzip_writer.h"
-#include "export/stack_exports.h"
 #include "profile/sort_keys.h"
 #include "profile/stack_rows.h"
 #include "profile/thread_states.h"
@@ -60,8 +61,13 @@ bool is_program(const Profile::Binary& binary) {
 
 class PprofWriter {
  public:
-  PprofWriter(const StackExport& source, GzipWriter gzip)
-      : source_(source), profile_(source.profile), names_(profile_, source.form), gzip_(std::move(gzip)) {
+  PprofWriter(const StackExport& source, const FunctionNames& names, u64 start_unix_ns, bool for_store, GzipWriter gzip)
+      : source_(source),
+        profile_(source.profile),
+        names_(names),
+        start_unix_ns_(start_unix_ns),
+        for_store_(for_store),
+        gzip_(std::move(gzip)) {
     text("");
   }
 
@@ -135,7 +141,7 @@ class PprofWriter {
       Message(pending_).add_uint64(pprof::kDefaultSampleType, text(type_of(first)));
     }
     Message top(pending_);
-    top.add_uint64(pprof::kTime, source_.started_unix_s * kNsPerSecond);
+    top.add_uint64(pprof::kTime, start_unix_ns_);
     top.add_uint64(pprof::kDuration, source_.duration_ns);
     for (const std::string& comment : source_.comments) top.add_uint64(pprof::kComment, text(comment));
   }
@@ -247,7 +253,8 @@ class PprofWriter {
     u32 number = 0;
   };
 
-  // None for a file's code without a name, which pprof calls after its mapping, in brackets.
+  // None for a file's code without a name, which pprof calls after its mapping, in brackets. A store may leave such
+  // a frame out and charge its caller, so it is given that name.
   std::vector<Line> lines_of(LocationId location) {
     const std::string& binary = profile_.images[profile_.locations[location].image].name;
     std::vector<Line> lines;
@@ -266,7 +273,10 @@ class PprofWriter {
       }
       lines.push_back({id, frame.line});
     }
-    if (lines.empty() && binary.starts_with('[')) lines.push_back({function_id(binary, binary, ""), 0});
+    if (lines.empty() && (for_store_ || binary.starts_with('['))) {
+      const std::string name = binary.starts_with('[') ? binary : fmt::format("[{}]", binary);
+      lines.push_back({function_id(name, binary, ""), 0});
+    }
     return lines;
   }
 
@@ -299,11 +309,13 @@ class PprofWriter {
       label.add_uint64(pprof::label::kKey, text(key));
       label.add_uint64(field, value);
     };
-    if (!comm.empty()) add("thread", pprof::label::kText, text(comm));
-    if (pid != kNoTask) add("pid", pprof::label::kNumber, pid);
-    if (tid != kNoTask) add("tid", pprof::label::kNumber, tid);
-    if (!cgroup.empty()) add("cgroup", pprof::label::kText, text(cgroup));
-    if (!host.empty()) add("host", pprof::label::kText, text(host));
+    if (!for_store_) {
+      if (!comm.empty()) add("thread", pprof::label::kText, text(comm));
+      if (pid != kNoTask) add("pid", pprof::label::kNumber, pid);
+      if (tid != kNoTask) add("tid", pprof::label::kNumber, tid);
+      if (!cgroup.empty()) add("cgroup", pprof::label::kText, text(cgroup));
+      if (!host.empty()) add("host", pprof::label::kText, text(host));
+    }
     if (with_state) add("state", pprof::label::kText, text(state_name(state)));
     return fields;
   }
@@ -347,7 +359,9 @@ class PprofWriter {
 
   const StackExport& source_;
   const Profile& profile_;
-  FunctionNames names_;
+  const FunctionNames& names_;
+  u64 start_unix_ns_;
+  bool for_store_;
   GzipWriter gzip_;
   std::string pending_;
   std::vector<std::string> strings_;
@@ -360,8 +374,15 @@ class PprofWriter {
 }  // namespace
 
 Status write_pprof(Sink& out, const StackExport& source) {
-  PprofWriter(source, PROF_TRY(GzipWriter::start(out))).write(out);
+  const FunctionNames names(source.profile, source.form);
+  PprofWriter(source, names, source.started_unix_s * kNsPerSecond, false, PROF_TRY(GzipWriter::start(out))).write(out);
   return {};
+}
+
+Result<std::string> pprof_for_store(const StackExport& source, const FunctionNames& names, u64 start_unix_ns) {
+  Sink out;
+  PprofWriter(source, names, start_unix_ns, true, PROF_TRY(GzipWriter::start(out))).write(out);
+  return out.text();
 }
 
 }  // namespace prof

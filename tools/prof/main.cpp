@@ -11,6 +11,7 @@
 #include "prof/completion.h"
 #include "prof/output.h"
 #include "prof/version.h"
+#include "push/converter.h"
 
 namespace prof {
 
@@ -108,6 +109,7 @@ Result<int> dispatch(std::vector<std::string> argv) {
   if (argv[1] == "help" || argv[1] == "--help" || argv[1] == "-h") return print(overview());
   if (argv[1] == "version" || argv[1] == "--version" || argv[1] == "-v") return print(describe_build());
   if (argv[1] == "--complete" && argv.size() > 2) return print(complete_words(std::span(argv).subspan(2)));
+  if (argv[1] == Converter::kFlag && argv.size() == 3) return Converter::serve(argv[2], STDOUT_FILENO);
 
   const CommandEntry& entry = *PROF_TRY(find_command(argv[1]));
   const std::unique_ptr<Command> command = entry.make();

@@ -34,6 +34,7 @@ std::string describe_build() {
       {"Tracepoint data", "libtraceevent"},
       {"Intel PT decoding", libipt ? "libipt " + *libipt : "no"},
       {"debuginfod", is_static ? "no" : "where libdebuginfod is installed"},
+      {"Pushing profiles", is_static ? "no" : "where libcurl is installed"},
   };
   std::string text = "prof " PROF_VERSION "\n";
   for (const auto& [subject, detail] : parts) text += fmt::format("  {:<20}{}\n", subject, detail);
