@@ -77,11 +77,22 @@ def report(*arguments, **options):
     return json.loads(prof("report", "--json", *arguments, **options).stdout)
 
 
+def folded_counts(*arguments):
+    """The output of export --format folded, by stack."""
+    lines = prof("export", "--format", "folded", *arguments).stdout.splitlines()
+    return Counter({stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)})
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
+
+
+def is_blocked_in_a_call(task):
+    """Of a thread's folder in procfs. It is then off its CPU, and not merely about to be, nor in a page fault."""
+    return (task / "syscall").read_text().split()[0].isdigit() and ") S " in (task / "stat").read_text()
 
 
 def cpu_seconds(pid):

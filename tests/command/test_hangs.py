@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROF, WORKLOADS, needs_root, prof, report, run, wait_until
+from harness import PROF, WORKLOADS, folded_counts, is_blocked_in_a_call, needs_root, prof, report, run, wait_until
 
 KERNEL = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 pytestmark = [needs_root, pytest.mark.skipif(KERNEL < (5, 15) or not os.path.exists("/sys/kernel/btf/vmlinux"),
@@ -32,7 +32,7 @@ def switches(process):
 
 
 def stacks():
-    return [line.rsplit(" ", 1)[0] for line in prof("export", "--format", "folded", "--no-inline").stdout.splitlines()]
+    return list(folded_counts("--no-inline"))
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def hang(build, spawn):
         process = spawn(build("hang.c", *flags), stdout=subprocess.PIPE)
         assert process.stdout.readline() == b"ready\n"
         wait_until(lambda: {(task / "comm").read_text().strip() for task in tasks_of(process)} == set(STACKS)
-                   and not any((task / "syscall").read_text().startswith("running") for task in tasks_of(process)))
+                   and all(map(is_blocked_in_a_call, tasks_of(process))))
         return process
     return start
 
@@ -57,6 +57,15 @@ def test_a_deadlock_and_its_bystanders_have_whole_stacks_and_are_not_woken(hang,
     for name, pattern in STACKS.items():
         assert re.match(pattern, found[name]), name
     assert report()["quality"]["whole_stacks"] == 1
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64, where a leaf has a frame record")
+def test_frame_pointers_lead_from_an_alternate_stack_to_the_code_that_crashed(build, spawn):
+    process = spawn(build("crash_handler.c", "-O0"))
+    wait_until(lambda: is_blocked_in_a_call(Path(f"/proc/{process.pid}")))
+    prof("record", "--wall", "-p", process.pid, "--duration", "0.05")
+    [stack] = stacks()
+    assert re.search(r";main;serve;crash;.*;on_crash;", stack)
 
 
 def test_without_bpf_the_cut_is_explained(hang):

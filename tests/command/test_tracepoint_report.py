@@ -10,6 +10,7 @@ from harness import needs_perf, needs_root, perf, prof, report
 pytestmark = needs_root
 CALL = "syscalls:sys_enter_getpriority"
 EVENTS = f"{CALL},sched:sched_switch,kmem:kmalloc,task:task_rename"
+LOSSLESS = ("--call-graph", "none", "-m", "1024")  # the ring holds it all, however late prof reads it
 ODD_NAME = "a prev_pid=7\x1b"
 SCRIPT = """
 import os, time
@@ -24,7 +25,7 @@ print(os.getpid())
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     directory = tmp_path_factory.mktemp("fields")
-    result = prof("record", "-e", EVENTS, "-m", "1024", "--", sys.executable, "-SI", "-c", SCRIPT, cwd=directory)
+    result = prof("record", "-e", EVENTS, *LOSSLESS, "--", sys.executable, "-SI", "-c", SCRIPT, cwd=directory)
     return directory / "perf.data", int(result.stdout)
 
 
@@ -68,7 +69,7 @@ def test_people_get_the_trace_by_default_and_scripts_the_usual_keys(recorded):
 
 
 def test_recordings_are_added_by_their_values(recorded):
-    prof("record", "-e", CALL, "--", sys.executable, "-SI", "-c", SCRIPT)
+    prof("record", "-e", CALL, *LOSSLESS, "--", sys.executable, "-SI", "-c", SCRIPT)
     assert [row["samples"] for row in rows_of(CALL, "-s", "who", "-i", "perf.data", recorded[0])] == [60, 10, 10]
     assert rows_of("sched:sched_switch", "-s", "next_comm", "-i", "perf.data", recorded[0])
 

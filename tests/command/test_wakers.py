@@ -3,12 +3,11 @@ import os
 import signal
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import PROF, needs_perf, needs_root, perf, prof, report, wait_until
+from harness import PROF, folded_counts, needs_perf, needs_root, perf, prof, report, wait_until
 from python_recording import PAUSE, record_in_step
 
 pytestmark = needs_root
@@ -23,15 +22,10 @@ def locks_in(*arguments):
     return {lock["lock"]: lock for lock in event_of(*arguments)["locks"]}
 
 
-def folded(*arguments):
-    lines = prof("export", "--format", "folded", *arguments).stdout.splitlines()
-    return Counter({stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)})
-
-
 def wakers_of(function, state, *arguments):
     """The frames from the separator on, for the waits under that function."""
     found = []
-    for stack in folded("--wakers", "--state", state, *arguments):
+    for stack in folded_counts("--wakers", "--state", state, *arguments):
         frames = stack.split(";")
         mark = next(index for index, frame in enumerate(frames) if frame.startswith(("[woken", "[held", "[no wake")))
         if function in frames[:mark]:
@@ -148,7 +142,7 @@ def test_a_hang_from_before_the_start_and_a_waker_from_outside(hung, spawn, cgro
         (cgroups.top / "hung" / "cgroup.procs").write_text(str(process.pid))
         chosen = ["-a", "-G", cgroup]
     recorder = spawn(PROF, "record", "--wall", "--wakers", "--no-compress", *chosen, stderr=subprocess.PIPE)
-    wait_until(lambda: Path("perf.data").exists() and b"cache_lock" in Path("perf.data").read_bytes(), 20)
+    wait_until(lambda: Path("perf.data").exists() and b"cache_lock" in Path("perf.data").read_bytes())
     process.stdin.write(b"x")
     assert process.wait() == 0
     recorder.send_signal(signal.SIGINT)
