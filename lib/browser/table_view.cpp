@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "browser/kept_tree.h"
 #include "browser/view.h"
+#include "profile/thread_times.h"
 
 namespace prof {
 namespace {
@@ -171,6 +172,8 @@ class TableView : public BrowserView {
       }
       rows_.push_back({.row = &row, .id = id, .weight = row.total});
     }
+    std::stable_partition(rows_.begin(), rows_.end(),
+                          [&](const Item& item) { return !is_mostly_idle(scope_.profile(), item.row->entries); });
     if (std::exchange(search_, scope_.search()) != scope_.search() && !search_.empty()) chosen_.clear();
     list_items();
   }

@@ -40,6 +40,14 @@ std::vector<ThreadTimes> split_thread_times(const Profile& profile, u32 event) {
   return threads;
 }
 
+bool is_mostly_idle(const Profile& profile, std::span<const u32> entries) {
+  if (entries.empty() || !profile.events[profile.entries[entries[0]].event].wall) return false;
+  ThreadTimes times;
+  for (const u32 index : entries)
+    times.by_state_ns[static_cast<size_t>(profile.entries[index].state)] += profile.entries[index].weight.period;
+  return times.is_idle();
+}
+
 std::vector<Activity> list_activities(const Profile& profile, u32 event) {
   struct Sum {
     u64 ns = 0;

@@ -23,6 +23,9 @@ struct ThreadTimes {
 // Those that most wanted a CPU, a lock or a disk come first.
 std::vector<ThreadTimes> split_thread_times(const Profile& profile, u32 event);
 
+// Of a table's row. People see such rows last, since a pool's idle threads would outweigh everything that matters.
+bool is_mostly_idle(const Profile& profile, std::span<const u32> entries);
+
 // The time in one state, and for one purpose if name_waits() has given any.
 struct Activity {
   ThreadState state = ThreadState::Running;

@@ -33,7 +33,7 @@ constexpr std::string_view kPlumbingWords =
     "extended base raw safe secure sys syscall os posix platform native thread proc cond condvar condition variable cv "
     "mutex lock rwlock rw lw spin shared exclusive acquire sem sema semaphore futex latch event set park parker "
     "sleep usleep nanosleep poll ppoll epoll pwait select read write recv send sock socket io fd join "
-    "pg ngx apr qemu g my";
+    "unlock release pg ngx apr qemu g my";
 
 // Python makes its conditions, queues and joins from these.
 constexpr std::string_view kNotLocks = "PyThread_* lock_PyThread_* _PyMutex_* *_wait_for_tstate_lock";

@@ -1,4 +1,4 @@
-// Keeps, of the machine's wake-ups, those of the target's threads, and nothing that identifies a waker outside it.
+// Keeps, of the machine's wake-ups, those of the target's threads, and no user frames of a waker outside it.
 #pragma once
 
 #include "session/session.h"

@@ -3,6 +3,7 @@
 #include "base/duration_text.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/thread_times.h"
 #include "profile/wakers.h"
 #include "views/call_graph_text.h"
 #include "views/lock_view.h"
@@ -57,9 +58,16 @@ TextTable<Table::Row> lay_out_rows(const Table& table, std::span<const Table::Ro
   return text;
 }
 
-void write_rows(Sink& out, const Table& table, const ReportOptions& options, u64 whole_period,
+void write_rows(Sink& out, const Table& table, const ReportOptions& options, u64 whole_period, const Profile& profile,
                 const Profile::Event& event) {
   std::span<const Table::Row> rows = table.rows_reaching(period_at(options.percent_limit, whole_period));
+  std::vector<Table::Row> idle_last;
+  if (event.wall && options.separator.empty()) {
+    idle_last.assign(rows.begin(), rows.end());
+    std::stable_partition(idle_last.begin(), idle_last.end(),
+                          [&](const Table::Row& row) { return !is_mostly_idle(profile, row.entries); });
+    rows = idle_last;
+  }
   rows = rows.first(std::min(rows.size(), options.most_rows));
   const TextTable<Table::Row> text = lay_out_rows(table, rows, options, whole_period, event);
   CallGraphLook look{with_defaults(options), whole_period, options.colour};
@@ -142,7 +150,7 @@ void write_text_report(Sink& out, const Report& report, const ReportOptions& opt
       if (!wakers) write_locks_and_wakers(out, profile, names, event);
     }
     const Table table(profile, names, event, options.grouping);
-    write_rows(out, table, options, whole_period(report, event, options), profile.events[event]);
+    write_rows(out, table, options, whole_period(report, event, options), profile, profile.events[event]);
   }
 }
 

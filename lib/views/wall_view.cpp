@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/thread_times.h"
+#include "profile/wakers.h"
 #include "views/text_table.h"
 
 namespace prof {
@@ -41,6 +42,7 @@ void write_activities(Sink& out, const Profile& profile, u32 event, const Thread
   const u64 idle_ns = all.in(ThreadState::Idle);
   const u64 busy_ns = all.total_ns() - idle_ns;
   if (idle_ns != 0) {
+    if (has_wakers(profile)) out.write("#\n");  // their tables come before it
     out.print("# Idle, waiting for work: {} ({}).{}\n", format_wall_time(idle_ns),
               percent_of_time(idle_ns, all.total_ns()),
               busy_ns == 0 ? "" : fmt::format(" The other {} went to:", format_wall_time(busy_ns)));

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness import (PROF, freeze, needs_paranoid_2, needs_perf, needs_root, perf, prof, prof_as_user, report, run,
-                     wait_until)
+from harness import (PROF, folded_counts, freeze, is_blocked_in_a_call, needs_paranoid_2, needs_perf, needs_root, perf,
+                     prof, prof_as_user, report, run, wait_until)
 
 MS = 1_000_000
 NO_FRAME_POINTERS = "-fomit-frame-pointer"
@@ -32,11 +32,6 @@ def threads_in(*arguments, event=0, **options):
 
 def periods_by(key, *arguments):
     return Counter({row[key]: row["period"] for row in report("-s", key, *arguments)["events"][0]["rows"]})
-
-
-def folded(*arguments):
-    lines = prof("export", "--format", "folded", *arguments).stdout.splitlines()
-    return Counter({stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)})
 
 
 def check_wait(thread, state, timed_ns):
@@ -116,7 +111,7 @@ def test_one_long_wait_outweighs_a_hundred_short_ones_and_is_under_its_caller(mi
     # The thread's few samples stand for all of its time on a CPU, wherever that was spent.
     slack_ns = 10 * MS + timed["victim.running"]
     assert rows["tiny_sleeps"]["children_period"] == approx(timed["victim.sleep"], abs=slack_ns)
-    heaviest = folded("-i", path, "-c", "victim", "--state", "lock").most_common(1)[0][0]
+    heaviest = folded_counts("-i", path, "-c", "victim", "--state", "lock").most_common(1)[0][0]
     assert re.search(r";live;victim;take_lock;.*futex.*;\[lock\]$", heaviest)
 
 
@@ -153,7 +148,7 @@ def test_the_wait_for_a_cpu_after_a_wake_up_is_what_the_scheduler_counts(build):
     assert 0.9 * timed["napper.runnable"] < napper["runnable"] < napper["life"] - 19 * MS
     assert napper["sleep"] > 19 * MS
     assert re.search(r";napper;.*nanosleep.*;\[waiting for a CPU\]$",
-                     folded("-c", "napper", "--state", "runnable").most_common(1)[0][0])
+                     folded_counts("-c", "napper", "--state", "runnable").most_common(1)[0][0])
 
     assert "wake-ups are not recorded" in prof("record", "--wall", "--no-wakeups", *work).stderr
     assert "wake-ups are not recorded" in prof("report").stdout
@@ -183,7 +178,7 @@ def test_every_view_has_the_same_time(mix):
     assert f"# Wall time: {whole / 1e9:.3f} s" in text and "Warning" not in text
     assert re.search(r"^# +Time +running +runnable +lock .* Thread$", text, re.M)
     assert re.search(r"\d+:victim$", text, re.M)
-    stacks = folded("-i", path)
+    stacks = folded_counts("-i", path)
     assert sum(stacks.values()) == approx(whole / 1000, abs=1)
     assert sum(count for stack, count in stacks.items() if stack.endswith(";[sleep]")) == approx(
         states["sleep"] / 1000, abs=len(stacks))
@@ -236,7 +231,7 @@ def test_threads_that_never_switch_count_from_start_to_end(park, request, target
         expected |= {"waits": "lock", "pool": "lock"}
     assert {name: thread[expected[name]] for name, thread in threads.items()} == dict.fromkeys(expected, life)
     if target != "-a":
-        assert any(re.search(r"^stuck;.*;live;take_lock;.*futex.*;\[lock\]$", stack) for stack in folded())
+        assert any(re.search(r"^stuck;.*;live;take_lock;.*futex.*;\[lock\]$", stack) for stack in folded_counts())
         assert list(threads_in("--hide-idle")) == ["stuck", "waker"]
 
 
@@ -246,7 +241,7 @@ def purposes(build, spawn):
 
     def is_blocked_for_good(task):
         named = task.name == str(process.pid) or (task / "comm").read_text() != "purposes\n"
-        return named and ") S " in (task / "stat").read_text()
+        return named and is_blocked_in_a_call(task)
 
     tasks = Path(f"/proc/{process.pid}/task")
     wait_until(lambda: sum(map(is_blocked_for_good, tasks.iterdir())) == 9)
@@ -265,13 +260,15 @@ def test_a_wait_is_named_and_judged_by_its_purpose(purposes):
     assert periods_by("comm", "--state", "idle").keys() == {"looper", "pooled"}
     assert periods_by("comm", "--symbols", "[lock]").keys() == {"writer", "stuck"}
     assert periods_by("comm", "--symbols", "update_row").keys() == {"writer"}
-    assert any(re.search(r";update_row;LockAcquire;WaitLatch;.*epoll.*;\[lock\]$", stack) for stack in folded())
+    assert any(re.search(r";update_row;LockAcquire;WaitLatch;.*epoll.*;\[lock\]$", stack) for stack in folded_counts())
 
     text = prof("report").stdout
     assert re.search(r"^# Idle, waiting for work: .*\(33\.3%\).*\n#\n.*Waiting in\n# .* 33\.3% +2 +lock +update_row$",
                      text, re.M)
     assert re.search(r"100\.0% +3 idle threads: looper, pooled$", text, re.M)
     assert "sys_epoll_" in text and "LockAcquire" in text
+    shown = re.findall(r"% .*\[\.\] (.*?) *$", text, re.M)
+    assert shown[0] == "[lock] update_row" and shown[-2:] == ["[idle] pool_worker", "[idle] event_loop"]
 
     children = prof("report", "--children", "-g", "none").stdout
     assert "[.] update_row" in children and not re.search(r"\[k\]|WaitLatch|LockAcquire|cond_wait", children)
@@ -284,8 +281,8 @@ def test_a_wait_is_named_and_judged_by_its_purpose(purposes):
 def test_a_thread_that_was_waiting_is_unwound_through_frame_pointers(park):
     """procfs does not give the frame pointer, and libc's wait need not save it."""
     prof("record", "--wall", "-p", park(flags="-fno-omit-frame-pointer").pid, "--duration", "0.1")
-    assert any(re.search(r"^stuck;\w*clone\w*;.*;live;take_lock;", stack) for stack in folded())
-    assert not any("[cut]" in stack for stack in folded())
+    assert any(re.search(r"^stuck;\w*clone\w*;.*;live;take_lock;", stack) for stack in folded_counts())
+    assert not any("[cut]" in stack for stack in folded_counts())
 
 
 @needs_root
@@ -400,5 +397,5 @@ def test_other_recordings_have_no_states_to_choose():
 @needs_root
 def test_a_wait_below_an_event_loops_large_frame_is_whole(build):
     prof("record", "--wall", "--", build("event_loop.c", NO_FRAME_POINTERS))
-    waits = [stack for stack in folded() if re.search(r"wait_for_events;.*do_sys_poll", stack)]
+    waits = [stack for stack in folded_counts() if re.search(r"wait_for_events;.*do_sys_poll", stack)]
     assert waits and all(re.search(r"_start;.*;main;wait_for_events;", stack) for stack in waits), waits
