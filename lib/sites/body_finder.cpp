@@ -293,6 +293,11 @@ Result<FunctionBody> BodyFinder::body_at(SiteFile& file, u64 address, TargetFile
 
   PROF_TRY(add_exits({&file, address}, body));
   if (body.returns.empty() && body.blind_exits.empty()) return fail("it never returns");
+  // The next call from the same place would be taken for a turn of the loop, in a call that seems to be still open.
+  if (body.entry_repeats && !body.blind_exits.empty()) {
+    return fail("it starts with a loop, and can end by jumping to code that is not known beforehand",
+                "time the function that calls it");
+  }
   body.bears_return_probe = !body.is_go && !body.entry_repeats && bears_return_probe({&file, address});
   if (body.returns.empty() && !body.bears_return_probe) {
     return fail("in place of returning, it jumps to code that is not known beforehand",

@@ -1,6 +1,7 @@
 // The files that a command will map as it starts, found without running it.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -8,7 +9,13 @@
 
 namespace prof::sites {
 
-// The program, which for a script is its interpreter, and then its libraries. The paths have no symbolic links.
-Result<std::vector<std::string>> files_of_command(const std::string& name);
+// The paths have no symbolic links.
+struct CommandFiles {
+  std::string program;  // for a script, its interpreter
+  std::vector<std::string> libraries;
+  // If the program is a shell or another wrapper, such as env: the programs that its arguments and scripts name.
+  std::vector<std::string> wrapped;
+};
+Result<CommandFiles> files_of_command(std::span<const std::string> command);
 
 }  // namespace prof::sites

@@ -1,6 +1,7 @@
 #include "sites/file_set.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -34,6 +35,26 @@ Result<ProcessMapping> own_mapping_of(int fd) {
   return fail("prof cannot find its own mapping of the file");
 }
 
+// The containers of one image have its files under different numbers, and a probe in one of those is in all. Only the
+// memory behind two files tells that they are one. Its address is hidden from a user who cannot probe anyway.
+bool share_their_pages(int one, int other) {
+  constexpr u64 kPresent = u64{1} << 63;
+  constexpr u64 kFrameNumber = (u64{1} << 55) - 1;
+  const Result<Fd> frames = open_file("/proc/self/pagemap");
+  const auto map = [](int fd) { return MemoryMap::map(page_size(), PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd); };
+  const Result<MemoryMap> first = map(one);
+  const Result<MemoryMap> second = map(other);
+  if (!frames || !first || !second) return false;
+  const auto frame_of = [&](const MemoryMap& page) -> u64 {
+    std::array<u8, sizeof(u64)> entry{};
+    const u64 number = reinterpret_cast<uintptr_t>(page.bytes().data()) / page_size();
+    if (!read_at(frames->get(), number * entry.size(), entry)) return 0;
+    return (load<u64>(entry.data()) & kPresent) != 0 ? load<u64>(entry.data()) & kFrameNumber : 0;
+  };
+  const u64 frame = frame_of(*first);
+  return frame != 0 && frame == frame_of(*second);
+}
+
 // The best first: the whole name, the name up to its version, as "libc" is of libc.so.6, and any start of it.
 std::optional<int> file_name_fit(const SiteFile& file, std::string_view name) {
   const std::string_view base = base_name(file.path());
@@ -62,10 +83,22 @@ ProcessRoots::Root FileSet::root_of(const std::string& task) {
 }
 
 SiteFile* FileSet::find(u64 device, u64 inode) const {
-  for (const std::unique_ptr<SiteFile>& file : files_) {
-    if (file->probed().inode == inode && file->probed().device == device) return file.get();
+  const auto found = by_numbers_.find({device, inode});
+  return found == by_numbers_.end() ? nullptr : found->second;
+}
+
+SiteFile* FileSet::take(ProbedFile file, std::shared_ptr<const RootDirectory> root) {
+  struct stat status {};
+  if (::fstat(file.fd.get(), &status) != 0) return nullptr;
+  const std::pair<i64, i64> likeness(status.st_size, status.st_mtime);
+  const std::pair numbers(file.device, file.inode);
+  for (auto [same, end] = by_size_and_time_.equal_range(likeness); same != end; ++same) {
+    if (share_their_pages(file.fd.get(), same->second->probed().fd.get())) return by_numbers_[numbers] = same->second;
   }
-  return nullptr;
+  std::unique_ptr<SiteFile> opened = SiteFile::open(std::move(file), std::move(root));
+  if (!opened) return nullptr;
+  by_size_and_time_.emplace(likeness, opened.get());
+  return by_numbers_[numbers] = files_.emplace_back(std::move(opened)).get();
 }
 
 Status FileSet::add_process(int pid) {
@@ -94,8 +127,7 @@ Status FileSet::add_process(int pid) {
     bool is_found = file != nullptr;
     const auto accept = [&](FileCandidate& candidate) {
       if (!is_mapped_inode(candidate, record, roots_)) return false;
-      auto opened = SiteFile::open({std::move(candidate.file.fd), path, device, mapping.inode}, candidate.root);
-      if (opened) file = files_.emplace_back(std::move(opened)).get();
+      file = take({std::move(candidate.file.fd), path, device, mapping.inode}, candidate.root);
       return is_found = true;
     };
     if (!is_found) search_for_mapped_file(record, task, root, host_, accept);
@@ -113,22 +145,28 @@ Result<SiteFile*> FileSet::add_file(Fd fd, std::string path, std::shared_ptr<con
   const u64 device = makedev(mapping.device_major, mapping.device_minor);
   if (SiteFile* known = find(device, mapping.inode)) return known;
   const std::string shown = printable(path);
-  std::unique_ptr<SiteFile> file =
-      SiteFile::open({std::move(fd), std::move(path), device, mapping.inode}, std::move(root));
-  if (!file || (file->elf().header().e_type != ET_EXEC && file->elf().header().e_type != ET_DYN))
+  SiteFile* file = take({std::move(fd), std::move(path), device, mapping.inode}, std::move(root));
+  if (file == nullptr || (file->elf().header().e_type != ET_EXEC && file->elf().header().e_type != ET_DYN))
     return fail(fmt::format("{} is not a program or a shared library", shown), "for a script, give its interpreter");
   const std::vector<GElf_Phdr>& segments = file->elf().segments();
-  file->is_program = file->elf().header().e_type == ET_EXEC ||
-                     (std::ranges::count(segments, u32{PT_INTERP}, &GElf_Phdr::p_type) != 0 && file->soname().empty());
-  return files_.emplace_back(std::move(file)).get();
+  file->is_program |= file->elf().header().e_type == ET_EXEC ||
+                      (std::ranges::count(segments, u32{PT_INTERP}, &GElf_Phdr::p_type) != 0 && file->soname().empty());
+  return file;
 }
 
-Status FileSet::add_command(const std::string& name) {
-  const std::vector<std::string> paths = PROF_TRY(files_of_command(name));
-  for (const std::string& path : paths) {
+Status FileSet::add_command(std::span<const std::string> command) {
+  const auto add = [&](const std::string& path) -> Result<SiteFile*> {
     SiteFile* file = PROF_TRY(add_file(PROF_TRY(open_regular_file(path)), path, nullptr));
     file->users.insert(0);
-    file->is_program |= &path == &paths.front();
+    return file;
+  };
+  const CommandFiles named = PROF_TRY(files_of_command(command));
+  // The names of a wrapper give way to those of what it runs, as a library's do.
+  SiteFile* program = PROF_TRY(add(named.program));
+  program->is_program = named.wrapped.empty();
+  for (const std::string& path : named.libraries) PROF_TRY(add(path));
+  for (const std::string& path : named.wrapped) {
+    if (const Result<SiteFile*> file = add(path)) (*file)->is_program = true;
   }
   return {};
 }

@@ -12,7 +12,7 @@ class FileSet {
 
   // Each gives an error if it cannot have all the files, and keeps those that it could.
   Status add_process(int pid);
-  Status add_command(const std::string& name);
+  Status add_command(std::span<const std::string> command);
 
   const std::vector<std::unique_ptr<SiteFile>>& files() const { return files_; }
   // All of them for an empty `name`. A path that none has is opened, and added.
@@ -21,6 +21,8 @@ class FileSet {
  private:
   ProcessRoots::Root root_of(const std::string& task);
   SiteFile* find(u64 device, u64 inode) const;
+  // Null unless it is an ELF file. It may be one that is known by other numbers.
+  SiteFile* take(ProbedFile file, std::shared_ptr<const RootDirectory> root);
   Result<SiteFile*> add_file(Fd fd, std::string path, std::shared_ptr<const RootDirectory> root);
   Result<std::vector<SiteFile*>> select_path(const std::string& path);
 
@@ -29,6 +31,8 @@ class FileSet {
   std::shared_ptr<const RootDirectory> host_;
   std::map<RootKey, ProcessRoots::Root> process_roots_;
   std::vector<std::unique_ptr<SiteFile>> files_;
+  std::map<std::pair<u64, u64>, SiteFile*> by_numbers_;  // device and inode
+  std::multimap<std::pair<i64, i64>, SiteFile*> by_size_and_time_;
 };
 
 }  // namespace prof::sites

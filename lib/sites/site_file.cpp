@@ -297,8 +297,19 @@ bool SiteFile::manages_stacks() {
   ExportedSymbols(elf()).for_each([&](std::string_view name, ExportedSymbols::Symbol /*symbol*/) {
     for (const std::string_view mark : kMarks) found = found || name.starts_with(mark);
   });
-  manages_stacks_ = found;
-  return found;
+  manages_stacks_ = found || (is_program && may_leave_stack_at_signal());
+  return *manages_stacks_;
+}
+
+// A signal can come in any function. Its handler may switch to another fiber, or unwind to cancel the thread.
+bool SiteFile::may_leave_stack_at_signal() {
+  const auto is_means = [](std::string_view name) {
+    return name == "swapcontext" || name == "setcontext" || name == "makecontext" || name == "pthread_setcanceltype";
+  };
+  if (std::ranges::count(elf().segments(), u32{PT_INTERP}, &GElf_Phdr::p_type) == 0)
+    return std::ranges::any_of(symbols(), is_means, &CodeSymbol::name);
+  if (!slots_) slots_ = read_slots(elf());
+  return std::ranges::any_of(*slots_, [&](const auto& slot) { return is_means(slot.second.import); });
 }
 
 }  // namespace prof::sites

@@ -82,7 +82,7 @@ class SiteFile {
   go::FunctionTable* go_table();
   // Whether Go's table has this name. It has those of inlined functions too.
   bool go_table_names(std::string_view name);
-  // Whether it holds a runtime that walks or moves the stacks of its threads.
+  // Whether it holds a runtime that walks, moves or switches the stacks of its threads.
   bool manages_stacks();
 
   // The processes that map it. A command that has yet to start is 0.
@@ -97,6 +97,7 @@ class SiteFile {
   void add_go_symbols();
   void index_symbols();
   CfiTable* frames();
+  bool may_leave_stack_at_signal();
 
   std::shared_ptr<const ProbedFile> probed_;
   NamedElf binary_;

@@ -64,7 +64,7 @@ struct TargetFiles::State {
   sites::FileSet set;
   sites::SearchMemory memory;
   std::set<int> pids;
-  std::string command;
+  std::vector<std::string> command;
   std::optional<Status> opened;
 };
 
@@ -112,7 +112,7 @@ TargetFiles::TargetFiles(const TargetRequest& request, const Target& target, std
   state_->pids = processes_of(target, cgroups, roots);
   // Beside running tasks or cgroups, a command only decides when the run ends.
   if (!request.command.empty() && target.kind != Target::Kind::Attached && cgroups.empty())
-    state_->command = request.command.front();
+    state_->command = request.command;
 }
 
 TargetFiles::~TargetFiles() = default;

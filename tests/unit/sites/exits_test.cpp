@@ -39,6 +39,7 @@ function sleeps_without_plt; jmp *usleep@GOTPCREL(%rip); end sleeps_without_plt
 function sometimes_blind; test %edi, %edi; je 1f; jmp *%rsi; 1: ret; end sometimes_blind
 function always_blind; jmp *8(%rdi); end always_blind
 function loops; dec %edi; jnz loops; ret; end loops
+function loops_blindly; dec %edi; jnz loops_blindly; js 1f; jmp *%rsi; 1: ret; end loops_blindly
 function vector; vpbroadcastb %esi, %ymm16; lock incl (%rdi); xor %eax, %eax; ret; end vector
 function skips_lock; je 1f; lock; 1: incl (%rdi); ret; end skips_lock
 function overlaps; je 1f + 1; 1: mov $0x909090c3, %eax; ret; end overlaps
@@ -96,6 +97,7 @@ TEST(Exits, AreNeverGuessed) {
   EXPECT_TRUE(contains(app.refusal("overlaps"), "cannot probe the instruction that it returns with"));
   EXPECT_TRUE(contains(app.refusal("unknown"), "does not know its instruction"));
   EXPECT_TRUE(contains(app.refusal("always_blind"), "not known beforehand"));
+  EXPECT_TRUE(contains(app.refusal("loops_blindly"), "starts with a loop"));
   EXPECT_TRUE(contains(app.refusal("spins"), "never returns"));
   EXPECT_TRUE(contains(app.refusal("split.cold"), "give split"));
   EXPECT_TRUE(contains(app.refusal("time"), "vDSO"));
