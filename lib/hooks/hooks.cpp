@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +17,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "hooks/files_of_outsiders.h"
 #include "hooks/membership.h"
 #include "hooks/uprobes.h"
 #include "host/processes.h"
@@ -52,6 +52,7 @@ struct Hook {
   size_t file;
   std::vector<Site> sites;
   Hooks::Moment moment;
+  u64 cost_ns;
   Hooks::Action action;
   Fd narrow_program;  // for links
 };
@@ -91,7 +92,7 @@ struct Hooks::State {
   std::vector<Hook> hooks;
   std::map<int, HookedProcess> processes;
   std::vector<Fd> tracepoints;
-  std::optional<std::set<MappedFileId>> files_of_outsiders;
+  std::optional<FilesOfOutsiders> files_of_outsiders;
 
   std::vector<Fd> to_close;
   size_t processes_to_close = 0;
@@ -115,12 +116,21 @@ struct Hooks::State {
     code.jump_if(R0, If::Equal, 0, to);
   }
 
-  void write_action(bpf::Assembler& code, size_t counter, const Action& action, bpf::Label done) const {
+  void count_hit(bpf::Assembler& code, u64 cost_ns, bpf::Label done) const {
     using namespace bpf;
     code.store(U32, {Fp, -4}, 0);
     code.look_up(hits, {Fp, -4}, done);
-    code.move(R1, 1);
-    code.atomic_add(U64, {R0, static_cast<i32>(counter)}, R1);
+    // An estimate can bear the rare lost addition.
+    for (const auto& [offset, amount] :
+         {std::pair(offsetof(Hits, count), u64{1}), std::pair(offsetof(Hits, cost_ns), cost_ns)}) {
+      code.load(U64, R1, {R0, static_cast<i32>(offset)});
+      code.add(R1, static_cast<i32>(std::min(amount, kNsPerSecond)));
+      code.store(U64, {R0, static_cast<i32>(offset)}, R1);
+    }
+  }
+
+  void write_action(bpf::Assembler& code, u64 cost_ns, const Action& action, bpf::Label done) const {
+    if (cost_ns != 0) count_hit(code, cost_ns, done);
     jump_unless_set(code, offsetof(HookSwitches, is_on), done);
     action(code, done);
   }
@@ -172,12 +182,12 @@ struct Hooks::State {
     }
     members->jump_unless_member(code, stranger);
     write_handover(code, index, anchor.has_value(), done);
-    write_action(code, hook.moment == Moment::AtSite ? offsetof(Hits, at_sites) : offsetof(Hits, at_returns),
-                 hook.action, done);
+    write_action(code, hook.cost_ns, hook.action, done);
     code.bind(done);
     code.exit_with(0);
     code.bind(stranger);
     const Label end = code.label();
+    count_hit(code, hook.cost_ns, end);
     if (!anchor && !members->is_whole_machine()) write_outsider_alarm(code, hook.file, end);
     code.bind(end);
     code.exit_with(0);
@@ -308,28 +318,17 @@ struct Hooks::State {
     closing = std::async(std::launch::async | std::launch::deferred, close_together, std::exchange(to_close, {}));
   }
 
-  bool is_mapped_by_outsider(MappedFileId id) {
+  bool is_mapped_by_outsider(const ProbedFile& file) {
     if (members->is_whole_machine()) return false;
-    if (!files_of_outsiders) {
-      files_of_outsiders.emplace();
-      const std::vector<int> all = list_processes(roots);
-      const std::vector<int> inside = members->processes();
-      for (const int pid : all) {
-        if (pid == ::getpid() || std::ranges::binary_search(inside, pid)) continue;
-        for (const ProcessMapping& mapping : read_mappings(roots, pid).value_or(std::vector<ProcessMapping>())) {
-          if ((mapping.protection & PROT_EXEC) != 0)
-            files_of_outsiders->emplace(makedev(mapping.device_major, mapping.device_minor), mapping.inode);
-        }
-      }
-    }
-    return files_of_outsiders->contains(id);
+    if (!files_of_outsiders) files_of_outsiders.emplace(*members, roots);
+    return files_of_outsiders->may_hold(file);
   }
 
   Result<size_t> index_of(const ProbedFile& file) {
     const MappedFileId id{file.device, file.inode};
     const size_t index = static_cast<size_t>(std::ranges::find(files, id, &HookedFile::id) - files.begin());
     if (index == kMostHookedFiles) return fail(fmt::format("cannot probe more than {} files", kMostHookedFiles));
-    if (index == files.size()) files.push_back({id, file.path, is_mapped_by_outsider(id)});
+    if (index == files.size()) files.push_back({id, file.path, is_mapped_by_outsider(file)});
     return index;
   }
 
@@ -375,12 +374,12 @@ Result<std::unique_ptr<Hooks>> Hooks::open(const Target& target, std::span<const
   return std::unique_ptr<Hooks>(new Hooks(std::move(state)));
 }
 
-Status Hooks::add(std::span<const Site> sites, Moment moment, Action action) {
+Status Hooks::add(std::span<const Site> sites, Moment moment, u64 cost_ns, Action action) {
   State& state = *state_;
   std::map<size_t, std::map<u64, Site>> by_file;
   for (const Site& site : sites) by_file[PROF_TRY(state.index_of(*site.file))].emplace(site.offset, site);
   for (const auto& [file, by_offset] : by_file) {
-    Hook& hook = state.hooks.emplace_back(Hook{file, {}, moment, action});
+    Hook& hook = state.hooks.emplace_back(Hook{file, {}, moment, cost_ns, action});
     for (const auto& [offset, site] : by_offset) hook.sites.push_back(site);
     HookedFile& hooked = state.files[file];
     PROF_TRY(hooked.is_narrow ? state.cover_all() : state.attach(state.hooks.size() - 1, {}, hooked.wide_probes));
@@ -388,12 +387,12 @@ Status Hooks::add(std::span<const Site> sites, Moment moment, Action action) {
   return {};
 }
 
-Status Hooks::add_raw_tracepoint(const char* name, const Action& action) {
+Status Hooks::add_raw_tracepoint(const char* name, u64 cost_ns, const Action& action) {
   bpf::Assembler code;
   const bpf::Label done = code.label();
   code.move(bpf::R6, bpf::R1);
   state_->members->jump_unless_member(code, done);
-  state_->write_action(code, offsetof(Hits, at_tracepoints), action, done);
+  state_->write_action(code, cost_ns, action, done);
   code.bind(done);
   code.exit_with(0);
   state_->tracepoints.push_back(PROF_TRY(attach_to_raw_tracepoint(name, code)));
@@ -453,7 +452,7 @@ std::vector<Hooks::Hits> Hooks::hits() const {
   constexpr size_t kWords = sizeof(Hits) / sizeof(u64);
   const std::vector<u64> words = bpf::read_per_cpu(state_->hits, 0, kWords).value_or(std::vector<u64>());
   std::vector<Hits> by_cpu;
-  for (size_t at = 0; at < words.size(); at += kWords) by_cpu.push_back({words[at], words[at + 1], words[at + 2]});
+  for (size_t at = 0; at < words.size(); at += kWords) by_cpu.push_back({words[at], words[at + 1]});
   return by_cpu;
 }
 

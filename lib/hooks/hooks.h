@@ -31,10 +31,10 @@ class Hooks {
     AtReturn  // from the function that starts at the site; see FunctionBody::bears_return_probe
   };
   // The context is the thread's registers. `action` is kept, and may be called again. Of two actions at one site, the
-  // one that was added last runs first.
-  Status add(std::span<const Site> sites, Moment moment, Action action);
+  // one that was added last runs first. `cost_ns` is what a hit takes from its thread.
+  Status add(std::span<const Site> sites, Moment moment, u64 cost_ns, Action action);
   // The context is the tracepoint's arguments, such as those of "sys_enter".
-  Status add_raw_tracepoint(const char* name, const Action& action);
+  Status add_raw_tracepoint(const char* name, u64 cost_ns, const Action& action);
 
   // For bookkeeping: it runs whenever a task of the target starts a thread or a process, whether the hooks are on or
   // off. R7 is the new task's id.
@@ -51,11 +51,11 @@ class Hooks {
   // Takes every probe out of the target.
   void remove();
 
-  // How often the target's tasks have run a program, on or off. A site with two actions counts twice.
+  // How often a program has run, on or off. A site with two actions counts twice. A probe in a process traps all its
+  // threads on every CPU, so those that are not the target's count too.
   struct Hits {
-    u64 at_sites = 0;
-    u64 at_returns = 0;
-    u64 at_tracepoints = 0;
+    u64 count = 0;
+    u64 cost_ns = 0;
   };
   std::vector<Hits> hits() const;  // by CPU
 

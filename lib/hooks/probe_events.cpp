@@ -1,10 +1,8 @@
 #include "hooks/probe_events.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "events/grammar.h"
@@ -12,20 +10,6 @@
 
 namespace prof {
 namespace {
-
-// As measured in an x86-64 virtual machine. The kernel emulates a few instructions, and single-steps any other.
-constexpr u64 kEmulatedHitNs = 1000;
-constexpr u64 kSteppedHitNs = 7000;
-
-u64 estimate_hit_ns([[maybe_unused]] const Site& site) {
-#if defined(__x86_64__)
-  std::array<u8, 2> code{};
-  if (!read_at(site.file->fd.get(), site.offset, code)) return kSteppedHitNs;
-  const bool is_push = (code[code[0] == 0x41 ? 1 : 0] & 0xf8) == 0x50;
-  if (is_push || code[0] == 0x90) return kEmulatedHitNs;
-#endif
-  return kSteppedHitNs;
-}
 
 using NamedSites = std::vector<std::pair<std::string, std::vector<Site>>>;
 
@@ -87,6 +71,7 @@ Result<std::unique_ptr<ProbeEvents>> ProbeEvents::find(std::vector<EventSpec>& s
       if (count > 1) specs.back().name = fmt::format("{}:{}", kFunctionEvent, printable(probe.name));
     }
   }
+  if (made->max_overhead_percent_ < 100) made->hit_costs_ = PROF_TRY(measure_hit_costs(kernel, roots));
   made->notices_ = files.take_notices();
   return made;
 }
@@ -94,8 +79,9 @@ Result<std::unique_ptr<ProbeEvents>> ProbeEvents::find(std::vector<EventSpec>& s
 Status ProbeEvents::attach(const HitAction& action, u64 action_ns) {
   guard_.emplace(max_overhead_percent_, monotonic_ns(), target_cpu_ns_);
   for (const Probe& probe : probes_) {
-    for (const Site& site : probe.sites) hit_ns_ = std::max(hit_ns_, estimate_hit_ns(site) + action_ns);
-    PROF_TRY(hooks_->add(probe.sites, Hooks::Moment::AtSite,
+    u64 hit_ns = 0;
+    for (const Site& site : probe.sites) hit_ns = std::max(hit_ns, hit_costs_.at(site) + action_ns);
+    PROF_TRY(hooks_->add(probe.sites, Hooks::Moment::AtSite, hit_ns,
                          [this, &probe, action](bpf::Assembler& code, bpf::Label /*done*/) {
                            for (const Probe::User& user : probe.users) {
                              const bpf::Label next = code.label();
@@ -112,8 +98,8 @@ void ProbeEvents::guard_cost(u64 now_ns) {
   std::vector<u64> cost_ns;
   u64 hits = 0;
   for (const Hooks::Hits& on_cpu : hooks_->hits()) {
-    cost_ns.push_back(on_cpu.at_sites * hit_ns_);
-    hits += on_cpu.at_sites;
+    cost_ns.push_back(on_cpu.cost_ns);
+    hits += on_cpu.count;
   }
   const std::optional<double> percent = guard_->check(now_ns, cost_ns);
   if (!percent) return;

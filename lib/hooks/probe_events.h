@@ -3,7 +3,7 @@
 
 #include "events/measurement.h"
 #include "hooks/cost_guard.h"
-#include "hooks/hooks.h"
+#include "hooks/hit_cost.h"
 
 namespace prof {
 
@@ -55,7 +55,7 @@ class ProbeEvents : public RunCompanion {
   double max_overhead_percent_ = 0;
   CostGuard::CpuClock target_cpu_ns_;
   std::optional<CostGuard> guard_;
-  u64 hit_ns_ = 0;
+  HitCosts hit_costs_;
   u64 check_at_ns_ = 0;
   bool stopped_for_cost_ = false;
 };

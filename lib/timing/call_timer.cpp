@@ -4,26 +4,10 @@
 
 #include <algorithm>
 
-#include "base/file.h"
+#include "hooks/hit_cost.h"
 
 namespace prof {
 namespace {
-
-// See branch_setup_xol_ops and push_setup_xol_ops on x86, and arm_probe_decode_insn.
-bool kernel_emulates(const Site& site) {
-  std::array<u8, 4> code{};
-  if (!read_at(site.file->fd.get(), site.offset, code)) return false;
-#if defined(__x86_64__)
-  const auto is_push = [](u8 opcode) { return (opcode & 0xf8) == 0x50; };
-  const bool is_branch = code[0] == 0xe8 || code[0] == 0xe9 || code[0] == 0xeb || (code[0] & 0xf0) == 0x70;
-  return is_push(code[0]) || (code[0] == 0x41 && is_push(code[1])) || is_branch || code[0] == 0x90;
-#else
-  const u32 instruction = load<u32>(code.data());
-  const bool is_address = (instruction & 0x1f000000) == 0x10000000;
-  const bool is_branch = (instruction & 0x5c000000) == 0x14000000;
-  return is_address || is_branch;
-#endif
-}
 
 // A sample's copy of the stack cannot be unwound past a return address that the kernel has replaced.
 bool uses_return_probe(const FunctionBody& body, const CallOutput& output) {
@@ -63,10 +47,9 @@ Result<std::unique_ptr<CallTimer>> CallTimer::create(Spans spans, Options option
   return std::unique_ptr<CallTimer>(new CallTimer(std::move(spans), std::move(options), std::move(maps)));
 }
 
-Hooks::Action CallTimer::action(u64 cost_ns, std::function<void(TimerCode&)> write) const {
-  return [this, cost_ns, write = std::move(write)](bpf::Assembler& assembler, bpf::Label /*done*/) {
+Hooks::Action CallTimer::action(std::function<void(TimerCode&)> write) const {
+  return [this, write = std::move(write)](bpf::Assembler& assembler, bpf::Label /*done*/) {
     TimerCode code(assembler, maps_, options_.output);
-    if (cost_ns != 0) code.charge(cost_ns);
     write(code);
   };
 }
@@ -96,19 +79,19 @@ Status CallTimer::attach_body(Hooks& hooks, u32 span, const FunctionBody& body) 
   };
   // A function that only returns has both its ends in one place.
   const bool only_returns = !frame.has_return_probe && std::ranges::any_of(body.returns, is_entry);
-  PROF_TRY(hooks.add({&body.entry, 1}, Hooks::Moment::AtSite, action(half_ns, [=](TimerCode& code) {
+  PROF_TRY(hooks.add({&body.entry, 1}, Hooks::Moment::AtSite, half_ns, action([=](TimerCode& code) {
                        code.enter_function(frame);
                        if (only_returns) code.leave_function(frame, true);
                      })));
   const auto leave = [&](bool is_shared) {
-    return action(half_ns, [=](TimerCode& code) { code.leave_function(frame, is_shared); });
+    return action([=](TimerCode& code) { code.leave_function(frame, is_shared); });
   };
-  if (frame.has_return_probe) return hooks.add({&body.entry, 1}, Hooks::Moment::AtReturn, leave(false));
+  if (frame.has_return_probe) return hooks.add({&body.entry, 1}, Hooks::Moment::AtReturn, half_ns, leave(false));
   if (only_returns) return {};
   for (const bool is_shared : {false, true}) {
     std::vector<Site> sites = body.returns;
     std::erase_if(sites, [&](const Site& site) { return site.is_shared != is_shared; });
-    if (!sites.empty()) PROF_TRY(hooks.add(sites, Hooks::Moment::AtSite, leave(is_shared)));
+    if (!sites.empty()) PROF_TRY(hooks.add(sites, Hooks::Moment::AtSite, half_ns, leave(is_shared)));
   }
   return {};
 }
@@ -124,13 +107,13 @@ Status CallTimer::attach(Hooks& hooks) {
     const u64 half_ns = cost_of(ProbeStyle::ProbePair) / 2;
     const auto start = [span](TimerCode& code) { code.start_pair(span); };
     const auto end = [span](TimerCode& code) { code.end_pair(span); };
-    PROF_TRY(hooks.add(pair.start.sites, Hooks::Moment::AtSite, action(half_ns, start)));
-    PROF_TRY(hooks.add(pair.end.sites, Hooks::Moment::AtSite, action(half_ns, end)));
+    PROF_TRY(hooks.add(pair.start.sites, Hooks::Moment::AtSite, half_ns, action(start)));
+    PROF_TRY(hooks.add(pair.end.sites, Hooks::Moment::AtSite, half_ns, action(end)));
     ++span;
   }
   if (!spans_.system_calls) return {};
-  PROF_TRY(hooks.add_raw_tracepoint("sys_exit", action(0, &TimerCode::leave_system_call)));
-  return hooks.add_raw_tracepoint("sys_enter", action(cost_of(ProbeStyle::SystemCall), &TimerCode::enter_system_call));
+  PROF_TRY(hooks.add_raw_tracepoint("sys_exit", 0, action(&TimerCode::leave_system_call)));
+  return hooks.add_raw_tracepoint("sys_enter", cost_of(ProbeStyle::SystemCall), action(&TimerCode::enter_system_call));
 }
 
 Result<std::vector<u64>> CallTimer::read_costs() const {

@@ -44,7 +44,7 @@ class CallTimer {
   // Indexed by TimedCall::span: the functions, then the pairs of probes, then the system calls.
   const std::vector<SpanName>& names() const { return maps_.names; }
 
-  // What the probes have cost so far on each CPU, going by Options::costs.
+  // What CallOutput has cost so far on each CPU. The hooks keep count of the rest, going by Options::costs.
   Result<std::vector<u64>> read_costs() const;
   // Forgets the open calls of tasks that have ended, which stay counted as unfinished.
   Status sweep();
@@ -54,7 +54,7 @@ class CallTimer {
  private:
   CallTimer(Spans spans, Options options, TimerMaps maps)
       : spans_(std::move(spans)), options_(std::move(options)), maps_(std::move(maps)) {}
-  Hooks::Action action(u64 cost_ns, std::function<void(TimerCode&)> write) const;
+  Hooks::Action action(std::function<void(TimerCode&)> write) const;
   u64 cost_of(ProbeStyle style) const;
   Status attach_body(Hooks& hooks, u32 span, const FunctionBody& body) const;
   Status watch_thread_ends();

@@ -90,11 +90,13 @@ Result<std::unique_ptr<LatencySession>> LatencySession::open(const LatencyOption
   const std::vector<std::vector<ProbeStyle>> styles = probe_styles(spans, output);
   std::set<ProbeStyle> used;
   for (const std::vector<ProbeStyle>& of_span : styles) used.insert(of_span.begin(), of_span.end());
-  CallTimer::Options timing{output, PROF_TRY(measure_call_costs(used, kernel, roots))};
+  MeasuredCosts measured = PROF_TRY(measure_call_costs(used, kernel, roots));
+  session->own_probes_removal_ = std::move(measured.removal);
+  CallTimer::Options timing{output, std::move(measured.costs)};
   if (target.cpus != target.online) timing.cpus = target.cpus;
   session->costs_ = costs_by_span(styles, timing.costs);
   session->timer_ = PROF_TRY(CallTimer::create(std::move(spans), std::move(timing)));
-  session->max_overhead_percent_ = options.max_overhead_percent;
+  session->max_overhead_percent_ = options.measurement.max_overhead_percent.value_or(kDefaultMaxOverheadPercent);
   session->target_cpu_ns_ = target_cpu_clock(target, cgroups, roots);
   // A probe costs nearly as much while the hooks are off.
   if (!options.measurement.run.delayed()) {
@@ -117,7 +119,10 @@ Status LatencySession::turn(bool on) {
 }
 
 Status LatencySession::guard_cost(u64 now_ns) {
-  const std::optional<double> percent = guard_->check(now_ns, PROF_TRY(timer_->read_costs()));
+  std::vector<u64> cost_ns = PROF_TRY(timer_->read_costs());
+  const std::vector<Hooks::Hits> hits = hooks_->hits();
+  for (size_t cpu = 0; cpu < std::min(hits.size(), cost_ns.size()); ++cpu) cost_ns[cpu] += hits[cpu].cost_ns;
+  const std::optional<double> percent = guard_->check(now_ns, cost_ns);
   if (!percent) return {};
   PROF_TRY(turn(false));
   hooks_->remove();

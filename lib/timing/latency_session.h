@@ -1,6 +1,8 @@
 // `prof latency`: finds what is to be timed, times it in the target, and sees that this does not cost too much.
 #pragma once
 
+#include <future>
+
 #include "events/measurement.h"
 #include "hooks/cost_guard.h"
 #include "timing/call_timer.h"
@@ -12,7 +14,6 @@ struct LatencyOptions {
   std::vector<std::string> functions;
   std::vector<std::pair<std::string, std::string>> probe_pairs;
   std::optional<std::vector<std::string>> system_calls;  // an empty list means all of them
-  double max_overhead_percent = kDefaultMaxOverheadPercent;
 };
 
 struct LatencyResult {
@@ -58,6 +59,7 @@ class LatencySession {
   Status guard_cost(u64 now_ns);
   void explain(const LatencyResult& result);
 
+  std::future<void> own_probes_removal_;
   std::unique_ptr<CallTimer> timer_;
   std::unique_ptr<Hooks> hooks_;
   std::vector<CallCost> costs_;  // as probe_styles() has them

@@ -75,8 +75,6 @@ void TimerCode::add_one(size_t tally_field) {
   code_.bind(done);
 }
 
-void TimerCode::charge(u64 cost_ns) { add_cost(static_cast<i32>(std::min(cost_ns, kNsPerSecond))); }
-
 void TimerCode::add_cost(bpf::Operand cost_ns) {
   const Label done = code_.label();
   code_.store(U32, PROF_SLOT(index), 0);

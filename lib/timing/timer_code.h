@@ -27,9 +27,6 @@ class TimerCode {
   TimerCode(bpf::Assembler& code, const TimerMaps& maps, const CallOutput& output)
       : code_(code), maps_(maps), output_(output) {}
 
-  // Adds to what the probes have cost.
-  void charge(u64 cost_ns);
-
   struct Frame {
     u32 span = 0;
     bool is_go = false;

@@ -34,7 +34,7 @@ def counts():
 
 
 def stat(*arguments):
-    return prof("stat", "-j", "-o", "counts", *arguments)
+    return prof("stat", "--max-overhead", 100, "-j", "-o", "counts", *arguments)
 
 
 def step(process):
@@ -55,8 +55,9 @@ def start(spawn, hooked):
 @pytest.fixture
 def attach(spawn):
     """Starts prof with a command that says when the events are on. Closing its input ends the run."""
-    def start_prof(*arguments):
-        process = spawn(PROF, *arguments, "--", "sh", "-c", "echo; exec cat", stderr=subprocess.PIPE, **PIPES)
+    def start_prof(command, *arguments):
+        process = spawn(PROF, command, "--max-overhead", 100, *arguments, "--", "sh", "-c", "echo; exec cat",
+                        stderr=subprocess.PIPE, **PIPES)
         assert process.stdout.readline() == "\n", process.stderr.read()
         return process
     return start_prof
@@ -89,10 +90,13 @@ def test_no_inherit_counts_the_first_thread(hooked):
 
 
 def test_in_a_pid_namespace_with_a_reused_pid(hooked):
+    """The command goes on with builtins alone, as a process of its own could take the pid first."""
     script = f"""
         mkfifo go done
         "$0" stat -j -o counts -e {TICK}@$1 -- sh -c '$0 work; unshare -pf $0 thread fork
-                                                     sh -c "echo \\$\\$" >used; cat used >go; cat done' $1 &
+                                                     sh -c "echo \\$\\$" >used
+                                                     read pid <used; echo $pid >go
+                                                     read pids <done; echo $pids' $1 &
         read pid <go
         echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid
         $1 work &
@@ -134,9 +138,18 @@ def test_a_bystander_is_never_trapped_and_a_late_child_is_told_of(start, attach)
     assert 200 <= counts()[0] <= 300 and 600 <= counts()[1] <= 900
 
 
+def test_an_idle_helper_of_a_server_does_not_make_its_new_workers_late(start, attach):
+    server, _ = start("helper", "state", "wait", "fork", "fork", "state", "wait")
+    step(server)
+    counting = attach("stat", "-j", "-o", "counts", "-e", TICK, "-p", server.pid)
+    step(server)
+    assert "for a while" not in finish(counting)
+    assert counts() == [200]
+
+
 def test_a_bystander_that_turns_up_is_freed_and_no_hit_is_lost_or_doubled(start, attach):
     target, clean = start("spin", "wait", "wait")
-    counting = attach("stat", "-j", "-o", "counts", "--max-overhead", "100", "-e", TICK, "-p", target.pid)
+    counting = attach("stat", "-j", "-o", "counts", "-e", TICK, "-p", target.pid)
     target.stdin.write("\n")
     bystander, trapped = start("work", *["state", "wait"] * 6000)
     assert trapped != clean
@@ -180,6 +193,22 @@ def test_cgroups_with_their_descendants_and_the_machine(start, attach, cgroups, 
     assert counts() == [200, 100, 400]
 
 
+def test_the_containers_of_one_image_share_a_probe_and_spare_the_third(spawn, attach, hooked):
+    for name in "image", "empty", "root":
+        Path(name).mkdir()
+    hooked.rename("image/hooked")
+    mount = "mount -t overlay -o lowerdir=image:empty none root"
+    if run("unshare", "-m", "sh", "-c", mount, status=None).returncode != 0:
+        pytest.skip("needs overlayfs")
+    containers = [spawn("unshare", "-m", "sh", "-c", f"{mount} && exec root/hooked state wait work state wait", **PIPES)
+                  for _ in range(3)]
+    [clean] = {container.stdout.readline() for container in containers}
+    counting = attach("stat", "-j", "-o", "counts", "-e", TICK, "-p", f"{containers[0].pid},{containers[1].pid}")
+    assert [step(container) == clean for container in containers] == [False, False, True]
+    finish(counting)
+    assert counts() == [200]
+
+
 def test_only_the_chosen_cpus_count(hooked):
     first, *others = sorted(os.sched_getaffinity(0))
     if not others:
@@ -216,9 +245,11 @@ def test_record_in_a_cgroup(start, attach, cgroups):
     assert samples_by("sym") == {"tick": 200}
 
 
-def test_probes_that_cost_too_much_are_removed(start, attach):
-    target, clean = start("spin", "wait", "state")
-    counting = attach("stat", "-j", "-o", "counts", "--max-overhead", "0.01", "-e", TICK, "-p", target.pid)
+@pytest.mark.parametrize("work, flag", [("spin", "--inherit"), ("spin-in-thread", "--no-inherit")],
+                         ids=["in the target", "in a thread beside it"])
+def test_probes_that_cost_too_much_are_removed(start, attach, work, flag):
+    target, clean = start(work, "wait", "state")
+    counting = attach("stat", "-j", "-o", "counts", "--max-overhead", "0.01", flag, "-e", TICK, "-p", target.pid)
     target.stdin.write("\n")
     assert "the probes were removed after" in counting.stderr.readline()
     step(target)

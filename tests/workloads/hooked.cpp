@@ -2,9 +2,11 @@
 // shop::add(int, long), and 300 hits of the static probe shop:sale while its semaphore is raised.
 #include <poll.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <string_view>
 #include <thread>
@@ -44,6 +46,12 @@ extern "C" __attribute__((noipa)) void work() {
 
 static unsigned first_instruction() { return *reinterpret_cast<const volatile unsigned*>(&tick); }
 
+static void spin() {
+  long calls = 0;
+  for (pollfd input{0, POLLIN, 0}; poll(&input, 1, 0) == 0; ++calls) tick();
+  dprintf(1, "%ld\n", calls);
+}
+
 static void follow(char** words) {
   for (; *words != nullptr; ++words) {
     const std::string_view word = *words;
@@ -52,17 +60,15 @@ static void follow(char** words) {
     if (word == "fork" && fork() == 0) work(), _exit(0);
     if (word == "vfork" && vfork() == 0) work(), _exit(0);
     if (word.ends_with("fork")) wait(nullptr);
+    if (word == "helper" && fork() == 0) prctl(PR_SET_PDEATHSIG, SIGKILL), pause();
     if (word == "exec") execv("/proc/self/exe", words);
     if (word == "exec-in-thread") std::thread([=] { execv("/proc/self/exe", words); }).join();
     if (word == "first-thread-exits") std::thread(follow, words + 1).detach(), pthread_exit(nullptr);
     if (word == "state") dprintf(1, "%x %d\n", first_instruction(), sale_semaphore);
     char byte = 0;
     if (word == "wait" && read(0, &byte, 1) != 1) _exit(0);
-    if (word == "spin") {
-      long calls = 0;
-      for (pollfd input{0, POLLIN, 0}; poll(&input, 1, 0) == 0; ++calls) tick();
-      dprintf(1, "%ld\n", calls);
-    }
+    if (word == "spin") spin();
+    if (word == "spin-in-thread") std::thread(spin).join();
   }
   _exit(0);
 }

@@ -1,7 +1,9 @@
 // Calls with known counts and durations, for prof latency. Usage: timed MODE [COUNT]
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -64,6 +66,14 @@ TIMED void waits() {
   static auto* volatile unknown = read;  // which rules out a return probe
   sink = unknown(0, &byte, 1);
 }
+TIMED void pauses() {
+  pause();
+  sink = 0;
+}
+TIMED void awaits_turn(const volatile int* page) {
+  sink = 0;
+  sink = *page;
+}
 TIMED void jumps_to_leaf() { leaf(); }
 TIMED void changes_cpu(int cpu) {
   cpu_set_t set;
@@ -96,6 +106,23 @@ static void leave_early(long count) {
   }
 }
 
+// The destructor runs only if the cancellation can unwind through the timed function.
+static void cancel_threads(long count) {
+  const auto body = [](void*) -> void* {
+    struct Cleaner {
+      ~Cleaner() { leaf(); }
+    } cleaner;
+    pauses();
+    return nullptr;
+  };
+  for (long round = 0; round < count; ++round) {
+    pthread_t thread;
+    pthread_create(&thread, nullptr, body, nullptr);
+    pthread_cancel(thread);
+    pthread_join(thread, nullptr);
+  }
+}
+
 // Each call begins on one thread and ends on another.
 static void move_fiber(long count) {
   static char stack[1 << 16];
@@ -108,6 +135,33 @@ static void move_fiber(long count) {
       },
       0);
   for (long call = 0; call <= count; ++call) std::thread([] { swapcontext(&home, &fiber); }).join();
+}
+
+// Each call faults, and the handler lets the other fiber into the same function before the first has returned.
+static void preempt_fibers(long count) {
+  static char stack[1 << 16];
+  static int* const page = static_cast<int*>(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  static volatile bool is_in_fiber;
+  signal(SIGSEGV, [](int) {
+    if (!is_in_fiber) {
+      is_in_fiber = true;
+      swapcontext(&home, &fiber);
+    } else {
+      mprotect(page, 1, PROT_READ);
+      swapcontext(&fiber, &home);
+    }
+  });
+  for (long round = 0; round < count; ++round) {
+    getcontext(&fiber);
+    fiber.uc_stack = {stack, 0, sizeof stack};
+    fiber.uc_link = &home;
+    makecontext(
+        &fiber, [] { awaits_turn(page); }, 0);
+    is_in_fiber = false;
+    mprotect(page, 1, PROT_NONE);
+    awaits_turn(page);
+    swapcontext(&home, &fiber);
+  }
 }
 
 static void make_tasks(long count) {
@@ -150,6 +204,8 @@ int main(int argc, char** argv) {
   if (mode == "durations") durations(count);
   if (mode == "recurse") recurse(count);
   if (mode == "leave") leave_early(count);
+  if (mode == "cancel") cancel_threads(count);
+  if (mode == "preempt") preempt_fibers(count);
   if (mode == "fiber") move_fiber(count);
   if (mode == "tasks") make_tasks(count);
   if (mode == "syscalls") make_system_calls(count);

@@ -27,15 +27,6 @@ Result<std::pair<std::string, std::string>> parse_probe_pair(std::string_view te
   return std::pair(start, end);
 }
 
-Result<double> parse_overhead_limit(std::string_view text) {
-  text = trim(text);
-  if (text.ends_with('%')) text.remove_suffix(1);
-  const std::optional<double> percent = parse_double(text);
-  if (!percent || *percent <= 0 || *percent > 100)
-    return fail(fmt::format("'{}' is not a percentage above 0 and up to 100", text), "100 turns the limit off");
-  return *percent;
-}
-
 class LatencyCommand : public Command {
  public:
   void declare(CommandLine& line) override {
@@ -54,9 +45,6 @@ class LatencyCommand : public Command {
     line.optional("--syscalls", "NAMES", "system calls: all, or some, as in --syscalls=openat,read", false,
                   [this](std::optional<std::string_view> list) { return add_system_calls(list); });
     declare_target_and_timing(line, options_.measurement);
-    line.option("--max-overhead", "PERCENT",
-                "stop timing when it takes more of the target's time than this (default 10; 100 for no limit)",
-                store_parsed(options_.max_overhead_percent, parse_overhead_limit));
     line.flag("--json", "print JSON; the command's own output then goes to standard error", json_);
     recording_.declare(line);
     line.examples(R"(  prof latency -f parse_header -- ./server          time a function in a command

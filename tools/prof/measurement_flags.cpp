@@ -151,6 +151,7 @@ void declare_target_and_timing(CommandLine& line, Measurement& measurement) {
   declare_delay(line, measurement.run);
   declare_duration_flag(line, measurement.run);
   line.section("Options");
+  declare_overhead_limit(line, measurement);
 }
 
 void declare_measurement_flags(CommandLine& line, Measurement& measurement, const FilterClaim& claim) {
