@@ -44,19 +44,13 @@ void put_calls_first(Profile& profile) {
 Result<Profile> load_with_wall_time(Scan& scan) {
   // A call that ends after the chosen times may have waited within them.
   ThreadIntervals inside;
-  u64 shared = 0;
-  for (const RecordedCall& call : PROF_TRY(read_calls(scan.recording(), {}))) {
-    shared += call.shared_thread;
+  const std::vector<RecordedCall> calls = PROF_TRY(read_calls(scan.recording(), {}));
+  for (const RecordedCall& call : calls) {
     if (!call.shared_thread) inside.add(call.tid, {call.start_ns, call.start_ns + call.duration_ns});
   }
   Profile profile = PROF_TRY(load_wall_profile(scan, nullptr, nullptr, {&inside, [&] { return count_calls(scan); }}));
   put_calls_first(profile);
-  if (shared != 0) {
-    profile.notices.push_back(
-        {fmt::format("the wall time leaves out {}, as the thread of a goroutine or a fiber "
-                     "does other work while it waits",
-                     count_of(shared, "call"))});
-  }
+  if (std::optional<Notice> notice = explain_shared_threads(calls)) profile.notices.push_back(std::move(*notice));
   return profile;
 }
 
@@ -110,6 +104,14 @@ Result<std::vector<RecordedCall>> read_calls(const Recording& recording, const L
   }));
   std::ranges::sort(calls, {}, [](const RecordedCall& call) { return std::tuple(call.tid, call.start_ns); });
   return calls;
+}
+
+std::optional<Notice> explain_shared_threads(std::span<const RecordedCall> calls) {
+  const auto shared = static_cast<u64>(std::ranges::count(calls, true, &RecordedCall::shared_thread));
+  if (shared == 0) return std::nullopt;
+  return Notice{
+      fmt::format("the wall time leaves out {}, as the thread of a goroutine or a fiber does other work while it waits",
+                  count_of(shared, "call"))};
 }
 
 Result<Profile> load_call_profile(Scan& scan) {

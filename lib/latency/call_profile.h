@@ -23,4 +23,7 @@ Result<std::vector<RecordedCall>> read_calls(const Recording& recording, const L
 
 Result<Profile> load_call_profile(Scan& scan);
 
+// Says how many of them the wall time leaves out, if any.
+std::optional<Notice> explain_shared_threads(std::span<const RecordedCall> calls);
+
 }  // namespace prof

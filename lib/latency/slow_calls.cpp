@@ -5,6 +5,7 @@
 #include "perfdata/call_notes.h"
 #include "profile/frame_walk.h"
 #include "profile/thread_states.h"
+#include "profile/wait_purpose.h"
 
 namespace prof {
 namespace {
@@ -65,9 +66,14 @@ std::pair<std::string, std::string> functions_of_part(const Profile& profile, co
 std::vector<SlowCalls::Part> sum_call_parts(const Profile& profile, const FunctionNames& names) {
   // By state and function, then by the innermost function.
   std::map<std::pair<ThreadState, std::string>, std::map<std::string, u64>> sums;
+  WaitJudge judge(profile);
   for (const Profile::Entry& entry : profile.entries) {
     if (!profile.events[entry.event].wall) continue;
-    const auto [function, innermost] = functions_of_part(profile, names, entry.stack);
+    auto [function, innermost] = functions_of_part(profile, names, entry.stack);
+    if (!function.empty() && entry.state != ThreadState::Running && entry.state != ThreadState::Runnable) {
+      if (const WaitJudge::Purpose purpose = judge.purpose_of(entry.stack); !purpose.name.empty())
+        function = names.of(profile.function_at(profile.locations_of(entry.stack)[purpose.depth])).full;
+    }
     sums[{entry.state, function}][innermost] += entry.weight.period;
   }
   std::vector<SlowCalls::Part> parts;
@@ -85,12 +91,14 @@ std::vector<SlowCalls::Part> sum_call_parts(const Profile& profile, const Functi
 Result<SlowCalls> summarize_slow_calls(const Recording& recording, const Profile& profile) {
   const CallNotes notes = decode_call_notes(recording.attachments());
   const FunctionNames names(profile, NameForm::Full);
+  const std::vector<RecordedCall> calls = PROF_TRY(read_calls(recording, {}));
   return SlowCalls{notes.least_ns,
                    profile.events.front().total,
                    recording.metadata().clock_reference,
-                   find_slowest_calls(PROF_TRY(read_calls(recording, {})), notes, profile),
+                   find_slowest_calls(calls, notes, profile),
                    sum_call_stacks(profile, names),
-                   sum_call_parts(profile, names)};
+                   sum_call_parts(profile, names),
+                   explain_shared_threads(calls)};
 }
 
 }  // namespace prof

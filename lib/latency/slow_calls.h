@@ -17,7 +17,8 @@ struct SlowCalls {
   };
   struct Part {
     ThreadState state = ThreadState::Running;
-    std::string function;   // the innermost outside the kernel and the system's libraries; empty without a stack
+    // What a wait is for, or else the innermost outside the kernel and the system's libraries. Empty without a stack.
+    std::string function;
     std::string innermost;  // outside the kernel
     u64 time_ns = 0;
   };
@@ -28,6 +29,7 @@ struct SlowCalls {
   std::vector<Call> slowest;
   std::vector<Stack> stacks;
   std::vector<Part> parts;  // a moment in several nested calls counts once
+  std::optional<Notice> left_out_of_parts;
 };
 
 // `profile` is that of the whole recording.

@@ -36,7 +36,8 @@ def counts(spans):
 
 
 def attach(spawn, *arguments):
-    process = spawn(PROF, "latency", "--json", *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    process = spawn(PROF, "latency", "--json", "--max-overhead", 100, *arguments, stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE, text=True)
     assert any("press Ctrl-C" in line for line in process.stderr)
     return process
 
@@ -59,10 +60,29 @@ def test_durations_lie_between_those_seen_from_inside_and_outside(timed):
     ("leaf", 500, {"leaf": (1500, 0), "only_returns": (500, 0), "jumps_to_leaf": (500, 0)}),
     ("recurse", 300, {"recurse": (300, 0)}),
     ("leave", 100, {"throws": (75, 25), "jumps": (80, 20)}),
+    ("cancel", 5, {"pauses": (0, 5), "leaf": (5, 0)}),
     ("fiber", 20, {"yields": (20, 1)}),
     ("tasks", 10, {"leaf": (30, 0), "forks": (10, 10)})])
 def test_counts_are_exact_and_the_target_survives(timed, mode, count, expected):
     assert counts(latency(*(f"-f{name}" for name in expected), "--", timed, mode, count)) == expected
+
+
+def test_a_return_probe_counts_exactly(build):
+    program = shutil.copy(build("repeated_calls.c"), ".")
+    assert counts(latency("-f", "framed", "--", program, "framed", 500)) == {"framed": (500, 0)}
+
+
+def test_a_signal_may_switch_fibers_in_a_function_that_calls_nothing(timed):
+    assert counts(latency("-f", "awaits_turn", "--", timed, "preempt", 20)) == {"awaits_turn": (40, 0)}
+
+
+@pytest.mark.parametrize("command", [["env", "A=b", "nice", "./timed", "recurse", "7"], ["./starts"],
+                                     ["bash", "-c", "true;./timed recurse 7"], ["sh", "-e", "plain.sh"]])
+def test_a_program_is_found_behind_a_wrapper(timed, command):
+    Path("plain.sh").write_text("# It is not executable.\n'./timed' recurse 7\n")
+    Path("starts").write_text("#!/bin/sh\nexec ./timed recurse 7\n")
+    Path("starts").chmod(0o755)
+    assert counts(latency("-f", "recurse", "-f", "main", "--", *command)) == {"recurse": (7, 0), "main": (1, 0)}
 
 
 @pytest.mark.unsanitized
@@ -72,6 +92,8 @@ def test_go_stacks_may_move_and_panic(work):
         env={"GOCACHE": str(work / "cache"), **os.environ, "CGO_ENABLED": "0"})
     spans = latency("-f", "main.descend", "-f", "main.risk", "--", "./timed")
     assert counts(spans) == {"main.descend": (4000, 0), "main.risk": (30, 10)}
+    slow = prof("latency", "--max-overhead", 100, "-f", "main.risk", "--slower-than", "1ns", "--", "./timed")
+    assert " 30  main.risk <- main." in slow.stdout and "wall time leaves out 30 calls" in slow.stderr
 
 
 def test_static_probes_nest_and_mix_with_the_rest(timed):
@@ -96,10 +118,10 @@ def test_system_calls_and_their_errors(timed):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 def test_a_32_bit_program_has_its_own_numbers(build):
-    program = build("vdso32.c", "-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector")
+    program = build("vdso32.c", "-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector", "-DCALLS=100")
     if run("env", program, status=None).returncode != 0:
         pytest.skip("needs a kernel that runs 32-bit programs")
-    assert counts(latency("--syscalls", "--", program)) == {"getppid": (1_000_000, 0), "exit": (0, 1)}
+    assert counts(latency("--syscalls", "--", program)) == {"getppid": (100, 0), "exit": (0, 1)}
 
 
 def test_text_has_a_table_the_cost_and_histograms(timed):

@@ -55,6 +55,7 @@ def test_each_call_weighs_its_duration_under_its_caller(program):
 
     assert re.search(r"# Time in calls: [\d.]+ m?s, summed over 206 calls", prof("report", "--stdio").stdout)
     assert sum(map(int, prof("script", "-F", "period").stdout.split())) == span["total_ns"]
+    assert "holds timed calls" in prof("export", "--format", "trace", "-o", "timeline", status=1).stderr
 
 
 @needs_perf

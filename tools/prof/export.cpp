@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "export/function_timeline.h"
 #include "export/stack_exports.h"
+#include "latency/call_profile.h"
 #include "load/warnings.h"
 #include "perfdata/plain_copy.h"
 #include "prof/command.h"
@@ -92,6 +93,10 @@ Result<int> export_timeline(const Recording& recording, const ExportChoice& choi
   if (!choice.event.empty() || input.merge_hybrid || choice.full_names)
     return fail_usage("a timeline takes no --event, --hybrid-merge or --full-names");
   PROF_TRY(require_one_recording(input, "the format trace"));
+  if (records_timed_calls(recording)) {
+    return fail(fmt::format("{} holds timed calls, and not what its threads did between them", recording.path()),
+                "for a timeline, record with 'prof record --wall'");
+  }
   if (input.max_stack) return fail_usage("a timeline has whole stacks, so it takes no --max-stack");
   const Filter& filter = input.filter;
   if (!records_wall_time(recording) &&

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/duration_text.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "views/text_table.h"
@@ -11,17 +12,6 @@ namespace {
 
 using LatencyRow = LatencyResult::Row;
 constexpr std::array<std::pair<std::string_view, u32>, 3> kShownPercentiles = {{{"p50", 50}, {"p90", 90}, {"p99", 99}}};
-
-// To three digits: "1.23 ms".
-std::string latency_text(u64 ns) {
-  if (ns < 1000) return fmt::format("{} ns", ns);
-  auto value = static_cast<double>(ns) / 1000;
-  size_t unit = 0;
-  constexpr std::array<std::string_view, 3> kUnits = {"us", "ms", "s"};
-  for (; value >= 999.5 && unit + 1 < kUnits.size(); ++unit) value /= 1000;
-  const int decimals = value < 9.995 ? 2 : static_cast<int>(value < 99.95);
-  return fmt::format("{:.{}f} {}", value, decimals, kUnits[unit]);
-}
 
 std::string errno_text(int number) {
   if (number == 0) return "other";
@@ -36,7 +26,7 @@ std::string_view kind_text(SpanKind kind) {
 
 void write_latency_table(Sink& out, std::span<const LatencyRow> rows, std::string_view heading) {
   if (rows.empty()) return;
-  const auto timed = [](const LatencyRow& row, u64 ns) { return row.times.calls == 0 ? "-" : latency_text(ns); };
+  const auto timed = [](const LatencyRow& row, u64 ns) { return row.times.calls == 0 ? "-" : format_duration(ns); };
   TextTable<LatencyRow> table(rows);
   table.add({"Calls", false, 0, 0}, [](const LatencyRow& row) { return format_count(row.times.calls); });
   table.add({"Total"}, [&](const LatencyRow& row) { return timed(row, row.times.total_ns); });
@@ -57,8 +47,8 @@ void write_call_cost(Sink& out, std::span<const LatencyRow> rows, std::string_vi
   if (rows.empty()) return;
   const auto range = [&](u64 CallCost::*part) {
     const auto [least, most] = std::ranges::minmax_element(rows, {}, [&](const auto& row) { return row.cost.*part; });
-    const std::string text = latency_text(least->cost.*part);
-    return least->cost.*part == most->cost.*part ? text : text + " to " + latency_text(most->cost.*part);
+    const std::string text = format_duration(least->cost.*part);
+    return least->cost.*part == most->cost.*part ? text : text + " to " + format_duration(most->cost.*part);
   };
   out.print("# Timing {} costs the target {}, of which {} is inside the times shown.\n", what,
             range(&CallCost::whole_ns), range(&CallCost::inside_ns));
@@ -77,7 +67,7 @@ void write_latency_histogram(Sink& out, const SpanTimes& times) {
   const u64 most = std::ranges::max(ranges, {}, &DurationHistogram::Range::count).count;
   const auto write_range = [&](const DurationHistogram::Range& range) {
     const std::string bar(round_up(range.count * kBarWidth, most) / most, '#');
-    out.print("  {:>7} to {:>7}  {:>{}}{}{}\n", latency_text(range.from_ns), latency_text(range.below_ns),
+    out.print("  {:>7} to {:>7}  {:>{}}{}{}\n", format_duration(range.from_ns), format_duration(range.below_ns),
               format_count(range.count), format_count(most).size(), bar.empty() ? "" : "  ", bar);
   };
   for (size_t index = 0; index < ranges.size(); ++index) {
@@ -113,7 +103,7 @@ void write_latency_text(Sink& out, const LatencyResult& result) {
       std::ranges::find(result.rows, SpanKind::SystemCall, [](const LatencyRow& row) { return row.times.span.kind; });
   const std::span<const LatencyRow> calls(result.rows.begin(), first_system_call);
   const std::span<const LatencyRow> system_calls(first_system_call, result.rows.end());
-  out.print("# Timed for {}.\n", latency_text(result.measured_ns));
+  out.print("# Timed for {}.\n", format_duration(result.measured_ns));
   if (result.stopped_for_cost) out.write("# Incomplete: timing was stopped early, because it cost too much.\n");
   if (result.lost != 0) out.print("# Incomplete: {} could not be timed.\n", count_of(result.lost, "call"));
   if (result.late_processes != 0) out.write("# Incomplete: some processes ran for a while without the probes.\n");

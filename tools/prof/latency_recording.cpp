@@ -93,6 +93,7 @@ Result<LatencyRecording::Outcome> LatencyRecording::run(const LatencyOptions& op
   // The times are worth printing whatever became of the file.
   Result<SlowCalls> slow = read_slow_calls(recorded.path);
   if (slow) {
+    if (slow->left_out_of_parts) tell(*slow->left_out_of_parts);
     outcome.slow = std::move(*slow);
   } else {
     tell({slow.error().message, slow.error().remedy});
