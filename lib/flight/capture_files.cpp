@@ -1,21 +1,17 @@
 #include "flight/capture_files.h"
 
-#include <sys/statvfs.h>
 #include <unistd.h>
 
-#include <array>
-
 #include "base/units.h"
+#include "flight/disk_reserve.h"
 #include "flight/residence.h"
+#include "perfdata/history_folder.h"
 
 namespace prof {
 namespace {
 
 // So that commands which hang cannot pile up without end.
 constexpr size_t kMostCommands = 16;
-// By default a tenth of the file system is left to others, up to these.
-constexpr u64 kMostBytesLeftFree = u64{1} << 30;
-constexpr u64 kMostInodesLeftFree = 1000;
 constexpr u64 kMostNamesTried = 1000;
 constexpr const char* kMakeRoom = "remove old captures, limit them with --keep, use another disk, or lower --min-free";
 
@@ -47,27 +43,13 @@ Status CaptureFiles::check_room_for_next(u64 bytes) const {
 }
 
 std::optional<std::string> CaptureFiles::shortage(u64 bytes) const {
-  struct statvfs disk {};
-  const std::string directory = stem_.substr(0, stem_.rfind('/') + 1) + ".";
-  // Some file systems, such as ramfs, have no size.
-  if (::statvfs(directory.c_str(), &disk) != 0 || disk.f_blocks == 0) return std::nullopt;
-  const u64 free = u64{disk.f_bavail} * disk.f_frsize;
-  const u64 left_free =
-      options_.min_free_bytes.value_or(std::min(u64{disk.f_blocks} * disk.f_frsize / 10, kMostBytesLeftFree));
-  if (free - std::min(free, bytes) < left_free)
-    return fmt::format("only {} is free, and prof leaves {}", format_size(free), format_size(left_free));
-  if (left_free != 0 && disk.f_favail < std::min<u64>(disk.f_files / 10, kMostInodesLeftFree) + (disk.f_files != 0))
-    return fmt::format("the file system has room for only {}", count_of(disk.f_favail, "more file"));
-  return std::nullopt;
+  const std::optional<DiskShortage> lack =
+      disk_shortage(stem_.substr(0, stem_.rfind('/') + 1) + ".", bytes, options_.min_free_bytes);
+  return lack ? std::optional(lack->text) : std::nullopt;
 }
 
 std::string CaptureFiles::path_for(u64 wall_ns) const {
-  const auto seconds = static_cast<time_t>(wall_ns / kNsPerSecond);
-  tm utc{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%Y%m%dT%H%M%S", ::gmtime_r(&seconds, &utc));
-  return fmt::format("{}{}.{}.{:03}Z", stem_, stem_.ends_with('/') ? "perf.data" : "", text.data(),
-                     wall_ns % kNsPerSecond / kNsPerMs);
+  return fmt::format("{}{}.{}", stem_, stem_.ends_with('/') ? "perf.data" : "", file_time_stamp(wall_ns));
 }
 
 std::vector<Notice> CaptureFiles::add(const std::string& path) {
