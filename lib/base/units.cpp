@@ -36,11 +36,15 @@ Result<u64> parse_duration_ns(std::string_view text, u64 bare_unit_ns) {
 }
 
 Result<u64> parse_size(std::string_view text) {
-  static constexpr Unit kUnits[] = {{"", 1},        {"B", 1},        {"K", 1 << 10}, {"KB", 1 << 10},
-                                    {"M", 1 << 20}, {"MB", 1 << 20}, {"G", 1 << 30}, {"GB", 1 << 30}};
-  std::string upper(text);
+  static constexpr Unit kUnits[] = {{"", 1}, {"K", 1 << 10}, {"M", 1 << 20}, {"G", 1 << 30}, {"T", u64{1} << 40}};
+  std::string upper(trim(text));
   for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<u8>(c)));
-  if (const auto value = parse_scaled(upper, kUnits)) return *value;
+  // "1 GB", "1GiB" and Kubernetes's "1Gi" are all "1G".
+  if (upper.ends_with('B')) upper.pop_back();
+  if (upper.size() > 2 && upper.ends_with('I') && std::isalpha(static_cast<u8>(upper.end()[-2]))) upper.pop_back();
+  if (upper.size() > 2 && upper.end()[-2] == ' ' && std::isalpha(static_cast<u8>(upper.back())))
+    upper.erase(upper.size() - 2, 1);
+  if (const auto value = parse_scaled(trim(upper), kUnits)) return *value;
   return fail_usage(fmt::format("'{}' is not a size", text), "give bytes, or a number with K, M or G");
 }
 

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "events/pt_terms.h"
 #include "prof/command.h"
+#include "profile/clock_time.h"
 
 namespace prof {
 namespace {
@@ -123,10 +124,16 @@ CommandLine::Handler append_ids(std::vector<int>& ids) {
   };
 }
 
+Result<u64> parse_typed_duration(std::string_view text) {
+  Result<u64> ns = parse_duration_ns(trim(text));
+  const std::optional<u64> in_words = ns ? std::nullopt : parse_clock_length(text);
+  return in_words ? Result<u64>(*in_words) : ns;
+}
+
 void declare_duration_flag(CommandLine& line, RunOptions& run) {
   line.option("--duration", "TIME", "stop after this many seconds, or a time like 500ms or 2m",
               [&run](std::string_view text) -> Status {
-                run.duration_ns = PROF_TRY(parse_duration_ns(text));
+                run.duration_ns = PROF_TRY(parse_typed_duration(text));
                 if (run.duration_ns == 0U) return fail("it must be longer than 0");
                 return {};
               });

@@ -18,6 +18,9 @@ void declare_events_and_target(CommandLine& line, Measurement& measurement, cons
 void declare_target_and_timing(CommandLine& line, Measurement& measurement);
 void declare_duration_flag(CommandLine& line, RunOptions& run);
 
+// Seconds, or a length with units: "500ms", "1h30m", "2 days".
+Result<u64> parse_typed_duration(std::string_view text);
+
 // For a list of process or thread ids.
 CommandLine::Handler append_ids(std::vector<int>& ids);
 

@@ -70,7 +70,10 @@ TEST(Units, Parse) {
   }
   EXPECT_EQ(must(parse_size("64k")), 65536U);
   EXPECT_EQ(must(parse_size("1.5GB")), 3U << 29);
-  EXPECT_TRUE(contains(error_text(parse_size("1X")), "not a size"));
+  for (const auto* text : {"1 GB", "1GiB", "1Gi", " 1g ", "1024 m"})
+    EXPECT_EQ(must(parse_size(text)), 1U << 30) << text;
+  for (const auto* text : {"1X", "10i", "1 0", "1,5G", "B"})
+    EXPECT_TRUE(contains(error_text(parse_size(text)), "not a size")) << text;
   EXPECT_EQ(must(parse_count("9", 1, 9)), 9U);
   for (const auto* text : {"0", "10", "1.0"}) EXPECT_TRUE(contains(error_text(parse_count(text, 1, 9)), "from 1 to 9"));
 }
