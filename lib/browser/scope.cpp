@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "profile/cgroup_labels.h"
+
 namespace prof {
 namespace {
 
@@ -136,9 +138,10 @@ void BrowserScope::narrow(std::vector<u32>& entries, const Zoom& zoom) const {
     const Profile::Function& function = all.functions[all.function_at(id)];
     inside[id] = zoom.kind == Zoom::Kind::Kernel ? function.in_kernel : all.images[function.image].name == zoom.name;
   }
+  CgroupNames cgroups(all);
   std::erase_if(entries, [&](u32 index) {
     const Profile::Entry& entry = all.entries[index];
-    if (zoom.kind == Zoom::Kind::Cgroup) return cgroup_of(all, entry) != zoom.name;
+    if (zoom.kind == Zoom::Kind::Cgroup) return cgroups.of(entry) != zoom.name;
     if (!is_of_code(zoom)) {
       const Profile::Thread& thread = all.threads[entry.thread];
       const auto [host, id, born] = thread.task(zoom.kind == Zoom::Kind::Process);
@@ -185,6 +188,7 @@ std::shared_ptr<const void> BrowserScope::samples_identity() {
 std::vector<std::pair<Zoom, Weight>> BrowserScope::zooms_among(Zoom::Kind kind, std::span<const u32> entries) const {
   const Profile& all = profile();
   CellSource source(all, names());
+  CgroupNames cgroups(all);
   const bool of_task = kind == Zoom::Kind::Thread || kind == Zoom::Kind::Process;
   std::map<std::tuple<u32, u64, std::string_view>, size_t> slots;  // by a task and its host, or by a name
   std::vector<std::pair<Zoom, Weight>> found;
@@ -194,7 +198,7 @@ std::vector<std::pair<Zoom, Weight>> BrowserScope::zooms_among(Zoom::Kind kind, 
     const auto [host, id, born] = of_task ? thread.task(kind == Zoom::Kind::Process) : Profile::Thread::Task();
     const std::string& name = of_task ? all.hosts[host]
                               : kind == Zoom::Kind::Cgroup
-                                  ? cgroup_of(all, entry)
+                                  ? cgroups.of(entry)
                                   : binary_of(all.function_at(all.locations_of(entry.stack)[0]));
     const auto [slot, added] = slots.try_emplace({id, born, name}, found.size());
     if (added)

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "export/gzip_writer.h"
+#include "profile/cgroup_labels.h"
 #include "profile/sort_keys.h"
 #include "profile/stack_rows.h"
 #include "profile/thread_states.h"
@@ -314,6 +315,11 @@ class PprofWriter {
       if (pid != kNoTask) add("pid", pprof::label::kNumber, pid);
       if (tid != kNoTask) add("tid", pprof::label::kNumber, tid);
       if (!cgroup.empty()) add("cgroup", pprof::label::kText, text(cgroup));
+      const CgroupLabel& label = cgroup_label_of(profile_, entry);
+      if (!label.unit.empty()) add("unit", pprof::label::kText, text(label.unit));
+      if (!label.container.empty()) add("container", pprof::label::kText, text(label.container));
+      if (!label.pod.empty()) add("pod", pprof::label::kText, text(label.pod));
+      if (!label.pod_namespace.empty()) add("namespace", pprof::label::kText, text(label.pod_namespace));
       if (!host.empty()) add("host", pprof::label::kText, text(host));
     }
     if (with_state) add("state", pprof::label::kText, text(state_name(state)));

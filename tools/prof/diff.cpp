@@ -42,6 +42,7 @@ class DiffCommand : public Command {
     declare_naming_flags(line, input_);
     line.flag("--no-inline", "compare only real functions", input_.load.symbols.inlines, false);
     declare_choice_flags(line, input_, "-d,--dsos");
+    declare_cgroup_filter(line, input_.filter);
     line.flag("--children", "let -d and -S choose what those call too", input_.filter.in_callers);
     declare_wall_flags(line, input_.filter);
     line.section("Output");

@@ -99,6 +99,8 @@ Result<int> export_timeline(const Recording& recording, const ExportChoice& choi
   }
   if (input.max_stack) return fail_usage("a timeline has whole stacks, so it takes no --max-stack");
   const Filter& filter = input.filter;
+  if (!filter.cgroups.empty())
+    return fail_usage("a timeline has whole threads, so it takes no --cgroup", "choose with --comms, --pid or --tid");
   if (!records_wall_time(recording) &&
       (!filter.dsos.empty() || !filter.symbols.empty() || !filter.states.empty() || filter.hide_idle)) {
     return fail_usage(

@@ -116,6 +116,7 @@ void declare_input_flags(CommandLine& line, ProfileInput& input) {
   line.flag("--inline", "show inlined functions, where there is debug data (the default)", input.load.symbols.inlines);
   line.flag("--no-inline", "show only real functions", input.load.symbols.inlines, false);
   declare_choice_flags(line, input, "-d,--dsos");
+  declare_cgroup_filter(line, input.filter);
   line.flag("--hybrid-merge", "show a hybrid CPU's events for each type of core as one", input.merge_hybrid);
 }
 
@@ -123,6 +124,11 @@ void declare_name_filters(CommandLine& line, Filter& filter, const NameFilterFla
   line.option(flags.comms, "NAMES", "only these commands", add_names(filter.comms));
   line.option(flags.dsos, "NAMES", "only samples that fell in these binaries", add_names(filter.dsos));
   line.option(flags.symbols, "NAMES", "only samples that fell in these functions", add_names(filter.symbols));
+}
+
+void declare_cgroup_filter(CommandLine& line, Filter& filter) {
+  line.option("--cgroup", "NAMES", "only these cgroups, units, containers, pods or namespaces",
+              add_names(filter.cgroups));
 }
 
 void declare_max_stack_flag(CommandLine& line, std::optional<u32>& max_stack) {

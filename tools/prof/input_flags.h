@@ -21,6 +21,7 @@ struct NameFilterFlags {
   std::string_view symbols = "-S,--symbols";
 };
 void declare_name_filters(CommandLine& line, Filter& filter, const NameFilterFlags& flags);
+void declare_cgroup_filter(CommandLine& line, Filter& filter);
 void declare_max_stack_flag(CommandLine& line, std::optional<u32>& max_stack);
 
 // A section with --state and --hide-idle.
