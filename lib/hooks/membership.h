@@ -3,6 +3,7 @@
 // A table has a byte for every task id. Each fork on the machine writes its child's, so a reused id inherits nothing.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "events/target.h"
