@@ -77,11 +77,16 @@ void EarlyNames::add_functions(SampledPlaces::InImage places, std::vector<Attach
 void EarlyNames::add_generated_code(std::vector<Attachment>& out) {
   const JitAddresses sampled = places_.in_generated_code();
   if (sampled.empty()) return;
+  const JitCode part = generated_.take_new(read_generated_(sampled));
+  if (!part.processes.empty()) out.push_back({AttachmentKind::JitPart, encode_jit_code(part)});
+}
+
+JitCode StoredJitCode::take_new(JitCode code) {
   JitCode part;
   const auto is_new = [&](std::string_view name, std::array<u64, 4> numbers) {
-    return generated_.insert(hash64(as_bytes(name), hash64(bytes_of(numbers)))).second;
+    return hashes_.insert(hash64(as_bytes(name), hash64(bytes_of(numbers)))).second;
   };
-  for (auto& [pid, process] : read_generated_(sampled).processes) {
+  for (auto& [pid, process] : code.processes) {
     JitProcess fresh{process.parent, process.forked_ns};
     std::map<u64, u64> extents;
     for (JitFunction& function : process.functions) {
@@ -97,7 +102,7 @@ void EarlyNames::add_generated_code(std::vector<Attachment>& out) {
     }
     if (is_new({}, {pid, process.parent}) || !fresh.functions.empty()) part.processes[pid] = std::move(fresh);
   }
-  if (!part.processes.empty()) out.push_back({AttachmentKind::JitPart, encode_jit_code(part)});
+  return part;
 }
 
 }  // namespace prof

@@ -11,6 +11,16 @@
 
 namespace prof {
 
+// The generated code that a recording has stored so far.
+class StoredJitCode {
+ public:
+  // The part of `code` that a reader does not have, without lines or notices. It counts as stored from now on.
+  JitCode take_new(JitCode code);
+
+ private:
+  std::unordered_set<u64> hashes_;
+};
+
 class EarlyNames {
  public:
   using ReadGenerated = std::function<JitCode(const JitAddresses&)>;
@@ -32,7 +42,7 @@ class EarlyNames {
   u64 due_ns_;
   std::optional<Symbolizer> symbolizer_;
   std::map<std::string, std::map<u64, u64>> extents_;  // the ends of stored functions, by image and start
-  std::unordered_set<u64> generated_;                  // hashes of what has been stored
+  StoredJitCode generated_;
 };
 
 }  // namespace prof

@@ -51,6 +51,8 @@ class RecordingSink {
   // On the thread that calls Supervisor::run(). A failure of the first two ends the run.
   virtual Status before_wait(Wait& wait) = 0;
   virtual Status after_wait(Wait& wait) = 0;
+  // A notice has been added to the metadata. This may come before run_started(), too.
+  virtual void warned(const Notice& /*notice*/) {}
   // The events are still on.
   virtual void stopping() {}
   // Every other thread has ended, and the metadata has the closing notices. The command has not yet been ended.

@@ -19,6 +19,8 @@ namespace {
 constexpr u64 kTwinReactionNs = 40 * kNsPerMs;
 // Power management may take CPUs offline all day, and a flight recorder runs for months.
 constexpr size_t kMostStoredCpuNotices = 32;
+// Less than a period at 19 Hz, so that a new interpreter is known by its second sample.
+constexpr u64 kBatchedSideBandPauseNs = 40 * kNsPerMs;
 constexpr u64 kSweepIntervalNs = 5 * kNsPerSecond;
 
 std::vector<Notice> explain_hidden_addresses(const EventTable& events, const Roots& roots) {
@@ -34,13 +36,14 @@ bool stores_copies(const Metadata& metadata) {
 
 }  // namespace
 
-Supervisor::Supervisor(Session& session, const Roots& roots, Past past, RecordingListener& listener)
+Supervisor::Supervisor(Session& session, const Roots& roots, Past past, RecordingListener& listener, Effort effort)
     : session_(session),
       roots_(roots),
       past_(past),
+      effort_(effort),
       listener_(listener),
       wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-      tracker_(session.metadata, roots),
+      tracker_(session.metadata, roots, effort == Effort::Full ? NameDetail::Lines : NameDetail::Functions),
       bpf_(BpfSource::open({session.events, session.target, tracker_.probes(), roots, session.successors,
                             [this] { pipeline_->catch_up_side_band(); }})),
       stacks_(session.opened, tracker_, copy_size_, {stores_copies(session.metadata), past == Past::Kept}) {
@@ -62,6 +65,7 @@ Status Supervisor::start(std::unique_ptr<RecordingSink> sink) {
   if (std::ranges::any_of(session_.events.events(),
                           [](const OpenEvent& event) { return event.spec.twin_of.has_value(); }))
     options.sample_patience_ns = kTwinReactionNs;
+  if (effort_ == Effort::Least) options.side_band_pause_ns = kBatchedSideBandPauseNs;
   pipeline_ = PROF_TRY(Pipeline::start(session_.events.rings(), session_.opened, *this, options));
   if (const auto pid = session_.run.workload_pid())
     tracker_.expect_program(session_.run.workload_path(), session_.metadata.command_line, *pid);
@@ -220,6 +224,7 @@ void Supervisor::warn(std::span<const Notice> notices) {
   for (const Notice& notice : notices) {
     listener_.notice(notice);
     session_.metadata.notices.push_back(notice);
+    if (sink_) sink_->warned(notice);
   }
 }
 

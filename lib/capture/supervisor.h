@@ -35,8 +35,14 @@ class Supervisor : private Pipeline::Stages {
     Forgotten  // what the sink no longer needs is swept away, so memory stays flat
   };
 
+  enum class Effort {
+    Full,
+    Least  // names are of functions only, and mappings are read in batches
+  };
+
   // `session` and `listener` must outlive it. It tells the notices of the session's setting up.
-  Supervisor(Session& session, const Roots& roots, Past past, RecordingListener& listener);
+  Supervisor(Session& session, const Roots& roots, Past past, RecordingListener& listener,
+             Effort effort = Effort::Full);
   ~Supervisor() override;
 
   // Starts the lanes, then the run. The sink lives as long as the supervisor.
@@ -76,6 +82,7 @@ class Supervisor : private Pipeline::Stages {
   Session& session_;
   const Roots roots_;
   const Past past_;
+  const Effort effort_;
   RecordingListener& listener_;
   const Fd wake_;
   Tally tally_{session_.opened};

@@ -1,11 +1,9 @@
 #include "flight/flight_recorder.h"
 
 #include "base/units.h"
-#include "flight/capture_files.h"
 #include "flight/capture_writer.h"
 #include "flight/memory_watch.h"
 #include "flight/residence.h"
-#include "flight/trigger_watch.h"
 
 namespace prof {
 namespace {
@@ -28,20 +26,22 @@ u64 history_bytes(const Session& session, const FlightOptions& flight) {
   return static_cast<u64>(std::clamp<double>(bytes, kSmallestHistory, kLargestDefaultHistory));
 }
 
+}  // namespace
+
 // It goes round three states: armed; fired, while the samples after the firing are taken; and cooling down.
-class HistorySink : public RecordingSink {
+class FlightRecorder::HistorySink : public RecordingSink {
  public:
-  HistorySink(Supervisor& supervisor, TriggerWatch triggers, CaptureFiles& files, const RecordOptions& record,
-              const FlightOptions& flight, const Roots& roots, FlightOutcome& outcome)
+  HistorySink(Supervisor& supervisor, FlightRecorder& owner, Role role)
       : supervisor_(supervisor),
-        flight_(flight),
-        clock_(record.sampling.clock),
-        triggers_(std::move(triggers)),
-        files_(files),
-        outcome_(outcome),
-        memory_(roots, session_.cgroups, flight.before_ns),
-        history_(stored_, history_bytes(session_, flight)),
-        writer_(supervisor, stored_, history_, record.compression_level) {}
+        role_(role),
+        flight_(owner.flight_),
+        clock_(owner.record_.sampling.clock),
+        triggers_(owner.triggers_),
+        files_(owner.files_),
+        outcome_(owner.outcome_),
+        memory_(owner.roots_, session_.cgroups, flight_.before_ns),
+        history_(stored_, history_bytes(session_, flight_)),
+        writer_(supervisor, stored_, history_, owner.record_.compression_level) {}
 
   std::unique_ptr<RecordConsumer> make_stage(RingFamily family) override {
     return make_history_stage(history_, family == kSideBandRings);
@@ -53,8 +53,13 @@ class HistorySink : public RecordingSink {
   }
 
   Status before_wait(Wait& wait) override {
-    PROF_TRY(Status(room_));
-    PROF_TRY(triggers_.before_wait(wait, episode_.has_value(), purpose_));
+    if (role_ == Role::Alone) PROF_TRY(Status(room_));
+    if (Status watched = is_spent_ ? Status() : triggers_.before_wait(wait, episode_.has_value(), purpose_); !watched) {
+      if (role_ == Role::Alone) return watched;
+      listener_.loss({watched.error().message, "there will be no more captures; sampling goes on"});
+      triggers_.disarm();
+      is_spent_ = true;
+    }
     for (const Notice& notice : files_.reap()) listener_.loss(notice);
     if (files_.has_running_commands()) wait.until(monotonic_ns() + kCommandCheckNs);
     return {};
@@ -70,7 +75,8 @@ class HistorySink : public RecordingSink {
     if (wait.woken && episode_ && monotonic_ns() >= triggers_.fired_ns() + flight_.after_ns &&
         ++rounds_since_window_ == 3)
       write_capture();
-    wait.is_last |= outcome_.captures == flight_.max_captures;
+    is_spent_ |= outcome_.captures == flight_.max_captures;
+    wait.is_last |= is_spent_ && role_ == Role::Alone;
     return {};
   }
 
@@ -106,6 +112,7 @@ class HistorySink : public RecordingSink {
  private:
   void ignore_signal() {
     if (!wants_sigusr2(flight_.triggers)) return listener_.notice({"SIGUSR2 is ignored without --trigger signal"});
+    if (is_spent_) return listener_.notice({"SIGUSR2 is ignored, as there will be no more captures"});
     if (std::exchange(told_of_cooldown_, true)) return;
     listener_.notice({"SIGUSR2 is ignored until the cooldown is over and the last capture is written"});
   }
@@ -158,10 +165,11 @@ class HistorySink : public RecordingSink {
   Supervisor& supervisor_;
   const Session& session_ = supervisor_.session();
   RecordingListener& listener_ = supervisor_.listener();
+  const Role role_;
   const FlightOptions& flight_;
   const clockid_t clock_;
   const EventTable stored_{session_.metadata.events};
-  TriggerWatch triggers_;
+  TriggerWatch& triggers_;
   CaptureFiles& files_;
   FlightOutcome& outcome_;
   std::mutex memory_mutex_;  // for the next, which the upkeep thread shares
@@ -170,6 +178,7 @@ class HistorySink : public RecordingSink {
   CaptureWriter writer_;
   const std::string purpose_ = fmt::format("with {} of history", format_size(history_.size()));
 
+  bool is_spent_ = false;  // it will not be armed again
   bool told_of_cooldown_ = false;
   Status room_;                     // for another capture
   std::optional<Episode> episode_;  // fired, and not yet written
@@ -177,40 +186,53 @@ class HistorySink : public RecordingSink {
   int rounds_since_window_ = 0;
 };
 
-// For a while: they are the user's, and may go on without prof.
-void wait_for_commands(CaptureFiles& files, RecordingListener& listener) {
-  for (const u64 end_ns = monotonic_ns() + 10 * kNsPerSecond;
-       files.has_running_commands() && monotonic_ns() < end_ns;) {
-    ::poll(nullptr, 0, 10);
-    for (const Notice& notice : files.reap()) listener.loss(notice);
-  }
-}
-
-}  // namespace
-
-Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOptions& flight, Kernel& kernel,
-                                          const Roots& roots, RecordingListener& listener) {
+Status plan_to_be_left_running(RecordOptions& record, u64 frequency) {
   SamplingOptions& sampling = record.sampling;
   if (sampling.keep_stacks)
     return fail_usage("--keep-stacks cannot go with --trigger", "the history holds call chains");
   // Only a clock says how long a stall took, and it does not hold one of the PMU's counters for months.
   if (record.measurement.events.empty() && !sampling.wall) record.measurement.events = {{"cpu-clock"}};
-  sampling.default_frequency = FlightOptions::kDefaultFrequency;
+  sampling.default_frequency = frequency;
   sampling.left_running = true;
   sampling.all_cgroups |= record.measurement.target.all_cpus;  // to say which cgroup stalled
   record.measurement.run.catch_sigusr2 = true;
+  return {};
+}
 
-  const std::unique_ptr<Session> session = PROF_TRY(open_session(record, kernel, roots));
-  TriggerWatch triggers = PROF_TRY(TriggerWatch::open(*session, flight, sampling.clock, roots, listener));
-  CaptureFiles files(record.output, flight);
-  FlightOutcome outcome;
-  Supervisor supervisor(*session, roots, Supervisor::Past::Forgotten, listener);
-  PROF_TRY(files.check());
-  auto sink = std::make_unique<HistorySink>(supervisor, std::move(triggers), files, record, flight, roots, outcome);
+Result<std::unique_ptr<FlightRecorder>> FlightRecorder::open(Session& session, const RecordOptions& record,
+                                                             const FlightOptions& flight, const Roots& roots,
+                                                             RecordingListener& listener) {
+  TriggerWatch triggers = PROF_TRY(TriggerWatch::open(session, flight, record.sampling.clock, roots, listener));
+  return std::unique_ptr<FlightRecorder>(new FlightRecorder(std::move(triggers), record, flight, roots, listener));
+}
+
+Result<std::unique_ptr<RecordingSink>> FlightRecorder::make_sink(Supervisor& supervisor, Role role) {
+  if (role == Role::Alone) PROF_TRY(files_.check());
+  std::unique_ptr<RecordingSink> sink = std::make_unique<HistorySink>(supervisor, *this, role);
   supervisor.warn(stay_resident());
+  return sink;
+}
+
+// The commands are the user's, and may go on without prof.
+FlightOutcome FlightRecorder::conclude() {
+  for (const u64 end_ns = monotonic_ns() + 10 * kNsPerSecond;
+       files_.has_running_commands() && monotonic_ns() < end_ns;) {
+    ::poll(nullptr, 0, 10);
+    for (const Notice& notice : files_.reap()) listener_.loss(notice);
+  }
+  return outcome_;
+}
+
+Result<FlightOutcome> run_flight_recorder(RecordOptions record, const FlightOptions& flight, Kernel& kernel,
+                                          const Roots& roots, RecordingListener& listener) {
+  PROF_TRY(plan_to_be_left_running(record, FlightOptions::kDefaultFrequency));
+  const std::unique_ptr<Session> session = PROF_TRY(open_session(record, kernel, roots));
+  const auto recorder = PROF_TRY(FlightRecorder::open(*session, record, flight, roots, listener));
+  Supervisor supervisor(*session, roots, Supervisor::Past::Forgotten, listener);
+  std::unique_ptr<RecordingSink> sink = PROF_TRY(recorder->make_sink(supervisor, FlightRecorder::Role::Alone));
   PROF_TRY(supervisor.start(std::move(sink)));
   const Result<RunOutcome> ran = supervisor.run();
-  wait_for_commands(files, listener);
+  FlightOutcome outcome = recorder->conclude();
   if (!ran) return fail(ran.error());
   outcome.exit_status = outcome.failed_captures != 0 ? 1 : ran->exit_status;
   return outcome;

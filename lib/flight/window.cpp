@@ -39,13 +39,28 @@ Sideband mapping_record(const Mapping& mapping, const Image& image, u32 pid, std
                    .executable = image.kind != Kind::Anonymous || image.is_jit()};
 }
 
-class WindowDescriber {
+}  // namespace
+
+// What a reader of the records so far believes.
+struct WindowDescriber::Told {
+  std::unordered_map<u32, std::string> comms{{0, "swapper"}};
+  std::unordered_map<u32, u64> process_births;
+  std::unordered_map<u32, u64> thread_births;
+  std::unordered_map<u32, AddressSpace> spaces;
+  AddressSpace kernel;
+  std::set<u64> cgroups;
+  bool is_begun = false;
+};
+
+class WindowDescriber::Stretch {
  public:
-  WindowDescriber(const RecordedEvent& side_band, const ProcessModel& model) : event_(side_band), model_(model) {
+  Stretch(const RecordedEvent& side_band, const ProcessModel& model, Told& told)
+      : event_(side_band), model_(model), told_(told) {
+    if (std::exchange(told_.is_begun, true)) return;
     // perf wants the kernel's own mapping first, sampled or not.
     const u64 anchor = model.images()[ImageTable::kKernel].anchor_address;
     if (const Mapping* text = model.at(0, 0, ~u64{0} - 1).kernel->space.find(anchor))
-      tell_mapping(*text, kNoTask, kernel_);
+      tell_mapping(*text, kNoTask, told_.kernel);
   }
 
   void add(const Attr& attr, const Sample& sample) {
@@ -54,12 +69,15 @@ class WindowDescriber {
     id_ = {sample.pid, sample.tid, sample.time_ns - 1, 0, 0, sample.cpu};
     const TaskState task = model_.at(sample.pid, sample.tid, sample.time_ns);
     tell_rebirth(sample.pid, sample.tid, task);
-    if (std::string comm = comm_of(task, sample.tid); comm != comms_[sample.tid]) {
+    if (std::string comm = comm_of(task, sample.tid); comm != told_.comms[sample.tid]) {
       tell(CommRecord{sample.pid, sample.tid, comm});
-      comms_[sample.tid] = std::move(comm);
+      told_.comms[sample.tid] = std::move(comm);
     }
     const std::string_view cgroup = model_.cgroup_path(sample.cgroup);
-    if (!cgroup.empty() && cgroups_.insert(sample.cgroup).second) tell(CgroupRecord{sample.cgroup, cgroup});
+    if (!cgroup.empty() && told_.cgroups.insert(sample.cgroup).second) {
+      tell(CgroupRecord{sample.cgroup, cgroup});
+      context_.cgroups.emplace_back(cgroup);
+    }
 
     read_chain(attr, sample, frames_, RuntimesOwnFrames::Shown);
     for (const ChainFrame& frame : frames_) {
@@ -83,13 +101,13 @@ class WindowDescriber {
     };
     const auto tell_fork = [&](u32 parent, u32 child) {
       tell(TaskRecord{.pid = pid, .parent_pid = parent, .tid = child, .parent_tid = parent, .time_ns = id_.time_ns});
-      comms_.erase(child);
+      told_.comms.erase(child);
     };
-    if (changed(process_births_, pid, task.user->born)) {
+    if (changed(told_.process_births, pid, task.user->born)) {
       tell_fork(0, pid);
-      spaces_.erase(pid);
+      told_.spaces.erase(pid);
     }
-    if (changed(thread_births_, tid, task.born) && tid != pid) tell_fork(pid, tid);
+    if (changed(told_.thread_births, tid, task.born) && tid != pid) tell_fork(pid, tid);
   }
 
   void add_mapping(const ChainFrame& frame, const TaskState& task, u32 pid) {
@@ -97,7 +115,7 @@ class WindowDescriber {
     const u64 address = frame.address - frame.is_return;
     const Mapping* actual = (in_kernel ? task.kernel : task.user)->space.find(address);
     if (actual == nullptr && frame.entered_kernel) actual = task.user->before_exec.find(address);
-    AddressSpace& told = in_kernel ? kernel_ : spaces_[pid];
+    AddressSpace& told = in_kernel ? told_.kernel : told_.spaces[pid];
     const Mapping* believed = told.find(address);
     if (actual != nullptr && actual->image != ImageTable::kUnmapped) {
       const bool known = believed != nullptr && believed->image == actual->image &&
@@ -125,38 +143,37 @@ class WindowDescriber {
 
   const RecordedEvent& event_;
   const ProcessModel& model_;
+  Told& told_;
   WindowContext context_;
   SampleId id_{.pid = 0, .tid = 0, .cpu = 0};
   std::vector<ChainFrame> frames_;
   std::map<ImageId, std::set<u64>> used_;
-
-  // What a reader of the records so far believes.
-  std::unordered_map<u32, std::string> comms_{{0, "swapper"}};
-  std::unordered_map<u32, u64> process_births_;
-  std::unordered_map<u32, u64> thread_births_;
-  std::unordered_map<u32, AddressSpace> spaces_;
-  AddressSpace kernel_;
-  std::set<u64> cgroups_;
 };
 
-}  // namespace
+WindowDescriber::WindowDescriber(const EventTable& events) : events_(events), told_(std::make_unique<Told>()) {}
 
-WindowContext describe_window(Bytes records, const EventTable& events, const ProcessModel& model) {
+WindowDescriber::~WindowDescriber() = default;
+
+WindowContext WindowDescriber::describe(Bytes records, const ProcessModel& model) {
   std::vector<std::pair<u64, const u8*>> order;
   for (const Record record : Records(records)) {
     if (record.type() == PERF_RECORD_SAMPLE)
-      order.emplace_back(events.sample_id(record).time_ns, record.bytes().data());
+      order.emplace_back(events_.sample_id(record).time_ns, record.bytes().data());
   }
   std::sort(order.begin(), order.end());
 
-  WindowDescriber describer(events.all().back(), model);
+  Stretch stretch(events_.all().back(), model, *told_);
   for (const auto& [time_ns, start] : order) {
     const Record record = *Record::first_of({start, records.data() + records.size()});
-    const std::optional<size_t> event = events.find(record);
-    if (Sample sample; event && parse_sample(events[*event].attr, record, sample))
-      describer.add(events[*event].attr, sample);
+    const std::optional<size_t> event = events_.find(record);
+    if (Sample sample; event && parse_sample(events_[*event].attr, record, sample))
+      stretch.add(events_[*event].attr, sample);
   }
-  return std::move(describer).take();
+  return std::move(stretch).take();
+}
+
+WindowContext describe_window(Bytes records, const EventTable& events, const ProcessModel& model) {
+  return WindowDescriber(events).describe(records, model);
 }
 
 }  // namespace prof

@@ -7,6 +7,11 @@
 #include "records/stored_notices.h"
 
 namespace prof {
+
+void packed_fields(MaybeConst<CgroupLabel> auto& label, auto&& visit) {
+  visit(label.unit, label.container, label.pod, label.pod_namespace);
+}
+
 namespace {
 
 constexpr std::string_view kMagic = "PROFDATA";
@@ -74,6 +79,10 @@ Buffer encode_metadata(const Metadata& metadata) {
   put(metadata.extent.target, metadata.extent.ending, metadata.extent.partial);
   put(metadata.shares_rings, metadata.own_lost_samples, metadata.rings_shrunk);
   encode_notice_values(metadata.notices, out);
+  if (!metadata.covered && metadata.cgroup_labels.empty()) return content;
+  put(metadata.covered.has_value());
+  if (metadata.covered) put(metadata.covered->first_ns, metadata.covered->last_ns);
+  Packer{out, Structures::Sized}(metadata.cgroup_labels);
   return content;
 }
 
@@ -103,6 +112,12 @@ std::optional<Metadata> decode_metadata(Bytes content) {
   if (in.remaining() != 0) {
     take(metadata.rings_shrunk);
     decode_notice_values(in, metadata.notices);
+  }
+  if (in.remaining() != 0) {
+    if (in.varint() != 0) metadata.covered = TimeRange{in.varint(), in.varint()};
+    take.structures = Structures::Sized;
+    take(metadata.cgroup_labels);
+    sound = sound && (!metadata.covered || metadata.covered->first_ns <= metadata.covered->last_ns);
   }
   if (!sound || in.overran()) return std::nullopt;
   return metadata;

@@ -83,6 +83,7 @@ Result<std::string> copy_to_new_file(int from, std::string name, bool is_pattern
 
 struct OutputFile::State {
   Fd stream;
+  Fd adopted;
   NameClaim claim;
   std::optional<StagedFile> file;
   Buffer opening;  // as it was when the file was published
@@ -91,8 +92,8 @@ struct OutputFile::State {
 OutputFile::OutputFile(std::unique_ptr<State> state, std::string path)
     : state_(std::move(state)),
       path_(std::move(path)),
-      fd_(state_->file ? state_->file->fd() : state_->stream.get()),
-      stream_(!state_->file) {}
+      fd_(state_->file ? state_->file->fd() : (state_->adopted ? state_->adopted : state_->stream).get()),
+      stream_(!state_->file && !state_->adopted) {}
 
 OutputFile::OutputFile(OutputFile&& other) noexcept = default;
 OutputFile::~OutputFile() = default;
@@ -120,6 +121,13 @@ Result<OutputFile> OutputFile::create(const std::string& path) {
   ::flock(file->fd(), LOCK_EX | LOCK_NB);
   state->file = std::move(*file);
   return OutputFile(std::move(state), path);
+}
+
+OutputFile OutputFile::adopt(Fd file, std::string path) {
+  ::flock(file.get(), LOCK_EX | LOCK_NB);
+  auto state = std::make_unique<State>();
+  state->adopted = std::move(file);
+  return {std::move(state), std::move(path)};
 }
 
 Status OutputFile::sync() const {

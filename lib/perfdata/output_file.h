@@ -14,6 +14,8 @@ class OutputFile {
   // "-" is standard output. It, a FIFO and a device are written in place. Fails with EBUSY while another recorder has
   // the name, which is from that one's create() until its end.
   static Result<OutputFile> create(const std::string& path);
+  // An empty file that the caller has opened, and gives the name `path` to.
+  static OutputFile adopt(Fd file, std::string path);
   OutputFile(OutputFile&& other) noexcept;
   // Removes a file that was never published.
   ~OutputFile();

@@ -88,6 +88,10 @@ Buffer feature_trailer(const Metadata& metadata, u64 offset, FileHeader& header)
   return trailer;
 }
 
+Attachment metadata_attachment(const Metadata& metadata) {
+  return {AttachmentKind::Metadata, encode_metadata(metadata)};
+}
+
 // Plain, so that its size does not depend on what it says.
 Buffer end_block(const EndMark& mark) {
   Buffer record;
@@ -111,7 +115,7 @@ Result<std::unique_ptr<Writer>> Writer::start(const OutputFile& output, Metadata
   writer->note_compression(metadata);
   writer->preamble_ = output.is_stream() ? PROF_TRY(pipe_preamble(metadata)) : file_preamble(metadata, writer->header_);
   PROF_TRY(writer->append(writer->preamble_));
-  PROF_TRY(writer->attach_metadata(metadata));
+  PROF_TRY(writer->attach(std::array{metadata_attachment(metadata)}));
   return writer;
 }
 
@@ -161,9 +165,9 @@ Status Writer::attach(std::span<const Attachment> attachments) {
   return write_blocks(blocks);
 }
 
-Status Writer::attach_metadata(const Metadata& metadata) {
-  const Attachment attachment{AttachmentKind::Metadata, encode_metadata(metadata)};
-  return attach({&attachment, 1});
+Status Writer::update_metadata(Metadata metadata) {
+  note_compression(metadata);
+  return attach(std::array{metadata_attachment(metadata)});
 }
 
 Status Writer::finish_round() {
@@ -180,7 +184,7 @@ Status Writer::finish_round() {
 
 Status Writer::finish(Metadata metadata) {
   note_compression(metadata);
-  PROF_TRY(attach_metadata(metadata));
+  PROF_TRY(attach(std::array{metadata_attachment(metadata)}));
 
   if (!trace_index_.empty()) {
     Encoder index(metadata.other_features[kFeatureTraceIndex]);

@@ -25,6 +25,8 @@ class Writer {
   // A stretch of a hardware trace. The size of `chunk` and its place in the file are ignored.
   Status write_trace(const AuxChunk& chunk, Bytes trace);
   Status attach(std::span<const Attachment> attachments);
+  // Replaces what the file has said of itself so far. No other thread may be writing.
+  Status update_metadata(Metadata metadata);
   // Says that no record older than the previous round's newest is still to come.
   Status finish_round();
 
@@ -36,7 +38,6 @@ class Writer {
  private:
   Writer(const OutputFile& output, int level);
   void note_compression(Metadata& metadata) const;
-  Status attach_metadata(const Metadata& metadata);
   Status append(Bytes bytes);
   Status cover_appended();
   Status check(Status status);

@@ -94,7 +94,7 @@ void Lane::drain_loop() {
     }
     if (setup_.side_band_attr != nullptr) {
       drain_promptly(flush);
-      if (!last) wait_for_records(now_ns + kPromptPauseNs, false);
+      if (!last) wait_for_records(std::min(flush_ns, now_ns + setup_.pause_ns.value_or(kPromptPauseNs)), false);
     } else {
       drain_rings();
       if (flush || (now_ns >= patience_end_ns && !filling_.empty())) submit({.flush = flush});

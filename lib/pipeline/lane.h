@@ -46,6 +46,7 @@ class Lane {
     // Given for the side band's lane. Each pass goes to its worker at once, and the consumer gets what has settled,
     // from the first round on.
     const Attr* side_band_attr = nullptr;
+    std::optional<u64> pause_ns;  // between its passes, unless another lane is waiting
 
     // For the other lanes, which fill a buffer first, for no longer than `patience_ns`.
     Lane* side_band = nullptr;  // it catches up before each batch

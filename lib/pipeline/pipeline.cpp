@@ -23,8 +23,9 @@ Result<std::unique_ptr<Pipeline>> Pipeline::start(std::vector<OpenRing>& rings, 
   }
   const size_t lanes = std::min((samples.size() + kRingsPerLane - 1) / kRingsPerLane, options.cpus);
   pipeline->flushed_in_.resize(1 + lanes);
-  PROF_TRY(
-      pipeline->add_lane(kSideBandRings, {.rings = std::move(side_band), .side_band_attr = &events.all().back().attr}));
+  PROF_TRY(pipeline->add_lane(kSideBandRings, {.rings = std::move(side_band),
+                                               .side_band_attr = &events.all().back().attr,
+                                               .pause_ns = options.side_band_pause_ns}));
   const auto has_copy = [](const RecordedEvent& event) { return event.attr.sample_type & PERF_SAMPLE_STACK_USER; };
   const bool trims = options.trims_copies && std::ranges::any_of(events.all(), has_copy);
   for (size_t lane = 0; lane < lanes; ++lane) {

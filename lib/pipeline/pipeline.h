@@ -22,7 +22,8 @@ class Pipeline : private Lane::Owner {
     size_t cpus = 1;  // that its threads may run on
     // The longest that samples may wait for their stages, if that is less than the time between flushes.
     std::optional<u64> sample_patience_ns;
-    bool trims_copies = true;  // stack copies reach the stages without their unfilled room
+    std::optional<u64> side_band_pause_ns;  // after each pass, if longer than usual
+    bool trims_copies = true;               // stack copies reach the stages without their unfilled room
   };
 
   // `events` are as the kernel writes their records, and the last is the side band's. The references must outlive it.

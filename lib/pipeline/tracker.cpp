@@ -21,7 +21,7 @@ namespace prof {
 SymbolOptions Tracker::held_files_only() const {
   SymbolOptions options{.roots = roots_};
   options.symfs = keeper_.host();
-  options.inlines = options.lines = true;
+  options.inlines = options.lines = detail_ == NameDetail::Lines;
   options.held = [this](const Image& image) { return keeper_.open(image); };
   options.source_functions = &source_functions_;
   return options;
@@ -145,10 +145,11 @@ class Tracker::Stage : public PassingStage {
   Tracker& tracker_;
 };
 
-Tracker::Tracker(const Metadata& metadata, const Roots& roots)
+Tracker::Tracker(const Metadata& metadata, const Roots& roots, NameDetail detail)
     : attr_(metadata.events.back().attr),
       event_id_(metadata.events.back().ids.empty() ? 0 : metadata.events.back().ids[0]),
       roots_(roots),
+      detail_(detail),
       machine_(recorded_machine(metadata, clock_ns(CLOCK_REALTIME))),
       probes_(std::make_unique<SampleProbes>()),
       keeper_(roots),

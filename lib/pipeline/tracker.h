@@ -18,10 +18,12 @@ namespace prof {
 
 class MovedText;
 
+enum class NameDetail { Functions, Lines };
+
 class Tracker {
  public:
   // The last of the events is the side band's.
-  Tracker(const Metadata& metadata, const Roots& roots);
+  Tracker(const Metadata& metadata, const Roots& roots, NameDetail detail = NameDetail::Lines);
   ~Tracker();
 
   const Roots& roots() const { return roots_; }
@@ -83,6 +85,12 @@ class Tracker {
   std::vector<Attachment> name(const UsedPlaces& used);
   // For a caller that names them itself, from any thread.
   std::optional<NamedElf> open_held(const Image& image) const { return keeper_.open(image); }
+  SymbolOptions held_files_only() const;
+  const RecordedMachine& machine() const { return machine_; }
+  // Those of a file that has been closed are recalled, in the tracker's detail. `symbolizer` is asked for the others.
+  ImageNames name(const Image& image, std::span<const u64> offsets, const Symbolizer& symbolizer) const {
+    return places_.name(image, offsets, symbolizer);
+  }
   // Empty unless all were named as the image's file was closed.
   std::optional<ImageNames> recall(const Image& image, std::span<const u64> offsets, const SymbolOptions& detail) const;
   const SourceFunctions& source_functions() const { return source_functions_; }
@@ -99,7 +107,6 @@ class Tracker {
     u64 due_ns = 0;  // it is looked at once the past up to here is forgotten
   };
 
-  SymbolOptions held_files_only() const;
   void note_exit(u32 pid, u32 tid, u64 time_ns);
   Buffer take(Bytes records, bool already_running);
   void forget_exited(u64 before_ns, u64 now_ns);
@@ -110,6 +117,7 @@ class Tracker {
   const Attr attr_;
   const u64 event_id_;
   const Roots roots_;
+  const NameDetail detail_;
   const RecordedMachine machine_;
   SourceFunctions source_functions_;
   const std::unique_ptr<SampleProbes> probes_;
