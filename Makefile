@@ -42,7 +42,7 @@ UNIT_SOURCES := $(sort $(wildcard tests/unit/*/*.cpp))
 # Most of the compiler's time goes into the standard library's templates, once for each file that uses them. So each
 # directory is compiled as one file, and so is each of these groups. For editing, `make UNITY=` goes file by file.
 UNITY ?= 1
-GROUPS := lib/base+records+host+events+counting lib/runtimes+probes lib/ibs+annotate \
+GROUPS := lib/base+records+host+events+counting lib/runtimes+probes lib/ibs+annotate+push \
   lib/binaries+perfdata+session+pipeline+target+capture+recorder+flight+doctor \
   lib/elf+dwarf+symbols+jit+unwind+process \
   lib/export+views+web+script+browser \

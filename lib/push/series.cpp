@@ -7,7 +7,7 @@
 
 #include "export/pprof_export.h"
 #include "load/load_profile.h"
-#include "profile/sort_keys.h"
+#include "profile/cgroup_labels.h"
 #include "samples/reading_context.h"
 #include "symbols/elf_names.h"
 
@@ -77,13 +77,11 @@ class SeriesSplitter {
   }
 
   SeriesLabels labels_of(const Profile::Entry& entry, const std::string& metric) const {
-    const Metadata& metadata = context_.recording().metadata();
-    const auto found = metadata.cgroup_labels.find(cgroup_of(profile_, entry));
-    const CgroupLabel cgroup = found == metadata.cgroup_labels.end() ? CgroupLabel() : found->second;
+    const CgroupLabel& cgroup = cgroup_label_of(profile_, entry);
     std::string service = cgroup.container.empty() ? cgroup.unit : cgroup.container;
     if (service.empty()) service = process_name(entry);
     SeriesLabels labels{{"__name__", metric},
-                        {"host", metadata.hostname},
+                        {"host", context_.recording().metadata().hostname},
                         {"service_name", service.empty() ? "unknown" : service},
                         {"container", cgroup.container},
                         {"pod", cgroup.pod},
