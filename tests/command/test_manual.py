@@ -14,7 +14,7 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "Documentation").glob("
 PRELUDE = f"""
 prof() {{
   case $* in *' -- ./before'* | *' -- ./after'*) ;;
-    stat* | record* | top*) set -- "$1" --duration 0.1 "${{@:2}}" ;; esac
+    stat* | record* | top* | agent*) set -- "$1" --duration 0.1 "${{@:2}}" ;; esac
   '{PROF}' "$@" 2>said
   printf '%s\\0' "$?" "$*" "$(cat said)" >>outcomes
 }}

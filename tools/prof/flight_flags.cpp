@@ -56,7 +56,7 @@ void declare_flight_flags(CommandLine& line, FlightFlags& flags, const std::vect
   const auto option = [&](std::string_view name, std::string_view value, std::string_view help,
                           CommandLine::Handler handler) {
     line.option(name, value, help, [&flags, name, handler = std::move(handler)](std::string_view text) {
-      flags.needs_trigger = name;
+      if (name != "--min-free" || !flags.min_free_stands_alone) flags.needs_trigger = name;
       if (name != "--trigger-filter" && name != "--cooldown" && name != "--max-captures") flags.needs_history = name;
       return handler(text);
     });
@@ -75,7 +75,7 @@ void declare_flight_flags(CommandLine& line, FlightFlags& flags, const std::vect
          store_parsed(options.history_bytes, parse_history_size));
   option("--max-captures", "N", "end after N captures", store_parsed(options.max_captures, parse_positive));
   option("--keep", "N", "keep only this run's latest N captures", store_parsed(options.keep, parse_positive));
-  option("--min-free", "SIZE", "the disk space that captures leave free (default: a tenth of it, up to 1G)",
+  option("--min-free", "SIZE", "the disk space to leave free (default: a tenth of it, up to 1G)",
          store_parsed(options.min_free_bytes, parse_size));
   option("--on-capture", "COMMAND", "a shell command to run on each capture, with its path added as an argument",
          [&options](std::string_view text) {

@@ -9,9 +9,10 @@ namespace prof {
 
 struct FlightFlags {
   FlightOptions options;
-  std::string needs_trigger;         // a flag that was given, and means nothing without --trigger
-  std::string needs_history;         // and one that means nothing for snapshots of a trace
-  size_t events_before_trigger = 0;  // how many -e came before the latest --trigger
+  std::string needs_trigger;           // a flag that was given, and means nothing without --trigger
+  std::string needs_history;           // and one that means nothing for snapshots of a trace
+  size_t events_before_trigger = 0;    // how many -e came before the latest --trigger
+  bool min_free_stands_alone = false;  // the command has a use for it without --trigger
 };
 
 // `events` are those of -e, as they are parsed.

@@ -22,6 +22,7 @@ std::unique_ptr<Command> make_annotate_command();
 std::unique_ptr<Command> make_diff_command();
 std::unique_ptr<Command> make_top_command();
 std::unique_ptr<Command> make_latency_command();
+std::unique_ptr<Command> make_agent_command();
 std::unique_ptr<Command> make_script_command();
 std::unique_ptr<Command> make_export_command();
 std::unique_ptr<Command> make_list_command();
@@ -43,6 +44,7 @@ const CommandEntry kCommands[] = {
     {"diff", "show what got slower or faster between recordings, beyond noise", make_diff_command},
     {"top", "show where the time goes now, refreshed every few seconds", make_top_command},
     {"latency", "time each call of a function, between static probes, or of system calls", make_latency_command},
+    {"agent", "sample for good, at little cost, and keep the history in a folder", make_agent_command},
     {"script", "print a recording's samples one by one, as perf script does", make_script_command},
     {"export", "write a recording in a format that other tools open", make_export_command},
     {"list", "show the events that this machine offers", make_list_command},

@@ -141,7 +141,7 @@ Status parse_stack_mode(std::string_view text, SamplingOptions& options) {
 
 void declare_rate_flags(CommandLine& line, SamplingOptions& options) {
   line.section("Sampling");
-  line.option("-F,--freq", "HZ", "samples per second, or 'max' (default 999)",
+  line.option("-F,--freq", "HZ", fmt::format("samples per second, or 'max' (default {})", options.default_frequency),
               rate_handler(options.frequency, options.period, parse_frequency));
   line.option("-c,--count", "N", "sample every N events",
               rate_handler(options.period, options.frequency, [](std::string_view text) { return parse_rate(text); }));
