@@ -30,6 +30,8 @@ constexpr std::string_view kUserRoots[] = {"main",
 constexpr std::string_view kKernelRoots[] = {"ret_from_fork*",     "kthread",         "do_idle",
                                              "cpu_startup_entry",  "start_secondary", "start_kernel",
                                              "secondary_startup*", "common_startup*"};
+// Where user space enters the kernel, on x86-64 and aarch64.
+constexpr std::string_view kKernelEntries[] = {"entry_SYS*", "entry_INT80*", "asm_*", "el0*"};
 constexpr std::string_view kRuntimes[] = {"libc.so*", "libc-2*", "libpthread*", "libstdc++*", "ld-*"};
 
 bool matches_any(std::string_view name, std::span<const std::string_view> patterns) {
@@ -98,6 +100,11 @@ void judge_walked_stacks(Profile& profile) {
     if (end != StackEnd::Unchecked || walked_by[id] == nullptr) continue;
     if (traits.empty()) traits = traits_of_locations(profile);
     end = judge_walk(profile, id, traits);
+    const bool wants_only_kernel = walked_by[id]->exclude_callchain_user && walked_by[id]->sample_stack_user == 0;
+    if (end == StackEnd::NoStack && wants_only_kernel) {
+      const FunctionId outermost = profile.function_at(profile.locations_of(id).back());
+      if (matches_any(profile.functions[outermost].symbol, kKernelEntries)) end = StackEnd::Root;
+    }
     // The hardware needs no rule: it stops when it has no room for more calls.
     if (end == StackEnd::NoRule && has_lbr_call_stacks(*walked_by[id])) end = StackEnd::TooDeep;
   }

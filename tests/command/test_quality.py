@@ -43,6 +43,13 @@ def test_without_call_chains_no_stack_is_whole_or_cut(build):
     assert "no stacks recorded" in summary()[0] and "[cut]" not in prof("report").stdout
 
 
+@needs_root
+def test_a_chain_of_kernel_frames_alone_is_whole():
+    prof("record", "-e", "context-switches", "-c", 1, "--kernel-callchains", "--",
+         "sh", "-c", "for turn in 1 2 3 4 5 6 7 8; do sleep 0.01; done")
+    assert report()["quality"]["whole_stacks"] > 0.9
+
+
 def test_stripped(build):
     run("strip", "-o", "bare", build("split.c"))
     prof("record", *RATE, "./bare", 0.2)
