@@ -31,7 +31,7 @@ Result<u64> parse_retention(std::string_view text) {
   return fail(fmt::format("'{}' is not a duration", text), "give minutes, hours, days or weeks, as in 12h or '7 days'");
 }
 
-Result<u64> parse_interval(std::string_view text) {
+Result<u64> parse_agent_interval(std::string_view text) {
   const u64 ns = PROF_TRY(parse_typed_duration(text));
   if (ns >= kShortestIntervalNs && ns <= 24 * kAgentHourNs) return ns;
   return fail(fmt::format("'{}' is not between 100ms and a day", text));
@@ -86,7 +86,7 @@ class AgentCommand : public Command {
     line.section("History");
     line.option("--dir", "DIR", "the folder for the recordings; it is made if need be", options_.dir);
     line.option("--every", "TIME", "the length of each recording (default 60s)",
-                store_parsed(options_.every_ns, parse_interval));
+                store_parsed(options_.every_ns, parse_agent_interval));
     line.option("--keep-for", "TIME", "remove recordings and captures that are older (default 7d)",
                 store_parsed(limits_.keep_for_ns, parse_retention));
     line.option("--max-size", "SIZE", "remove the oldest to keep the folder within this (default 1G)",
