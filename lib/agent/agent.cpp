@@ -1,5 +1,6 @@
 #include "agent/agent.h"
 
+#include <malloc.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
@@ -11,6 +12,8 @@
 
 namespace prof {
 namespace {
+
+constexpr int kAgentOwnMappingFrom = 256 << 10;
 
 // Hands the samples to the intervals' writer, and all that it is given to the flight recorder's sink, if there is one.
 class AgentSink : public RecordingSink {
@@ -167,6 +170,8 @@ std::string describe_cost(const AgentCost& cost) {
 Result<AgentOutcome> run_agent(RecordOptions record, const AgentOptions& options, Kernel& kernel, const Roots& roots,
                                AgentListener& listener) {
   const Thinning thinning = PROF_TRY(plan_agent(record, options));
+  // Left to itself the allocator raises this threshold, and each thread would keep the largest table that it has read.
+  ::mallopt(M_MMAP_THRESHOLD, kAgentOwnMappingFrom);
   const std::unique_ptr<Session> session = PROF_TRY(open_session(record, kernel, roots));
   std::unique_ptr<FlightRecorder> flight;
   if (!options.flight.triggers.empty()) {

@@ -8,6 +8,10 @@ namespace {
 // For a program that is run again and again.
 constexpr u64 kUnusedImageNs = 150 * kNsPerSecond;
 constexpr u64 kUnusedFunctionNs = 900 * kNsPerSecond;
+// A large symbol table takes tens of milliseconds to search, and a large program keeps showing new functions. Its file
+// rests this many times as long, though for less than the tracker keeps the names of a closed one.
+constexpr u64 kFileRestFactor = 1000;
+constexpr u64 kLongestFileRestNs = 15 * kNsPerSecond;
 
 }  // namespace
 
@@ -52,7 +56,7 @@ void FunctionCache::read_kernel_symbols() {
   symbolizer_.emplace(options_, tracker_.machine());
 }
 
-void FunctionCache::learn(const Image& image, std::span<const u64> offsets) {
+bool FunctionCache::learn(const Image& image, std::span<const u64> offsets, bool urgent) {
   const auto [at, is_new] = images_.try_emplace(identity_of(image));
   Known& known = at->second;
   known.used_ns = monotonic_ns();
@@ -64,7 +68,9 @@ void FunctionCache::learn(const Image& image, std::span<const u64> offsets) {
       missing.push_back(offset);
     }
   }
-  if (missing.empty()) return;
+  if (missing.empty()) return true;
+  if (!urgent && known.used_ns < known.rests_until_ns) return false;
+  const u64 before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   ImageNames names = tracker_.name(image, missing, *symbolizer_);
   // It may have been loaded since the kernel's symbols were read.
   if (is_new && image.kind == Image::Kind::Module && names.functions.empty()) {
@@ -72,6 +78,10 @@ void FunctionCache::learn(const Image& image, std::span<const u64> offsets) {
     names = symbolizer_->name(image, missing);
   }
   known.add(missing, names);
+  const u64 spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+  if (image.kind == Image::Kind::File)
+    known.rests_until_ns = known.used_ns + std::min(spent_ns * kFileRestFactor, kLongestFileRestNs);
+  return true;
 }
 
 ImageNames FunctionCache::recall(const Image& image, std::span<const u64> offsets) {
@@ -98,8 +108,10 @@ ImageNames FunctionCache::recall(const Image& image, std::span<const u64> offset
 void FunctionCache::forget_unused() {
   const u64 now_ns = monotonic_ns();
   std::erase_if(images_, [&](const auto& image) { return now_ns - image.second.used_ns > kUnusedImageNs; });
-  const auto is_unused = [&](const auto& placed) { return now_ns - placed.second.used_ns > kUnusedFunctionNs; };
   for (auto& [identity, known] : images_) {
+    // What is cheap to learn again goes sooner: a language may make new functions without end.
+    const u64 kept_ns = known.rests_until_ns == 0 ? kUnusedImageNs : kUnusedFunctionNs;
+    const auto is_unused = [&](const auto& placed) { return now_ns - placed.second.used_ns > kept_ns; };
     std::erase_if(known.by_start, is_unused);
     std::erase_if(known.by_offset, is_unused);
   }

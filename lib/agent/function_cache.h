@@ -18,8 +18,9 @@ class FunctionCache {
   // Valid until the next call of learn().
   const Kallsyms& kernel_symbols() const { return options_.kernel_listing->read().symbols; }
 
-  // Call it while the tracker still has the image's file, or its names. `offsets` ascend.
-  void learn(const Image& image, std::span<const u64> offsets);
+  // Call it while the tracker still has the image's file, or its names. `offsets` ascend. Unless it is `urgent`, a
+  // file that is slow to read is not read again for some seconds. False if that has left some of them unknown.
+  bool learn(const Image& image, std::span<const u64> offsets, bool urgent);
   // Of offsets that have been learnt since the last forget_unused().
   ImageNames recall(const Image& image, std::span<const u64> offsets);
   void forget_unused();
@@ -37,6 +38,7 @@ class FunctionCache {
     BuildTraits build;
     size_t traits_basis = 0;  // how many functions `build` was judged by
     u64 used_ns = 0;
+    u64 rests_until_ns = 0;
 
     Entry* find(u64 offset);
     void add(std::span<const u64> offsets, const ImageNames& names);

@@ -55,7 +55,7 @@ void GrowingFile::add(Bytes side_band, Bytes samples, std::span<const Attachment
     side_band_ = Buffer();
     samples_ = Buffer();
   }
-  if (status_ && (!side_band.empty() || !samples.empty() || changed != nullptr))
+  if (status_ && (!side_band.empty() || !samples.empty() || !names.empty() || changed != nullptr))
     status_ = append(side_band, samples, names, changed);
 }
 
@@ -64,7 +64,7 @@ Status GrowingFile::append(Bytes side_band, Bytes samples, std::span<const Attac
   if (changed != nullptr) PROF_TRY(writer_->update_metadata(*changed));
   if (!names.empty()) PROF_TRY(writer_->attach(names));
   if (!side_band.empty()) PROF_TRY(writer_->write_records(side_band));
-  PROF_TRY(writer_->write_records(samples));
+  if (!samples.empty()) PROF_TRY(writer_->write_records(samples));
   return output_->sync();
 }
 

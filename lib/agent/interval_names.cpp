@@ -15,23 +15,27 @@ std::vector<Attachment> IntervalNames::add(std::span<const SampledPlaces::InImag
   for (const SampledPlaces::InImage& in_image : places) {
     const Image& image = in_image.image;
     if (image.is_jit()) generated[image.pid] = in_image.offsets;
-    if (image.kind != Image::Kind::Anonymous && image.kind != Image::Kind::KernelSymbol)
-      add_functions(in_image, attachments);
+    if (image.kind == Image::Kind::Anonymous || image.kind == Image::Kind::KernelSymbol) continue;
+    Used& used = images_.try_emplace(identity_of(image), Used{image}).first->second;
+    for (const u64 offset : in_image.offsets) {
+      if (used.offsets.insert(offset).second) used.waiting.insert(offset);
+    }
+  }
+  for (auto& [identity, used] : images_) {
+    if (!used.waiting.empty()) add_functions(used, attachments);
   }
   if (!generated.empty()) add_generated_code(generated, attachments);
   return attachments;
 }
 
-void IntervalNames::add_functions(const SampledPlaces::InImage& places, std::vector<Attachment>& out) {
-  Used& used = images_[identity_of(places.image)];
-  used.image = places.image;
-  used.offsets.insert(places.offsets.begin(), places.offsets.end());
-  functions_.learn(places.image, places.offsets);
-  ImageNames names = functions_.recall(places.image, places.offsets);
+void IntervalNames::add_functions(Used& used, std::vector<Attachment>& out) {
+  const std::vector<u64> offsets(used.waiting.begin(), used.waiting.end());
+  if (functions_.learn(used.image, offsets, false)) used.waiting.clear();
+  ImageNames names = functions_.recall(used.image, offsets);
   std::erase_if(names.functions, [&](const auto& function) { return used.stored_starts.contains(function.start); });
   for (const ImageNames::Function& function : names.functions) used.stored_starts.insert(function.start);
   if (!names.functions.empty())
-    out.push_back({AttachmentKind::Functions, encode_functions(places.image, std::move(names))});
+    out.push_back({AttachmentKind::Functions, encode_functions(used.image, std::move(names))});
 }
 
 // It is gathered as the interval goes, since a process takes its files along. There is a part even without names, so
@@ -58,6 +62,7 @@ std::vector<Attachment> IntervalNames::all() {
   std::vector<Attachment> attachments;
   for (const auto& [identity, used] : images_) {
     const std::vector<u64> offsets(used.offsets.begin(), used.offsets.end());
+    functions_.learn(used.image, offsets, true);
     attachments.push_back(
         {AttachmentKind::Names, encode_names(used.image, offsets, functions_.recall(used.image, offsets))});
   }

@@ -23,10 +23,11 @@ class IntervalNames {
   struct Used {
     Image image;
     std::set<u64> offsets;
+    std::set<u64> waiting;        // of those, for their functions to be stored
     std::set<u64> stored_starts;  // of functions
   };
 
-  void add_functions(const SampledPlaces::InImage& places, std::vector<Attachment>& out);
+  void add_functions(Used& used, std::vector<Attachment>& out);
   void add_generated_code(const JitAddresses& sampled, std::vector<Attachment>& out);
 
   Tracker& tracker_;

@@ -59,10 +59,26 @@ struct BinaryKeeper::State {
   size_t most_files = 0;   // decided once the events have their descriptors
   HeldFiles::File latest;  // the last record's build-id is a view of its
 
+  // The last look at a task in procfs.
+  struct Look {
+    u32 tid = 0;
+    u64 wall_ns = 0;
+    std::string task;
+  } look;
+
   // As of the latest round.
   std::map<u32, RootKey> running;
   std::map<RootKey, std::unordered_set<ImageId>> mapped;
   int quiet_rounds = 0;  // in which no file was idle, since the last mapping or exec
+
+  // A program's mappings come in a burst, and one look serves all that were made before it.
+  const std::string& look_at_task(const MapRecord& record, std::optional<u64> mapped_ns) {
+    constexpr u64 kFreshLookNs = kNsPerMs;
+    const u64 now_ns = clock_ns(CLOCK_REALTIME);
+    if (look.tid != record.tid || !mapped_ns || *mapped_ns > look.wall_ns || now_ns - look.wall_ns > kFreshLookNs)
+      look = {record.tid, now_ns, processes.refresh(record.pid, record.tid)};
+    return look.task;
+  }
 
   HeldFiles::File add(FileCandidate& candidate, FileIdentity identity, std::string_view path) {
     if (!candidate.file.original || files.fetched_bytes() + candidate.stamp.size <= kMostFetchedBytes) {
@@ -219,7 +235,7 @@ void BinaryKeeper::identify(MapRecord& record, std::optional<u64> age_ns) {
   State::Query query{record};
   if (age_ns) query.mapped_ns = clock_ns(CLOCK_REALTIME) - *age_ns;
   state.make_room();
-  query.task = state.processes.refresh(record.pid, record.tid);
+  query.task = state.look_at_task(record, query.mapped_ns);
   query.roots = state.processes.lineage(record.pid);
 
   std::optional<FileCandidate> archive;

@@ -21,6 +21,8 @@ constexpr u64 kTwinReactionNs = 40 * kNsPerMs;
 constexpr size_t kMostStoredCpuNotices = 32;
 // Less than a period at 19 Hz, so that a new interpreter is known by its second sample.
 constexpr u64 kBatchedSideBandPauseNs = 40 * kNsPerMs;
+// Each lane has its own wake-ups and its own cache of unwind rules.
+constexpr size_t kCpusForEachSlowLane = 16;
 constexpr u64 kSweepIntervalNs = 5 * kNsPerSecond;
 
 std::vector<Notice> explain_hidden_addresses(const EventTable& events, const Roots& roots) {
@@ -65,7 +67,10 @@ Status Supervisor::start(std::unique_ptr<RecordingSink> sink) {
   if (std::ranges::any_of(session_.events.events(),
                           [](const OpenEvent& event) { return event.spec.twin_of.has_value(); }))
     options.sample_patience_ns = kTwinReactionNs;
-  if (effort_ == Effort::Least) options.side_band_pause_ns = kBatchedSideBandPauseNs;
+  if (effort_ == Effort::Least) {
+    options.side_band_pause_ns = kBatchedSideBandPauseNs;
+    options.cpus = (options.cpus + kCpusForEachSlowLane - 1) / kCpusForEachSlowLane;
+  }
   pipeline_ = PROF_TRY(Pipeline::start(session_.events.rings(), session_.opened, *this, options));
   if (const auto pid = session_.run.workload_pid())
     tracker_.expect_program(session_.run.workload_path(), session_.metadata.command_line, *pid);

@@ -304,6 +304,11 @@ void Tracker::sweep(std::vector<const Image*> wanted) {
   }
   source_functions_.sweep(attr_.use_clockid ? clock_ns(attr_.clockid) : newest_ns_, forgotten_before_ns_);
   places_.forget_before(forgotten_before_ns_, wanted);
+  if (tables_ && detail_ == NameDetail::Functions) {
+    // In time nearly every program on a machine gets a sample, and a large one's table takes megabytes.
+    const UsedPlaces sampled = places_.all();
+    tables_->forget_if([&](ImageId id) { return !sampled.contains(id); });
+  }
   jit_.keep_only([&](u32 pid) { return model_.knows_process(pid); });
 }
 
