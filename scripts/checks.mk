@@ -1,7 +1,7 @@
 # Tests, benchmarks, fuzzers and linters. The Makefile includes this.
 
-.PHONY: bench bench-flight bench-jit bench-top build-threads cross-arm64 fuzz lint run-command-tests run-fuzzers run-unit-tests \
-  sanitize sanitize-parsers sanitize-threads test test-pythons test-vm test-vm-arm64 tidy
+.PHONY: bench bench-agent bench-flight bench-jit bench-top build-threads cross-arm64 fuzz lint run-command-tests run-fuzzers \
+  run-unit-tests sanitize sanitize-parsers sanitize-threads test test-pythons test-vm test-vm-arm64 tidy
 
 PACKAGED ?= $(if $(shell command -v dpkg-deb),static deb)
 test:
@@ -94,6 +94,9 @@ $(BUILD)/replay-rings: $(BUILD)/obj/tests/bench/replay_rings.o $(BUILD)/libprof.
 	$(call say,LINK,$@) $(LINK) -o $@ $^ $(LIBS)
 
 SOAK_SECONDS ?= 600
+bench-agent: $(BUILD)/prof
+	$(PYTHON) -B scripts/bench_agent.py $(BUILD)/prof $(SOAK_SECONDS)
+
 bench-flight: $(BUILD)/prof
 	$(PYTHON) -B scripts/bench_flight.py $(BUILD)/prof $(SOAK_SECONDS)
 

@@ -68,7 +68,7 @@ def read_names(fields):
         function = fields.number()
         if fields.number():
             fields.number()
-        return functions[function][0].decode()
+        return functions[function][0].decode(errors="replace")
 
     identity = Fields(fields.text())
     fields.number(), fields.number(), fields.text()
