@@ -8,9 +8,20 @@
 #include <system_error>
 #include <thread>
 
+#include "base/lone_thread.h"
+
 namespace prof {
+namespace {
+
+thread_local unsigned lone_scopes = 0;
+
+}  // namespace
+
+LoneThread::LoneThread() { ++lone_scopes; }
+LoneThread::~LoneThread() { --lone_scopes; }
 
 size_t usable_cpus() {
+  if (lone_scopes != 0) return 1;
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) return static_cast<size_t>(CPU_COUNT(&allowed));
   return std::max(1U, std::thread::hardware_concurrency());

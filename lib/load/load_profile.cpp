@@ -24,12 +24,14 @@ Result<std::unique_ptr<TraceProfile>> count_trace(Scan& scan) {
 
 }  // namespace
 
-Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options, WakerStacks* wakers) {
+Result<Profile> load_profile(ReadingContext& context, const LoadOptions& options, WakerStacks* wakers,
+                             SharedSlices slices) {
   Scan scan(context, options);
   if (records_timed_calls(context.recording())) return load_call_profile(scan);
   if (records_wall_time(context.recording())) return load_wall_profile(scan, wakers);
   std::unique_ptr<TraceProfile> trace;
   PROF_TRY(scan.run([&]() -> Status {
+    if (slices.count > 1) std::tie(scan.profile.times, scan.profile.slices) = std::pair(slices.times, slices.count);
     std::deque<SampleCounter> counters;
     std::deque<TracepointCounter> field_counters;
     PROF_TRY(options.trace_fields.empty() ? scan.read(counters, Scan::kMostThreads)

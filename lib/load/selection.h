@@ -6,6 +6,7 @@
 #include "load/recording_files.h"
 #include "memory/reclaim.h"
 #include "perfdata/episode.h"
+#include "profile/coverage.h"
 #include "profile/filter.h"
 #include "profile/time_selection.h"
 #include "profile/wakers.h"
@@ -23,6 +24,13 @@ struct Selection {
   bool merge_hybrid = false;
   bool name_waits = false;  // by their purpose as well as their state
   WakerSide wakers = WakerSide::None;
+  std::optional<u64> since_unix_ns;
+  std::optional<u64> until_unix_ns;  // left out
+  // Without it, a folder's threads of one name become one whose ids are kNoTask, unless the Filter names them.
+  bool keep_tasks = false;
+
+  bool by_clock() const { return since_unix_ns || until_unix_ns; }
+  ClockRange clock_range() const { return {since_unix_ns.value_or(0), until_unix_ns.value_or(ClockRange::kNoEnd)}; }
 };
 
 // With the times worked out, and debuginfod if the environment asks for it.
@@ -41,10 +49,24 @@ struct SelectedProfile {
   std::future<void> freeing;  // what reading needed, which takes a while with thousands of processes
   size_t idle_threads = 0;    // that --hide-idle left out of one recording
   std::vector<Notice> failed_downloads;
+  // With a folder or a range of clock time. The Profile's `times` are then on the wall clock, and those of folders are
+  // the range.
+  std::optional<Coverage> coverage;
 };
 
-// Several recordings are merged.
+// Several recordings and folders are merged. A range of clock time that has no data is an error.
 Result<SelectedProfile> load_selection(const RecordingFiles& files, const Selection& selection);
+
+struct VisitedRecordings {
+  std::optional<Coverage> coverage;
+  std::vector<Notice> damage;  // that opening found
+};
+// Visits the recordings, and then each folder's intervals that have a part of the range, in the order of time.
+Result<VisitedRecordings> visit_recordings(const RecordingFiles& files, const Selection& selection,
+                                           const std::function<Status(const Recording& each)>& visit);
+// The last interval that the first folder with any has in the range.
+Result<Recording> open_last_interval(std::span<const FolderIndex> folders, ClockRange range,
+                                     const std::shared_ptr<ReadProgress>& progress);
 
 // A filter has matched if it did in any recording, so `common` keeps only the notices that every one gave.
 // They are a SelectedProfile's, all of which have kinds.

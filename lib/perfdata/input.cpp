@@ -46,7 +46,7 @@ Status Input::add_directory(int directory) {
   const std::vector<std::string> names = PROF_TRY(list_directory(".", directory));
   const auto has = [&](std::string_view name) { return std::find(names.begin(), names.end(), name) != names.end(); };
   if (!has("data")) {
-    return fail("it is a directory, and not one that 'perf record --threads' wrote",
+    return fail("it is a directory, and not one that 'perf record --threads' wrote, nor has it files of 'prof agent'",
                 has("perf.data") ? "name the perf.data inside it" : "name a recording with -i");
   }
   const auto add = [&](const std::string& name) -> Status {

@@ -34,6 +34,12 @@ CodeOrigin origin_of(const Image& image, const std::string& file) {
   return {build + boot, fmt::format("build {}{}", build.substr(0, kDigitsShown), boot)};
 }
 
+// Its offsets mean something only in one process or one recording. Those of a gap are its cause.
+bool is_generated(const Image& image) {
+  static const std::string kGapPath = image_of_language(Language::Gap).path;
+  return image.is_jit() || (image.kind == Image::Kind::Source && image.path != kGapPath);
+}
+
 Hash128 digest_of_ids(std::span<const u32> ids) {
   return hash128({reinterpret_cast<const u8*>(ids.data()), ids.size_bytes()});
 }
@@ -56,11 +62,14 @@ u32 remembered(u32& id, Make make) {
 
 class ProfileMerger::Tables {
  public:
-  Tables() { merged_.hosts.clear(); }
+  explicit Tables(MergeOptions options) : options_(options) { merged_.hosts.clear(); }
 
   std::vector<u32> add(const Profile& profile, const std::string& file) {
-    const std::string& host = profile.hosts[0].empty() ? file : profile.hosts[0];
-    Part part{profile, file, index_once(hosts_, host, merged_.hosts, host)};
+    Part part{profile, file};
+    for (const std::string& name : profile.hosts) {
+      const std::string& host = name.empty() ? file : name;
+      part.hosts.push_back(index_once(hosts_, host, merged_.hosts, host));
+    }
     std::vector<u32> events = add_events(profile);
     for (Profile::Entry entry : profile.entries) {
       entry.event = events[entry.event];
@@ -70,7 +79,7 @@ class ProfileMerger::Tables {
       entry.stack = remembered(part.stacks[entry.stack], [&] { return add_stack(part, entry.stack); });
       entry.detail =
           remembered(part.details[entry.detail], [&] { return shared_.detail(profile.details[entry.detail]); });
-      entry.slice = 0;
+      if (!options_.keep_slices) entry.slice = 0;
       add_entry(entry);
     }
     merge_cgroup_labels(merged_, profile);
@@ -92,10 +101,12 @@ class ProfileMerger::Tables {
   struct Part {
     const Profile& profile;
     const std::string& file;
-    u32 host;
+    std::vector<u32> hosts;
     std::vector<u32> images = std::vector(profile.images.size(), kNotMerged);
+    std::vector<u32> shared_images = images;  // for named code, when that is merged by name
     std::vector<u32> functions = std::vector(profile.functions.size(), kNotMerged);
     std::vector<u32> locations = std::vector(profile.locations.size(), kNotMerged);
+    std::vector<u32> files = std::vector(profile.source_files.size(), kNotMerged);
     std::vector<u32> stacks = std::vector(profile.stacks.size(), kNotMerged);
     std::vector<u32> threads = std::vector(profile.threads.size(), kNotMerged);
     std::vector<u32> cgroups = std::vector(profile.cgroups.size(), kNotMerged);
@@ -114,8 +125,9 @@ class ProfileMerger::Tables {
   }
 
   void add_entry(const Profile::Entry& entry) {
-    const auto [index, added] = entries_.emplace(digest_of_ids(std::array{
-        entry.event, entry.thread, entry.cgroup, entry.cpu, entry.stack, static_cast<u32>(entry.state), entry.detail}));
+    const auto [index, added] =
+        entries_.emplace(digest_of_ids(std::array{entry.event, entry.thread, entry.cgroup, entry.cpu, entry.stack,
+                                                  static_cast<u32>(entry.state), entry.detail, u32{entry.slice}}));
     if (added) {
       index = merged_.entries.size();
       merged_.entries.push_back(entry);
@@ -131,50 +143,90 @@ class ProfileMerger::Tables {
     merged_.lost.side_band += lost.side_band;
     merged_.lost.throttles += lost.throttles;
     merged_.lost.trace_gaps += lost.trace_gaps;
+    if (lost.samples + lost.side_band == 0) return;
+    for (const auto flag : {&Losses::maybe_of_others, &Losses::rings_shrunk, &Losses::copies_stacks})
+      merged_.lost.*flag |= lost.*flag;
   }
 
   u32 thread(Part& part, u32 id) {
     return remembered(part.threads[id], [&] {
       Profile::Thread thread = part.profile.threads[id];
-      thread.host = part.host;
+      thread.host = part.hosts[thread.host];
       return shared_.thread(std::move(thread));
     });
   }
 
-  ImageId image(Part& part, ImageId id) {
-    return remembered(part.images[id], [&] {
-      const Profile::Binary& binary = part.profile.images[id];
+  ImageId image(Part& part, ImageId id, bool has_name) {
+    const bool shared = options_.by_name && has_name && is_generated(part.profile.images[id].image);
+    return remembered((shared ? part.shared_images : part.images)[id], [&] {
+      Profile::Binary binary = part.profile.images[id];
+      if (shared && binary.image.is_jit()) binary = {{.kind = Image::Kind::Anonymous, .pid = kNoTask}, "[JIT]"};
       // An image that has yet to be named must stay the very file that ran.
       const bool named = !part.profile.frames.empty();
-      CodeOrigin origin = named ? origin_of(binary.image, part.file) : CodeOrigin{identity_of(binary.image)};
+      CodeOrigin origin = shared  ? CodeOrigin()
+                          : named ? origin_of(binary.image, part.file)
+                                  : CodeOrigin{identity_of(binary.image)};
+      // On one machine, a binary has a problem only in those parts that happened to sample its unnamed code.
+      const NameProblem problem = options_.by_name ? NameProblem::None : binary.problem;
       const ImageId merged =
-          index_once(images_, {origin.id, binary.image.path, binary.name, binary.problem}, merged_.images, binary);
+          index_once(images_, {origin.id, binary.image.path, binary.name, problem}, merged_.images, binary);
       if (merged == origins_.size()) origins_.push_back(std::move(origin));
+      NameProblem& known = merged_.images[merged].problem;
+      if (known == NameProblem::None) known = binary.problem;
       return merged;
     });
   }
 
   FunctionId function(Part& part, FunctionId id) {
     return remembered(part.functions[id], [&] {
-      Profile::Function function = part.profile.functions[id];
-      function.image = image(part, function.image);
-      return index_once(functions_, {function.image, function.start, function.symbol}, merged_.functions, function);
+      const Profile::Function& function = part.profile.functions[id];
+      const ImageId in = image(part, function.image, !function.symbol.empty());
+      const auto [merged, added] = functions_.emplace(key_of_function(function, in));
+      if (!added) return merged;
+      merged_.functions.push_back(function);
+      merged_.functions.back().image = in;
+      return merged = static_cast<FunctionId>(merged_.functions.size() - 1);
     });
+  }
+
+  Hash128 key_of_function(const Profile::Function& function, ImageId merged_image) const {
+    const bool by_name =
+        options_.by_name && !function.symbol.empty() && is_generated(merged_.images[merged_image].image);
+    // The symbol of a language's function is a label, which depends on its namesakes in the part.
+    const SourceName* source = by_name ? function.source.get() : nullptr;
+    const Hash128 name = hash128(as_bytes(source ? source->name : function.symbol));
+    const std::array<u64, 5> key{name.low, name.high, merged_image,
+                                 source    ? source->first_line
+                                 : by_name ? 0
+                                           : function.start,
+                                 source ? hash64(as_bytes(source->file)) : 0};
+    return hash128({reinterpret_cast<const u8*>(key.data()), sizeof key});
+  }
+
+  // Addresses without a name are functions of their own, so they stay apart anyway.
+  bool tells_addresses_apart(const Image& image) const {
+    if (!options_.by_name) return true;
+    if (is_generated(image)) return false;
+    return options_.keep_addresses || (image.kind != Image::Kind::File && !image.in_kernel());
   }
 
   // The frames are part of the key, as one recording may have names for an address and another none.
   LocationId add_location(Part& part, LocationId id) {
     Profile::Location location = part.profile.locations[id];
-    location.image = image(part, location.image);
+    const bool has_name =
+        location.frame_count != 0 && !part.profile.functions[part.profile.function_at(id)].symbol.empty();
+    location.image = image(part, location.image, has_name);
+    const u64 offset = tells_addresses_apart(merged_.images[location.image].image) ? location.offset : 0;
     location.first_frame = static_cast<u32>(merged_.frames.size());
-    key_ = {location.image, static_cast<u32>(location.offset), static_cast<u32>(location.offset >> 32)};
+    key_ = {location.image, static_cast<u32>(offset), static_cast<u32>(offset >> 32)};
     for (Profile::Frame frame : part.profile.frames_of(id)) {
       frame.function = function(part, frame.function);
       if (frame.line == 0) {
         frame.file = 0;
       } else {
         const std::string& path = part.profile.source_files[frame.file];
-        frame.file = index_once(source_files_, path, merged_.source_files, path);
+        frame.file = remembered(part.files[frame.file],
+                                [&] { return index_once(source_files_, path, merged_.source_files, path); });
       }
       merged_.frames.push_back(frame);
       key_.insert(key_.end(), {frame.function, frame.file, frame.line});
@@ -223,6 +275,7 @@ class ProfileMerger::Tables {
 
   using EventKind = std::tuple<std::string, std::string, bool, bool, bool>;
 
+  const MergeOptions options_;
   Profile merged_;
   ProfileTables shared_{merged_};
   std::vector<CodeOrigin> origins_;  // by image
@@ -230,14 +283,14 @@ class ProfileMerger::Tables {
   absl::flat_hash_map<std::string, u32> hosts_;
   absl::flat_hash_map<std::string, u32> source_files_;
   std::map<std::tuple<std::string, std::string, std::string, NameProblem>, u32> images_;
-  absl::flat_hash_map<std::tuple<ImageId, u64, std::string>, u32> functions_;
+  DigestTable<FunctionId> functions_;
   DigestTable<LocationId> locations_;
   DigestTable<size_t> entries_;
   std::vector<u32> key_;
   std::vector<LocationId> stack_;
 };
 
-ProfileMerger::ProfileMerger() : tables_(std::make_unique<Tables>()) {}
+ProfileMerger::ProfileMerger(MergeOptions options) : tables_(std::make_unique<Tables>(options)) {}
 ProfileMerger::~ProfileMerger() = default;
 
 std::vector<u32> ProfileMerger::add(const Profile& part, const std::string& file) { return tables_->add(part, file); }

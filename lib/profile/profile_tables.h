@@ -68,11 +68,11 @@ class ProfileTables {
 // Sets each event's total to that of its entries.
 void sum_event_totals(Profile& profile);
 
-// The slices part where --time's percentages do.
+// The slices part where --time's percentages do. They may start before the clock's zero, modulo 2^64.
 inline u16 slice_at(const Profile& profile, u64 time_ns) {
   const auto [first_ns, last_ns] = profile.times;
-  if (profile.slices == 1 || time_ns <= first_ns) return 0;
-  if (time_ns >= last_ns) return static_cast<u16>(profile.slices - 1);
+  if (profile.slices == 1 || static_cast<i64>(time_ns - first_ns) <= 0) return 0;
+  if (time_ns - first_ns >= last_ns - first_ns) return static_cast<u16>(profile.slices - 1);
   return static_cast<u16>(__uint128_t{time_ns - first_ns} * profile.slices / (last_ns - first_ns));
 }
 

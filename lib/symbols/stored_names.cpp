@@ -203,6 +203,7 @@ ImageNames RecordedNames::name(const Image& image, std::span<const u64> offsets)
   const bool has_gaps = parts != functions_.end() && (!all_stored || names.problem != NameProblem::None) &&
                         !add_functions(parts->second, offsets, names);
 
+  if (options_.held) return names;
   const bool may_gain_detail = image.in_kernel() ? !options_.vmlinux.empty() || !options_.kallsyms.empty()
                                                  : !names.from_debug_data && (options_.inlines || options_.lines);
   const bool may_gain_traits = image.kind == Image::Kind::File && names.build.unsure;

@@ -48,9 +48,10 @@ void write_annotated_function(JsonWriter& json, const Annotation& function) {
 }  // namespace
 
 void write_annotation_json(Sink& out, std::span<const AnnotatedEvent> events, const Quality& quality,
-                           std::span<const Notice> damage) {
+                           std::span<const Notice> damage, const std::optional<Coverage>& coverage) {
   JsonWriter json(out);
   json.begin_object().field("complete", damage.empty()).field("lost", quality.lost);
+  if (coverage) write_coverage(json, *coverage);
   write_quality(json, quality);
   write_notices(json, "warnings", quality.warnings);
   write_notices(json, "damage", damage);

@@ -3,6 +3,7 @@
 
 #include "annotate/annotation.h"
 #include "base/sink.h"
+#include "profile/coverage.h"
 #include "quality/quality.h"
 
 namespace prof {
@@ -31,6 +32,6 @@ struct AnnotationStyle {
 void write_annotation_text(Sink& out, std::span<const AnnotatedEvent> events, const Quality& quality,
                            const AnnotationStyle& style);
 void write_annotation_json(Sink& out, std::span<const AnnotatedEvent> events, const Quality& quality,
-                           std::span<const Notice> damage);
+                           std::span<const Notice> damage, const std::optional<Coverage>& coverage);
 
 }  // namespace prof

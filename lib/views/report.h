@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/sink.h"
+#include "profile/coverage.h"
 #include "profile/table.h"
 #include "quality/quality.h"
 #include "views/call_graph_options.h"
@@ -15,6 +16,7 @@ struct Report {
   Quality quality;
   std::optional<Episode> episode;  // of a flight recorder's capture
   Reclaim reclaim;                 // only with an episode
+  std::optional<Coverage> coverage;
 };
 
 struct ReportOptions {

@@ -74,6 +74,7 @@ void write_json_report(Sink& out, const Report& report, const ReportOptions& opt
   json.begin_object().field("complete", profile.damage.empty()).field("lost", profile.lost.samples);
   json.field("lost_side_band", profile.lost.side_band).field("throttles", profile.lost.throttles);
   json.field("kernel_hidden", profile.kernel_hidden);
+  if (report.coverage) write_coverage(json, *report.coverage);
   if (report.episode) write_episode_json(json, *report.episode, report.reclaim);
   write_quality(json, report.quality);
   write_notices(json, "warnings", report.quality.warnings);

@@ -90,6 +90,9 @@ void write_rows(Sink& out, const Table& table, const ReportOptions& options, u64
 }
 
 void write_summary(Sink& out, const Report& report) {
+  if (report.coverage) {
+    for (const std::string& line : describe_coverage(*report.coverage)) out.print("# {}\n", line);
+  }
   if (report.episode) write_episode_summary(out, *report.episode, report.reclaim);
   out.print("# Quality: {}\n", summarize(report.quality));
   for (const Notice& notice : warnings_of(report)) write_warning(out, notice);

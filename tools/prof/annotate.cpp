@@ -79,14 +79,18 @@ class AnnotateCommand : public Command {
     options_.source_text = style_.show_source;
     style_.colour = wants_colour(output_);
 
-    const Recording recording = PROF_TRY(open_recording(input_.path));
+    const Recording recording = PROF_TRY(open_input(input_));
     const SelectedProfile selected = PROF_TRY(load_selection(recording, input_));
     const Result<std::vector<AnnotatedEvent>> events = annotate(recording, selected);
     Status written;
     if (events) {
       written = write_output(output_, [&](Sink& out) {
-        json_ ? write_annotation_json(out, *events, selected.quality, selected.profile.damage)
-              : write_annotation_text(out, *events, selected.quality, style_);
+        if (json_)
+          return write_annotation_json(out, *events, selected.quality, selected.profile.damage, selected.coverage);
+        if (selected.coverage && !style_.quiet) {
+          for (const std::string& line : describe_coverage(*selected.coverage)) out.print("# {}\n", line);
+        }
+        write_annotation_text(out, *events, selected.quality, style_);
       });
     }
     if (!style_.quiet) tell(selected.notices);

@@ -27,7 +27,7 @@ struct ExportChoice {
 };
 
 bool chooses_times(const ProfileInput& input) {
-  return input.time.side || !input.time.slices.empty() || !input.time.ranges.empty();
+  return input.time.side || !input.time.slices.empty() || !input.time.ranges.empty() || input.by_clock();
 }
 
 // A format that is a view of the Profile.
@@ -58,18 +58,22 @@ Result<int> export_stacks(const StackFormat& format, const Recording& recording,
   source.comments.push_back(summarize(selected.quality));
   if (!profile.damage.empty()) source.comments.emplace_back("the recording is incomplete");
   for (const Notice& warning : warnings) source.comments.push_back(warning.message);
-  source.title = base_name(recording.path());
-  if (input.more_paths.empty()) {
+  source.title = reads_folder(input) ? input.path : std::string(base_name(recording.path()));
+  if (!input.more_paths.empty()) source.title += fmt::format(" and {} more", input.more_paths.size());
+  if (const std::optional<Coverage>& coverage = selected.coverage) {
+    std::ranges::move(describe_coverage(*coverage), std::back_inserter(source.comments));
+    source.started_unix_s = coverage->range.since_ns / kNsPerSecond;
+    source.duration_ns = coverage->covered_ns;
+  } else if (input.more_paths.empty()) {
     const Metadata& metadata = recording.metadata();
     source.started_unix_s = metadata.started_unix_s;
     if (metadata.sample_times && !chooses_times(input))
       source.duration_ns = metadata.sample_times->last_ns - metadata.sample_times->first_ns;
-  } else {
-    source.title += fmt::format(" and {} more", input.more_paths.size());
   }
 
   PROF_TRY(write_to_path(output, [&](Sink& out) { return format.write(out, source); }));
   end_progress();
+  tell_coverage(selected.coverage);
   tell(warnings);
   tell(selected.notices);
   tell(chosen.notices);
@@ -205,7 +209,7 @@ class ExportCommand : public Command {
       return fail_usage(fmt::format("the format {} is not for a terminal", format_->name), "name a file with -o");
     }
     PROF_TRY(refuse_to_replace_input(input_, path_));
-    const Recording recording = PROF_TRY(open_recording(input_.path));
+    const Recording recording = PROF_TRY(open_input(input_));
     return format_->run(recording, {input_, event_, full_names_, by_period_}, path_);
   }
 

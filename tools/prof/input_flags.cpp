@@ -46,6 +46,16 @@ CommandLine::Handler add_paths(ProfileInput& input) {
   };
 }
 
+// What it means depends on the other end and on the data, so for now it is only checked.
+CommandLine::Handler take_clock_time(std::string& text, bool is_start) {
+  return [&text, is_start](std::string_view typed) -> Status {
+    if (trim(typed).empty()) return fail_usage("the time is empty");
+    PROF_TRY(parse_clock_range(is_start ? typed : "", is_start ? "" : typed, clock_ns(CLOCK_REALTIME)));
+    text = typed;
+    return {};
+  };
+}
+
 Result<CpuList> parse_some_cpus(std::string_view text) {
   if (split_list(text).empty()) return fail_usage("the list has no CPUs");
   return parse_cpu_list(text);
@@ -73,9 +83,12 @@ void declare_recording_flags(CommandLine& line, ProfileInput& input) {
   if (input.merges) line.operands_among_flags("[-i FILE...]");
   line.section("Input");
   line.option("-i,--input", "FILE",
-              fmt::format("the recording (default perf.data; - is standard input){}",
+              fmt::format("the recording, or the folder of prof agent (default perf.data; - is standard input){}",
                           input.merges ? ";\nseveral are merged" : ""),
               add_paths(input));
+  line.option("--since", "TIME", "only from this time on, as in 03:15, '2026-12-31 03:15' or '10m ago'",
+              take_clock_time(input.since_text, true));
+  line.option("--until", "TIME", "only before this time", take_clock_time(input.until_text, false));
   line.flag("-f,--force", "accepted as in perf; prof reads a file whoever owns it", [] {});
   declare_naming_flags(line, input);
 }

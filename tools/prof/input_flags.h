@@ -6,7 +6,8 @@
 
 namespace prof {
 
-// -i -f -k --kallsyms --inline --no-inline, then a section with -c -d -S --pid --tid -C --time --max-stack.
+// -i --since --until -f -k --kallsyms --inline --no-inline, then a section with -c -d -S --pid --tid -C --time
+// --max-stack.
 void declare_input_flags(CommandLine& line, ProfileInput& input);
 // The two halves of those, without --inline and --no-inline.
 void declare_recording_flags(CommandLine& line, ProfileInput& input);

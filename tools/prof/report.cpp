@@ -55,6 +55,7 @@ class ReportCommand : public Command {
   prof report --children                 functions with all that they call
   prof report -s cgroup,comm -g none     a plain table, by cgroup and command
   prof report -c nginx --time 90%-100%   one command, in the last tenth of the recording
+  prof report -i DIR --since '10m ago'   the last minutes in the folder of prof agent
   prof report --html out.html            a flame graph to open in a browser
   prof report --mem                      the slowest loads, from IBS or PEBS
   prof report --json -s dso              for scripts)");
@@ -67,16 +68,15 @@ class ReportCommand : public Command {
     if (memory_.wanted && (dump_ || stats_)) return fail_usage("--mem goes with neither -D nor --stats");
     if (input_.wakers != WakerSide::None && (dump_ || stats_ || memory_.wanted))
       return fail_usage("--wakers goes with none of -D, --stats and --mem");
-    if (header_ || header_only_) PROF_TRY(require_one_recording(input_, "the header"));
-    if (stats_ || dump_ || memory_.wanted)
-      PROF_TRY(require_one_recording(input_, stats_ ? "--stats" : dump_ ? "-D" : "--mem"));
+    PROF_TRY(check_single_outputs());
     const bool other_output = json_ || header_ || header_only_ || stats_ || dump_ || memory_.wanted;
     browsing_ = PROF_TRY(wants_browser(interface_, other_output || web_.wanted(), options_, output_));
     // Only the recording can tell a tracepoint's field from a mistake.
     const Result<SortKeys> plain_keys = parse_sort_keys(sort_text_.value_or("overhead"));
     if (plain_keys || web_.wanted()) options_.grouping.keys = PROF_TRY(Result<SortKeys>(plain_keys));
     if (web_.wanted()) return web_.run(input_, options_, other_output);
-    const Recording recording = PROF_TRY(open_recording(input_.path));
+    const Recording recording = PROF_TRY(open_input(input_));
+    PROF_TRY(check_single_outputs());
     if (!plain_keys) PROF_TRY(choose_field_keys(recording));
     if (header_ || header_only_) sample_times_ = PROF_TRY(recording.sample_times());
     if (dump_ && !header_only_) return dump(recording);
@@ -88,6 +88,12 @@ class ReportCommand : public Command {
   }
 
  private:
+  Status check_single_outputs() const {
+    if (header_ || header_only_) return require_one_recording(input_, "the header");
+    if (!stats_ && !dump_ && !memory_.wanted) return {};
+    return require_one_recording(input_, stats_ ? "--stats" : dump_ ? "-D" : "--mem");
+  }
+
   void declare_table_flags(CommandLine& line) {
     line.section("Rows and call graphs");
     declare_row_flags(line, options_, &sort_text_);
@@ -151,7 +157,7 @@ class ReportCommand : public Command {
   Status choose_field_keys(const Recording& recording) {
     auto tracepoints = records_wall_time(recording) ? std::vector<TracepointFields>() : tracepoints_of(recording);
     for (const std::string& path : input_.more_paths) {
-      if (path == "-" || parse_sort_keys_with(*sort_text_, tracepoints)) continue;
+      if (path == "-" || reads_folder(input_) || parse_sort_keys_with(*sort_text_, tracepoints)) continue;
       for (TracepointFields& other : tracepoints_of(PROF_TRY(open_recording(path)))) {
         if (std::ranges::count(tracepoints, other.event, &TracepointFields::event) == 0)
           tracepoints.push_back(std::move(other));
@@ -181,6 +187,9 @@ class ReportCommand : public Command {
     input_.load.keep_cpu = has_sort_key(options_.grouping.keys, "cpu");
     input_.load.symbols.lines = needs_lines(options_.grouping.keys);
     input_.load.symbols.inlines &= browsing_ || inlines_matter();
+    input_.keep_tasks =
+        browsing_ || has_sort_key(options_.grouping.keys, "pid") || has_sort_key(options_.grouping.keys, "tid");
+    input_.load.keep_addresses = browsing_ && reads_folder(input_);
     input_.filter.in_callers = options_.grouping.children;
     options_.grouping.filter = input_.filter;
     options_.grouping.all_rows = json_;
@@ -205,7 +214,8 @@ class ReportCommand : public Command {
       selected.notices.push_back({"each type of core has a table of its own", "--hybrid-merge shows them as one"});
     }
     if (browsing_) return browse_report(recording, input_, std::move(selected), options_);
-    const Report report{profile, selected.unfiltered, selected.quality, selected.episode, selected.reclaim};
+    const Report report{profile,          selected.unfiltered, selected.quality,
+                        selected.episode, selected.reclaim,    selected.coverage};
     PROF_TRY(write_output(output_, [&](Sink& out) {
       write_header_if_asked(out, recording);
       (json_ ? write_json_report : write_text_report)(out, report, options_);

@@ -36,7 +36,11 @@ Result<int> browse_report(const Recording& recording, const ProfileInput& input,
                           const ReportOptions& options) {
   Sink header;
   Sink episode;
-  if (input.more_paths.empty()) write_header(header, recording.metadata(), recording.survey(), std::nullopt);
+  if (selected.coverage) {
+    for (const std::string& line : describe_coverage(*selected.coverage)) episode.print("# {}\n", line);
+  }
+  if (input.more_paths.empty() && !reads_folder(input))
+    write_header(header, recording.metadata(), recording.survey(), std::nullopt);
   if (selected.episode) write_episode_summary(episode, *selected.episode, selected.reclaim);
   const auto profile = std::make_shared<const Profile>(std::move(selected.profile));
   BrowserSnapshot snapshot{.profile = profile,

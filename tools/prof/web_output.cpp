@@ -77,11 +77,12 @@ Result<int> WebOutput::run(ProfileInput input, const ReportOptions& report_optio
   if (input.wakers != WakerSide::None) input.wakers = WakerSide::Callees;
   if (html_) input.load.slices = kPageSlices;
   input.filter.in_callers = report_options.grouping.children;
-  const Recording recording = PROF_TRY(open_recording(input.path));
+  const Recording recording = PROF_TRY(open_input(input));
   const SelectedProfile selected = PROF_TRY(load_selection(recording, input));
   const Profile& profile = selected.profile;
   const WebOptions options{title_of(input, profile), report_options.full_names ? NameForm::Full : NameForm::Short};
-  const Report report{profile, selected.unfiltered, selected.quality, selected.episode, selected.reclaim};
+  const Report report{profile,          selected.unfiltered, selected.quality,
+                      selected.episode, selected.reclaim,    selected.coverage};
   if (html_) PROF_TRY(write_to_path(*html_, [&](Sink& out) { return write_html_report(out, report, options); }));
   if (svg_) {
     PROF_TRY(write_to_path(*svg_, [&](Sink& out) {
@@ -89,6 +90,7 @@ Result<int> WebOutput::run(ProfileInput input, const ReportOptions& report_optio
       return Status();
     }));
   }
+  if (!report_options.quiet) tell_coverage(selected.coverage);
   if (!report_options.quiet) tell(selected.notices);
   return finish_reading(profile.damage);
 }
