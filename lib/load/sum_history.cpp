@@ -97,10 +97,9 @@ class NoticeSieve {
   std::map<NoticeKind, std::set<std::string>> seen_;
 };
 
-// Runs `make(index)` on several threads, and `take(index, made)` for one index at a time, in order, until that fails.
+// Runs `make(index)` on several threads, and `take(index, made)` for one index at a time, in order.
 template <typename Made>
-Status make_ahead(size_t count, const std::function<Made(size_t)>& make,
-                  const std::function<Status(size_t, Made&)>& take) {
+void make_ahead(size_t count, const std::function<Made(size_t)>& make, const std::function<void(size_t, Made&)>& take) {
   const size_t workers = std::min({count, usable_cpus(), Scan::kMostThreads});
   const size_t most_waiting = 2 * workers + 2;
   std::mutex mutex;
@@ -109,7 +108,6 @@ Status make_ahead(size_t count, const std::function<Made(size_t)>& make,
   size_t started = 0;
   size_t taken = 0;
   bool ended = false;
-  Status status;
   run_workers(workers, [&](size_t /*worker*/) {
     const LoneThread alone;
     // However it ends, so that no thread waits for one that has thrown.
@@ -130,19 +128,14 @@ Status make_ahead(size_t count, const std::function<Made(size_t)>& make,
       // While one is being taken it is out of `ready`, so no other thread gets in here.
       while (auto next = ready.extract(taken)) {
         lock.unlock();
-        Status result = take(next.key(), next.mapped());
+        take(next.key(), next.mapped());
         next = {};
         lock.lock();
-        if (!result) {
-          status = std::move(result);
-          return;
-        }
         ++taken;
         moved.notify_all();
       }
     }
   });
-  return status;
 }
 
 class HistorySummer {
@@ -164,26 +157,31 @@ class HistorySummer {
 
   struct Part {
     OpenedInterval opened;
-    Result<Profile> profile;
+    Profile profile;
   };
 
   Part read(const IndexedInterval& interval) const {
     Part part{open_interval(interval, range_)};
-    if (part.opened.recording) part.profile = load(*part.opened.recording);
+    if (!part.opened.recording) return part;
+    if (Result<Profile> profile = load(*part.opened.recording)) {
+      part.profile = std::move(*profile);
+    } else {
+      part.opened.recording.reset();
+      part.opened.damage.push_back({profile.error().message, "it is left out"});
+    }
     return part;
   }
 
-  Status add(const IndexedInterval& interval, Part& part) {
-    if (!part.opened.recording) return {};
+  void add(const IndexedInterval& interval, Part& part) {
+    if (!part.opened.recording) return;
     const Recording& recording = *part.opened.recording;
-    Profile profile = PROF_TRY(std::move(part.profile));
+    Profile& profile = part.profile;
     sum_.kept_samples += recording.survey().samples;
     for (Notice& notice : profile.notices) notices_.add(std::move(notice));
     for (Notice& damage : std::span(profile.damage).subspan(recording.survey().damage.size()))
       part.opened.damage.push_back(std::move(damage));
     tasks_.apply(profile);
     merger_.add(profile, "run " + interval.file.run);
-    return {};
   }
 
   HistorySum finish() && {
@@ -223,14 +221,13 @@ Result<HistorySum> sum_history(const FolderIndex& folder, ClockRange range, cons
   HistorySummer summer(range, selection);
   tally.add_folder(folder);
   progress.start_pass(ReadProgress::Stage::Reading);
-  PROF_TRY(make_ahead<Part>(
+  make_ahead<Part>(
       chosen.size(), [&](size_t index) { return summer.read(*chosen[index]); },
-      [&](size_t index, Part& part) -> Status {
-        PROF_TRY(summer.add(*chosen[index], part));
+      [&](size_t index, Part& part) {
+        summer.add(*chosen[index], part);
         tally.add_interval(*chosen[index], part.opened);
         progress.reach(index + 1, chosen.size());
-        return {};
-      }));
+      });
   progress.enter(ReadProgress::Stage::Finishing);
   return std::move(summer).finish();
 }

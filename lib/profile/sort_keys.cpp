@@ -20,6 +20,8 @@ Cell task_cell(CellSource& source, const Entry& entry, bool of_process) {
   const auto number = static_cast<i32>(of_process ? thread.pid : thread.tid);
   Cell cell{.number = number, .shown = fmt::format("{}:{}", number, printable(source.usual_comm(thread, of_process)))};
   cell.born = of_process ? thread.process_born : thread.born;
+  // Threads that were added up by name.
+  if (thread.tid == kNoTask && thread.born != 0) cell.shown = of_process ? "[any]" : printable(thread.comm);
   if (source.profile.hosts.size() > 1) {
     cell.name = source.profile.hosts[thread.host];
     cell.shown += '@' + printable(cell.name);

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import harm
+import history
 import latency
 import reading
 import recording
@@ -27,6 +28,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "report-inlines": reading.report_with_inlines,
     "script": reading.script,
     "report-own": reading.own_recording,
+    "history": history.queries,
     "html": web.page,
     "pt-sampled": partial(tracing.report_on_trace, exact=False),
     "pt-exact": partial(tracing.report_on_trace, exact=True),

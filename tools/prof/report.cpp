@@ -206,7 +206,10 @@ class ReportCommand : public Command {
     }
     if (has_sort_key(options_.grouping.keys, "lock") && !has_wall_time(profile))
       selected.notices.push_back({"the recording has no wall time, so it has no locks", "record with --wall"});
-    if (input_.load.symbols.lines && !profile.entries.empty() && profile.source_files.empty()) {
+    if (input_.load.symbols.lines && reads_folder(input_) && !input_.load.symbols.symfs) {
+      selected.notices.push_back(
+          {"an agent stores no source lines for compiled code", "--symfs / looks them up in the binaries"});
+    } else if (input_.load.symbols.lines && !profile.entries.empty() && profile.source_files.empty()) {
       selected.notices.push_back(
           {"no sampled binary has source lines", "compile with -g, or install its debug package"});
     }
