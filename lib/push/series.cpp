@@ -62,13 +62,21 @@ class SeriesSplitter {
   }
 
  private:
+  // The first moment from `when` on at which the thread has a name.
+  u64 first_named(u32 tid, u64 when) const {
+    for (;;) {
+      const TaskState state = context_.model().at(kNoTask, tid, when);
+      if (state.comm != nullptr || state.validity.until == Validity().until) return when;
+      when = state.validity.until;
+    }
+  }
+
   std::string process_name(const Profile::Entry& entry) const {
     const Profile::Thread& thread = profile_.threads[entry.thread];
     if (thread.tid != thread.pid) {
-      // The main thread, which has the name, may have no sample.
-      TaskState main = context_.model().at(thread.pid, thread.pid, thread.born);
-      if (main.comm == nullptr) main = context_.model().at(thread.pid, thread.pid, main.validity.until);
-      if (main.comm != nullptr) return *main.comm;
+      // The main thread may have no sample. No thread outlives an exec, so its name at this one's start will do.
+      const u64 when = first_named(thread.pid, first_named(thread.tid, thread.born));
+      if (const std::string* name = context_.model().at(kNoTask, thread.pid, when).comm) return *name;
     }
     // kworker/3:1 and its like are one service.
     const bool of_kernel =
