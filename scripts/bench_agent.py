@@ -86,9 +86,11 @@ def measure_slowdown(prof: str, pairs: int) -> bool:
     subprocess.run(["cc", "-O2", str(WORKLOADS / "fixed_work.c"), "-o", "fixed_work"], check=True)
     percents = []
     for pair in range(pairs):
+        time.sleep(1)  # the last agent's events and programs are freed after it has gone
         alone = time_fixed_work()
         with agent_running(prof, f"pair{pair}"):
-            time.sleep(0.5)
+            time_fixed_work()
+            time.sleep(3)  # for the agent to finish its first reading of files and names
             percents.append(100 * (time_fixed_work() / alone - 1))
     slowdown = statistics.median(percents)
     print(f"slow-down of work on every CPU: {slowdown:.2f}%, the median of {pairs} pairs "

@@ -5,6 +5,7 @@
 
 int clock_gettime(clockid_t clock, struct timespec* time) {
   const int status = (int)syscall(SYS_clock_gettime, clock, time);
-  if (status == 0 && clock == CLOCK_REALTIME && syscall(SYS_faccessat, -100, "shifted", F_OK) == 0) time->tv_sec -= 3600;
+  if (status == 0 && clock == CLOCK_REALTIME && syscall(SYS_faccessat, -100, "shifted", F_OK) == 0)
+    time->tv_sec -= 3600;
   return status;
 }
