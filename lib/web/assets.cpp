@@ -9,7 +9,7 @@
 PROF_EMBED(prof_page_template, "page.html");
 PROF_EMBED(prof_page_style, "page.css");
 PROF_EMBED(prof_page_modules,
-           "dom.js,profile.js,selection.js,branch.js,palette.js,flame.js,strip.js,tables.js,page.js");
+           "dom.js,profile.js,selection.js,branch.js,palette.js,flame.js,clock.js,strip.js,tables.js,page.js");
 PROF_EMBED(prof_diff_page_template, "diff_page.html");
 PROF_EMBED(prof_diff_page_modules, "dom.js,profile.js,selection.js,branch.js,palette.js,flame.js,diff_page.js");
 PROF_EMBED(prof_svg_style, "svg.css");

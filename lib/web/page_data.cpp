@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <map>
 #include <protozero/buffer_string.hpp>
 #include <protozero/varint.hpp>
@@ -90,6 +91,39 @@ PageRows make_page_rows(const Profile& profile, const FunctionNames& names, cons
 
 u64 usual_period(const Profile::Event& event) { return event.total.period / std::max<u64>(event.total.samples, 1); }
 
+i64 seconds_east_at(u64 unix_ns) {
+  const auto seconds = static_cast<std::time_t>(unix_ns / kNsPerSecond);
+  std::tm local{};
+  ::localtime_r(&seconds, &local);
+  return local.tm_gmtoff;
+}
+
+// With a Coverage, the Profile's times are on the wall clock already.
+void write_page_clock(JsonWriter& json, const Report& report, u64 to_wall_ns) {
+  const TimeRange& times = report.profile.times;
+  const u64 start_ns = times.first_ns + (report.coverage ? 0 : to_wall_ns);
+  const u64 span_ns = times.last_ns - times.first_ns;
+  json.key("clock").begin_object().field("startNs", std::to_string(start_ns));
+  json.field("chooses", report.coverage.has_value()).key("zones").begin_array();
+  // Zones change on a quarter of an hour.
+  constexpr u64 kQuarterNs = 900 * kNsPerSecond;
+  const u64 step_ns = kQuarterNs * (1 + span_ns / kQuarterNs / 10'000);
+  std::optional<i64> east;
+  for (u64 at_ns = 0; at_ns <= span_ns; at_ns += step_ns - (start_ns + at_ns) % kQuarterNs) {
+    const i64 now_east = seconds_east_at(start_ns + at_ns);
+    if (std::exchange(east, now_east) != now_east) json.begin_array().value(at_ns).value(now_east).end_array();
+  }
+  json.end_array().key("gaps").begin_array();
+  for (const Coverage::Gap& gap :
+       report.coverage ? std::span(report.coverage->gaps) : std::span<const Coverage::Gap>()) {
+    const u64 since_ns = std::max(gap.span.since_ns, start_ns);
+    const u64 until_ns = std::min(gap.span.until_ns, start_ns + span_ns);
+    if (since_ns >= until_ns) continue;
+    json.begin_array().value(since_ns - start_ns).value(until_ns - start_ns).value(printable(gap.source)).end_array();
+  }
+  json.end_array().end_object();
+}
+
 void write_page_summary(JsonWriter& json, const Report& report, const WebOptions& options) {
   json.field("title", printable(options.title)).field("quality", summarize(report.quality));
   json.key("warnings").begin_array();
@@ -98,12 +132,18 @@ void write_page_summary(JsonWriter& json, const Report& report, const WebOptions
   }
   json.end_array();
   Sink episode;
+  if (report.coverage) {
+    for (const std::string& line : describe_coverage(*report.coverage)) episode.print("# {}\n", line);
+  }
   if (report.episode) write_episode_summary(episode, *report.episode, report.reclaim);
   json.field("episode", episode.text());
   // As text, since a script's numbers hold nanoseconds for only 104 days.
   json.field("firstNs", std::to_string(report.profile.times.first_ns));
   json.field("lastNs", std::to_string(report.profile.times.last_ns));
-  json.field("triggerNs", report.episode ? std::to_string(report.episode->firing.time_ns) : "");
+  const u64 to_wall_ns = options.clock ? options.clock->wall_ns - options.clock->clock_ns : 0;
+  json.field("triggerNs",
+             report.episode ? std::to_string(report.episode->firing.time_ns + (report.coverage ? to_wall_ns : 0)) : "");
+  if (report.profile.slices > 1 && (report.coverage || options.clock)) write_page_clock(json, report, to_wall_ns);
   json.field("slices", report.profile.slices);
 }
 

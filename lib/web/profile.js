@@ -16,6 +16,12 @@ export const Kind = {user: 0, kernel: 1, jit: 2, mark: 3};
  * @property {boolean} wall whether it is wall time, whose waits are timed and not sampled
  * @property {boolean} timed whether its rows have slices
  *
+ * @typedef {object} ClockHead Its other times count from the start of the strip.
+ * @property {string} startNs on the wall clock
+ * @property {boolean} chooses whether a range is chosen with --since and --until
+ * @property {[number, number][]} zones from when, and how many seconds east of UTC
+ * @property {[number, number, string][]} gaps without data, and the folder that lacks it if there are several
+ *
  * @typedef {object} Head
  * @property {string} title
  * @property {string} quality
@@ -24,6 +30,7 @@ export const Kind = {user: 0, kernel: 1, jit: 2, mark: 3};
  * @property {string} firstNs
  * @property {string} lastNs
  * @property {string} triggerNs
+ * @property {ClockHead} [clock]
  * @property {number} slices
  * @property {number} stacks
  * @property {SampledEvent[]} events

@@ -1,7 +1,9 @@
 // The samples over time, on which a drag selects a range.
+import {WallClock, roundStep} from './clock.js';
 import {byId, formatDuration, hideTip, showTip, startDrawing} from './dom.js';
 
 const AXIS_HEIGHT = 15;
+const GAP_BAND_HEIGHT = 6;
 
 /** @param {bigint} ns */
 function formatTimestamp(ns) {
@@ -14,6 +16,7 @@ export class TimeStrip {
   constructor(head, choose) {
     this.head = head;
     this.spanNs = Number(BigInt(head.lastNs) - BigInt(head.firstNs));
+    this.clock = head.clock && new WallClock(head.clock, this.spanNs);
     this.canvas = /** @type {HTMLCanvasElement} */ (byId('strip'));
     /**
      * @type {{selection: import('./selection.js').Selection, matched: import('./selection.js').Weights | null,
@@ -56,13 +59,24 @@ export class TimeStrip {
       this.draw();
     } else if (this.shown) {
       const {selection} = this.shown;
-      showTip(event, [this.describe(slice, slice + 1), selection.describe(selection.bySlice.at(slice))]);
+      const lines = [this.describe(slice, slice + 1), selection.describe(selection.bySlice.at(slice))];
+      for (const [source, share] of this.clock ? this.clock.missing(this.nsAt(slice), this.nsAt(slice + 1)) : []) {
+        const part = share > 0.995 ? '' : ` for ${Math.max(1, Math.round(100 * share))}% of this time`;
+        lines.push(`No data${source && ` in ${source}`}${part}`);
+      }
+      showTip(event, lines);
     }
+  }
+
+  /** @param {number} slice */
+  nsAt(slice) {
+    return this.spanNs * slice / this.head.slices;
   }
 
   /** @param {number} from @param {number} to */
   describe(from, to) {
-    return [from, to].map((slice) => formatDuration(this.spanNs * slice / this.head.slices)).join(' to ');
+    if (this.clock) return this.clock.describe(this.nsAt(from), this.nsAt(to), this.nsAt(1));
+    return [from, to].map((slice) => formatDuration(this.nsAt(slice))).join(' to ');
   }
 
   /**
@@ -74,6 +88,10 @@ export class TimeStrip {
     const span = BigInt(lastNs) - BigInt(firstNs);
     /** @param {number} slice */
     const startOf = (slice) => BigInt(firstNs) + (span * BigInt(slice) + BigInt(slices - 1)) / BigInt(slices);
+    if (this.clock && this.clock.head.chooses) {
+      const [since, until] = [from, to].map((slice) => startOf(slice) - BigInt(firstNs));
+      return `--since ${this.clock.iso(since)} --until ${this.clock.iso(until)}`;
+    }
     const last = to === slices ? BigInt(lastNs) : startOf(to) - BigInt(1);
     return `--time ${formatTimestamp(startOf(from))},${formatTimestamp(last)}`;
   }
@@ -90,7 +108,8 @@ export class TimeStrip {
     const {selection, matched, palette} = this.shown;
     const {from, to} = this.drag || selection.choice;
     const all = to - from === this.head.slices;
-    byId('range').textContent = all ? 'Drag across the strip to select a range of time.' : this.describe(from, to);
+    const hint = `${this.clock ? `${this.describe(from, to)}. ` : ''}Drag across the strip to select a range of time.`;
+    byId('range').textContent = all ? hint : this.describe(from, to);
     byId('range-flag').textContent = all ? '' : this.flag(from, to);
     byId('all-time').hidden = all;
 
@@ -101,6 +120,7 @@ export class TimeStrip {
     const scale = (height - 3) / (Math.max(...selection.bySlice.period) || 1);
     pen.fillStyle = palette.panel;
     pen.fillRect(0, 0, width, height);
+    pen.font = '11px system-ui, sans-serif';
     /** @param {number} slice @param {number} period @param {string} fill */
     const bar = (slice, period, fill) => {
       pen.fillStyle = fill;
@@ -112,9 +132,48 @@ export class TimeStrip {
       if (matched) bar(slice, matched.period[slice], palette.match);
     });
     pen.globalAlpha = 1;
+    this.drawGaps(pen, width, height, palette);
     pen.strokeStyle = palette.accent;
     if (!all) pen.strokeRect(from * step + 0.5, 0.5, (to - from) * step - 1, height - 1);
     this.drawAxis(pen, width, height, palette);
+  }
+
+  /**
+   * They are hatched, so that they cannot be taken for a time when nothing ran. Those of one folder among several
+   * are only a band, as the others may have data then.
+   * @param {CanvasRenderingContext2D} pen @param {number} width @param {number} height
+   * @param {import('./palette.js').Palette} palette
+   */
+  drawGaps(pen, width, height, palette) {
+    for (const [since, until, source] of this.clock ? this.clock.head.gaps : []) {
+      const left = width * since / this.spanNs;
+      const size = Math.max(1, width * (until - since) / this.spanNs);
+      pen.save();
+      pen.beginPath();
+      pen.rect(left, 0, size, source ? GAP_BAND_HEIGHT : height);
+      pen.clip();
+      pen.fillStyle = palette.mark;
+      pen.fill();
+      pen.beginPath();
+      for (let x = left - height; x < left + size; x += 8) {
+        pen.moveTo(x, height);
+        pen.lineTo(x + height, 0);
+      }
+      pen.strokeStyle = palette.panel;
+      pen.stroke();
+      pen.fillStyle = palette.ink;
+      pen.textAlign = 'center';
+      if (size > 50 && !source) pen.fillText('no data', left + size / 2, height / 2);
+      pen.restore();
+    }
+  }
+
+  /** @param {number} leastNs between two of them */
+  ticks(leastNs) {
+    if (this.clock) return this.clock.ticks(leastNs);
+    const step = roundStep(leastNs);
+    return Array.from({length: Math.ceil(this.spanNs / step)},
+        (_, index) => ({ns: index * step, label: index ? formatDuration(index * step) : '0'}));
   }
 
   /**
@@ -122,15 +181,11 @@ export class TimeStrip {
    * @param {import('./palette.js').Palette} palette
    */
   drawAxis(pen, width, top, palette) {
-    const least = this.spanNs * 90 / width;
-    const decade = 10 ** Math.floor(Math.log10(least));
-    const step = decade * ([1, 2, 5].find((factor) => factor * decade >= least) || 10);
-    pen.font = '11px system-ui, sans-serif';
     pen.fillStyle = palette.faint;
-    for (let ns = 0; ns < this.spanNs - least / 2; ns += step) {
+    for (const {ns, label} of width && this.spanNs ? this.ticks(this.spanNs * 100 / width) : []) {
       const x = Math.round(width * ns / this.spanNs);
       pen.fillRect(x, top, 1, 6);
-      pen.fillText(ns ? formatDuration(ns) : '0', x + 4, top + 9);
+      if (x + 4 + pen.measureText(label).width <= width) pen.fillText(label, x + 4, top + 9);
     }
     if (!this.head.triggerNs) return;
     const x = width * Number(BigInt(this.head.triggerNs) - BigInt(this.head.firstNs)) / this.spanNs;

@@ -11,6 +11,7 @@ inline constexpr u16 kPageSlices = 100;
 struct WebOptions {
   std::string title;  // raw bytes
   NameForm names = NameForm::Short;
+  std::optional<ClockReference> clock;  // of the recording, if there is only one
 };
 
 // Fills in a page's style, its script, and each of its places for data.

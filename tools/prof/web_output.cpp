@@ -24,7 +24,9 @@ bool holds_recording(const std::string& path) {
 }
 
 std::string title_of(const ProfileInput& input, const Profile& profile) {
-  std::string title(input.path == "-" ? "standard input" : base_name(input.path));
+  std::string title(input.path == "-"     ? "standard input"
+                    : reads_folder(input) ? std::string_view(input.path)
+                                          : base_name(input.path));
   if (!input.more_paths.empty()) title += fmt::format(" and {} more", input.more_paths.size());
   if (profile.hosts.size() == 1 && !profile.hosts[0].empty()) title += " on " + profile.hosts[0];
   return title;
@@ -80,7 +82,8 @@ Result<int> WebOutput::run(ProfileInput input, const ReportOptions& report_optio
   const Recording recording = PROF_TRY(open_input(input));
   const SelectedProfile selected = PROF_TRY(load_selection(recording, input));
   const Profile& profile = selected.profile;
-  const WebOptions options{title_of(input, profile), report_options.full_names ? NameForm::Full : NameForm::Short};
+  WebOptions options{title_of(input, profile), report_options.full_names ? NameForm::Full : NameForm::Short};
+  if (!reads_folder(input) && input.more_paths.empty()) options.clock = recording.metadata().clock_reference;
   const Report report{profile,          selected.unfiltered, selected.quality,
                       selected.episode, selected.reclaim,    selected.coverage};
   if (html_) PROF_TRY(write_to_path(*html_, [&](Sink& out) { return write_html_report(out, report, options); }));
