@@ -65,7 +65,7 @@ class FunctionTimeline::State {
       PROF_TRY(scan_.run([this] { return traced_ ? gather_trace() : gather_samples(); }));
     }
     if (trace_) std::exchange(trace_, nullptr)->finish();
-    if (comms_.empty()) return fail(recording_.path() + " has nothing to put on a timeline", nothing_chosen());
+    if (comms_.empty()) return {};
     notices = filter_and_warn(profile_, filter, recording_.survey().samples);
     if (wall_) wall_->choose(profile_.entries);
     chosen_.resize(profile_.threads.size());
@@ -73,8 +73,10 @@ class FunctionTimeline::State {
     return {};
   }
 
-  Status write(Sink& out) {
-    SliceTracks tracks(out, profile_, comms_);
+  bool empty() const { return comms_.empty(); }
+
+  Status write(PerfettoWriter& writer, const Sink& out) {
+    SliceTracks tracks(writer, profile_, comms_);
     if (traced_) return write_trace(tracks, out);
     wall_ ? wall_->write(profile_, tracks, out) : write_samples(tracks, out);
     return {};
@@ -85,8 +87,6 @@ class FunctionTimeline::State {
   std::vector<Notice> notices;
 
  private:
-  std::string nothing_chosen() const { return options_.times.empty() && !options_.cpus ? "" : "widen --time or --cpu"; }
-
   void note_comm(u32 id) {
     const Profile::Thread& thread = profile_.threads[id];
     comms_[track_owner(thread)] = thread.comm;
@@ -226,7 +226,8 @@ Result<FunctionTimeline> FunctionTimeline::prepare(const Recording& recording, L
   return FunctionTimeline(std::move(state));
 }
 
-Status FunctionTimeline::write(Sink& out) { return state_->write(out); }
+bool FunctionTimeline::empty() const { return state_->empty(); }
+Status FunctionTimeline::write(PerfettoWriter& writer, const Sink& out) { return state_->write(writer, out); }
 const std::vector<Notice>& FunctionTimeline::notices() const { return state_->notices; }
 const std::vector<Notice>& FunctionTimeline::damage() const { return state_->damage(); }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/sink.h"
+#include "export/perfetto_writer.h"
 #include "profile/filter.h"
 #include "samples/load_options.h"
 
@@ -15,8 +16,10 @@ class FunctionTimeline {
   FunctionTimeline(FunctionTimeline&& other) noexcept;
   ~FunctionTimeline();
 
-  // It stops early, without an error, once `out` has failed.
-  Status write(Sink& out);
+  // Whether nothing is within the times and CPUs that were asked for.
+  bool empty() const;
+  // `out` is the writer's. It stops early, without an error, once that has failed.
+  Status write(PerfettoWriter& writer, const Sink& out);
 
   // A report's warnings, and filters that matched nothing.
   const std::vector<Notice>& notices() const;

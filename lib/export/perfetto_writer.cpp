@@ -1,5 +1,7 @@
 #include "export/perfetto_writer.h"
 
+#include <fmt/core.h>
+
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
@@ -45,21 +47,32 @@ void PerfettoWriter::write_packet(u32 sequence_flags, Fill fill) {
 }
 
 template <typename Fill>
-PerfettoWriter::Track PerfettoWriter::write_track(Fill fill) {
+PerfettoWriter::Track PerfettoWriter::write_track(std::string key, Fill fill) {
+  if (auto earlier = earlier_tracks_.extract(key)) return own_tracks_.insert(std::move(earlier))->second;
+  const Track added = last_ns_.size();
+  last_ns_.push_back(0);
+  own_tracks_.emplace(std::move(key), added);
   write_packet(0, [&](pbf_writer& packet) {
     pbf_writer track(packet, pftrace::packet::kTrack);
-    track.add_uint64(pftrace::track::kUuid, ++tracks_);
+    track.add_uint64(pftrace::track::kUuid, added);
     fill(track);
   });
-  return tracks_;
+  return added;
 }
 
 PerfettoWriter::PerfettoWriter(Sink& out) : out_(out) {
   write_packet(pftrace::packet::kClearsState, [](pbf_writer& /*packet*/) {});
 }
 
+void PerfettoWriter::start_recording(u64 to_wall_ns) {
+  earlier_tracks_.merge(own_tracks_);
+  const u64 moved_ns = std::min(to_wall_ns - to_wall_ns_, to_wall_ns_ - to_wall_ns);
+  if (moved_ns > kNsPerSecond) earlier_tracks_.clear();
+  to_wall_ns_ = to_wall_ns;
+}
+
 void PerfettoWriter::name_process(u32 pid, std::string_view name) {
-  write_track([&](pbf_writer& track) {
+  write_track(fmt::format("process {} {}", pid, name), [&](pbf_writer& track) {
     pbf_writer process(track, pftrace::track::kProcess);
     process.add_int32(pftrace::track::kPid, static_cast<i32>(pid));
     process.add_string(pftrace::track::kProcessName, printable(name));
@@ -67,7 +80,7 @@ void PerfettoWriter::name_process(u32 pid, std::string_view name) {
 }
 
 PerfettoWriter::Track PerfettoWriter::add_thread(u32 pid, u32 tid, std::string_view name) {
-  return write_track([&](pbf_writer& track) {
+  return write_track(fmt::format("thread {} {} {}", pid, tid, name), [&](pbf_writer& track) {
     pbf_writer thread(track, pftrace::track::kThread);
     thread.add_int32(pftrace::track::kPid, static_cast<i32>(pid));
     thread.add_int32(pftrace::track::kTid, static_cast<i32>(tid));
@@ -76,7 +89,8 @@ PerfettoWriter::Track PerfettoWriter::add_thread(u32 pid, u32 tid, std::string_v
 }
 
 PerfettoWriter::Track PerfettoWriter::add_track(std::string_view name) {
-  return write_track([&](pbf_writer& track) { track.add_string(pftrace::track::kName, printable(name)); });
+  return write_track(fmt::format("other {}", name),
+                     [&](pbf_writer& track) { track.add_string(pftrace::track::kName, printable(name)); });
 }
 
 PerfettoWriter::Name PerfettoWriter::intern(const std::string& text) {
@@ -93,8 +107,10 @@ PerfettoWriter::Name PerfettoWriter::intern(const std::string& text) {
 }
 
 void PerfettoWriter::write_event(i32 type, Track track, u64 time_ns, Name name) {
+  // A recording's last slice may reach into the next recording.
+  last_ns_[track] = std::max(last_ns_[track], time_ns + to_wall_ns_);
   write_packet(pftrace::packet::kNeedsState, [&](pbf_writer& packet) {
-    packet.add_uint64(pftrace::packet::kTimestamp, time_ns);
+    packet.add_uint64(pftrace::packet::kTimestamp, last_ns_[track]);
     pbf_writer event(packet, pftrace::packet::kEvent);
     event.add_enum(pftrace::event::kType, type);
     event.add_uint64(pftrace::event::kTrack, track);

@@ -1,6 +1,7 @@
 // Streams slices in Perfetto's protobuf trace format: one sequence of track events, whose names are written once each.
 #pragma once
 
+#include <map>
 #include <unordered_map>
 
 #include "base/sink.h"
@@ -15,6 +16,10 @@ class PerfettoWriter {
   using Name = u64;
 
   explicit PerfettoWriter(Sink& out);
+
+  // What follows is of another recording, whose times have `to_wall_ns` added. While the two clocks keep their
+  // distance, which they do not over a reboot, it continues the tracks that have the same ids and names.
+  void start_recording(u64 to_wall_ns);
 
   void name_process(u32 pid, std::string_view name);
   Track add_thread(u32 pid, u32 tid, std::string_view name);
@@ -31,12 +36,15 @@ class PerfettoWriter {
   template <typename Fill>
   void write_packet(u32 sequence_flags, Fill fill);
   template <typename Fill>
-  Track write_track(Fill fill);
+  Track write_track(std::string key, Fill fill);
   void write_event(i32 type, Track track, u64 time_ns, Name name);
 
   Sink& out_;
   std::string packet_;
-  Track tracks_ = 0;
+  u64 to_wall_ns_ = 0;
+  std::vector<u64> last_ns_{0};  // by track
+  std::multimap<std::string, Track> earlier_tracks_;
+  std::multimap<std::string, Track> own_tracks_;  // of this recording
   std::unordered_map<std::string, Name> names_;
 };
 

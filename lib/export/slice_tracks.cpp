@@ -24,8 +24,8 @@ void SliceTrack::show(size_t level, Name name) {
   open_.push_back(name);
 }
 
-SliceTracks::SliceTracks(Sink& out, const Profile& profile, const LastComms& comms)
-    : writer_(out), profile_(profile), comms_(comms), names_(profile.functions.size()) {}
+SliceTracks::SliceTracks(PerfettoWriter& writer, const Profile& profile, const LastComms& comms)
+    : writer_(writer), profile_(profile), comms_(comms), names_(profile.functions.size()) {}
 
 SliceTrack* SliceTracks::find(const Profile::Thread& thread, u32 cpu) {
   const auto known = tracks_.find(track_key(thread, cpu));

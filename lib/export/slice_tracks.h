@@ -38,7 +38,7 @@ inline TrackOwner track_owner(const Profile::Thread& thread) { return {thread.ta
 
 class SliceTracks {
  public:
-  SliceTracks(Sink& out, const Profile& profile, const LastComms& comms);
+  SliceTracks(PerfettoWriter& writer, const Profile& profile, const LastComms& comms);
 
   // The idle task, and what no record gives a thread for, have a track for each CPU.
   SliceTrack& of(const Profile::Thread& thread, u32 cpu);
@@ -53,7 +53,7 @@ class SliceTracks {
   void close_all(u64 after_ns);
 
  private:
-  PerfettoWriter writer_;
+  PerfettoWriter& writer_;
   const Profile& profile_;
   const LastComms& comms_;
   FunctionNames functions_{profile_, NameForm::Full};

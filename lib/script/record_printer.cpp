@@ -166,9 +166,11 @@ void RecordPrinter::append_start(Record record, const EventLayout& layout, std::
 }
 
 void RecordPrinter::append_time(u64 time_ns, std::string& out) {
-  if (options_.origin != TimeOrigin::Clock && origin_ns_ == 0) origin_ns_ = time_ns;
-  const u64 shown_ns = time_ns - std::min(origin_ns_, time_ns);
-  if (options_.origin == TimeOrigin::PreviousLine) origin_ns_ = time_ns;
+  if (time_ns != 0) time_ns += options_.to_wall_ns;
+  u64& origin_ns = context_.origin_ns;
+  if (options_.origin != TimeOrigin::Clock && origin_ns == 0) origin_ns = time_ns;
+  const u64 shown_ns = time_ns - std::min(origin_ns, time_ns);
+  if (options_.origin == TimeOrigin::PreviousLine && time_ns != 0) origin_ns = time_ns;
   append_digits(out, shown_ns / kSecondNs, 5);
   append_fraction(shown_ns, out);
   out += ": ";

@@ -9,13 +9,14 @@
 
 namespace prof {
 
-// What all printers share, and none changes.
+// What all printers share, and none changes unless it is the only one.
 struct PrintingContext {
   const ReadingContext& reading;
   const ScriptOptions& options;
   std::span<const EventLayout> layouts;
   const SampleIndex& index;
   const PlaceText& places;
+  u64& origin_ns;  // of relative times
 };
 
 // One for each thread.
@@ -65,7 +66,6 @@ class RecordPrinter {
   FrameTexts branch_ends_;
   std::string raw_comm_;
   std::string shown_comm_;
-  u64 origin_ns_ = 0;
   size_t widest_source_ = 0;
   size_t indent_width_ = 0;
 };

@@ -197,9 +197,9 @@ bool Script::prints(ScriptField field) const {
   return std::ranges::any_of(layouts_, [&](const EventLayout& layout) { return layout.fields.has(field); });
 }
 
-Status Script::write(Sink& out) const {
+Status Script::write(Sink& out, u64& origin_ns) const {
   const PlaceText places(index_, context_->model().images(), options_);
-  const PrintingContext printing{*context_, options_, layouts_, index_, places};
+  const PrintingContext printing{*context_, options_, layouts_, index_, places, origin_ns};
   TimeOrderedWriter writer(printing, prints(ScriptField::Trace), out);
   PROF_TRY(context_->recording().read_batches(1, [&](size_t /*worker*/, const Batch& batch) {
     writer.add(batch);

@@ -12,7 +12,8 @@ class Script {
   static Result<Script> prepare(const Recording& recording, ScriptOptions options);
 
   // Reads it again and prints, on every core. It stops early, without an error, once `out` has failed.
-  Status write(Sink& out) const;
+  // `origin_ns` is what relative times count from. It starts as 0, and is carried from one file to the next.
+  Status write(Sink& out, u64& origin_ns) const;
 
   // Whether any sample is within the times and CPUs that were asked for.
   bool has_samples() const { return index_.samples() != 0; }

@@ -23,6 +23,7 @@ struct ScriptOptions {
   bool full_source_paths = false;
   bool nanoseconds = false;
   TimeOrigin origin = TimeOrigin::Clock;
+  u64 to_wall_ns = 0;           // is added to the times that are printed, where files must share a clock
   std::set<u32> shown_records;  // types other than samples
   bool dump = false;
   std::optional<ItraceOptions> itrace;  // empty: no trace is decoded

@@ -10,10 +10,10 @@
 #include "perfdata/plain_copy.h"
 #include "prof/command.h"
 #include "prof/input_flags.h"
+#include "prof/interval_notices.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "prof/progress_line.h"
-#include "symbols/debuginfod.h"
 #include "wall/wall_profile.h"
 
 namespace prof {
@@ -96,7 +96,7 @@ Result<int> export_timeline(const Recording& recording, const ExportChoice& choi
   const ProfileInput& input = choice.input;
   if (!choice.event.empty() || input.merge_hybrid || choice.full_names)
     return fail_usage("a timeline takes no --event, --hybrid-merge or --full-names");
-  PROF_TRY(require_one_recording(input, "the format trace"));
+  if (!input.more_paths.empty()) PROF_TRY(require_one_recording(input, "the format trace"));
   if (records_timed_calls(recording)) {
     return fail(fmt::format("{} holds timed calls, and not what its threads did between them", recording.path()),
                 "for a timeline, record with 'prof record --wall'");
@@ -111,12 +111,30 @@ Result<int> export_timeline(const Recording& recording, const ExportChoice& choi
         "a timeline without wall time has whole threads, so it takes no --dsos, --symbols, --state or --hide-idle",
         "choose with --comms, --pid, --tid, --cpu or --time, or record with --wall");
   }
-  const LoadOptions options = PROF_TRY(resolve_load_options(recording, input));
-  FunctionTimeline timeline = PROF_TRY(FunctionTimeline::prepare(recording, options, input.filter));
-  PROF_TRY(write_to_path(output, [&](Sink& out) { return timeline.write(out); }));
-  if (options.symbols.debuginfod) tell(options.symbols.debuginfod->notices());
-  tell(timeline.notices());
-  return finish_reading(timeline.damage());
+  IntervalNotices notices;
+  VisitedRecordings visited;
+  PROF_TRY(write_to_path(output, [&](Sink& out) -> Status {
+    std::optional<PerfettoWriter> writer;
+    visited = PROF_TRY(for_each_recording(recording, input, [&](const Recording& each) -> Status {
+      if (out.failed()) return {};
+      const LoadOptions options = PROF_TRY(resolve_load_options(each, input));
+      FunctionTimeline timeline = PROF_TRY(FunctionTimeline::prepare(each, options, input.filter));
+      if (timeline.empty()) return {};
+      if (!writer) writer.emplace(out);
+      writer->start_recording(reads_folder(input) ? wall_clock_lead(each) : 0);
+      PROF_TRY(timeline.write(*writer, out));
+      notices.add(each, options, timeline.notices(), timeline.damage());
+      return {};
+    }));
+    if (writer) return {};
+    return fail((reads_folder(input) ? input.path : recording.path()) + " has nothing to put on a timeline",
+                input.by_clock()                          ? "widen --since and --until, or --cpu"
+                : chooses_times(input) || input.load.cpus ? "widen --time or --cpu"
+                                                          : "");
+  }));
+  tell_coverage(visited.coverage);
+  tell(notices.all());
+  return finish_reading(notices.damage(visited.damage));
 }
 
 bool chooses_samples(const ExportChoice& choice) {
@@ -126,6 +144,11 @@ bool chooses_samples(const ExportChoice& choice) {
 }
 
 Result<int> export_plain(const Recording& recording, const ExportChoice& choice, const std::string& output) {
+  if (reads_folder(choice.input)) {
+    return fail_usage(
+        fmt::format("the format perf copies one recording, and {} is a folder of them", choice.input.folders[0].path),
+        "name one of its files with -i; or, for a range of time, use another format or 'prof script'");
+  }
   PROF_TRY(require_one_recording(choice.input, "the format perf"));
   if (chooses_samples(choice))
     return fail_usage("the format perf is a copy of the whole recording, and takes no filters");

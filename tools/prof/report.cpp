@@ -148,7 +148,8 @@ class ReportCommand : public Command {
     Status reading;
     PROF_TRY(write_output(output_, [&](Sink& out) {
       write_header_if_asked(out, recording);
-      reading = script.write(out);
+      u64 origin_ns = 0;
+      reading = script.write(out, origin_ns);
     }));
     PROF_TRY(reading);
     return finish_reading(script.damage());

@@ -3,11 +3,11 @@
 
 #include "prof/command.h"
 #include "prof/input_flags.h"
+#include "prof/interval_notices.h"
 #include "prof/output.h"
 #include "prof/profile_input.h"
 #include "pt/recorded_packets.h"
 #include "script/header_text.h"
-#include "symbols/debuginfod.h"
 
 namespace prof {
 namespace {
@@ -29,37 +29,59 @@ class ScriptCommand : public Command {
   prof script -F +pid > profile.txt           for the Firefox Profiler
   prof script -G -F comm,time,ip,sym --ns     a line for each sample
   prof script --tid 4242 --show-switch-events one thread's samples, among the context switches
+  prof script -i DIR --since 03:15 -F +tod    from the folder of prof agent, with clock times
   prof script --call-trace                    every call in an Intel PT trace)");
   }
 
   Result<int> run(const Invocation& /*invocation*/) override {
     if (relative_ && delta_) return fail_usage("--reltime and --deltatime exclude each other");
-    const Recording recording = PROF_TRY(open_recording(input_.path));
+    const Recording recording = PROF_TRY(open_input(input_));
     if (header_only_) {
+      PROF_TRY(require_one_recording(input_, "--header-only"));
       PROF_TRY(write_output(output_, [&](Sink& out) { write_perf_header(out, recording); }));
       return finish_reading(recording.survey().damage);
     }
-    options_.load = PROF_TRY(resolve_load_options(recording, input_));
     options_.filter = input_.filter;
     options_.max_stack = input_.max_stack.value_or(options_.max_stack);
     options_.origin = relative_ ? TimeOrigin::FirstLine : delta_ ? TimeOrigin::PreviousLine : TimeOrigin::Clock;
     PROF_TRY(settle_trace(recording));
-    const Script script = PROF_TRY(Script::prepare(recording, options_));
-    Status reading;
+    // A pager starts only once there is something to show, if that takes long.
+    std::optional<Script> only;
+    if (!reads_folder(input_)) only.emplace(PROF_TRY(prepare(recording)));
+    Result<VisitedRecordings> visited;
+    bool reader_left = false;
     PROF_TRY(write_output(output_, [&](Sink& out) {
-      if (header_) write_perf_header(out, recording);
-      reading = script.write(out);
+      visited = for_each_recording(recording, input_, [&](const Recording& each) -> Status {
+        PROF_TRY(only ? print(*only, each, out) : print(PROF_TRY(prepare(each)), each, out));
+        reader_left = !only && out.failed();
+        return reader_left ? fail("the output is closed") : Status();
+      });
     }));
-    PROF_TRY(reading);
-    if (options_.load.symbols.debuginfod) tell(options_.load.symbols.debuginfod->notices());
-    tell(script.notices());
-    if (!script.has_samples() && !options_.itrace && options_.shown_records.empty() && !options_.dump) {
-      tell(PROF_TRY(explain_no_samples(recording, options_.load)));
+    if (!visited && !reader_left) return fail(visited.error());
+    if (visited) tell_coverage(visited->coverage);
+    tell(notices_.all());
+    if (!has_samples_ && !options_.itrace && options_.shown_records.empty() && !options_.dump) {
+      tell(only ? PROF_TRY(explain_no_samples(recording, options_.load)) : Notice{"no sample was taken in that range"});
     }
-    return finish_reading(script.damage());
+    return finish_reading(notices_.damage(visited ? visited->damage : std::vector<Notice>()));
   }
 
  private:
+  Result<Script> prepare(const Recording& recording) {
+    options_.load = PROF_TRY(resolve_load_options(recording, input_));
+    options_.to_wall_ns = reads_folder(input_) ? wall_clock_lead(recording) : 0;
+    return Script::prepare(recording, options_);
+  }
+
+  Status print(const Script& script, const Recording& recording, Sink& out) {
+    if (std::exchange(header_, false)) write_perf_header(out, recording);
+    PROF_TRY(script.write(out, origin_ns_));
+    has_samples_ |= script.has_samples();
+    if (script.has_samples() || !reads_folder(input_))
+      notices_.add(recording, options_.load, script.notices(), script.damage());
+    return {};
+  }
+
   void declare_text_flags(CommandLine& line) {
     line.section("The text of a sample");
     line.option("-F,--fields", "FIELDS",
@@ -144,6 +166,9 @@ class ScriptCommand : public Command {
   ProfileInput input_;
   ScriptOptions options_;
   OutputOptions output_;
+  u64 origin_ns_ = 0;
+  bool has_samples_ = false;
+  IntervalNotices notices_;
   bool decodes_ = true;
   bool header_ = false;
   bool header_only_ = false;
