@@ -26,8 +26,11 @@ class BiasFinder {
 
   void check_losses() {
     for (const DiffRun& run : runs_) {
-      if (!run.profile.damage.empty())
+      if (!run.profile.damage.empty() && run.coverage) {
+        warn("damage", fmt::format("a file of {} is incomplete, so its costs may be too low", run.file), "");
+      } else if (!run.profile.damage.empty()) {
         warn("damage", fmt::format("{} is incomplete, so its costs are too low", run.file), "record it again");
+      }
       const std::string remedy =
           run.profile.lost.throttles != 0 ? "record at a lower rate (-F)" : remedy_for_lost_samples(run.profile.lost);
       if (const double percent = 100 * (1 - run.missed.kept_share()); percent >= kTolerableLossPercent) {

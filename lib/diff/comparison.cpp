@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "diff/gate.h"
 #include "diff/machine_drift.h"
+#include "diff/range_parts.h"
 #include "diff/stable_names.h"
 #include "profile/stack_roots.h"
 #include "samples/sampling_interval.h"
@@ -49,10 +50,10 @@ double usual_period_of(const DiffRun& run) {
   return static_cast<double>(all.period) / static_cast<double>(std::max<u64>(all.samples, 1));
 }
 
-// Every run's cost for the whole, and for each function by itself and with its callees.
+// Every run's cost for the whole, and for each function by itself and with its callees. Each part of a range is a run.
 class CostTable {
  public:
-  CostTable(const Profile& profile, std::span<const RunScale> scales)
+  CostTable(const Profile& profile, std::span<const DiffRun> runs, std::span<const RunScale> scales)
       : runs_(scales.size()),
         whole_(runs_),
         cut_(runs_),
@@ -60,17 +61,18 @@ class CostTable {
         total_(self_.size()) {
     std::vector<const Profile::Entry*> counted_for(profile.functions.size());
     for (const Profile::Entry& entry : profile.entries) {
-      RunCost cost = cost_of(entry, scales[entry.event], profile.events[entry.event].wall);
+      const size_t run = runs_ == runs.size() ? entry.event : entry.event * runs[0].part_shares.size() + entry.slice;
+      RunCost cost = cost_of(entry, scales[run], profile.events[entry.event].wall);
       const std::span<const LocationId> stack = profile.locations_of(entry.stack);
       const FunctionId leaf = profile.frames_of(stack[0]).back().function;
       if (runs_ == 2 && clears_new_pages(profile.functions[leaf])) cost.clearing = cost.period;
-      add(whole_[entry.event], cost, entry.slice);
-      if (is_cut(profile.stacks[entry.stack].end)) add(cut_[entry.event], cost, entry.slice);
-      add(self_[leaf * runs_ + entry.event], cost, entry.slice);
+      add(whole_[run], cost, entry.slice);
+      if (is_cut(profile.stacks[entry.stack].end)) add(cut_[run], cost, entry.slice);
+      add(self_[leaf * runs_ + run], cost, entry.slice);
       for (const LocationId location : stack) {
         for (const Profile::Frame& frame : profile.frames_of(location)) {
           if (std::exchange(counted_for[frame.function], &entry) != &entry)
-            add(total_[frame.function * runs_ + entry.event], cost, entry.slice);
+            add(total_[frame.function * runs_ + run], cost, entry.slice);
         }
       }
     }
@@ -114,15 +116,21 @@ std::pair<double, double> bounds_of_rise(NoiseModel::Measure measure, std::span<
   std::array<double, 2> least{};
   std::array<double, 2> most{};
   std::array<double, 2> exposure{};
-  for (size_t run = 0; run < runs.size(); ++run) {
-    const MissedSamples& missed = runs[run].missed;
-    const RunCost& cost = measure[run];
-    const size_t side = runs[run].is_new ? 1 : 0;
+  size_t part = 0;
+  for (const DiffRun& run : runs) {
+    const MissedSamples& missed = run.missed;
+    const size_t side = run.is_new ? 1 : 0;
+    const double usual_period = scales[part].usual_period;
+    RunCost cost;
+    for (const size_t end = part + run.part_shares.size(); part < end; ++part) {
+      cost.samples += measure[part].samples;
+      cost.period += measure[part].period;
+      exposure[side] += scales[part].exposure / missed.kept_share();
+    }
     const bool has_all = is_whole && cost.samples == missed.kept && missed.kept != 0;
-    const double period = has_all ? cost.period / static_cast<double>(cost.samples) : scales[run].usual_period;
+    const double period = has_all ? cost.period / static_cast<double>(cost.samples) : usual_period;
     least[side] += cost.period + (has_all ? missed.lost * period : 0);
     most[side] += cost.period + missed.count() * period;
-    exposure[side] += scales[run].exposure / missed.kept_share();
   }
   return {least[1] / exposure[1] - most[0] / exposure[0], most[1] / exposure[1] - least[0] / exposure[0]};
 }
@@ -140,7 +148,7 @@ double rise_in_cut_cost(const CostChange& cut, const CostChange& whole) {
 WholeEvidence judge_costs(Comparison& comparison, std::span<const DiffRun> runs, std::span<const RunScale> scales,
                           const std::optional<MachineDrift>& drift, NameForm form) {
   const Profile& profile = comparison.matched.profile;
-  const CostTable costs(profile, scales);
+  const CostTable costs(profile, runs, scales);
   const auto is_sampled = [](const RunCost& cost) { return cost.samples != 0; };
   std::vector<NoiseModel::Measure> own;
   std::vector<NoiseModel::Measure> compared;
@@ -152,7 +160,7 @@ WholeEvidence judge_costs(Comparison& comparison, std::span<const DiffRun> runs,
     if (rows.back().has_callees) compared.push_back(costs.total(id));
   }
   compared.insert(compared.end(), own.begin(), own.end());
-  const NoiseModel model(scales, compared, own);
+  const NoiseModel model(scales, compared, own, comparison.has_parts() ? SpreadOf::CheaperSide : SpreadOf::BothSides);
   comparison.comparisons = model.comparisons();
 
   CostChange& whole = comparison.whole = model.judge_whole(costs.whole());
@@ -215,16 +223,20 @@ Result<Comparison> compare_runs(std::span<DiffRun> runs, const DiffOptions& opti
                                : options.per_second  ? "second"
                                                      : "run",
                         .has_totals = common.callers};
+  divide_ranges(runs);
   std::vector<RunScale> scales;
   for (DiffRun& run : runs) {
     if (options.per_second && run.seconds == 0)
       return fail(fmt::format("{} does not say how long it lasted", run.file), "leave out --per-second");
     settle_costs(run);
     Comparison::Side& side = comparison.sides[run.is_new ? 1 : 0];
-    side.files.push_back(run.file);
+    side.files.push_back(run.path);
+    side.ranges.push_back(run.coverage);
+    side.parts += run.part_shares.size();
     double exposure = run.missed.kept_share() * (options.per_second ? run.seconds : 1);
-    if (!options.work.empty()) exposure *= side.work.emplace_back(options.work[scales.size()]);
-    scales.push_back({run.is_new, exposure, usual_period_of(run)});
+    if (!options.work.empty()) exposure *= side.work.emplace_back(options.work[&run - runs.data()]);
+    const double usual_period = usual_period_of(run);
+    for (const double share : run.part_shares) scales.push_back({run.is_new, exposure * share, usual_period});
     side.exposure += exposure;
     comparison.complete &= run.profile.damage.empty();
   }

@@ -39,8 +39,10 @@ struct RegressionGate {
 struct Comparison {
   struct Side {
     std::vector<std::string> files;
-    std::vector<double> work;  // of each, if given
-    double exposure = 0;       // what the sum of their periods is divided by
+    std::vector<double> work;                     // of each, if given
+    std::vector<std::optional<Coverage>> ranges;  // of each
+    size_t parts = 0;                             // what the noise takes for runs: the files, or the parts of a range
+    double exposure = 0;                          // what the sum of their periods is divided by
   };
   std::array<Side, 2> sides;  // old, new
   std::string_view per;       // what costs are for: a "run", a "second" or a "unit" of work
@@ -57,7 +59,8 @@ struct Comparison {
   std::vector<DiffWarning> warnings;
 
   const Profile::Event& event() const { return matched.profile.events[0]; }
-  bool knows_spread() const { return matched.profile.events.size() > 2; }
+  bool knows_spread() const { return sides[0].parts + sides[1].parts > 2; }
+  bool has_parts() const { return sides[0].parts > sides[0].files.size(); }
   const std::string& binary_of(const FunctionChange& row) const {
     return matched.profile.images[matched.profile.functions[row.function].image].name;
   }

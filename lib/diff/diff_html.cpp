@@ -52,7 +52,12 @@ std::string encode_verdicts(const Comparison& comparison) {
   Sink text;
   JsonWriter json(text);
   json.begin_object().field("title", describe_whole_change(comparison));
-  json.field("sides", describe_diff_side(comparison, false) + ". " + describe_diff_side(comparison, true));
+  std::vector<std::string> sides;
+  for (const bool is_new : {false, true}) {
+    sides.push_back(describe_diff_side(comparison, is_new));
+    std::ranges::copy(describe_diff_ranges(comparison, is_new), std::back_inserter(sides));
+  }
+  json.field("sides", join(sides, ". "));
   json.field("noise", describe_noise(comparison));
   json.field("gate", comparison.gate ? describe_gate(comparison, *comparison.gate) : "");
   json.field("nanoseconds", counts_nanoseconds(comparison.event())).field("hasTotals", comparison.has_totals);

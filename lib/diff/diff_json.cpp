@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/json.h"
 #include "diff/diff_views.h"
 #include "diff/wording.h"
@@ -38,6 +40,17 @@ void write_json_diff(Sink& out, const Comparison& comparison) {
     for (const std::string& file : comparison.sides[side].files) json.value(file);
     json.end_array();
   }
+  for (const size_t side : {0U, 1U}) {
+    const std::vector<std::optional<Coverage>>& ranges = comparison.sides[side].ranges;
+    if (std::ranges::none_of(ranges, &std::optional<Coverage>::has_value)) continue;
+    json.key(side == 0 ? "old_ranges" : "new_ranges").begin_array();
+    for (const std::optional<Coverage>& range : ranges) {
+      json.begin_object();
+      if (range) write_coverage(json, *range);
+      json.end_object();
+    }
+    json.end_array();
+  }
   if (!comparison.sides[0].work.empty()) {
     json.key("work").begin_object();
     for (const size_t side : {0U, 1U}) {
@@ -48,7 +61,9 @@ void write_json_diff(Sink& out, const Comparison& comparison) {
     json.end_object();
   }
   if (comparison.shared_factor) json.field("shared_shift_percent", 100 * (*comparison.shared_factor - 1));
-  json.field("noise_from", comparison.knows_spread() ? "runs" : "sampling")
+  json.field("noise_from", comparison.has_parts()      ? "parts"
+                           : comparison.knows_spread() ? "runs"
+                                                       : "sampling")
       .field("comparisons", comparison.comparisons);
   json.key("warnings").begin_array();
   for (const DiffWarning& warning : comparison.warnings) {

@@ -65,7 +65,8 @@ Status check_comparable(const DiffRun& run) {
   const Profile::Event& event = run.compared();
   if (run.unfiltered[run.event].period == 0) {
     return fail(fmt::format("{} has no samples of {} to compare", run.file, event.name),
-                "check any --time and -C; or record for longer, or at a higher rate (-F)");
+                run.coverage ? "check any -C, or choose a longer range"
+                             : "check any --time and -C; or record for longer, or at a higher rate (-F)");
   }
   if (event.attr.freq && (event.attr.sample_type & PERF_SAMPLE_PERIOD) == 0 && !event.traced && !event.wall) {
     return fail(fmt::format("{} does not say what each sample weighs, so it has shares but no costs", run.file),

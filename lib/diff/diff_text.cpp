@@ -70,7 +70,10 @@ void write_change_table(Sink& out, const Comparison& comparison, CostChange Func
 }  // namespace
 
 void write_text_diff(Sink& out, const Comparison& comparison, const DiffTextOptions& options) {
-  for (const bool is_new : {false, true}) out.print("# {}\n", describe_diff_side(comparison, is_new));
+  for (const bool is_new : {false, true}) {
+    out.print("# {}\n", describe_diff_side(comparison, is_new));
+    for (const std::string& line : describe_diff_ranges(comparison, is_new)) out.print("#   {}\n", line);
+  }
   out.print("# {}\n", describe_noise(comparison));
   for (const DiffWarning& warning : comparison.warnings) write_warning(out, warning.notice);
   out.print("\n{}\n", describe_whole_change(comparison));

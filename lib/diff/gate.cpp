@@ -44,6 +44,12 @@ std::optional<Notice> doubt_about_work(std::span<const DiffRun> runs, const Diff
     return Notice{"over a fixed time, the whole wall time only counts threads, which leaves nothing to judge",
                   "choose a part, as with --state running,disk or -S FUNCTION --children"};
   }
+  const auto has_gaps = [](const DiffRun& run) { return run.coverage && !run.coverage->gaps.empty(); };
+  const auto gapped = std::ranges::find_if(runs, has_gaps);
+  if (gapped != runs.end() && !options.work.empty() && !options.per_second) {
+    return Notice{fmt::format("the work done is unknown: {} has no data for a part of its range", gapped->file),
+                  "give --work the requests in a second, and add --per-second"};
+  }
   const auto open = std::ranges::find_if(runs, is_open);
   if (open == runs.end() || options.per_second || !options.work.empty()) return std::nullopt;
   return Notice{fmt::format("the work done is unknown: {} {}, so a slower program may just have done less", open->file,

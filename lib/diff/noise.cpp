@@ -27,6 +27,7 @@ struct NoiseModel::Moments {
   double trials = 0;             // the samples of that size which would give both means
   double run_variance = 0;       // of one run's cost, pooled over the sides
   double sampled_variance = 0;   // what sampling alone would make that
+  double mean_square = 0;        // of the means that those two are about
   double error = 0;              // the standard error of the change, by the spread of the runs
 
   double chance_of_new() const { return step[0] / (step[0] + step[1]); }
@@ -39,8 +40,8 @@ struct NoiseModel::Moments {
 };
 
 NoiseModel::NoiseModel(std::span<const RunScale> runs, std::span<const Measure> compared,
-                       std::span<const Measure> disjoint)
-    : runs_(runs.begin(), runs.end()), freedom_(static_cast<double>(runs.size()) - 2) {
+                       std::span<const Measure> disjoint, SpreadOf spread_of)
+    : runs_(runs.begin(), runs.end()), spread_of_(spread_of), freedom_(static_cast<double>(runs.size()) - 2) {
   for (const RunScale& run : runs) {
     Side& side = sides_[run.is_new ? 1 : 0];
     side.runs += 1;
@@ -48,6 +49,7 @@ NoiseModel::NoiseModel(std::span<const RunScale> runs, std::span<const Measure> 
     side.usual_period += run.exposure * run.usual_period;
   }
   for (Side& side : sides_) side.usual_period /= side.exposure;
+  if (spread_of == SpreadOf::CheaperSide) freedom_ = std::min(sides_[0].runs, sides_[1].runs) - 1;
   count_comparisons(compared);
   if (freedom_ == 0) return;
   find_usual_spread(disjoint);
@@ -82,6 +84,14 @@ NoiseModel::Moments NoiseModel::moments_of(Measure measure) const {
     const size_t side = runs_[run].is_new ? 1 : 0;
     squares[side] += std::pow(measure[run].period / runs_[run].exposure - means[side], 2);
   }
+  if (spread_of_ == SpreadOf::CheaperSide) {
+    const size_t side = means[1] < means[0] ? 1 : 0;
+    moments.run_variance = squares[side] / (sides_[side].runs - 1);
+    moments.sampled_variance = means[side] * moments.step[side] * sides_[side].runs;
+    moments.mean_square = means[side] * means[side];
+    moments.error = std::sqrt(moments.run_variance * (1 / sides_[0].runs + 1 / sides_[1].runs));
+    return moments;
+  }
   moments.run_variance = (squares[0] + squares[1]) / freedom_;
   double pooled = 0;
   double apart = 0;  // the larger where the side with fewer runs varies more
@@ -90,6 +100,7 @@ NoiseModel::Moments NoiseModel::moments_of(Measure measure) const {
     pooled += moments.run_variance / runs;
     apart += (runs > 1 ? squares[side] / (runs - 1) : moments.run_variance) / runs;
     moments.sampled_variance += means[side] * moments.step[side] * runs * (runs - 1) / freedom_;
+    moments.mean_square += means[side] * means[side] * (runs - 1) / freedom_;
   }
   moments.error = std::sqrt(std::max(pooled, apart));
   return moments;
@@ -117,12 +128,8 @@ void NoiseModel::find_usual_spread(std::span<const Measure> disjoint) {
   for (const Measure measure : disjoint) {
     const Moments moments = moments_of(measure);
     if (moments.trials < kSamplesToShowSpread * static_cast<double>(runs_.size())) continue;
-    const CostChange& change = moments.change;
-    const double mean_square =
-        ((sides_[0].runs - 1) * change.before * change.before + (sides_[1].runs - 1) * change.after * change.after) /
-        freedom_;
-    if (mean_square > 0)
-      variances.push_back((moments.run_variance / median_bias - moments.sampled_variance) / mean_square);
+    if (moments.mean_square > 0)
+      variances.push_back((moments.run_variance / median_bias - moments.sampled_variance) / moments.mean_square);
   }
   if (variances.empty()) return;
   std::ranges::sort(variances);

@@ -43,13 +43,18 @@ struct CostChange {
   bool marked() const { return amount() > noise || -amount() > noise; }
 };
 
+// Where the runs are the parts of two ranges of time, a burst in one part is a change, and must not pass for noise.
+// Each cost's spread is then that of the side on which it is lower.
+enum class SpreadOf : u8 { BothSides, CheaperSide };
+
 // Each "measure" is a span with a cost for each run.
 class NoiseModel {
  public:
   using Measure = std::span<const RunCost>;
 
   // `compared` is all that will be judged as functions. `disjoint` shows how much functions vary from run to run.
-  NoiseModel(std::span<const RunScale> runs, std::span<const Measure> compared, std::span<const Measure> disjoint);
+  NoiseModel(std::span<const RunScale> runs, std::span<const Measure> compared, std::span<const Measure> disjoint,
+             SpreadOf spread_of = SpreadOf::BothSides);
 
   CostChange judge_function(Measure measure) const;
   CostChange judge_whole(Measure measure) const;
@@ -70,6 +75,7 @@ class NoiseModel {
 
   std::vector<RunScale> runs_;
   std::array<Side, 2> sides_;
+  SpreadOf spread_of_;
   double freedom_ = 0;
   size_t comparisons_ = 1;
   double usual_spread_ = 0;  // of the median function beyond sampling error, as a fraction of its cost

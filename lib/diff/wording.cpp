@@ -61,6 +61,17 @@ std::string describe_diff_side(const Comparison& comparison, bool is_new) {
                      amounts.empty() ? "" : "; work ", join(amounts, ", "));
 }
 
+std::vector<std::string> describe_diff_ranges(const Comparison& comparison, bool is_new) {
+  const Comparison::Side& side = comparison.sides[is_new ? 1 : 0];
+  std::vector<std::string> lines;
+  for (size_t run = 0; run < side.files.size(); ++run) {
+    if (!side.ranges[run]) continue;
+    for (const std::string& line : describe_coverage(*side.ranges[run]))
+      lines.push_back(side.files.size() == 1 ? line : fmt::format("{}: {}", printable(side.files[run]), line));
+  }
+  return lines;
+}
+
 std::string describe_whole_change(const Comparison& comparison) {
   const Profile::Event& event = comparison.event();
   const CostChange& whole = comparison.whole;
@@ -78,6 +89,10 @@ std::string describe_whole_change(const Comparison& comparison) {
 
 std::string describe_noise(const Comparison& comparison) {
   const std::string allowance = fmt::format("allowing for {}", count_of(comparison.comparisons, "comparison"));
+  if (comparison.has_parts()) {
+    return fmt::format("Noise: sampling error and the spread of the ranges' {} and {} parts, {}",
+                       comparison.sides[0].parts, comparison.sides[1].parts, allowance);
+  }
   if (comparison.knows_spread()) {
     return fmt::format("Noise: sampling error and the spread of {} runs, {}", comparison.matched.profile.events.size(),
                        allowance);

@@ -16,6 +16,8 @@ std::string remark_on(const Comparison& comparison, const FunctionChange& row);
 
 // Each is one line, and safe on a terminal.
 std::string describe_diff_side(const Comparison& comparison, bool is_new);
+// Each of its ranges of clock time, and their gaps.
+std::vector<std::string> describe_diff_ranges(const Comparison& comparison, bool is_new);
 std::string describe_whole_change(const Comparison& comparison);
 std::string describe_noise(const Comparison& comparison);
 std::string describe_gate(const Comparison& comparison, const RegressionGate& gate);

@@ -105,12 +105,14 @@ Result<std::vector<double>> parse_work(std::string_view text, size_t old_runs, s
 bool may_be_saturated(const DiffRun& run) {
   const auto interval_ns = static_cast<double>(sampling_interval_ns(run.compared().attr));
   if (interval_ns == 0) return false;
-  std::map<u32, double> busy_ns;  // by thread
+  std::map<std::pair<u32, u32>, double> busy_ns;  // by thread
   double all_ns = 0;
   for (const Profile::Entry& entry : run.profile.entries) {
     if (entry.event != run.event || entry.state != ThreadState::Running) continue;
     const double ns = static_cast<double>(entry.weight.samples) * interval_ns / run.missed.kept_share();
-    busy_ns[run.profile.threads[entry.thread].tid] += ns;
+    // In a folder, the threads of one name have no id, and count as one.
+    const u32 tid = run.profile.threads[entry.thread].tid;
+    busy_ns[{tid, tid == kNoTask ? entry.thread : 0}] += ns;
     all_ns += ns;
   }
   const double most_ns = kSaturatedShare * run.seconds * static_cast<double>(kNsPerSecond);

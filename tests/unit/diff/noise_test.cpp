@@ -34,6 +34,7 @@ struct Simulation {
   double own_spread = 0;
   double wild_spread = 0;  // of the second function
   bool must_find = true;
+  SpreadOf spread_of = SpreadOf::BothSides;
 };
 
 void PrintTo(const Simulation& simulation, std::ostream* out) { *out << simulation.name; }
@@ -67,7 +68,7 @@ class RunSimulator {
       }
     }
     const std::vector<NoiseModel::Measure> measures(costs.begin(), costs.end());
-    const NoiseModel model(scales_, measures, measures);
+    const NoiseModel model(scales_, measures, measures, setting_.spread_of);
     std::vector<bool> marks;
     marks.reserve(measures.size() + 1);
     for (const NoiseModel::Measure measure : measures) marks.push_back(model.judge_function(measure).marked());
@@ -131,6 +132,14 @@ INSTANTIATE_TEST_SUITE_P(
         Simulation{
             .name = "own_spread", .old_runs = 3, .new_runs = 3, .samples = 1e5, .functions = 30, .own_spread = 0.1},
         Simulation{.name = "one_wild", .old_runs = 3, .new_runs = 3, .shared_spread = 0.03, .wild_spread = 0.4},
+        Simulation{.name = "parts_of_ranges",
+                   .old_runs = 6,
+                   .new_runs = 6,
+                   .shared_spread = 0.1,
+                   .own_spread = 0.05,
+                   .spread_of = SpreadOf::CheaperSide},
+        Simulation{
+            .name = "sparse_ranges", .old_runs = 6, .new_runs = 6, .samples = 200, .spread_of = SpreadOf::CheaperSide},
         Simulation{.name = "five_and_one", .old_runs = 5, .shared_spread = 0.05, .own_spread = 0.03}),
     [](const auto& each) { return std::string(each.param.name); });
 
