@@ -7,6 +7,9 @@ namespace {
 constexpr u64 kTrustNs = 500'000'000;
 constexpr u64 kRetryNs = 5'000'000;
 constexpr size_t kMostSites = 60'000, kMostOwners = 60'000, kMostCachedBytes = 48 << 20;
+// A steady program has shown most of its functions after this long, so its cache is never dropped.
+constexpr u64 kSettlingNs = 30'000'000'000;
+constexpr size_t kSpareBytes = 1 << 20;
 
 }  // namespace
 
@@ -21,7 +24,12 @@ bool FrameNames::is_function(FunctionKey key) {
   return functions_.find(key) != nullptr;
 }
 
-bool FrameNames::is_full() const { return functions_.bytes() + code_space_.bytes() > kMostCachedBytes; }
+bool FrameNames::is_overgrown(u64 now_ns) {
+  const size_t bytes = functions_.bytes() + code_space_.bytes();
+  if (settled_at_ns_ == 0) settled_at_ns_ = now_ns + kSettlingNs;
+  if (now_ns < settled_at_ns_) settled_bytes_ = bytes;
+  return bytes > std::min(kMostCachedBytes, 2 * settled_bytes_ + kSpareBytes);
+}
 
 const NamedFrame& FrameNames::name(const RawFrame& frame, u64 now_ns) {
   using Kind = NamedFrame::Kind;

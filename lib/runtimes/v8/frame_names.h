@@ -42,7 +42,8 @@ class FrameNames {
   // The result lasts until the next call.
   const NamedFrame& name(const RawFrame& frame, u64 now_ns);
   bool is_function(FunctionKey key);
-  bool is_full() const;
+  // Whether to start afresh, as most of what it holds is likely to be of functions that have gone.
+  bool is_overgrown(u64 now_ns);
   size_t script_count() const { return functions_.script_count(); }
 
  private:
@@ -76,6 +77,8 @@ class FrameNames {
   const SourceFunctionRef regular_expression_;
   absl::flat_hash_map<SiteKey, Site> sites_;
   absl::flat_hash_map<u64, FunctionKey> owners_;  // by bytecode
+  u64 settled_at_ns_ = 0;
+  size_t settled_bytes_ = 0;  // what it held by then
 };
 
 }  // namespace prof::v8

@@ -39,7 +39,7 @@ std::vector<const ProbedFrame*> match_records(const ProbedStack& probed, u64 sp,
 class Stacks::Merge {
  public:
   Merge(Stacks& stacks, const ProbedStack& probed, u64 sp, Bytes copy, u64 now_ns)
-      : stacks_(stacks), names_(stacks.names()), probed_(probed), copy_(sp, copy), now_ns_(now_ns) {}
+      : stacks_(stacks), names_(stacks.names(now_ns)), probed_(probed), copy_(sp, copy), now_ns_(now_ns) {}
 
   void add(WalkedFrame frame, const ProbedFrame* record) {
     const u64 address = frame.address - frame.is_return;
@@ -179,13 +179,14 @@ void Stacks::look_for_builtins(u64 address) {
   }
 }
 
-FrameNames& Stacks::names() {
-  if (!names_ || names_->is_full()) names_ = std::make_unique<FrameNames>(build_.layout, memory_, functions_);
+FrameNames& Stacks::names(u64 now_ns) {
+  if (!names_ || names_->is_overgrown(now_ns))
+    names_ = std::make_unique<FrameNames>(build_.layout, memory_, functions_);
   return *names_;
 }
 
 bool Stacks::prepare(const ProbedStack& probed, u64 now_ns) {
-  FrameNames& known = names();
+  FrameNames& known = names(now_ns);
   const size_t scripts = known.script_count();
   for (const ProbedFrame& frame : probed.frames) {
     RawFrame raw = raw_frame_of(frame);

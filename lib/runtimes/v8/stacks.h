@@ -33,7 +33,7 @@ class Stacks {
   }
   void look_for_builtins(u64 address);
   bool try_page(const RawFrame& frame, u64 now_ns);
-  FrameNames& names();
+  FrameNames& names(u64 now_ns);
   void complete(const ProbedStack& probed, u64 sp, std::vector<const ProbedFrame*>& records, WalkedStack& stack);
 
   const Build& build_;
