@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "records/timed_call.h"
 
 namespace prof {
 namespace {
@@ -22,11 +23,13 @@ void keep_own_losses(Losses& lost, const Metadata& metadata) {
   lost.samples = std::min(lost.samples, metadata.own_lost_samples.value_or(lost.samples));
   lost.maybe_of_others = lost.samples != 0 && metadata.shares_rings && !metadata.own_lost_samples;
   lost.rings_shrunk = metadata.rings_shrunk;
+  lost.times_calls = std::ranges::any_of(metadata.events, holds_timed_calls);
   lost.copies_stacks =
       std::ranges::any_of(metadata.events, [](const RecordedEvent& one) { return one.attr.sample_stack_user != 0; });
 }
 
 std::string remedy_for_lost_samples(const Losses& lost) {
+  if (lost.times_calls) return fmt::format("record with {}, or keep fewer calls with --slower-than", larger_ring(lost));
   if (lost.maybe_by_timer) {
     return "no ring reported being full, so the kernel's timer probably fell behind: record at a lower rate (-F);\n"
            "if the recorder was stopped or starved as the run ended, record with " +

@@ -19,6 +19,7 @@ struct Losses {
   // These say which remedies are open.
   bool rings_shrunk = false;
   bool copies_stacks = false;
+  bool times_calls = false;
 };
 
 // Narrows the kernel's count of lost samples to the target's, and notes how the recording was made.
