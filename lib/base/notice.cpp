@@ -171,6 +171,10 @@ constexpr Wording kWordings[] = {
     {NoticeKind::FilterItemUnmatched, "no sample fell in {0} '{1 text}'"},
     {NoticeKind::FiltersLeaveNothing, "no sample matches all of the filters at once"},
     {NoticeKind::IdleThreadsHidden, "--hide-idle leaves out {0 idle thread}"},
+    {NoticeKind::TooFewSamples,
+     "too few samples{0? of {0}} to trust: with {1 count}{2? of unequal weight, which tell as much as {2}}, a share "
+     "may be off by {3} percentage points",
+     "{4?choose more of the samples, }record for longer, or at a higher rate (-F); 1,000 samples give 3 points"},
 };
 
 // A style that is not listed is a noun to count.

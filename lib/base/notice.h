@@ -83,6 +83,8 @@ enum class NoticeKind : u32 {
   FilterItemUnmatched = 70,  // what the filter chooses by, the item
   FiltersLeaveNothing = 71,
   IdleThreadsHidden = 72,  // threads
+  // event and cgroup or none, samples, as many of equal weight or 0, points of margin, whether some were left out
+  TooFewSamples = 73,
 };
 
 Notice make_notice(NoticeKind kind, std::vector<Figure> figures = {});

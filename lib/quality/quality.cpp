@@ -348,18 +348,12 @@ void judge_sample_counts(Quality& quality, std::span<const Profile::Event> event
   if (!sparsest) return;
   quality.margin = margin_for(fewest);
   if (!quality.too_few_samples) return;
-  const std::string of_event =
-      events.size() == 1
-          ? ""
-          : fmt::format(" of {}{}{}", sparsest->name, sparsest->cgroup.empty() ? "" : " in ", sparsest->cgroup);
-  const std::string worth =
-      fewest == sparsest->total.samples ? "" : fmt::format(" of unequal weight, which tell as much as {}", fewest);
+  const std::string event = sparsest->name + (sparsest->cgroup.empty() ? "" : " in " + sparsest->cgroup);
+  const u64 samples = sparsest->total.samples;
   quality.shortfalls.push_back(
       {"too_few_samples",
-       {fmt::format("too few samples{} to trust: with {}{}, a share may be off by {:.0f} percentage points", of_event,
-                    format_count(sparsest->total.samples), worth, *quality.margin),
-        fmt::format("{}record for longer, or at a higher rate (-F); 1,000 samples give 3 points",
-                    quality.chosen < quality.kept ? "choose more of the samples, " : "")}});
+       make_notice(NoticeKind::TooFewSamples, {events.size() == 1 ? "" : event, samples, fewest == samples ? 0 : fewest,
+                                               std::llrint(*quality.margin), quality.chosen < quality.kept})});
 }
 
 }  // namespace

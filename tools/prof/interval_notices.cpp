@@ -42,7 +42,7 @@ std::vector<Notice> IntervalNotices::all() const {
   std::vector<Notice> notices;
   for (const Warning& warning : warnings_) {
     // That one file has few says nothing of them all.
-    if (files_ > 1 && warning.shape.starts_with("too few samples")) continue;
+    if (files_ > 1 && warning.notice.kind == NoticeKind::TooFewSamples) continue;
     Notice& notice = notices.emplace_back(warning.notice);
     if (files_ == 1) continue;
     const std::string more = warning.files == 1 ? "" : ", and likewise " + count_of(warning.files - 1, "other file");

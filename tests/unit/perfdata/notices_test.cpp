@@ -13,7 +13,7 @@ std::vector<Notice> stored_and_read(std::vector<Notice> notices) {
 }
 
 TEST(Notices, EveryKindHasWordsAndSurvivesAFile) {
-  for (u32 number = 1; number <= static_cast<u32>(NoticeKind::IdleThreadsHidden); ++number) {
+  for (u32 number = 1; number <= static_cast<u32>(NoticeKind::TooFewSamples); ++number) {
     if (number == 44) continue;  // no kind has it
     for (const Figure& figure : {Figure(0), Figure(7), Figure("name")}) {
       const Notice notice = make_notice(static_cast<NoticeKind>(number), std::vector(8, figure));
