@@ -45,7 +45,7 @@ UNITY ?= 1
 GROUPS := lib/base+records+host+events+counting lib/runtimes+probes lib/ibs+annotate+push \
   lib/binaries+perfdata+session+pipeline+target+capture+recorder+flight+doctor \
   lib/elf+dwarf+symbols+jit+unwind+process \
-  lib/export+views+web+script+browser \
+  lib/export+views+web+script+browser lib/sites+hooks+timing+agent \
   lib/profile+quality+samples+wall+latency+trace+load+memory+live
 GROUPS += tests/unit/base+binaries+counting+events+host+support \
   tests/unit/flight+perfdata+pipeline+process+records+session+target \
