@@ -36,8 +36,7 @@ bool is_unfinished_capture(std::string_view name) {
 }
 
 bool is_name_of_agent(std::string_view name) {
-  return parse_interval_path(name) || name == ".interval.new" || name == "captures" || name == "pushed" ||
-         name == "pushed.new";
+  return parse_interval_path(name) || name == ".interval.new" || name == "captures" || name == "pushed";
 }
 
 // Empty unless it is a regular file of this user's.

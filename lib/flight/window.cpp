@@ -73,6 +73,14 @@ class WindowDescriber::Stretch {
       tell(CommRecord{sample.pid, sample.tid, comm});
       told_.comms[sample.tid] = std::move(comm);
     }
+    // A process goes by the name of its main thread, which may have no sample.
+    if (sample.tid != sample.pid) {
+      const std::string* name = model_.at(sample.pid, sample.pid, sample.time_ns).comm;
+      if (name != nullptr && *name != told_.comms[sample.pid]) {
+        tell(CommRecord{sample.pid, sample.pid, *name});
+        told_.comms[sample.pid] = *name;
+      }
+    }
     const std::string_view cgroup = model_.cgroup_path(sample.cgroup);
     if (!cgroup.empty() && told_.cgroups.insert(sample.cgroup).second) {
       tell(CgroupRecord{sample.cgroup, cgroup});

@@ -128,6 +128,24 @@ def test_a_killed_agent_leaves_samples_with_their_names(build, spawn):
     assert samples_by("sym", "-i", fullest.path, status=None).most_common(1)[0][0] == "burn"
 
 
+def test_a_process_whose_main_thread_sleeps_has_its_name(spawn):
+    program = """import threading
+def work():
+    open("/proc/thread-self/comm", "w").write("worker")
+    open("started", "w").close()
+    while True: pass
+open("/proc/self/comm", "w").write("service")
+threading.Thread(target=work).start()
+"""
+    workload = spawn("/usr/bin/python3", "-c", program)
+    wait_until(Path("started").exists)
+    agent = Agent(spawn, "-p", workload.pid, "-F", 199)
+    wait_until(lambda: any(interval.samples for interval in intervals()))
+    agent.stop()
+    last = [interval for interval in intervals() if interval.samples][-1]
+    assert f"service:{workload.pid}/{workload.pid}" in prof("script", "-i", last.path, "--show-task-events").stdout
+
+
 @pytest.mark.unsanitized
 def test_a_step_of_the_clock_starts_an_interval(build, spawn):
     library = build("shifted_clock.c", "-shared", "-fPIC")
