@@ -7,7 +7,7 @@
 static volatile char* page;
 
 __attribute__((noipa)) static int branch(long depth) {
-  if (depth > 0) return branch(depth - 1) - branch(depth - 1) + 1;
+  if (depth > 0) return branch(depth - 1) - branch(depth - 1) + 1;  // NOLINT(misc-redundant-expression)
   madvise((void*)page, 1, MADV_DONTNEED);
   return *page = 1;
 }

@@ -29,6 +29,7 @@ KEPT void cond_wait(void) {
   for (pthread_mutex_lock(&mutex);;) pthread_cond_wait(&never, &mutex);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define THREAD(function, name, call)          \
   KEPT void* function(void* unused) {         \
     pthread_setname_np(pthread_self(), name); \
@@ -36,6 +37,7 @@ KEPT void cond_wait(void) {
     NO_TAIL_CALL();                           \
     return unused;                            \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 static int ends[2];
 static char byte;
