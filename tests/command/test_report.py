@@ -177,7 +177,12 @@ def test_no_samples():
     assert report()["events"][0]["rows"] == []
 
 
-@pytest.mark.parametrize("flags", [["-s", "colour"], ["-g", "tree"], ["--time", "2,1"], ["--percent-limit", "101"],
+def test_an_unknown_sort_key_is_refused_once_the_recording_shows_that_it_is_no_field():
+    prof("record", "true")
+    assert "there is no sort key 'colour'" in prof("report", "-s", "colour", status=2).stderr
+
+
+@pytest.mark.parametrize("flags", [["-g", "tree"], ["--time", "2,1"], ["--percent-limit", "101"],
                                    ["-t", "."], ["--pid", "x"], ["--max-stack", "0"], ["--percentage", "all"],
                                    ["--stdio-color", "blue"], ["--cpu", ""], ["--comms", ""]])
 def test_bad_usage(flags):
