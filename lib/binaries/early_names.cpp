@@ -81,7 +81,7 @@ void EarlyNames::add_generated_code(std::vector<Attachment>& out) {
   if (!part.processes.empty()) out.push_back({AttachmentKind::JitPart, encode_jit_code(part)});
 }
 
-JitCode StoredJitCode::take_new(JitCode code) {
+JitCode StoredJitCode::take_new(JitCode&& code) {
   JitCode part;
   const auto is_new = [&](std::string_view name, std::array<u64, 4> numbers) {
     return hashes_.insert(hash64(as_bytes(name), hash64(bytes_of(numbers)))).second;

@@ -15,7 +15,7 @@ namespace prof {
 class StoredJitCode {
  public:
   // The part of `code` that a reader does not have, without lines or notices. It counts as stored from now on.
-  JitCode take_new(JitCode code);
+  JitCode take_new(JitCode&& code);
 
  private:
   std::unordered_set<u64> hashes_;
