@@ -1,7 +1,14 @@
 #include "agent/cgroup_labeller.h"
 
+// RapidJSON's stack adds to a null pointer before its first allocation.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
 #include <rapidjson/document.h>
 #include <rapidjson/pointer.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 #include <sys/stat.h>
 
 #include <algorithm>

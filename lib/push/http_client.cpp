@@ -49,6 +49,7 @@ struct HttpClient::Curl {
 
   void* library;  // never closed, as a thread of its resolver may outlive a request
   bool complete = true;
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define PROF_CURL_FUNCTION(name) decltype(::curl_##name)* name = find<decltype(::curl_##name)>("curl_" #name)
   PROF_CURL_FUNCTION(easy_init);
   PROF_CURL_FUNCTION(easy_setopt);
