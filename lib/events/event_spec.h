@@ -17,8 +17,8 @@ namespace prof {
 struct ProbeRequest {
   enum class Kind { FunctionEntry, StaticProbe };
   Kind kind = Kind::FunctionEntry;
-  std::string text;  // as TargetFiles takes it
-  auto operator<=>(const ProbeRequest&) const = default;
+  std::string text;                                       // as TargetFiles takes it
+  auto operator<=>(const ProbeRequest&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct EventSpec {

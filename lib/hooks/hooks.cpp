@@ -374,7 +374,7 @@ Result<std::unique_ptr<Hooks>> Hooks::open(const Target& target, std::span<const
   return std::unique_ptr<Hooks>(new Hooks(std::move(state)));
 }
 
-Status Hooks::add(std::span<const Site> sites, Moment moment, u64 cost_ns, Action action) {
+Status Hooks::add(std::span<const Site> sites, Moment moment, u64 cost_ns, const Action& action) {
   State& state = *state_;
   std::map<size_t, std::map<u64, Site>> by_file;
   for (const Site& site : sites) by_file[PROF_TRY(state.index_of(*site.file))].emplace(site.offset, site);

@@ -32,7 +32,7 @@ class Hooks {
   };
   // The context is the thread's registers. `action` is kept, and may be called again. Of two actions at one site, the
   // one that was added last runs first. `cost_ns` is what a hit takes from its thread.
-  Status add(std::span<const Site> sites, Moment moment, u64 cost_ns, Action action);
+  Status add(std::span<const Site> sites, Moment moment, u64 cost_ns, const Action& action);
   // The context is the tracepoint's arguments, such as those of "sys_enter".
   Status add_raw_tracepoint(const char* name, u64 cost_ns, const Action& action);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <ctime>
 
 #include "base/text.h"
@@ -372,7 +373,7 @@ std::optional<u64> parse_clock_length(std::string_view typed) {
     seconds = seconds.value_or(0) + parse_double((*term)[2]).value_or(1) * unit->second;
   }
   if (!seconds || !trim(text).empty() || *seconds >= static_cast<double>(kLastUnixSecond)) return std::nullopt;
-  return static_cast<u64>(*seconds * 1e6 + 0.5) * 1000;
+  return static_cast<u64>(std::llround(*seconds * 1e6)) * 1000;
 }
 
 Result<ClockRange> parse_clock_range(std::string_view since_text, std::string_view until_text, u64 now_ns,
@@ -441,7 +442,7 @@ std::string format_clock_length(u64 ns) {
   const u64 seconds = (ns + kNsPerSecond / 2) / kNsPerSecond;
   const auto* unit = std::ranges::find_if(kUnits, [&](const auto& candidate) { return candidate.first <= seconds; });
   const u64 rest = seconds % unit->first;
-  const std::string text = fmt::format("{} {}", seconds / unit->first, unit->second);
+  std::string text = fmt::format("{} {}", seconds / unit->first, unit->second);
   if (rest == 0 || rest < unit[1].first) return text;
   return fmt::format("{} {} {}", text, rest / unit[1].first, unit[1].second);
 }

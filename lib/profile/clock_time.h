@@ -26,7 +26,7 @@ Result<ClockRange> parse_clock_range(std::string_view since, std::string_view un
                                      std::optional<ClockRange> data = std::nullopt);
 
 // "90s", "1h30m", "2 hours", "a day".
-std::optional<u64> parse_clock_length(std::string_view text);
+std::optional<u64> parse_clock_length(std::string_view typed);
 
 // "2026-12-31 03:15:00 UTC", or "2026-12-31 04:15:00.250 CET (+01:00)". --since takes both.
 std::string format_clock_time(u64 unix_ns);

@@ -140,7 +140,7 @@ std::string last_word_of(std::string_view name) {
 }
 
 std::string for_pasting(std::string_view name) {
-  const std::string text = printable(name);
+  std::string text = printable(name);
   if (text.find_first_not_of(std::string(kWordLetters) + ".:@/+-") == kNone) return text;
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);

@@ -14,7 +14,7 @@ struct FunctionName {
   enum class Role : u8 { Whole, Clone, Part, Cold };
 
   // `symbol` must outlive it.
-  FunctionName(std::string_view symbol, bool is_go);
+  FunctionName(std::string_view whole, bool in_go);
 
   bool is_entry() const { return role == Role::Whole || role == Role::Clone; }
 

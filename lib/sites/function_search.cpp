@@ -47,6 +47,7 @@ std::vector<Function> group_copies(const std::vector<Candidate>& candidates) {
   for (const Candidate& candidate : candidates)
     groups[{candidate.name.full, candidate.file_name()}].push_back(candidate);
   std::vector<Function> functions;
+  functions.reserve(groups.size());
   for (auto& [key, function] : groups) functions.push_back(std::move(function));
   return functions;
 }
@@ -78,7 +79,7 @@ class Search {
     if (!named.empty()) return std::vector{PROF_TRY(choose(std::move(named)))};
     if (query_.has_wildcards()) {
       std::vector<Candidate> matches = glob_matches();
-      if (!matches.empty()) return take_all(std::move(matches));
+      if (!matches.empty()) return take_all(matches);
     }
     return explain_absence();
   }
@@ -180,11 +181,12 @@ class Search {
       return function.front().file_name() != functions.front().front().file_name();
     });
     std::vector<std::string> choices;
+    choices.reserve(functions.size());
     for (const Function& function : functions) choices.push_back(spelling_of(function.front(), spans_files));
     return fail(fmt::format("{} fits {} functions", shown_, functions.size()), listed("choose from:", choices));
   }
 
-  Result<std::vector<FunctionSites>> take_all(std::vector<Candidate> matches) {
+  Result<std::vector<FunctionSites>> take_all(const std::vector<Candidate>& matches) {
     const std::vector<Function> functions = group_copies(matches);
     if (functions.size() > kMostGlobMatches) {
       return fail(
@@ -286,7 +288,7 @@ class Search {
 
   Status refuse_if_inlined(bool only_in_programs) {
     const std::string remedy = fmt::format("{} a function that calls it, or build it without inlining", verb());
-    const auto refusal = [&](std::string_view name, const SiteFile& file, std::string more = {}) {
+    const auto refusal = [&](std::string_view name, const SiteFile& file, const std::string& more = {}) {
       return fail(fmt::format("cannot {} {}: it is inlined wherever it is used in {}", verb(), for_pasting(name),
                               printable(base_name(file.path()))),
                   remedy + more);

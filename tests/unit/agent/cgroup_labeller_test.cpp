@@ -42,10 +42,12 @@ TEST_F(LabellerTest, NamesPodsUnderEachDriver) {
   for (const std::string& before :
        {"/kubepods.slice/kubepods-burstable.slice/" + slice + "/cri-containerd-", "/kubepods.slice/" + slice + "/crio-",
         "/kubepods/burstable/pod" + uid + "/", "/system.slice/containerd.service/" + slice + ":cri-containerd:"}) {
-    const std::string after = before.ends_with('-') ? ".scope" : "";
-    EXPECT_TRUE(label(before + id + after).ends_with("|side-car|cart-7d9|shop")) << before;
-    EXPECT_TRUE(label(before + id + after + "/inner.service").ends_with("|side-car|cart-7d9|shop")) << before;
-    EXPECT_TRUE(label(before + other_id + after).ends_with("||cart-7d9|shop")) << before;
+    const auto path_of = [&](const std::string& name) {
+      return fmt::format("{}{}{}", before, name, before.ends_with('-') ? ".scope" : "");
+    };
+    EXPECT_TRUE(label(path_of(id)).ends_with("|side-car|cart-7d9|shop")) << before;
+    EXPECT_TRUE(label(path_of(id) + "/inner.service").ends_with("|side-car|cart-7d9|shop")) << before;
+    EXPECT_TRUE(label(path_of(other_id)).ends_with("||cart-7d9|shop")) << before;
   }
   EXPECT_EQ(label("/kubepods.slice/" + slice + "/crio-conmon-" + id + ".scope"), "||cart-7d9|shop");
 }
