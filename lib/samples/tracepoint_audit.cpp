@@ -1,6 +1,7 @@
 #include "samples/tracepoint_audit.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <traceevent/event-parse.h>
@@ -8,6 +9,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <utility>
 
 #include "base/fd.h"
 #include "records/record.h"
@@ -19,6 +21,7 @@ constexpr int kDeepestExpression = 256;
 constexpr u64 kMostElements = 8192;
 constexpr size_t kLongestConversion = 12;
 constexpr int kMostParserCrashes = 8;
+constexpr int kLongestParseMs = 4000;
 constexpr rlim_t kParserCpuSeconds = 5;
 
 bool fields_fit_a_record(const tep_format_field* field) {
@@ -79,6 +82,7 @@ bool names_are_whole(const tep_print_flag_sym* name) {
 
 std::vector<bool> try_formats(const std::vector<std::string>& formats) {
   std::vector<bool> usable;
+  size_t silent_at = formats.size();
   for (int crashes = 0; usable.size() < formats.size() && crashes < kMostParserCrashes; ++crashes) {
     int ends[2];
     if (::pipe2(ends, O_CLOEXEC) != 0) break;
@@ -88,10 +92,17 @@ std::vector<bool> try_formats(const std::vector<std::string>& formats) {
     ::close(ends[1]);
     if (child < 0) break;
     char answer = 0;
-    while (usable.size() < formats.size() && TEMP_FAILURE_RETRY(::read(answers.get(), &answer, 1)) == 1) {
+    bool is_silent = false;
+    while (usable.size() < formats.size()) {
+      pollfd polled{answers.get(), POLLIN};
+      is_silent = TEMP_FAILURE_RETRY(::poll(&polled, 1, kLongestParseMs)) == 0;
+      if (is_silent || TEMP_FAILURE_RETRY(::read(answers.get(), &answer, 1)) != 1) break;
       usable.push_back(answer != 0);
     }
+    if (is_silent) ::kill(child, SIGKILL);
     TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+    // The child may wait for a lock that another thread held at the fork, which is no fault of the format's.
+    if (is_silent && std::exchange(silent_at, usable.size()) != usable.size()) continue;
     if (usable.size() < formats.size()) usable.push_back(false);
   }
   usable.resize(formats.size());
