@@ -148,7 +148,9 @@ def test_an_ordinary_user_gets_frames():
     os.kill(int(prof_as_user(*RECORD, "--", "sh", "-c", script, "sh", *node).stdout), signal.SIGKILL)
     stacks = read_stacks()
     check_callers(stacks)
-    assert count(stacks, "runEven;madeOdd|runOdd;madeEven") == 0
+    # Without BPF, the frames are read after the sample. The manual allows one wrong frame in a thousand.
+    frames = sum(samples * stack.count(";") for stack, samples in stacks.items() if re.search("run(Even|Odd)", stack))
+    assert count(stacks, "runEven;madeOdd|runOdd;madeEven") <= frames / 1000
 
 
 @needs_root
